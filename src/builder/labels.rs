@@ -1,0 +1,164 @@
+//! Sets of labels.
+
+use crate::escape_bytes;
+use foldhash::fast::FixedState;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::Arc;
+
+/// The value of a label.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum LabelValue<'a> {
+    /// Text.
+    Text(&'a str),
+    /// A number and its unit.
+    Number(i64, &'a str),
+}
+
+/// A set of labels, one for each key. Make it once and use it for many samples: it knows its hash, and a clone is
+/// cheap.
+///
+/// Text may be any bytes (see [`escape_bytes`]). Keys that start with `pprof_deck::` are reserved, and get a `_` in
+/// front. pprof does not show a label whose text is empty.
+///
+/// ```
+/// use pprof_deck::{LabelValue, Labels};
+///
+/// let labels = Labels::new([("thread", "worker-1")]).with_number("tid", 7, "");
+/// assert_eq!(labels.iter().last(), Some(("tid", LabelValue::Number(7, "count"))));
+/// ```
+#[derive(Clone)]
+pub struct Labels {
+    hash: u64,
+    /// The entries by key, in one allocation. Each is a tag, a key, a text or unit, and for a number its 8 bytes; a
+    /// text is its length in 4 bytes, then itself.
+    encoded: Arc<[u8]>,
+}
+
+const TEXT: u8 = 0;
+const NUMBER: u8 = 1;
+const RESERVED: &str = "pprof_deck::";
+
+impl Labels {
+    /// A set of text labels. Of two with one key, the later wins.
+    pub fn new<K: AsRef<[u8]>, V: AsRef<[u8]>>(labels: impl IntoIterator<Item = (K, V)>) -> Self {
+        let mut encoded = Encoded::new();
+        for (key, text) in labels {
+            set(&mut encoded, key.as_ref(), text.as_ref(), None);
+        }
+        Self::sealed(&encoded)
+    }
+
+    /// A copy of this set, with `key` set to a text.
+    #[must_use]
+    pub fn with_text(&self, key: impl AsRef<[u8]>, text: impl AsRef<[u8]>) -> Self {
+        self.with(key.as_ref(), text.as_ref(), None)
+    }
+
+    /// A copy of this set, with `key` set to a number.
+    ///
+    /// pprof drops a 0 that has no unit, so an empty `unit` becomes `bytes` for the keys `bytes`, `request` and
+    /// `alignment`, and `count` for others. It also allows one unit for each key: in a profile that has two, the key
+    /// of the second becomes `key_unit`.
+    #[must_use]
+    pub fn with_number(&self, key: impl AsRef<[u8]>, number: i64, unit: &str) -> Self {
+        let unit = match (unit, key.as_ref()) {
+            ("", b"bytes" | b"request" | b"alignment") => "bytes",
+            ("", _) => "count",
+            _ => unit,
+        };
+        self.with(key.as_ref(), unit.as_bytes(), Some(number))
+    }
+
+    /// The keys and values, by key.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, LabelValue<'_>)> {
+        let text = |bytes| std::str::from_utf8(bytes).unwrap_or_default();
+        let mut rest = &self.encoded[..];
+        std::iter::from_fn(move || {
+            let (key, value, number) = next_entry(&mut rest)?;
+            Some((text(key), number.map_or(LabelValue::Text(text(value)), |n| LabelValue::Number(n, text(value)))))
+        })
+    }
+
+    fn with(&self, key: &[u8], text: &[u8], number: Option<i64>) -> Self {
+        let mut encoded = Encoded::from_slice(&self.encoded);
+        set(&mut encoded, key, text, number);
+        Self::sealed(&encoded)
+    }
+
+    fn sealed(encoded: &[u8]) -> Self {
+        Self { hash: FixedState::default().hash_one(encoded), encoded: encoded.into() }
+    }
+
+    /// About how much memory the set holds.
+    pub(crate) fn bytes(&self) -> usize {
+        size_of::<Self>() + 32 + self.encoded.len()
+    }
+}
+
+type Encoded = smallvec::SmallVec<[u8; 256]>;
+
+fn next_entry<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8], Option<i64>)> {
+    let tag = *rest.split_off_first()?;
+    let mut text = || {
+        let len = u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?);
+        rest.split_off(..len as usize)
+    };
+    let (key, value) = (text()?, text()?);
+    let number = if tag == NUMBER { Some(i64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?)) } else { None };
+    Some((key, value, number))
+}
+
+fn set(encoded: &mut Encoded, key: &[u8], text: &[u8], number: Option<i64>) {
+    let (mut key, text) = (escape_bytes(key), escape_bytes(text));
+    if key.starts_with(RESERVED) {
+        key = format!("_{key}").into();
+    }
+    let (mut rest, mut start, mut end) = (&encoded[..], 0, 0);
+    while let Some((other, ..)) = next_entry(&mut rest).filter(|(other, ..)| *other <= key.as_bytes()) {
+        end = encoded.len() - rest.len();
+        if other != key.as_bytes() {
+            start = end;
+        }
+    }
+    let after = Encoded::from_slice(&encoded[end..]);
+    encoded.truncate(start);
+    encoded.push(if number.is_some() { NUMBER } else { TEXT });
+    for text in [key, text] {
+        encoded.extend_from_slice(&(text.len() as u32).to_le_bytes());
+        encoded.extend_from_slice(text.as_bytes());
+    }
+    if let Some(number) = number {
+        encoded.extend_from_slice(&number.to_le_bytes());
+    }
+    encoded.extend_from_slice(&after);
+}
+
+/// The empty set.
+impl Default for Labels {
+    fn default() -> Self {
+        Self::sealed(&[])
+    }
+}
+
+impl PartialEq for Labels {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.encoded, &other.encoded) || self.hash == other.hash && self.encoded == other.encoded
+    }
+}
+
+impl Eq for Labels {}
+
+impl Hash for Labels {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.hash);
+    }
+}
+
+impl std::fmt::Debug for Labels {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}

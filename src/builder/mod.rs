@@ -1,0 +1,224 @@
+//! Counts raw stacks. Nothing is looked up here.
+
+mod labels;
+mod raw;
+mod row;
+mod sample;
+mod table;
+
+pub use labels::{LabelValue, Labels};
+pub use raw::RawProfile;
+pub(crate) use row::Placeholder;
+pub use sample::{Sample, Segment, StackKind};
+pub(crate) use table::{Run, Table};
+
+use crate::profile::{Header, ValueType};
+use crate::{Counter, Diagnostics, Error, Result};
+use row::Part;
+use sample::{Entries, Stack};
+use std::time::{Duration, Instant, SystemTime};
+use table::Key;
+
+const DEFAULT_MAX_DEPTH: usize = 1 << 20;
+/// A slot holds a row's place in 32 bits, so a table ends at 32 GiB.
+const MAX_MEMORY: usize = if usize::BITS < 64 { 1 << 30 } else { (16u64 << 30) as usize };
+
+/// Counts samples, and hands them over as a [`RawProfile`] at the end of each interval.
+///
+/// A stack seen before costs one hash, one probe and one comparison: no allocation, lock or mapping search. A builder
+/// is for one thread at a time, and not for signal handlers.
+///
+/// ```
+/// use pprof_deck::{AddressSpace, ProfileBuilder, Sample};
+///
+/// let space = AddressSpace::new();
+/// let mut builder = ProfileBuilder::new([("waits", "count"), ("delay", "nanoseconds")])?;
+/// builder.add(Sample::new(&space, &[0x1040, 0x2080], &[1, 350]))?;
+/// builder.add(Sample::new(&space, &[0x1040, 0x2080], &[1, 150]))?;
+///
+/// let profile = builder.take().resolve(&());
+/// assert_eq!(profile.totals(), [2, 500]);
+/// # Ok::<(), pprof_deck::Error>(())
+/// ```
+pub struct ProfileBuilder {
+    table: Table,
+    header: Header,
+    diagnostics: Diagnostics,
+    max_depth: usize,
+    max_memory: usize,
+    started: (SystemTime, Instant),
+    stated_time: Option<(SystemTime, Duration)>,
+}
+
+impl ProfileBuilder {
+    /// A builder whose samples have one value for each `(type, unit)`. The period's type is the last of them.
+    ///
+    /// # Errors
+    ///
+    /// If there are none, or one has no name.
+    pub fn new<'a>(sample_types: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
+        let sample_types: Vec<_> = sample_types.into_iter().map(ValueType::from).collect();
+        if sample_types.is_empty() || sample_types.iter().any(|column| column.name.is_empty()) {
+            return Err(Error::invalid("a profile needs one or more sample types, each with a name"));
+        }
+        Ok(Self::with_types(sample_types))
+    }
+
+    /// A builder for a CPU profile, with the values `samples/count` and `cpu/nanoseconds`.
+    pub fn cpu(period: Duration) -> Self {
+        let mut builder = Self::with_types(vec![("samples", "count").into(), ("cpu", "nanoseconds").into()]);
+        builder.header.period = nanoseconds(period);
+        builder
+    }
+
+    pub(crate) fn with_types(sample_types: Vec<ValueType>) -> Self {
+        Self {
+            table: Table::new(sample_types.len()),
+            header: Header { period_type: sample_types.last().cloned(), period: 1, sample_types, ..Header::default() },
+            diagnostics: Diagnostics::default(),
+            max_depth: DEFAULT_MAX_DEPTH,
+            max_memory: MAX_MEMORY,
+            started: (SystemTime::now(), Instant::now()),
+            stated_time: None,
+        }
+    }
+
+    /// Says that a sample is taken every `period` of `(type, unit)`.
+    pub fn set_period(&mut self, period_type: (&str, &str), period: i64) {
+        (self.header.period_type, self.header.period) = (Some(period_type.into()), period);
+    }
+
+    /// Chooses the sample type that viewers show first. Without it, they show the last.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such sample type.
+    pub fn set_default_sample_type(&mut self, name: &str) -> Result<()> {
+        if !self.header.sample_types.iter().any(|column| column.name == name) {
+            return Err(Error::invalid(format!("\"{name}\" is none of the sample types {}", self.header.type_list())));
+        }
+        name.clone_into(&mut self.header.default_sample_type);
+        Ok(())
+    }
+
+    /// Adds a comment to this profile and all later ones.
+    pub fn add_comment(&mut self, comment: impl Into<String>) {
+        self.header.comments.push(comment.into());
+    }
+
+    /// Gives the span of the next profile taken. Without it, the span is by the clock, since the last
+    /// [`take`](Self::take). With it, the same calls give the same bytes.
+    pub fn set_time(&mut self, start: SystemTime, duration: Duration) {
+        self.stated_time = Some((start, duration));
+    }
+
+    /// Keeps only the `entries` of each stack that are nearest its leaf, under the root `[truncated]`. The default
+    /// is 1,048,576.
+    pub fn set_max_depth(&mut self, entries: usize) {
+        self.max_depth = entries.min(row::MAX_LEN);
+    }
+
+    /// Limits the memory of the samples that wait for [`take`](Self::take). When it is full, known stacks go on
+    /// counting, and new ones add up under `[over budget]`, without labels. The default and the most is 16 GiB, or
+    /// 1 GiB on 32-bit hosts.
+    pub fn set_max_memory(&mut self, bytes: usize) {
+        self.max_memory = bytes.min(MAX_MEMORY);
+    }
+
+    /// The `(type, unit)` of each value.
+    pub fn sample_types(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
+        self.header.sample_types.iter().map(ValueType::pair)
+    }
+
+    /// Counts a sample. Values add up, and stop at the limits of an `i64`.
+    ///
+    /// # Errors
+    ///
+    /// If it does not have one value for each sample type. Nothing is added then.
+    #[inline]
+    pub fn add(&mut self, sample: Sample<'_>) -> Result<()> {
+        if sample.values.len() != self.header.sample_types.len() {
+            return Err(self.wrong_value_count(sample.values.len()));
+        }
+        match sample.stack {
+            Stack::Pcs(space, pcs) if (1..=self.max_depth).contains(&pcs.len()) && !sample.truncated => {
+                let epoch = sample.epoch.unwrap_or_else(|| space.epoch());
+                let parts = std::iter::once(Part::Pcs { space, epoch, kind: sample.kind, pcs });
+                self.count(Key { parts, part_count: 1, root: None, labels: sample.labels }, sample.values);
+            }
+            Stack::Pcs(space, pcs) => self.add_segments(sample, &[Segment::new(space, pcs)], None),
+            Stack::Segments(segments) => self.add_segments(sample, segments, None),
+            Stack::Lost(count) => {
+                self.diagnostics.add(Counter::Lost, count);
+                self.add_segments(sample, &[], Some(Placeholder::Lost));
+            }
+        }
+        Ok(())
+    }
+
+    fn add_segments<'a>(&mut self, sample: Sample<'a>, segments: &'a [Segment<'a>], root: Option<Placeholder>) {
+        let depths = segments.iter().map(|segment| match segment.entries {
+            Entries::Pcs(_, pcs) => pcs.len(),
+            Entries::Named(frames) => frames.len(),
+        });
+        let depth = depths.fold(0, usize::saturating_add);
+        let root = root.or_else(|| {
+            let (counter, root) = match depth {
+                _ if sample.truncated || depth > self.max_depth => (Counter::Truncated, Placeholder::Truncated),
+                0 => (Counter::EmptyStack, Placeholder::NoStack),
+                _ => return None,
+            };
+            self.diagnostics.add(counter, 1);
+            Some(root)
+        });
+        let parts = Part::all(sample, segments, self.max_depth);
+        self.count(Key { part_count: parts.clone().count(), parts, root, labels: sample.labels }, sample.values);
+    }
+
+    #[inline(always)]
+    fn count<'a>(&mut self, key: Key<'_, impl Iterator<Item = Part<'a>> + Clone>, values: &[i64]) {
+        let root = key.root;
+        if !self.table.add(key, values, self.max_memory, &mut self.diagnostics) {
+            self.count_over_budget(root, values);
+        }
+    }
+
+    #[cold]
+    fn count_over_budget(&mut self, root: Option<Placeholder>, values: &[i64]) {
+        // Lost samples have no stack to give up, so they lose only their labels.
+        let root = root.filter(|&root| root == Placeholder::Lost).unwrap_or_else(|| {
+            self.diagnostics.add(Counter::OverBudget, 1);
+            Placeholder::OverBudget
+        });
+        let key = Key { parts: std::iter::empty(), part_count: 0, root: Some(root), labels: None };
+        self.table.add(key, values, usize::MAX, &mut self.diagnostics);
+    }
+
+    #[cold]
+    fn wrong_value_count(&self, count: usize) -> Error {
+        Error::invalid(format!("a sample has {count} values, but the sample types are {}", self.header.type_list()))
+    }
+
+    /// Hands over the samples so far, without copying them. The builder goes on, empty, with the same settings.
+    pub fn take(&mut self) -> RawProfile {
+        let now = (SystemTime::now(), Instant::now());
+        let (start, since) = std::mem::replace(&mut self.started, now);
+        let (start, duration) = self.stated_time.take().unwrap_or((start, now.1 - since));
+        let mut header = self.header.clone();
+        header.time_nanos = start.duration_since(SystemTime::UNIX_EPOCH).map_or(0, nanoseconds);
+        header.duration_nanos = nanoseconds(duration);
+        let next = self.table.successor();
+        let tables = vec![std::mem::replace(&mut self.table, next)];
+        RawProfile { header, tables, diagnostics: std::mem::take(&mut self.diagnostics), all_logical: false }
+    }
+}
+
+fn nanoseconds(duration: Duration) -> i64 {
+    duration.as_nanos().try_into().unwrap_or(i64::MAX)
+}
+
+impl std::fmt::Debug for ProfileBuilder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ProfileBuilder").field("distinct_samples", &self.table.size().0).finish_non_exhaustive()
+    }
+}

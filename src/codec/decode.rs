@@ -1,0 +1,223 @@
+//! Decodes profile.proto, and checks every reference.
+//!
+//! Fields come in any order, and the string table is often last. So the tables wait in their encoded form, which
+//! takes no more memory than the input, and are then decoded in the order of their dependencies.
+
+use super::fields::Fields;
+use super::{field, proto};
+use crate::profile::{FunctionRow, Header, LabelRow, LineRow, LocationRow, MappingRow, ValueType};
+use crate::{Diagnostics, Error, Profile, Result, escape_bytes};
+use foldhash::HashMap;
+use prost::Message;
+use std::io::Read;
+
+/// The most that sample types, comments and the other small fields may take, encoded and as text.
+const MAX_HEADER_BYTES: usize = 16 << 20;
+
+pub(super) fn read(input: &mut dyn Read) -> Result<Profile> {
+    let mut decoder = Decoder { profile: Profile::new(Header::default(), Diagnostics::default()), strings: Vec::new() };
+    let (mut header, mut samples, mut mappings, mut locations, mut functions) = <(_, _, _, _, _)>::default();
+    let mut fields = Fields::new(input);
+    while let Some(next) = fields.next()? {
+        let table: &mut Vec<u8> = match (u8::try_from(next.number).unwrap_or(u8::MAX), next.payload) {
+            (field::STRING, Some(bytes)) => {
+                decoder.push_string(bytes)?;
+                continue;
+            }
+            (field::SAMPLE..=field::STRING, None) => {
+                return Err(Error::malformed("this is not profile.proto").at(format_args!("byte {}", next.position)));
+            }
+            (field::SAMPLE, _) => &mut samples,
+            (field::MAPPING, _) => &mut mappings,
+            (field::LOCATION, _) => &mut locations,
+            (field::FUNCTION, _) => &mut functions,
+            _ => {
+                Vec::extend_from_slice(&mut header, next.whole);
+                check_header_size(header.len())?;
+                continue;
+            }
+        };
+        let payload = next.payload.unwrap_or_default();
+        _ = prost::encode_length_delimiter(payload.len(), table);
+        table.extend_from_slice(payload);
+    }
+    if decoder.strings.is_empty() {
+        return Err(Error::malformed("there is no string table: the profile is cut short, or this is not a profile"));
+    }
+    decoder.header(&header).map_err(|error| error.at("header"))?;
+    let functions = decoder.functions(&functions)?;
+    let mappings = decoder.mappings(&mappings)?;
+    let locations = decoder.locations(&locations, &mappings, &functions)?;
+    decoder.samples(&samples, &locations)?;
+    Ok(decoder.profile)
+}
+
+fn check_header_size(bytes: usize) -> Result<()> {
+    if bytes > MAX_HEADER_BYTES {
+        return Err(Error::limit(format!("sample types and comments take over {} MiB", MAX_HEADER_BYTES >> 20)));
+    }
+    Ok(())
+}
+
+/// The row of each id of one table.
+struct Ids {
+    what: &'static str,
+    rows: HashMap<u64, u32>,
+}
+
+impl Ids {
+    fn new(what: &'static str) -> Self {
+        Self { what, rows: HashMap::default() }
+    }
+
+    fn define(&mut self, id: u64, row: u32) -> Result<()> {
+        match (id, self.rows.insert(id, row)) {
+            (0, _) => Err(Error::malformed("its id is 0")),
+            (_, Some(_)) => Err(Error::malformed(format!("an earlier {} has its id {id}", self.what))),
+            _ => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn row(&self, id: u64) -> Result<u32> {
+        self.rows.get(&id).copied().ok_or_else(|| Error::malformed(format!("there is no {} with id {id}", self.what)))
+    }
+}
+
+/// Calls `take` with each message of a table. An error names the row, from 1.
+fn each<M: Message + Default>(what: &str, mut table: &[u8], mut take: impl FnMut(&M) -> Result<()>) -> Result<()> {
+    let (mut message, mut number) = (M::default(), 0u64);
+    while !table.is_empty() {
+        number += 1;
+        message.clear();
+        let decoded = message.merge_length_delimited(&mut table).map_err(|error| Error::malformed(error.to_string()));
+        decoded.and_then(|()| take(&message)).map_err(|error| error.at(format_args!("{what} {number}")))?;
+    }
+    Ok(())
+}
+
+struct Decoder {
+    profile: Profile,
+    /// Our number for each entry of the file's string table.
+    strings: Vec<u32>,
+}
+
+impl Decoder {
+    fn push_string(&mut self, bytes: &[u8]) -> Result<()> {
+        if self.strings.is_empty() && !bytes.is_empty() {
+            return Err(Error::malformed("the string table does not start with the empty string"));
+        }
+        // Valid text stays as it is, so what was escaped when it was written is not escaped again.
+        let text = std::str::from_utf8(bytes).map_or_else(|_| escape_bytes(bytes), Into::into);
+        self.strings.push(self.profile.symbols.strings.intern(&text));
+        Ok(())
+    }
+
+    fn text(&self, index: i64) -> Result<u32> {
+        usize::try_from(index)
+            .ok()
+            .and_then(|index| self.strings.get(index).copied())
+            .ok_or_else(|| Error::malformed(format!("there is no string {index} in a table of {}", self.strings.len())))
+    }
+
+    fn header(&mut self, bytes: &[u8]) -> Result<()> {
+        let message = proto::Profile::decode(bytes).map_err(|error| Error::malformed(error.to_string()))?;
+        let total = std::cell::Cell::new(0);
+        let text = |index| {
+            let text = &self.profile.symbols.strings[self.text(index)?];
+            total.set(total.get() + size_of::<String>() + text.len());
+            check_header_size(total.get()).map(|()| text.to_owned())
+        };
+        let value_type = |row: &proto::ValueType| Ok(ValueType { name: text(row.r#type)?, unit: text(row.unit)? });
+        self.profile.header = Header {
+            sample_types: message.sample_type.iter().map(value_type).collect::<Result<_>>()?,
+            period_type: message.period_type.as_ref().map(value_type).transpose()?,
+            period: message.period,
+            time_nanos: message.time_nanos,
+            duration_nanos: message.duration_nanos,
+            comments: message.comment.iter().map(|&index| text(index)).collect::<Result<_>>()?,
+            default_sample_type: text(message.default_sample_type)?,
+            drop_frames: text(message.drop_frames)?,
+            keep_frames: text(message.keep_frames)?,
+            doc_url: text(message.doc_url)?,
+        };
+        Ok(())
+    }
+
+    fn functions(&mut self, table: &[u8]) -> Result<Ids> {
+        let mut ids = Ids::new("function");
+        each(ids.what, table, |function: &proto::Function| {
+            let row = FunctionRow {
+                name: self.text(function.name)?,
+                system_name: self.text(function.system_name)?,
+                file: self.text(function.filename)?,
+                start_line: function.start_line,
+            };
+            ids.define(function.id, self.profile.symbols.functions.push(row))
+        })?;
+        Ok(ids)
+    }
+
+    fn mappings(&mut self, table: &[u8]) -> Result<Ids> {
+        let mut ids = Ids::new("mapping");
+        each(ids.what, table, |mapping: &proto::Mapping| {
+            ids.define(mapping.id, self.profile.mappings.len() as u32)?;
+            self.profile.mappings.push(MappingRow {
+                start: mapping.memory_start,
+                end: mapping.memory_limit,
+                file_offset: mapping.file_offset,
+                path: self.text(mapping.filename)?,
+                build_id: self.text(mapping.build_id)?,
+                flags: [
+                    mapping.has_functions,
+                    mapping.has_filenames,
+                    mapping.has_line_numbers,
+                    mapping.has_inline_frames,
+                ],
+            });
+            Ok(())
+        })?;
+        Ok(ids)
+    }
+
+    fn locations(&mut self, table: &[u8], mappings: &Ids, functions: &Ids) -> Result<Ids> {
+        let (mut ids, profile) = (Ids::new("location"), &mut self.profile);
+        each(ids.what, table, |location: &proto::Location| {
+            ids.define(location.id, profile.locations.len() as u32)?;
+            for &proto::Line { function_id, line, column } in &location.line {
+                profile.lines.items_mut().push(LineRow { function: functions.row(function_id)?, line, column });
+            }
+            profile.locations.push(LocationRow {
+                mapping: (location.mapping_id != 0).then(|| mappings.row(location.mapping_id)).transpose()?,
+                address: location.address,
+                folded: location.is_folded,
+                lines: profile.lines.close(),
+            });
+            Ok(())
+        })?;
+        Ok(ids)
+    }
+
+    fn samples(&mut self, table: &[u8], locations: &Ids) -> Result<()> {
+        let mut labels = Vec::new();
+        each("sample", table, |sample: &proto::Sample| {
+            if sample.value.len() != self.profile.columns() || sample.value.is_empty() {
+                let (count, types) = (sample.value.len(), self.profile.header.type_list());
+                return Err(Error::malformed(format!("it has {count} values, but the sample types are {types}")));
+            }
+            labels.clear();
+            for label in &sample.label {
+                let (key, text, unit) = (self.text(label.key)?, self.text(label.str)?, self.text(label.num_unit)?);
+                labels.push(LabelRow { key, text, number: label.num, unit });
+            }
+            let samples = &mut self.profile.samples;
+            for &id in &sample.location_id {
+                samples.stacks.items_mut().push(locations.row(id)?);
+            }
+            samples.stacks.close();
+            samples.values.extend_from_slice(&sample.value);
+            samples.labels.push(self.profile.label_sets.intern(&labels));
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,154 @@
+//! What stayed unresolved, cut or lost, and why.
+
+use crate::text::Printable;
+use std::fmt;
+
+macro_rules! counters {
+    ($($(#[$doc:meta])* $name:ident => $text:literal,)*) => {
+        /// Something that [`Diagnostics`] counts.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Counter {
+            $($(#[$doc])* $name,)*
+        }
+
+        const COUNTERS: &[(Counter, &str)] = &[$((Counter::$name, $text),)*];
+    };
+}
+
+counters! {
+    /// Samples with no frames. They are under `[no stack]`.
+    EmptyStack => "samples with no stack",
+    /// Samples whose stack the host or the depth limit cut. Their root is `[truncated]`.
+    Truncated => "samples whose stack was cut",
+    /// Samples that never reached the builder. They are under `[lost samples]`.
+    Lost => "samples lost before they were added",
+    /// Samples that found the builder's memory full. They are under `[over budget]`.
+    OverBudget => "samples over the memory budget",
+    /// Samples that an output budget moved into a caller, or took labels from.
+    Folded => "samples folded to fit the output budget",
+    /// Additions that stopped at the limit of an `i64`.
+    Saturated => "sums that saturated",
+    /// Samples whose [`Epoch`](crate::Epoch) was no longer known. Their addresses are unmapped.
+    ExpiredEpoch => "samples of an expired mapping epoch",
+    /// Distinct addresses in no mapping.
+    UnmappedAddress => "addresses in no mapping",
+    /// Distinct addresses in a mapping that no symbolizer named.
+    UnresolvedAddress => "addresses without a name",
+}
+
+/// What stayed unresolved, cut or lost in a profile, and why. Its `Display` is a short report.
+///
+/// It is not stored: a profile that was read from a file starts with none.
+#[derive(Clone, Debug, Default)]
+pub struct Diagnostics {
+    counts: [u64; COUNTERS.len()],
+    pub(crate) modules: Vec<ModuleReport>,
+    pub(crate) notes: Vec<String>,
+}
+
+/// How one module's addresses were named.
+#[derive(Clone, Debug)]
+pub struct ModuleReport {
+    pub(crate) path: String,
+    pub(crate) addresses: u64,
+    pub(crate) named: u64,
+    pub(crate) notes: Vec<String>,
+}
+
+impl Diagnostics {
+    /// How often this happened.
+    pub fn count(&self, counter: Counter) -> u64 {
+        self.counts[counter as usize]
+    }
+
+    /// A report for each module that had addresses to name.
+    pub fn modules(&self) -> &[ModuleReport] {
+        &self.modules
+    }
+
+    /// What the source of the samples had to say, such as the events that it mended.
+    pub fn notes(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.notes.iter().map(String::as_str)
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, counter: Counter, count: u64) {
+        self.set(counter, self.count(counter).saturating_add(count));
+    }
+
+    #[inline]
+    pub(crate) fn set(&mut self, counter: Counter, count: u64) {
+        self.counts[counter as usize] = count;
+    }
+
+    /// The saturating sum. It counts a sum that saturates.
+    #[inline]
+    pub(crate) fn add_up(&mut self, sum: i64, value: i64) -> i64 {
+        sum.checked_add(value).unwrap_or_else(|| {
+            self.add(Counter::Saturated, 1);
+            sum.saturating_add(value)
+        })
+    }
+
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        COUNTERS.iter().for_each(|&(counter, _)| self.add(counter, other.count(counter)));
+        self.modules.extend_from_slice(&other.modules);
+        self.notes.extend_from_slice(&other.notes);
+    }
+}
+
+impl ModuleReport {
+    /// The module's path.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// The number of its distinct addresses in the profile.
+    pub fn addresses(&self) -> u64 {
+        self.addresses
+    }
+
+    /// How many of those have a name.
+    pub fn named(&self) -> u64 {
+        self.named
+    }
+
+    /// What the symbolizers used, or where they looked and why nothing matched.
+    pub fn notes(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.notes.iter().map(String::as_str)
+    }
+}
+
+/// How many modules `{}` lists.
+const MODULES_SHOWN: usize = 5;
+
+/// `{}` lists the counts and the five modules with the most unnamed addresses; `{:#}` lists every module.
+impl fmt::Display for Diagnostics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sum = |field: fn(&ModuleReport) -> u64| self.modules.iter().map(field).sum::<u64>();
+        let addresses = sum(ModuleReport::addresses) + self.count(Counter::UnmappedAddress);
+        match addresses {
+            0 => write!(f, "no addresses to name")?,
+            _ => write!(f, "named {} of {addresses} addresses", sum(ModuleReport::named))?,
+        }
+        for &(counter, text) in COUNTERS.iter().filter(|&&(counter, _)| self.count(counter) > 0) {
+            write!(f, "\n{text}: {}", self.count(counter))?;
+        }
+        self.notes().try_for_each(|note| write!(f, "\n{}", Printable(note)))?;
+
+        let all = f.alternate();
+        let mut modules: Vec<_> = self.modules.iter().filter(|module| all || module.named < module.addresses).collect();
+        modules.sort_by_key(|module| std::cmp::Reverse(module.addresses - module.named));
+        let (shown, others) = modules.split_at(if all { modules.len() } else { modules.len().min(MODULES_SHOWN) });
+        for module in shown {
+            let path = if module.path.is_empty() { "[anonymous]" } else { &module.path };
+            write!(f, "\n{}: named {} of {}", Printable(path), module.named, module.addresses)?;
+            module.notes().try_for_each(|note| write!(f, "\n  {}", Printable(note)))?;
+        }
+        if !others.is_empty() {
+            write!(f, "\nother modules with unnamed addresses: {}", others.len())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,220 @@
+//! Tables that store each distinct value once and number them in order of first sight.
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use std::hash::{BuildHasher, Hash};
+use std::ops::Index;
+
+/// Finds a value's number by its hash. It stores 32 bits of each hash, so growing never rereads the values.
+#[derive(Clone, Default)]
+struct Numbers {
+    table: HashTable<(u32, u32)>,
+    hasher: RandomState,
+}
+
+impl Numbers {
+    /// Records the values that were added without a search, up to number `len`.
+    #[inline]
+    fn catch_up<K: Hash>(&mut self, len: usize, key: impl Fn(u32) -> K) {
+        for known in self.table.len()..len {
+            self.find_or(key(known as u32), known, |_| false);
+        }
+    }
+
+    /// The number that `is` accepts; or else `next`, which is then recorded.
+    #[inline]
+    fn find_or(&mut self, key: impl Hash, next: usize, is: impl Fn(u32) -> bool) -> u32 {
+        let short = (self.hasher.hash_one(key) >> 32) as u32;
+        let spread = |short: u32| u64::from(short) << 32 | u64::from(short);
+        let entry = self.table.entry(spread(short), |&(hash, id)| hash == short && is(id), |&(hash, _)| spread(hash));
+        entry.or_insert((short, next as u32)).get().1
+    }
+}
+
+/// Distinct values.
+#[derive(Clone)]
+pub(crate) struct Interner<T> {
+    values: Vec<T>,
+    numbers: Numbers,
+}
+
+impl<T> Default for Interner<T> {
+    fn default() -> Self {
+        Self { values: Vec::new(), numbers: Numbers::default() }
+    }
+}
+
+impl<T: Hash + Eq> Interner<T> {
+    #[inline]
+    pub fn intern(&mut self, value: T) -> u32 {
+        self.numbers.catch_up(self.values.len(), |id| &self.values[id as usize]);
+        let id = self.numbers.find_or(&value, self.values.len(), |id| self.values[id as usize] == value);
+        if id as usize == self.values.len() {
+            self.values.push(value);
+        }
+        id
+    }
+
+    /// Adds a value under a new number, even if it is there already.
+    pub fn push(&mut self, value: T) -> u32 {
+        self.values.push(value);
+        self.values.len() as u32 - 1
+    }
+}
+
+impl<T> std::ops::Deref for Interner<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.values
+    }
+}
+
+/// Lists stored back to back.
+#[derive(Clone)]
+pub(crate) struct Lists<T> {
+    items: Vec<T>,
+    /// List `i` is `items[bounds[i]..bounds[i + 1]]`.
+    bounds: Vec<usize>,
+}
+
+impl<T> Default for Lists<T> {
+    fn default() -> Self {
+        Self::with_capacity(0, 0)
+    }
+}
+
+impl<T> Lists<T> {
+    pub fn with_capacity(lists: usize, items: usize) -> Self {
+        let mut bounds = Vec::with_capacity(lists + 1);
+        bounds.push(0);
+        Self { items: Vec::with_capacity(items), bounds }
+    }
+
+    pub fn len(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    #[inline]
+    pub fn push(&mut self, list: impl IntoIterator<Item = T>) -> u32 {
+        self.items.extend(list);
+        self.close()
+    }
+
+    /// The items of all lists. What is appended here becomes the next list at [`close`](Self::close).
+    #[inline]
+    pub fn items_mut(&mut self) -> &mut Vec<T> {
+        &mut self.items
+    }
+
+    pub fn items(&self) -> &[T] {
+        &self.items
+    }
+
+    #[inline]
+    pub fn close(&mut self) -> u32 {
+        self.bounds.push(self.items.len());
+        self.len() as u32 - 1
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[T]> {
+        self.bounds.windows(2).map(|pair| &self.items[pair[0]..pair[1]])
+    }
+}
+
+impl<T> Index<u32> for Lists<T> {
+    type Output = [T];
+
+    #[inline]
+    fn index(&self, id: u32) -> &[T] {
+        &self.items[self.bounds[id as usize]..self.bounds[id as usize + 1]]
+    }
+}
+
+/// Distinct lists.
+#[derive(Clone)]
+pub(crate) struct ListInterner<T> {
+    lists: Lists<T>,
+    numbers: Numbers,
+}
+
+impl<T> Default for ListInterner<T> {
+    fn default() -> Self {
+        Self { lists: Lists::default(), numbers: Numbers::default() }
+    }
+}
+
+impl<T: Hash + Eq + Copy> ListInterner<T> {
+    #[inline]
+    pub fn intern(&mut self, list: &[T]) -> u32 {
+        let id = self.numbers.find_or(list, self.lists.len(), |id| self.lists[id] == *list);
+        if id as usize == self.lists.len() {
+            self.lists.push(list.iter().copied());
+        }
+        id
+    }
+}
+
+impl<T> std::ops::Deref for ListInterner<T> {
+    type Target = Lists<T>;
+
+    fn deref(&self) -> &Lists<T> {
+        &self.lists
+    }
+}
+
+/// Distinct strings. Number 0 is the empty one.
+#[derive(Clone)]
+pub(crate) struct Strings {
+    text: String,
+    bounds: Vec<usize>,
+    numbers: Numbers,
+}
+
+impl Default for Strings {
+    fn default() -> Self {
+        Self { text: String::new(), bounds: vec![0, 0], numbers: Numbers::default() }
+    }
+}
+
+impl Strings {
+    pub fn len(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    /// The length of all the text.
+    pub fn bytes(&self) -> usize {
+        self.text.len()
+    }
+
+    pub fn intern(&mut self, text: &str) -> u32 {
+        let len = self.len();
+        let get = |id: u32| &self.text[self.bounds[id as usize]..self.bounds[id as usize + 1]];
+        self.numbers.catch_up(len, get);
+        let id = self.numbers.find_or(text, len, |id| get(id) == text);
+        if id as usize == len {
+            self.push(text);
+        }
+        id
+    }
+
+    /// Adds a string that the caller knows to be new.
+    pub fn push(&mut self, text: &str) -> u32 {
+        self.text.push_str(text);
+        self.bounds.push(self.text.len());
+        self.len() as u32 - 1
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.bounds.windows(2).map(|pair| &self.text[pair[0]..pair[1]])
+    }
+}
+
+impl Index<u32> for Strings {
+    type Output = str;
+
+    #[inline]
+    fn index(&self, id: u32) -> &str {
+        &self.text[self.bounds[id as usize]..self.bounds[id as usize + 1]]
+    }
+}

@@ -1,0 +1,176 @@
+//! Brings a profile into its final form: equal rows joined, unused rows gone, and an order that compresses well.
+
+use super::{FunctionRow, LabelRow, LineRow, LocationRow, MappingRow, Profile, Samples, Symbols, order};
+use crate::intern::Lists;
+
+/// How many ids take one byte as a varint, and how many at most two.
+const SHORT_IDS: [usize; 2] = [(1 << 7) - 1, (1 << 14) - 1];
+const UNSEEN: u32 = u32::MAX;
+
+impl Profile {
+    /// Joins equal locations and samples, and drops samples that are all zero and whatever is then unused. The first
+    /// mapping stays first, used or not.
+    pub(crate) fn compact(mut self) -> Self {
+        let mut rank: Vec<u32> = (0..self.mappings.len() as u32).collect();
+        rank.sort_by_key(|&id| (id != 0, self.mappings[id as usize].start));
+        let locations = self.number_locations(&inverse(&rank));
+        let samples = self.join_samples(locations.len());
+
+        let mut new = Profile::new(std::mem::take(&mut self.header), std::mem::take(&mut self.diagnostics));
+        new.samples = samples;
+        let mut copier = Copier::new(&self.symbols);
+        let location_ids = keep_used(new.samples.stacks.items_mut(), locations.len());
+        let used = || locations.iter().zip(&location_ids).filter(|(_, id)| **id != UNSEEN).map(|(row, _)| row);
+
+        let mut mapping_ids = vec![UNSEEN; self.mappings.len()];
+        used().filter_map(|row| row.mapping).for_each(|id| mapping_ids[id as usize] = 0);
+        for &id in &rank {
+            if id == 0 || mapping_ids[id as usize] != UNSEEN {
+                let row = self.mappings[id as usize];
+                mapping_ids[id as usize] = new.mappings.len() as u32;
+                new.mappings.push(MappingRow {
+                    path: copier.text(row.path),
+                    build_id: copier.text(row.build_id),
+                    ..row
+                });
+            }
+        }
+        new.lines.items_mut().reserve(self.lines.items().len());
+        new.locations = used()
+            .map(|row| {
+                let lines = self.lines[row.lines].iter();
+                let lines =
+                    new.lines.push(lines.map(|&line| LineRow { function: copier.function(line.function), ..line }));
+                LocationRow { mapping: row.mapping.map(|id| mapping_ids[id as usize]), lines, ..*row }
+            })
+            .collect();
+
+        let (mut set_ids, mut set) = (vec![UNSEEN; self.label_sets.len()], Vec::new());
+        for id in &mut new.samples.labels {
+            if set_ids[*id as usize] == UNSEEN {
+                set.clear();
+                set.extend(self.label_sets[*id].iter().map(|&label| copier.label(label)));
+                set_ids[*id as usize] = new.label_sets.intern(&set);
+            }
+            *id = set_ids[*id as usize];
+        }
+        new.symbols = copier.new;
+        new
+    }
+
+    /// Renumbers the locations in the stacks, and returns the distinct ones in their new order: the most used get the
+    /// short ids, and ids of one length go by address.
+    fn number_locations(&mut self, mapping_rank: &[u32]) -> Vec<LocationRow> {
+        let mut uses = vec![0u32; self.locations.len()];
+        self.samples.stacks.items().iter().for_each(|&id| uses[id as usize] = uses[id as usize].saturating_add(1));
+
+        let rank = |row: &LocationRow| row.mapping.map_or(UNSEEN, |id| mapping_rank[id as usize]);
+        let rest = |id: u32| (self.locations[id as usize].folded, &self.lines[self.locations[id as usize].lines]);
+        let used = self.locations.iter().zip(0u32..).filter(|&(_, id)| uses[id as usize] > 0);
+        let mut sorted: Vec<_> = used.map(|(row, id)| ((rank(row), row.address), id)).collect();
+        sorted.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| rest(a.1).cmp(&rest(b.1))));
+        let groups: Vec<_> = sorted.chunk_by(|a, b| a.0 == b.0 && rest(a.1) == rest(b.1)).collect();
+
+        let weight = |group: &[(_, u32)]| group.iter().map(|&(_, id)| u64::from(uses[id as usize])).sum::<u64>();
+        let mut by_use: Vec<_> = groups.iter().enumerate().map(|(at, group)| (!weight(group), at)).collect();
+        let mut lengths = vec![SHORT_IDS.len(); groups.len()];
+        for (length, count) in SHORT_IDS.into_iter().enumerate().rev() {
+            if count < by_use.len() {
+                by_use.select_nth_unstable(count);
+                by_use.truncate(count);
+            }
+            by_use.iter().for_each(|&(_, at)| lengths[at] = length);
+        }
+
+        let (mut rows, mut ids) = (Vec::with_capacity(groups.len()), vec![0; self.locations.len()]);
+        for length in 0..=SHORT_IDS.len() {
+            for (group, _) in groups.iter().zip(&lengths).filter(|&(_, &own)| own == length) {
+                group.iter().for_each(|&(_, old)| ids[old as usize] = rows.len() as u32);
+                rows.push(self.locations[group[0].1 as usize]);
+            }
+        }
+        self.samples.stacks.items_mut().iter_mut().for_each(|id| *id = ids[*id as usize]);
+        rows
+    }
+
+    fn join_samples(&mut self, locations: usize) -> Samples {
+        let (old, columns) = (std::mem::take(&mut self.samples), self.columns());
+        let order = order::sorted(&old, 0..old.labels.len() as u32, locations);
+        let stacks = Lists::with_capacity(order.len(), old.stacks.items().len());
+        let mut new = Samples { stacks, values: Vec::with_capacity(old.values.len()), labels: Vec::new() };
+        for group in order.chunk_by(|_, &(_, repeats)| repeats) {
+            let start = new.values.len();
+            for column in 0..columns {
+                // Wide, so that the order of a diff's terms cannot make a sum saturate.
+                let terms = group.iter().map(|&(sample, _)| i128::from(old.values[sample as usize * columns + column]));
+                let sum = terms.sum::<i128>();
+                new.values.push(sum.try_into().unwrap_or_else(|_| {
+                    self.diagnostics.add(crate::Counter::Saturated, 1);
+                    if sum < 0 { i64::MIN } else { i64::MAX }
+                }));
+            }
+            if new.values[start..].iter().all(|&value| value == 0) {
+                new.values.truncate(start);
+                continue;
+            }
+            new.stacks.items_mut().extend_from_slice(&old.stacks[group[0].0]);
+            new.stacks.close();
+            new.labels.push(old.labels[group[0].0 as usize]);
+        }
+        new
+    }
+}
+
+fn inverse(permutation: &[u32]) -> Vec<u32> {
+    let mut inverse = vec![0; permutation.len()];
+    permutation.iter().zip(0..).for_each(|(&from, to)| inverse[from as usize] = to);
+    inverse
+}
+
+/// Closes the gaps that samples which came to zero leave in the ids below `count`. Returns each one's new id.
+fn keep_used(ids: &mut [u32], count: usize) -> Vec<u32> {
+    let mut new = vec![UNSEEN; count];
+    ids.iter().for_each(|&id| new[id as usize] = 0);
+    let kept = new.iter_mut().filter(|id| **id != UNSEEN).zip(0..).map(|(id, next)| *id = next).count();
+    if kept < count {
+        ids.iter_mut().for_each(|id| *id = new[*id as usize]);
+    }
+    new
+}
+
+/// Copies strings and functions into new tables, in the order of their first use.
+struct Copier<'a> {
+    old: &'a Symbols,
+    new: Symbols,
+    strings: Vec<u32>,
+    functions: Vec<u32>,
+}
+
+impl<'a> Copier<'a> {
+    fn new(old: &'a Symbols) -> Self {
+        let mut strings = vec![UNSEEN; old.strings.len()];
+        strings[0] = 0;
+        Self { old, new: Symbols::default(), strings, functions: vec![UNSEEN; old.functions.len()] }
+    }
+
+    fn text(&mut self, old: u32) -> u32 {
+        if self.strings[old as usize] == UNSEEN {
+            self.strings[old as usize] = self.new.strings.push(&self.old.strings[old]);
+        }
+        self.strings[old as usize]
+    }
+
+    #[inline]
+    fn function(&mut self, old: u32) -> u32 {
+        if self.functions[old as usize] == UNSEEN {
+            let row = self.old.functions[old as usize];
+            let [name, system_name, file] = [row.name, row.system_name, row.file].map(|text| self.text(text));
+            self.functions[old as usize] = self.new.functions.push(FunctionRow { name, system_name, file, ..row });
+        }
+        self.functions[old as usize]
+    }
+
+    fn label(&mut self, old: LabelRow) -> LabelRow {
+        LabelRow { key: self.text(old.key), text: self.text(old.text), unit: self.text(old.unit), ..old }
+    }
+}

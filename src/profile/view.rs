@@ -1,0 +1,150 @@
+//! Borrowed views of a profile's rows.
+
+use super::{LocationRow, MappingRow, Profile};
+use crate::{Frame, LabelValue};
+use std::fmt;
+use std::ops::Range;
+
+/// A sample of a [`Profile`].
+#[derive(Clone, Copy)]
+pub struct SampleView<'a> {
+    profile: &'a Profile,
+    index: u32,
+}
+
+impl<'a> SampleView<'a> {
+    pub(super) fn new(profile: &'a Profile, index: u32) -> Self {
+        Self { profile, index }
+    }
+
+    /// One value for each sample type.
+    pub fn values(&self) -> &'a [i64] {
+        self.profile.values(self.index)
+    }
+
+    /// The machine frames, leaf first.
+    pub fn locations(&self) -> impl DoubleEndedIterator<Item = LocationView<'a>> + ExactSizeIterator + use<'a> {
+        let profile = self.profile;
+        profile.samples.stacks[self.index]
+            .iter()
+            .map(|&id| LocationView { profile, row: &profile.locations[id as usize] })
+    }
+
+    /// The frames of all its locations, leaf first. A location without names adds none.
+    pub fn frames(&self) -> impl DoubleEndedIterator<Item = Frame<'a>> + use<'a> {
+        self.locations().flat_map(|location| location.frames())
+    }
+
+    /// The keys and values of its labels. In another producer's profile, a key may come more than once.
+    pub fn labels(&self) -> impl ExactSizeIterator<Item = (&'a str, LabelValue<'a>)> + use<'a> {
+        let strings = &self.profile.symbols.strings;
+        self.profile.label_sets[self.profile.samples.labels[self.index as usize]].iter().map(|label| {
+            let value = match label.is_number() {
+                true => LabelValue::Number(label.number, &strings[label.unit]),
+                false => LabelValue::Text(&strings[label.text]),
+            };
+            (&strings[label.key], value)
+        })
+    }
+
+    /// The value of the first label with this key.
+    pub fn label(&self, key: &str) -> Option<LabelValue<'a>> {
+        self.labels().find_map(|(own, value)| (own == key).then_some(value))
+    }
+}
+
+/// A machine frame of a sample: an address, and the calls that were inlined there.
+#[derive(Clone, Copy)]
+pub struct LocationView<'a> {
+    profile: &'a Profile,
+    row: &'a LocationRow,
+}
+
+impl<'a> LocationView<'a> {
+    /// The run-time address, inside its instruction; 0 for frames that came with their names.
+    pub fn address(&self) -> u64 {
+        self.row.address
+    }
+
+    /// The mapping that holds the address.
+    pub fn mapping(&self) -> Option<MappingView<'a>> {
+        Some(MappingView::new(self.profile, &self.profile.mappings[self.row.mapping? as usize]))
+    }
+
+    /// Its frames, innermost first; none if the address has no name. All but the last are inlined.
+    pub fn frames(&self) -> impl DoubleEndedIterator<Item = Frame<'a>> + ExactSizeIterator + use<'a> {
+        let (symbols, lines, folded) = (&self.profile.symbols, &self.profile.lines[self.row.lines], self.row.folded);
+        lines.iter().enumerate().map(move |(depth, line)| {
+            let function = &symbols.functions[line.function as usize];
+            Frame::new(&symbols.strings[function.name])
+                .with_system_name(&symbols.strings[function.system_name])
+                .with_file(&symbols.strings[function.file])
+                .with_start_line(function.start_line)
+                .with_line(line.line)
+                .with_column(line.column)
+                .with_inlined(depth + 1 < lines.len())
+                .with_folded(folded)
+        })
+    }
+}
+
+/// A mapping of a [`Profile`].
+#[derive(Clone, Copy)]
+pub struct MappingView<'a> {
+    profile: &'a Profile,
+    row: &'a MappingRow,
+}
+
+impl<'a> MappingView<'a> {
+    pub(super) fn new(profile: &'a Profile, row: &'a MappingRow) -> Self {
+        Self { profile, row }
+    }
+
+    /// The run-time addresses.
+    pub fn range(&self) -> Range<u64> {
+        self.row.start..self.row.end
+    }
+
+    /// The offset in the file of the range's first byte.
+    pub fn file_offset(&self) -> u64 {
+        self.row.file_offset
+    }
+
+    /// The file's path.
+    pub fn path(&self) -> &'a str {
+        &self.profile.symbols.strings[self.row.path]
+    }
+
+    /// The build id, if known.
+    pub fn build_id(&self) -> Option<&'a str> {
+        Some(&self.profile.symbols.strings[self.row.build_id]).filter(|id| !id.is_empty())
+    }
+
+    /// Whether its names are final. If not, [`Profile::symbolize`] and pprof look its addresses up.
+    pub fn is_symbolized(&self) -> bool {
+        self.row.is_symbolized()
+    }
+}
+
+impl fmt::Debug for SampleView<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SampleView")
+            .field("values", &self.values())
+            .field("labels", &self.labels().collect::<Vec<_>>())
+            .field("locations", &self.locations().collect::<Vec<_>>())
+            .finish()
+    }
+}
+
+impl fmt::Debug for LocationView<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x} ", self.address())?;
+        f.debug_list().entries(self.frames().map(|frame| frame.name())).finish()
+    }
+}
+
+impl fmt::Debug for MappingView<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}-{:#x} {:?} @{:#x}", self.row.start, self.row.end, self.path(), self.file_offset())
+    }
+}

@@ -1,0 +1,172 @@
+//! Turns a raw profile into a profile without symbols: one location for each distinct address of each module.
+
+use super::logical;
+use crate::builder::{Run, Table};
+use crate::intern::{Interner, ListInterner, Lists};
+use crate::profile::{LabelRow, LineRow, LocationRow, MappingRow};
+use crate::space::Tree;
+use crate::text::path_text;
+use crate::{Frame, LabelValue, Labels, Mapping, Profile, RawProfile, StackKind};
+use foldhash::{HashMap, HashSet};
+use std::sync::Arc;
+
+/// Returns the profile, and the module of each of its mappings.
+pub(super) fn lower(raw: RawProfile) -> (Profile, Vec<Arc<Mapping>>) {
+    let RawProfile { header, tables, diagnostics, all_logical } = raw;
+    let pins = || tables.iter().flat_map(Table::pins);
+    let mut refreshed = HashSet::default();
+    for pin in pins().filter(|pin| refreshed.insert(pin.space.id())) {
+        // This finds libraries loaded during the interval. A process that has ended keeps its last mappings.
+        _ = pin.space.refresh();
+    }
+
+    let mut lowering = Lowering::new(Profile::new(header, diagnostics), all_logical);
+    if let Some(main) = pins().find_map(|pin| pin.tree().main().cloned()) {
+        lowering.module(&main);
+    }
+    let (rows, entries) = tables.iter().map(Table::size).fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1));
+    lowering.profile.samples.stacks = Lists::with_capacity(rows, entries);
+    tables.into_iter().for_each(|table| lowering.table(&table));
+    (lowering.profile, lowering.modules)
+}
+
+struct Lowering {
+    profile: Profile,
+    all_logical: bool,
+    modules: Vec<Arc<Mapping>>,
+    /// The `Arc` is kept so that no other mapping gets its address.
+    by_pointer: HashMap<*const Mapping, (u32, Arc<Mapping>)>,
+    by_value: Interner<(MappingRow, Origin)>,
+    by_address: HashMap<(Option<u32>, u64), u32>,
+    by_lines: ListInterner<LineRow>,
+    /// The location of each list in `by_lines`.
+    named: Vec<u32>,
+    /// The unit that each numeric key has in this profile.
+    units: HashMap<u32, u32>,
+}
+
+/// What tells apart two modules with one path and no build id: the pid, the inode, and the open file's address.
+type Origin = Option<(Option<u32>, Option<(u64, u64)>, usize)>;
+
+impl Lowering {
+    fn new(profile: Profile, all_logical: bool) -> Self {
+        let (modules, by_pointer, by_value, by_address, by_lines, named, units) = Default::default();
+        Self { profile, all_logical, modules, by_pointer, by_value, by_address, by_lines, named, units }
+    }
+
+    fn table(&mut self, table: &Table) {
+        let mut epochs: Vec<(Tree, HashMap<u64, u32>)> =
+            table.pins().iter().map(|pin| (pin.tree(), HashMap::default())).collect();
+        let label_sets: Vec<u32> = table.label_sets().iter().map(|labels| self.labels(labels)).collect();
+        let mut marker = logical::Marker::default();
+        let (mut stack, mut logical) = (Vec::new(), Vec::new());
+        for row in table.rows() {
+            stack.clear();
+            logical.clear();
+            for run in row.runs() {
+                match run {
+                    Run::Named(numbers) => self.frames(numbers.iter().map(|&number| table.frame(number)), &mut stack),
+                    Run::Pcs { pin, kind, pcs } => {
+                        if kind == StackKind::Logical || self.all_logical {
+                            logical.push(stack.len()..stack.len() + pcs.len());
+                        }
+                        let exact = match kind {
+                            StackKind::ExactLeaf => 1,
+                            StackKind::Adjusted => pcs.len(),
+                            StackKind::ReturnAddresses | StackKind::Logical => 0,
+                        };
+                        let (tree, known) = &mut epochs[pin];
+                        stack.extend(pcs.iter().enumerate().map(|(depth, &pc)| {
+                            // Return addresses point past the call, possibly into the next function or mapping.
+                            let address = pc.saturating_sub(u64::from(depth >= exact));
+                            match known.get(&address) {
+                                Some(&location) => location,
+                                None => *known.entry(address).or_insert(self.location(tree, address)),
+                            }
+                        }));
+                    }
+                }
+            }
+            if let Some(root) = row.root() {
+                self.frames(std::iter::once(Frame::new(root.name())), &mut stack);
+            }
+            let labels = row.labels().map_or(0, |set| label_sets[set]);
+            let labels = marker.mark(&mut self.profile, labels, &logical, stack.len());
+            let samples = &mut self.profile.samples;
+            samples.stacks.push(stack.iter().copied());
+            samples.values.extend(row.values());
+            samples.labels.push(labels);
+        }
+    }
+
+    #[inline(never)]
+    fn location(&mut self, tree: &Tree, address: u64) -> u32 {
+        let mapping = tree.find(address).map(|mapping| self.module(mapping));
+        *self.by_address.entry((mapping, address)).or_insert_with(|| {
+            self.profile.locations.push(LocationRow { mapping, address, folded: false, lines: 0 });
+            self.profile.locations.len() as u32 - 1
+        })
+    }
+
+    fn module(&mut self, mapping: &Arc<Mapping>) -> u32 {
+        let entry = self.by_pointer.entry(Arc::as_ptr(mapping)).or_insert_with(|| {
+            let strings = &mut self.profile.symbols.strings;
+            let row = MappingRow {
+                start: mapping.range().start,
+                end: mapping.range().end,
+                file_offset: mapping.file_offset(),
+                path: strings.intern(&path_text(mapping.path())),
+                build_id: strings.intern(mapping.build_id().unwrap_or_default()),
+                ..MappingRow::default()
+            };
+            let file = mapping.file().map_or(0, |file| std::ptr::from_ref(file) as usize);
+            let origin = Some((mapping.pid(), mapping.live_inode, file)).filter(|_| row.build_id == 0);
+            let id = self.by_value.intern((row, origin));
+            match self.modules.get_mut(id as usize) {
+                Some(known) if known.file().is_none() && mapping.file().is_some() => *known = mapping.clone(),
+                Some(_) => {}
+                None => {
+                    self.modules.push(mapping.clone());
+                    self.profile.mappings.push(row);
+                }
+            }
+            (id, mapping.clone())
+        });
+        entry.0
+    }
+
+    /// Appends the locations of frames that came with their names.
+    fn frames<'a>(&mut self, frames: impl ExactSizeIterator<Item = Frame<'a>>, stack: &mut Vec<u32>) {
+        let (mut lines, count) = (smallvec::SmallVec::<[LineRow; 8]>::new(), frames.len());
+        for (depth, frame) in frames.enumerate() {
+            lines.push(self.profile.symbols.line(&frame));
+            if !frame.is_inlined() || depth + 1 == count {
+                let list = self.by_lines.intern(&lines) as usize;
+                if list == self.named.len() {
+                    self.named.push(self.profile.push_named_location(&lines));
+                }
+                stack.push(self.named[list]);
+                lines.clear();
+            }
+        }
+    }
+
+    fn labels(&mut self, labels: &Labels) -> u32 {
+        let strings = &mut self.profile.symbols.strings;
+        let rows = labels.iter().map(|(key, value)| match value {
+            LabelValue::Text(text) => {
+                LabelRow { key: strings.intern(key), text: strings.intern(text), ..LabelRow::default() }
+            }
+            LabelValue::Number(number, unit_text) => {
+                let (mut key, unit) = (strings.intern(key), strings.intern(unit_text));
+                // pprof allows a key one unit.
+                while *self.units.entry(key).or_insert(unit) != unit {
+                    key = strings.intern(&format!("{}_{unit_text}", &strings[key]));
+                }
+                LabelRow { key, number, unit, text: 0 }
+            }
+        });
+        let rows: smallvec::SmallVec<[LabelRow; 8]> = rows.collect();
+        self.profile.label_sets.intern(&rows)
+    }
+}

@@ -1,0 +1,132 @@
+//! A file, or anonymous code, at a range of addresses.
+
+use std::fs::File;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// A module as a process sees it: a file, or anonymous code, at a range of run-time addresses.
+///
+/// | Code | Range and offset | Path | Build id |
+/// |---|---|---|---|
+/// | ELF | An executable segment and its file offset | The file | The GNU note, in hex |
+/// | PE | The whole image, offset 0 | The file | The PDB's GUID and age, as in a symbol store |
+/// | Mach-O | The `__TEXT` segment, offset 0 | The file | The UUID, in hex |
+/// | JIT | The region, offset 0 | Empty; give the pid | |
+/// | Linux | From `_text`, offset 0 | `[kernel.kallsyms]_text`, or `[name]` for a module | The kernel's note |
+///
+/// ```
+/// let libc = pprof_deck::Mapping::new(0x7f00_0002_6000..0x7f00_0017_b000, 0x26000, "/usr/lib/libc.so.6")
+///     .with_build_id("93ac61ec5a8eb1396f9fbd350e3169a558528a40");
+/// assert_eq!(libc.file_offset(), 0x26000);
+/// ```
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    start: u64,
+    end: u64,
+    file_offset: u64,
+    path: PathBuf,
+    build_id: String,
+    pid: Option<u32>,
+    file: Option<Arc<File>>,
+    main: bool,
+    /// The device and inode that a live process has mapped. A file found by path must match them.
+    pub(crate) live_inode: Option<(u64, u64)>,
+}
+
+impl Mapping {
+    /// The bytes of `path` from `file_offset` on, at the addresses in `range`.
+    pub fn new(range: Range<u64>, file_offset: u64, path: impl Into<PathBuf>) -> Self {
+        Self {
+            start: range.start,
+            end: range.end,
+            file_offset,
+            path: path.into(),
+            build_id: String::new(),
+            pid: None,
+            file: None,
+            main: false,
+            live_inode: None,
+        }
+    }
+
+    /// Says which build was mapped. A file with another id is never used for names.
+    #[must_use]
+    pub fn with_build_id(mut self, build_id: impl Into<String>) -> Self {
+        self.build_id = build_id.into();
+        self
+    }
+
+    /// Names the process, for symbolizers that find a JIT's map by it.
+    #[must_use]
+    pub fn with_pid(mut self, pid: u32) -> Self {
+        self.pid = Some(pid);
+        self
+    }
+
+    /// Keeps the file itself, so that it can be read after it is deleted or replaced, or the process is gone.
+    #[must_use]
+    pub fn with_file(mut self, file: Arc<File>) -> Self {
+        self.file = Some(file);
+        self
+    }
+
+    /// Says whether this is the program itself, which a profile lists first. Where no mapping says so, it is the
+    /// first one added whose path does not look like a library's.
+    #[must_use]
+    pub fn with_main(mut self, main: bool) -> Self {
+        self.main = main;
+        self
+    }
+
+    /// The run-time addresses.
+    pub fn range(&self) -> Range<u64> {
+        self.start..self.end
+    }
+
+    /// The offset in the file of the range's first byte.
+    pub fn file_offset(&self) -> u64 {
+        self.file_offset
+    }
+
+    /// The path as the process knew it. It may be in another host's syntax, a name in brackets, or empty.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The build id, if known.
+    pub fn build_id(&self) -> Option<&str> {
+        Some(&*self.build_id).filter(|id| !id.is_empty())
+    }
+
+    /// The process, if known.
+    pub fn pid(&self) -> Option<u32> {
+        self.pid
+    }
+
+    /// The file, if it was opened when it was mapped. Threads share it, so read it by position or map it.
+    pub fn file(&self) -> Option<&File> {
+        self.file.as_deref()
+    }
+
+    /// Where a run-time address of this mapping is in the file; for PE and Mach-O, in the image.
+    pub(crate) fn offset_of(&self, address: u64) -> FileOffset {
+        FileOffset(address.wrapping_sub(self.start).wrapping_add(self.file_offset))
+    }
+
+    /// How sure we are that this is the program: 2 if told, 1 by its name, 0 if it is not.
+    pub(crate) fn main_rank(&self) -> u8 {
+        if self.main {
+            return 2;
+        }
+        let path = crate::text::path_text(&self.path);
+        let name = crate::text::file_name(&path).to_ascii_lowercase();
+        let library = [".so", ".dll", ".sys", ".dylib", ".ko"].iter().any(|end| name.ends_with(end));
+        let unnamed = name.is_empty() || path.starts_with('[') || path.starts_with("//") || name.starts_with("memfd:");
+        u8::from(!(library || unnamed || name.contains(".so.")))
+    }
+}
+
+/// A position in a module's file, as opposed to a run-time or link-time address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct FileOffset(pub u64);

@@ -1,0 +1,133 @@
+//! A live process, through `/proc`.
+
+use crate::space::proc_maps::{self, Line};
+use crate::space::{elf_note, file};
+use crate::text::path_from_bytes;
+use crate::{Error, ErrorKind, Mapping, Result};
+use foldhash::HashMap;
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+
+const OWN_OPEN_FILES: usize = 128;
+
+/// Device and inode, as the map has them.
+type Inode = ((u32, u32), u64);
+/// Start, end, offset and file. A rename or a deletion does not change a mapping.
+type Key = (u64, u64, u64, Inode);
+
+pub(crate) struct Process {
+    folder: PathBuf,
+    /// The pid and its start time, which tells it from a later process with that pid. Our own needs neither.
+    other: Option<(u32, String)>,
+    max_open_files: usize,
+    /// Weak: a file closes when the last epoch that has it expires.
+    open: HashMap<Inode, Weak<File>>,
+    known: HashMap<Key, Arc<Mapping>>,
+}
+
+impl Process {
+    pub fn current() -> Result<Self> {
+        Ok(Self::in_folder("/proc/self".into(), OWN_OPEN_FILES))
+    }
+
+    pub fn other(pid: u32, max_open_files: usize) -> Result<Self> {
+        let mut process = Self::in_folder(format!("/proc/{pid}").into(), max_open_files);
+        process.other = Some((pid, process.start_time()?));
+        Ok(process)
+    }
+
+    fn in_folder(folder: PathBuf, max_open_files: usize) -> Self {
+        Self { folder, other: None, max_open_files, open: HashMap::default(), known: HashMap::default() }
+    }
+
+    pub fn mappings(&mut self) -> Result<Vec<Arc<Mapping>>> {
+        let text = self.read("maps")?;
+        let reused = match &self.other {
+            Some((_, started)) => *started != self.start_time()?,
+            None => false,
+        };
+        if reused || text.is_empty() {
+            return Err(Error::new(ErrorKind::NotFound, "the process has ended").at(self.folder.display()));
+        }
+        let program = fs::read_link(self.folder.join("exe")).unwrap_or_default();
+        let program = program.as_os_str().as_encoded_bytes();
+        let program = program.strip_suffix(b" (deleted)").unwrap_or(program);
+
+        self.open.retain(|_, file| file.strong_count() > 0);
+        let mut before = std::mem::take(&mut self.known);
+        let (mut listed, mut headers) = (Vec::new(), HashMap::default());
+        for line in proc_maps::parse(&text)? {
+            let inode = (line.device, line.inode);
+            if line.file_offset == 0 {
+                headers.insert(inode, line.range.start);
+            }
+            if line.executable {
+                let key = (line.range.start, line.range.end, line.file_offset, inode);
+                let mapping = before.remove(&key).unwrap_or_else(|| {
+                    let main = !program.is_empty() && line.path == program;
+                    Arc::new(self.describe(&line, main, headers.get(&inode).copied()))
+                });
+                self.known.insert(key, mapping.clone());
+                listed.push(mapping);
+            }
+        }
+        Ok(listed)
+    }
+
+    /// `header` is where the start of the line's file is in the process's memory.
+    fn describe(&mut self, line: &Line<'_>, main: bool, header: Option<u64>) -> Mapping {
+        let pid = self.other.as_ref().map_or_else(std::process::id, |(pid, _)| *pid);
+        let mut mapping = line.mapping().with_pid(pid).with_main(main);
+        if line.inode == 0 && line.path != b"[vdso]" {
+            return mapping;
+        }
+        let inode = (line.device, line.inode);
+        let held = self.open.get(&inode).and_then(Weak::upgrade);
+        let Some(file) = held.or_else(|| self.find_file(line, main).map(Arc::new)) else {
+            mapping.live_inode = Some((device(line), line.inode)).filter(|_| line.inode != 0);
+            let build_id = header.zip(File::open(self.folder.join("mem")).ok()).and_then(|(header, memory)| {
+                elf_note::build_id(|buffer, at| file::read_at(&memory, buffer, header.checked_add(at)?))
+            });
+            return mapping.with_build_id(build_id.unwrap_or_default());
+        };
+        mapping.live_inode = file.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
+        mapping = mapping.with_build_id(elf_note::build_id_of_file(&file).unwrap_or_default());
+        if self.open.len() < self.max_open_files || self.open.contains_key(&inode) {
+            self.open.insert(inode, Arc::downgrade(&file));
+            mapping = mapping.with_file(file);
+        }
+        mapping
+    }
+
+    fn find_file(&self, line: &Line<'_>, main: bool) -> Option<File> {
+        let open = |name: PathBuf| file::open_regular(&self.folder.join(name)).ok();
+        // The first two are the mapped file itself, even if it is deleted; `map_files` needs privileges.
+        open(format!("map_files/{:x}-{:x}", line.range.start, line.range.end).into())
+            .or_else(|| main.then(|| open("exe".into()))?)
+            .or_else(|| {
+                let file = open(path_from_bytes(&[b"root", line.path].concat()))?;
+                let metadata = file.metadata().ok()?;
+                // On overlayfs and btrfs, the map has another device than `stat`.
+                (metadata.ino() == line.inode && (!line.deleted || metadata.dev() == device(line))).then_some(file)
+            })
+    }
+
+    fn start_time(&self) -> Result<String> {
+        // Field 22. Field 2 is the name in brackets, which may hold anything.
+        let stat = self.read("stat")?;
+        let after_name = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
+        Ok(String::from_utf8_lossy(after_name).split_whitespace().nth(19).unwrap_or_default().to_owned())
+    }
+
+    fn read(&self, name: &str) -> Result<Vec<u8>> {
+        let path = self.folder.join(name);
+        fs::read(&path).map_err(|error| Error::from(error).at(path.display()))
+    }
+}
+
+#[allow(clippy::unnecessary_cast, reason = "dev_t is narrower on some targets")]
+fn device(line: &Line<'_>) -> u64 {
+    libc::makedev(line.device.0, line.device.1) as u64
+}

@@ -1,0 +1,9 @@
+//! Lists a live process's mappings.
+//!
+//! Each platform's `Process::mappings` returns the same `Arc` as last time for a mapping that has not changed.
+
+#[cfg_attr(any(target_os = "linux", target_os = "android"), path = "linux.rs")]
+#[cfg_attr(not(any(target_os = "linux", target_os = "android")), path = "unsupported.rs")]
+mod platform;
+
+pub(super) use platform::Process;

@@ -1,0 +1,137 @@
+//! Collects a symbolizer's answers.
+
+use super::Symbolizer;
+use crate::profile::Symbols;
+use crate::{Frame, Mapping};
+
+/// The most frames that one address can have. Compilers reach a few hundred.
+const MAX_CHAIN: u32 = 10_000;
+
+/// A [`Frame`] whose function is interned.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Answer {
+    /// From [`FrameSink::function`].
+    pub function: u32,
+    pub line: i64,
+    pub column: i64,
+    pub entry: u64,
+    pub inlined: bool,
+    pub wrapper: bool,
+    pub folded: bool,
+}
+
+/// The frames of each location, as the symbolizers gave them.
+pub(crate) struct Answers {
+    frames: Vec<Answer>,
+    /// The start in `frames` and the length of each location's chain.
+    chains: Vec<(u32, u32)>,
+}
+
+impl Answers {
+    pub fn new(locations: usize) -> Self {
+        Self { frames: Vec::new(), chains: vec![(0, 0); locations] }
+    }
+
+    /// Innermost first; empty if nobody knew the address.
+    #[inline]
+    pub fn chain(&self, location: u32) -> &[Answer] {
+        let (start, len) = self.chains[location as usize];
+        &self.frames[start as usize..][..len as usize]
+    }
+
+    /// Gives `to` the chain of `from`.
+    pub fn share(&mut self, from: u32, to: u32) {
+        self.chains[to as usize] = self.chains[from as usize];
+    }
+
+    #[inline]
+    pub fn push(&mut self, location: u32, answer: Answer) {
+        let (start, len) = &mut self.chains[location as usize];
+        if *len == MAX_CHAIN {
+            // The machine function comes last, and matters more than the frames inside it.
+            self.frames[(*start + *len - 1) as usize] = answer;
+            return;
+        }
+        if (*start + *len) as usize != self.frames.len() {
+            // A chain must be contiguous, and another has been started since.
+            let earlier = *start as usize..(*start + *len) as usize;
+            *start = self.frames.len() as u32;
+            self.frames.extend_from_within(earlier);
+        }
+        self.frames.push(answer);
+        *len += 1;
+    }
+}
+
+/// Takes a [`Symbolizer`]'s frames for one module. It copies what it keeps.
+pub struct FrameSink<'a> {
+    symbols: &'a mut Symbols,
+    answers: &'a mut Answers,
+    /// The location of each address that was asked about.
+    locations: &'a [u32],
+    notes: &'a mut Vec<String>,
+}
+
+impl<'a> FrameSink<'a> {
+    pub(crate) fn new(
+        symbols: &'a mut Symbols,
+        answers: &'a mut Answers,
+        locations: &'a [u32],
+        notes: &'a mut Vec<String>,
+    ) -> Self {
+        Self { symbols, answers, locations, notes }
+    }
+
+    /// Adds the next frame, going outwards, of `addresses[index]`. An index past the end is ignored.
+    ///
+    /// An address keeps its 9,999 innermost frames and its outermost.
+    pub fn push(&mut self, index: usize, frame: &Frame<'_>) {
+        let answer = Answer {
+            function: self.function(frame),
+            line: frame.line(),
+            column: frame.column(),
+            entry: frame.entry(),
+            inlined: frame.is_inlined(),
+            wrapper: frame.is_wrapper(),
+            folded: frame.is_folded(),
+        };
+        self.push_answer(index, answer);
+    }
+
+    /// Adds a line to this module's diagnostics: what was used, or where you looked and why nothing matched.
+    pub fn note(&mut self, text: impl Into<String>) {
+        self.notes.push(text.into());
+    }
+
+    /// Interns the frame's function. With [`push_answer`](Self::push_answer), a backend hashes each function's text
+    /// once, not once for each frame.
+    pub(crate) fn function(&mut self, frame: &Frame<'_>) -> u32 {
+        self.symbols.function(frame)
+    }
+
+    #[inline]
+    pub(crate) fn push_answer(&mut self, index: usize, answer: Answer) {
+        if let Some(&location) = self.locations.get(index) {
+            self.answers.push(location, answer);
+        }
+    }
+
+    /// Asks `symbolizer` about those of `addresses` that have no frames yet.
+    pub(crate) fn ask(&mut self, symbolizer: &(impl Symbolizer + ?Sized), module: &Mapping, addresses: &[u64]) {
+        let (addresses, locations): (Vec<u64>, Vec<u32>) =
+            addresses.iter().zip(self.locations).filter(|&(_, &id)| self.answers.chain(id).is_empty()).unzip();
+        if addresses.is_empty() {
+            return;
+        }
+        let mut sink = FrameSink::new(self.symbols, self.answers, &locations, self.notes);
+        if let Err(error) = symbolizer.symbolize(module, &addresses, &mut sink) {
+            self.note(error.to_string());
+        }
+    }
+}
+
+impl std::fmt::Debug for FrameSink<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("FrameSink").field("addresses", &self.locations.len()).finish_non_exhaustive()
+    }
+}
