@@ -21,6 +21,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use frame::Frame;
 #[doc(inline)]
 pub use profile::Profile;
+pub use profile::budget::Budget;
 pub use space::{AddressSpace, Epoch, Mapping};
 pub use symbolize::{FrameSink, Symbolizer};
 pub use text::escape_bytes;

@@ -46,12 +46,17 @@ impl Header {
         self.time_nanos.saturating_add(self.duration_nanos)
     }
 
-    /// As pprof merges: the earliest time, the summed duration, the largest period and each comment once.
-    pub fn merge(&mut self, other: &Self) -> Result<()> {
+    pub fn check_same_types(&self, other: &Self) -> Result<()> {
         if self.sample_types != other.sample_types {
             let message = format!("the sample types differ: {} and {}", self.type_list(), other.type_list());
             return Err(Error::new(ErrorKind::Mismatch, message));
         }
+        Ok(())
+    }
+
+    /// As pprof merges: the earliest time, the summed duration, the largest period and each comment once.
+    pub fn merge(&mut self, other: &Self) -> Result<()> {
+        self.check_same_types(other)?;
         if self.time_nanos == 0 || other.time_nanos != 0 && other.time_nanos < self.time_nanos {
             self.time_nanos = other.time_nanos;
         }

@@ -16,8 +16,10 @@
 //! # Ok::<(), pprof_deck::Error>(())
 //! ```
 
+pub(crate) mod budget;
 mod compact;
 mod header;
+mod merge;
 mod order;
 mod tables;
 mod view;
@@ -112,6 +114,11 @@ impl Profile {
     #[inline]
     pub(crate) fn values(&self, sample: u32) -> &[i64] {
         &self.samples.values[sample as usize * self.columns()..][..self.columns()]
+    }
+
+    fn push_placeholder(&mut self, name: &str) -> u32 {
+        let line = self.symbols.line(&crate::Frame::new(name));
+        self.push_named_location(&[line])
     }
 
     /// Adds a location that has names and no address.

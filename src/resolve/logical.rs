@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use std::fmt::Write;
 use std::ops::Range;
 
-const KEY: &str = "pprof_deck::logical";
+pub(crate) const LOGICAL_KEY: &str = "pprof_deck::logical";
 
 /// Adds the label to label sets.
 #[derive(Default)]
@@ -39,7 +39,7 @@ impl Marker {
         }
         let text = profile.symbols.strings.intern(&self.text);
         *self.marked.entry((set, text)).or_insert_with(|| {
-            let label = LabelRow { key: profile.symbols.strings.intern(KEY), text, ..LabelRow::default() };
+            let label = LabelRow { key: profile.symbols.strings.intern(LOGICAL_KEY), text, ..LabelRow::default() };
             let labels = [&profile.label_sets[set], &[label][..]].concat();
             profile.label_sets.intern(&labels)
         })
@@ -58,7 +58,7 @@ fn parse(text: &str) -> Option<Vec<Range<usize>>> {
 
 /// Runs the deck over every marked range. The label stays only for PCs whose mapping can still be symbolized.
 pub(super) fn gather(profile: &mut Profile, answers: &Answers) {
-    let key = profile.symbols.strings.intern(KEY);
+    let key = profile.symbols.strings.intern(LOGICAL_KEY);
     if !profile.label_sets.items().iter().any(|label| label.key == key) {
         return;
     }

@@ -8,6 +8,8 @@ mod logical;
 mod lookup;
 mod lower;
 
+pub(crate) use logical::LOGICAL_KEY;
+
 use crate::text::path_from_text;
 use crate::{Mapping, Profile, RawProfile, Symbolizer};
 use std::sync::Arc;
