@@ -23,6 +23,8 @@ pub use frame::Frame;
 pub use profile::Profile;
 pub use profile::budget::Budget;
 pub use space::{AddressSpace, Epoch, Mapping};
+#[cfg(feature = "native")]
+pub use symbolize::NativeSymbolizer;
 pub use symbolize::{FrameSink, Symbolizer};
 pub use text::escape_bytes;
 

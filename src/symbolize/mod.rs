@@ -1,7 +1,11 @@
 //! From addresses to frames: the trait, and the backends that ship with the crate.
 
+#[cfg(feature = "native")]
+mod native;
 mod sink;
 
+#[cfg(feature = "native")]
+pub use native::NativeSymbolizer;
 pub use sink::FrameSink;
 pub(crate) use sink::{Answer, Answers};
 

@@ -1,0 +1,41 @@
+//! `NativeSymbolizer`, through every backend.
+#![cfg(feature = "native")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod ask;
+mod llvm;
+
+mod elf;
+
+use pprof_deck::{Mapping, NativeSymbolizer};
+
+/// A module of a committed fixture, and what some of its addresses are.
+struct Row {
+    what: String,
+    symbolizer: NativeSymbolizer,
+    module: Mapping,
+    /// Run-time addresses, each with its [`ask::chain_text`].
+    expected: Vec<(u64, &'static str)>,
+    /// A part of the module's notes.
+    note: &'static str,
+}
+
+#[rustfmt::skip]
+const BACKENDS: &[fn() -> Vec<Row>] = &[
+    elf::rows,
+];
+
+#[test]
+fn every_backend_gives_the_expected_frames_cold_and_cached() {
+    for Row { what, symbolizer, module, expected, note } in BACKENDS.iter().flat_map(|rows| rows()) {
+        // The first address alone, then the rest beside a cached one, then all from the cache.
+        for expected in [&expected[..1], &expected, &expected] {
+            let (addresses, texts): (Vec<u64>, Vec<&str>) = expected.iter().copied().unzip();
+            let (chains, notes) = ask::ask(&symbolizer, &module, &addresses);
+            assert_eq!(chains.iter().map(|chain| ask::chain_text(chain)).collect::<Vec<_>>(), texts, "{what}\n{notes}");
+            assert!(notes.contains(note), "{what}: no {note:?} in\n{notes}");
+        }
+    }
+}
