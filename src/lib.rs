@@ -12,7 +12,9 @@ mod space;
 mod symbolize;
 mod text;
 
+pub mod heap;
 pub mod profile;
+pub mod threads;
 
 pub use builder::{LabelValue, Labels, ProfileBuilder, RawProfile, Sample, Segment, StackKind};
 pub use codec::WriteOptions;

@@ -1,12 +1,14 @@
 //! Counts raw stacks. Nothing is looked up here.
 
 mod labels;
+mod owned;
 mod raw;
 mod row;
 mod sample;
 mod table;
 
 pub use labels::{LabelValue, Labels};
+pub(crate) use owned::{OwnedStack, StackKey};
 pub use raw::RawProfile;
 pub(crate) use row::Placeholder;
 pub use sample::{Sample, Segment, StackKind};
