@@ -1,0 +1,855 @@
+/*
+ * pprof-deck: turns raw program-counter stacks into pprof profiles. MIT OR Apache-2.0. See docs/c-api.md.
+ *
+ * - A call that can fail returns a status. Its last argument, `error`, may be NULL. If it is not, `*error` becomes
+ *   NULL on success, and otherwise an error that you free.
+ * - `*out` becomes a new object that you free, or NULL on failure. Freeing NULL does nothing. No call takes over an
+ *   object, and objects may be freed in any order, once no call is using them.
+ * - Inputs are a pointer and a length, borrowed for the call. The pointer may be NULL if the length is 0.
+ * - A struct that starts with `size` can grow. Zero it, then set `size` to its sizeof, in each element of an array
+ *   too. Zero means the default, and so does NULL for `options`. All other structs are final.
+ * - Only the calls that say so are safe in a signal handler. A callback must return: no longjmp, no exception.
+ */
+
+#ifndef PPROF_DECK_H
+#define PPROF_DECK_H
+
+/* Made by capi/header.sh from capi/src. Do not edit. */
+
+#include <stddef.h>
+#include <stdint.h>
+
+/**
+ * In a sample's `flags`: the stack went on beyond its last entry. It gets the root `[truncated]`.
+ */
+#define PPROF_DECK_SAMPLE_TRUNCATED 1
+
+/**
+ * In `pprof_deck_label.flags`: the value is `number`, and `text` is its unit.
+ */
+#define PPROF_DECK_LABEL_NUMBER 1
+
+/**
+ * In `pprof_deck_write_options.flags`: plain protobuf, without gzip.
+ */
+#define PPROF_DECK_WRITE_PLAIN 1
+
+/**
+ * For `pprof_deck_profile_report`: list every module, not only the five with the most unnamed addresses.
+ */
+#define PPROF_DECK_REPORT_ALL_MODULES 1
+
+/**
+ * In `pprof_deck_mapping.flags`: this is the program itself, which a profile lists first.
+ */
+#define PPROF_DECK_MAPPING_MAIN 1
+
+/**
+ * In `pprof_deck_mapping.flags`: `file` is set.
+ */
+#define PPROF_DECK_MAPPING_HAS_FILE 2
+
+/**
+ * In `pprof_deck_frame.flags`: the call was inlined into its caller.
+ */
+#define PPROF_DECK_FRAME_INLINED 1
+
+/**
+ * In `pprof_deck_frame.flags`: the compiler made the function up. Logical stacks leave such callers out.
+ */
+#define PPROF_DECK_FRAME_WRAPPER 2
+
+/**
+ * In `pprof_deck_frame.flags`: the linker folded several functions into this code.
+ */
+#define PPROF_DECK_FRAME_FOLDED 4
+
+/**
+ * Bytes that the library made. They never change, so any threads may read them at once.
+ */
+typedef struct pprof_deck_buffer pprof_deck_buffer;
+
+/**
+ * Counts samples. It is for one call at a time, on any thread, and not for signal handlers.
+ */
+typedef struct pprof_deck_builder pprof_deck_builder;
+
+/**
+ * What went wrong, and where. It never changes, so any threads may read it at once.
+ */
+typedef struct pprof_deck_error pprof_deck_error;
+
+/**
+ * A set of labels, to make once and use for many samples. It never changes, so any threads may use it at once.
+ */
+typedef struct pprof_deck_labels pprof_deck_labels;
+
+/**
+ * A finished profile. It never changes, so any threads may use it at once.
+ */
+typedef struct pprof_deck_profile pprof_deck_profile;
+
+/**
+ * The samples of one interval, as addresses. It is for one call at a time, on any thread.
+ */
+typedef struct pprof_deck_raw_profile pprof_deck_raw_profile;
+
+/**
+ * Takes a callback's frames. It is for that thread, until the callback returns.
+ */
+typedef struct pprof_deck_sink pprof_deck_sink;
+
+/**
+ * The executable mappings of one process, or of the kernel, over time. Any threads may use it at once.
+ */
+typedef struct pprof_deck_space pprof_deck_space;
+
+/**
+ * Names addresses. Keep it: the native one caches across profiles. Any threads may use it at once, if its callbacks
+ * allow that.
+ */
+typedef struct pprof_deck_symbolizer pprof_deck_symbolizer;
+
+/**
+ * Text: any bytes, with no need for a NUL. What is not UTF-8 is escaped. Final.
+ */
+typedef struct pprof_deck_str {
+  /**
+   * The first byte.
+   */
+  const char *ptr;
+  /**
+   * The number of bytes.
+   */
+  size_t len;
+} pprof_deck_str;
+
+/**
+ * `PPROF_DECK_OK`, or why a call failed. Later versions may add reasons.
+ */
+typedef int32_t pprof_deck_status;
+
+/**
+ * What a value measures, such as `cpu` in `nanoseconds`. Final.
+ */
+typedef struct pprof_deck_value_type {
+  /**
+   * The type.
+   */
+  struct pprof_deck_str name;
+  /**
+   * The unit.
+   */
+  struct pprof_deck_str unit;
+} pprof_deck_value_type;
+
+/**
+ * The settings of a builder.
+ */
+typedef struct pprof_deck_builder_options {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * What each value of a sample is. The default is `samples/count` and `cpu/nanoseconds`.
+   */
+  const struct pprof_deck_value_type *sample_types;
+  /**
+   * Their number.
+   */
+  size_t sample_types_len;
+  /**
+   * The sample type that viewers show first. The default is the last.
+   */
+  struct pprof_deck_str default_sample_type;
+  /**
+   * What the period measures. The default is the last sample type.
+   */
+  struct pprof_deck_value_type period_type;
+  /**
+   * A sample is taken every so many of `period_type`. The default is 1.
+   */
+  int64_t period;
+  /**
+   * A deeper stack keeps the entries nearest its leaf, under `[truncated]`. The default is 1,048,576.
+   */
+  size_t max_depth;
+  /**
+   * In bytes. When it is full, new stacks add up under `[over budget]`. The default is 16 GiB.
+   */
+  size_t max_memory;
+} pprof_deck_builder_options;
+
+/**
+ * One source-level call. Empty text and 0 mean "unknown".
+ */
+typedef struct pprof_deck_frame {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * The function's name, demangled.
+   */
+  struct pprof_deck_str name;
+  /**
+   * Its name as the linker knows it.
+   */
+  struct pprof_deck_str system_name;
+  /**
+   * The source file.
+   */
+  struct pprof_deck_str file;
+  /**
+   * The line being run; in a caller, the line of the call.
+   */
+  uint32_t line;
+  /**
+   * The column in that line, from 1.
+   */
+  uint32_t column;
+  /**
+   * The line where the function is declared.
+   */
+  uint32_t start_line;
+  /**
+   * `PPROF_DECK_FRAME_*`.
+   */
+  uint32_t flags;
+  /**
+   * From a symbolizer: the run-time address where the machine function that holds this frame starts.
+   */
+  uint64_t entry;
+} pprof_deck_frame;
+
+/**
+ * A moment in the life of an address space, for a sample that is added later than it was taken. 0 means "now".
+ */
+typedef uint64_t pprof_deck_epoch;
+
+/**
+ * What the addresses of a stack are: one of `PPROF_DECK_STACK_*`. They are always leaf first.
+ */
+typedef uint32_t pprof_deck_stack_kind;
+
+/**
+ * A run of a stack's entries, leaf first: either addresses in `space`, or `frames`. A stack is an array of
+ * segments, the leaf's first.
+ */
+typedef struct pprof_deck_segment {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * Where the addresses are.
+   */
+  const struct pprof_deck_space *space;
+  /**
+   * The addresses.
+   */
+  const uint64_t *pcs;
+  /**
+   * Their number.
+   */
+  size_t pcs_len;
+  /**
+   * Frames that come with their names.
+   */
+  const struct pprof_deck_frame *frames;
+  /**
+   * Their number.
+   */
+  size_t frames_len;
+  /**
+   * When the addresses were taken; 0 for now.
+   */
+  pprof_deck_epoch epoch;
+  /**
+   * What the addresses are.
+   */
+  pprof_deck_stack_kind kind;
+  /**
+   * None are defined; 0.
+   */
+  uint32_t flags;
+} pprof_deck_segment;
+
+/**
+ * A stack, its values and its labels.
+ */
+typedef struct pprof_deck_sample {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * The stack, the leaf's segment first.
+   */
+  const struct pprof_deck_segment *segments;
+  /**
+   * Their number.
+   */
+  size_t segments_len;
+  /**
+   * One value for each sample type.
+   */
+  const int64_t *values;
+  /**
+   * Their number.
+   */
+  size_t values_len;
+  /**
+   * The labels, or NULL.
+   */
+  const struct pprof_deck_labels *labels;
+  /**
+   * If not 0, this has no stack, and stands for so many samples that you lost, whose values add up to `values`.
+   */
+  uint32_t lost;
+  /**
+   * `PPROF_DECK_SAMPLE_*`.
+   */
+  uint32_t flags;
+} pprof_deck_sample;
+
+/**
+ * A key and its value. Final.
+ */
+typedef struct pprof_deck_label {
+  /**
+   * The key.
+   */
+  struct pprof_deck_str key;
+  /**
+   * The text; for a number its unit, where empty means `count`, or `bytes` if the key implies that.
+   */
+  struct pprof_deck_str text;
+  /**
+   * The number.
+   */
+  int64_t number;
+  /**
+   * `PPROF_DECK_LABEL_*`.
+   */
+  uint32_t flags;
+} pprof_deck_label;
+
+/**
+ * How a profile is written. The default is gzipped profile.proto, which is what pprof and its backends expect.
+ */
+typedef struct pprof_deck_write_options {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * How many threads the write may use, the caller's included. The default is 1.
+   */
+  size_t threads;
+  /**
+   * From 1 (fastest) to 9 (smallest).
+   */
+  uint32_t gzip_level;
+  /**
+   * `PPROF_DECK_WRITE_*`.
+   */
+  uint32_t flags;
+} pprof_deck_write_options;
+
+/**
+ * Takes the next bytes of a profile, all of them, on the thread that asked for the write. Anything but
+ * `PPROF_DECK_OK` ends the write with `PPROF_DECK_IO`.
+ */
+typedef pprof_deck_status (*pprof_deck_write_fn)(void *context, const uint8_t *bytes, size_t bytes_len);
+
+/**
+ * Something that a profile's diagnostics count: one of `PPROF_DECK_COUNTER_*`.
+ */
+typedef uint32_t pprof_deck_counter;
+
+/**
+ * A file, or anonymous code, at a range of run-time addresses.
+ */
+typedef struct pprof_deck_mapping {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * The file; empty for a JIT's code.
+   */
+  struct pprof_deck_str path;
+  /**
+   * The build id in hex, or empty. A file with another id is never used for names.
+   */
+  struct pprof_deck_str build_id;
+  /**
+   * The open file: a descriptor, or on Windows a HANDLE. It is duplicated, and read only by position.
+   */
+  ptrdiff_t file;
+  /**
+   * The first address.
+   */
+  uint64_t start;
+  /**
+   * The address after the last.
+   */
+  uint64_t end;
+  /**
+   * The offset in the file of `start`; 0 for PE and Mach-O.
+   */
+  uint64_t file_offset;
+  /**
+   * The process, for symbolizers that find a JIT's map by it; or 0.
+   */
+  uint32_t pid;
+  /**
+   * `PPROF_DECK_MAPPING_*`.
+   */
+  uint32_t flags;
+} pprof_deck_mapping;
+
+/**
+ * The settings of the native symbolizer.
+ */
+typedef struct pprof_deck_native_options {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * More folders to look in for binaries and debug files.
+   */
+  const struct pprof_deck_str *debug_dirs;
+  /**
+   * Their number.
+   */
+  size_t debug_dirs_len;
+  /**
+   * The folder that stands for the profiled machine's `/`.
+   */
+  struct pprof_deck_str sysroot;
+  /**
+   * How many threads a lookup may use, the caller's included. The default is 1.
+   */
+  size_t threads;
+} pprof_deck_native_options;
+
+/**
+ * Pushes the frames of each address that it knows into `sink`, innermost first.
+ *
+ * It is called for each module of a profile, on the thread that resolves. `addresses` are run-time addresses, sorted
+ * and distinct, and already inside their instruction. A NUL follows each string of `module`. Anything but
+ * `PPROF_DECK_OK` goes into the diagnostics, and the frames pushed before it stay.
+ */
+typedef pprof_deck_status (*pprof_deck_symbolize_fn)(void *context,
+                                                     const struct pprof_deck_mapping *module,
+                                                     const uint64_t *addresses,
+                                                     size_t addresses_len,
+                                                     struct pprof_deck_sink *sink);
+
+/**
+ * Frees a callback's context.
+ */
+typedef void (*pprof_deck_release_fn)(void *context);
+
+/**
+ * Success.
+ */
+#define PPROF_DECK_OK 0
+
+/**
+ * Misuse: a NULL, a wrong size, an unknown flag, an object that another call is using.
+ */
+#define PPROF_DECK_INVALID_ARGUMENT 1
+
+/**
+ * A file or stream is damaged, or not in the format that it claims.
+ */
+#define PPROF_DECK_MALFORMED 2
+
+/**
+ * This version, build or platform cannot do it.
+ */
+#define PPROF_DECK_UNSUPPORTED 3
+
+/**
+ * Two things that must agree do not, such as the sample types of two profiles.
+ */
+#define PPROF_DECK_MISMATCH 4
+
+/**
+ * A limit is reached.
+ */
+#define PPROF_DECK_LIMIT_EXCEEDED 5
+
+/**
+ * A file or process does not exist.
+ */
+#define PPROF_DECK_NOT_FOUND 6
+
+/**
+ * Reading or writing failed.
+ */
+#define PPROF_DECK_IO 7
+
+/**
+ * A bug in the library. The objects of the call can still be freed.
+ */
+#define PPROF_DECK_INTERNAL 8
+
+/**
+ * Samples with no frames, under `[no stack]`.
+ */
+#define PPROF_DECK_COUNTER_EMPTY_STACK 0
+
+/**
+ * Samples whose stack was cut, under `[truncated]`.
+ */
+#define PPROF_DECK_COUNTER_TRUNCATED 1
+
+/**
+ * Samples that never reached the builder, under `[lost samples]`.
+ */
+#define PPROF_DECK_COUNTER_LOST 2
+
+/**
+ * Samples that found the builder's memory full, under `[over budget]`.
+ */
+#define PPROF_DECK_COUNTER_OVER_BUDGET 3
+
+/**
+ * Samples that an output budget moved into a caller, or took labels from.
+ */
+#define PPROF_DECK_COUNTER_FOLDED 4
+
+/**
+ * Additions that stopped at the limit of an `int64_t`.
+ */
+#define PPROF_DECK_COUNTER_SATURATED 5
+
+/**
+ * Samples whose epoch was no longer known.
+ */
+#define PPROF_DECK_COUNTER_EXPIRED_EPOCH 6
+
+/**
+ * Distinct addresses in no mapping.
+ */
+#define PPROF_DECK_COUNTER_UNMAPPED_ADDRESS 7
+
+/**
+ * Distinct addresses in a mapping that no symbolizer named.
+ */
+#define PPROF_DECK_COUNTER_UNRESOLVED_ADDRESS 8
+
+/**
+ * The interrupted instruction, then return addresses: what a signal handler, perf or ETW gives.
+ */
+#define PPROF_DECK_STACK_EXACT_LEAF 0
+
+/**
+ * Only return addresses: what `backtrace()` gives in an allocator hook.
+ */
+#define PPROF_DECK_STACK_RETURN_ADDRESSES 1
+
+/**
+ * Addresses that are already inside their instruction.
+ */
+#define PPROF_DECK_STACK_ADJUSTED 2
+
+/**
+ * One return address for each source-level call, inlined or not: what Go's `runtime.Callers` gives.
+ */
+#define PPROF_DECK_STACK_LOGICAL 3
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/**
+ * Borrows a string that ends with a NUL. NULL is the empty string.
+ */
+struct pprof_deck_str pprof_deck_cstr(const char *text);
+
+/**
+ * The status that the failed call returned; `PPROF_DECK_OK` for NULL.
+ */
+pprof_deck_status pprof_deck_error_status(const struct pprof_deck_error *error);
+
+/**
+ * One line of UTF-8 with a NUL at its end, which lives as long as the error; "" for NULL.
+ */
+const char *pprof_deck_error_message(const struct pprof_deck_error *error);
+
+/**
+ * Frees an error.
+ */
+void pprof_deck_error_free(struct pprof_deck_error *error);
+
+/**
+ * Makes a builder.
+ */
+pprof_deck_status pprof_deck_builder_new(const struct pprof_deck_builder_options *options,
+                                         struct pprof_deck_builder **out,
+                                         struct pprof_deck_error **error);
+
+/**
+ * Frees a builder, with the samples that were not taken.
+ */
+void pprof_deck_builder_free(struct pprof_deck_builder *builder);
+
+/**
+ * Counts a sample. On failure, nothing is added.
+ */
+pprof_deck_status pprof_deck_builder_add(const struct pprof_deck_builder *builder,
+                                         const struct pprof_deck_sample *sample,
+                                         struct pprof_deck_error **error);
+
+/**
+ * Adds a comment to this profile and all later ones.
+ */
+pprof_deck_status pprof_deck_builder_add_comment(const struct pprof_deck_builder *builder,
+                                                 struct pprof_deck_str comment,
+                                                 struct pprof_deck_error **error);
+
+/**
+ * Gives the span of the next profile taken, in nanoseconds since 1970. Without it, the span is by the clock.
+ */
+pprof_deck_status pprof_deck_builder_set_time(const struct pprof_deck_builder *builder,
+                                              uint64_t start_nanos,
+                                              uint64_t duration_nanos,
+                                              struct pprof_deck_error **error);
+
+/**
+ * Hands over the samples so far, without copying them. The builder goes on, empty, with the same settings.
+ */
+pprof_deck_status pprof_deck_builder_take(const struct pprof_deck_builder *builder,
+                                          struct pprof_deck_raw_profile **out,
+                                          struct pprof_deck_error **error);
+
+/**
+ * Makes a set. Of two labels with one key, the later wins.
+ */
+pprof_deck_status pprof_deck_labels_new(const struct pprof_deck_label *labels,
+                                        size_t labels_len,
+                                        struct pprof_deck_labels **out,
+                                        struct pprof_deck_error **error);
+
+/**
+ * Frees a set. The samples that have it keep it.
+ */
+void pprof_deck_labels_free(struct pprof_deck_labels *labels);
+
+/**
+ * The bytes, which live as long as the buffer. A NUL follows them, so text can be printed as it is. Empty for NULL.
+ */
+struct pprof_deck_str pprof_deck_buffer_bytes(const struct pprof_deck_buffer *buffer);
+
+/**
+ * Frees a buffer.
+ */
+void pprof_deck_buffer_free(struct pprof_deck_buffer *buffer);
+
+/**
+ * Writes a profile through a callback.
+ */
+pprof_deck_status pprof_deck_profile_write(const struct pprof_deck_profile *profile,
+                                           const struct pprof_deck_write_options *options,
+                                           pprof_deck_write_fn write,
+                                           void *context,
+                                           struct pprof_deck_error **error);
+
+/**
+ * Writes a profile into a new buffer.
+ */
+pprof_deck_status pprof_deck_profile_write_buffer(const struct pprof_deck_profile *profile,
+                                                  const struct pprof_deck_write_options *options,
+                                                  struct pprof_deck_buffer **out,
+                                                  struct pprof_deck_error **error);
+
+/**
+ * Writes a profile to a file, which is replaced only by a complete one. A pipe or a device is written in place.
+ * On Windows, `path` is UTF-8.
+ */
+pprof_deck_status pprof_deck_profile_write_file(const struct pprof_deck_profile *profile,
+                                                const struct pprof_deck_write_options *options,
+                                                struct pprof_deck_str path,
+                                                struct pprof_deck_error **error);
+
+/**
+ * Moves in the samples of `other`, such as another thread's, and leaves it empty. If the sample types differ, both
+ * stay as they were.
+ */
+pprof_deck_status pprof_deck_raw_profile_append(const struct pprof_deck_raw_profile *raw,
+                                                const struct pprof_deck_raw_profile *other,
+                                                struct pprof_deck_error **error);
+
+/**
+ * Names the addresses, and makes the profile. What has no name keeps its address. With NULL for a symbolizer, the
+ * profile can be symbolized later. After success, `raw` can only be freed.
+ */
+pprof_deck_status pprof_deck_raw_profile_resolve(const struct pprof_deck_raw_profile *raw,
+                                                 const struct pprof_deck_symbolizer *symbolizer,
+                                                 struct pprof_deck_profile **out,
+                                                 struct pprof_deck_error **error);
+
+/**
+ * Frees a raw profile.
+ */
+void pprof_deck_raw_profile_free(struct pprof_deck_raw_profile *raw);
+
+/**
+ * Reads profile.proto, gzipped or not.
+ */
+pprof_deck_status pprof_deck_profile_read(const uint8_t *bytes,
+                                          size_t bytes_len,
+                                          struct pprof_deck_profile **out,
+                                          struct pprof_deck_error **error);
+
+/**
+ * Makes a copy in which the mappings that were not symbolized yet are.
+ */
+pprof_deck_status pprof_deck_profile_symbolize(const struct pprof_deck_profile *profile,
+                                               const struct pprof_deck_symbolizer *symbolizer,
+                                               struct pprof_deck_profile **out,
+                                               struct pprof_deck_error **error);
+
+/**
+ * Frees a profile.
+ */
+void pprof_deck_profile_free(struct pprof_deck_profile *profile);
+
+/**
+ * Sets `*total` to the sum over all samples of the value at `index`.
+ */
+pprof_deck_status pprof_deck_profile_total(const struct pprof_deck_profile *profile,
+                                           size_t index,
+                                           int64_t *total,
+                                           struct pprof_deck_error **error);
+
+/**
+ * Sets `*count` to how often something happened.
+ */
+pprof_deck_status pprof_deck_profile_count(const struct pprof_deck_profile *profile,
+                                           pprof_deck_counter counter,
+                                           uint64_t *count,
+                                           struct pprof_deck_error **error);
+
+/**
+ * Makes a short text on what stayed unresolved, cut or lost, and why. `flags` are `PPROF_DECK_REPORT_*`.
+ */
+pprof_deck_status pprof_deck_profile_report(const struct pprof_deck_profile *profile,
+                                            uint32_t flags,
+                                            struct pprof_deck_buffer **out,
+                                            struct pprof_deck_error **error);
+
+/**
+ * Makes an address space with nothing mapped.
+ */
+pprof_deck_status pprof_deck_space_new(struct pprof_deck_space **out, struct pprof_deck_error **error);
+
+/**
+ * Makes the address space of the calling process, with build ids.
+ */
+pprof_deck_status pprof_deck_space_new_current_process(struct pprof_deck_space **out, struct pprof_deck_error **error);
+
+/**
+ * Makes the address space of another live process, on Linux. It holds up to `max_open_files` of the mapped files
+ * open, so that they can be read when the process is gone.
+ */
+pprof_deck_status pprof_deck_space_new_for_process(uint32_t pid,
+                                                   size_t max_open_files,
+                                                   struct pprof_deck_space **out,
+                                                   struct pprof_deck_error **error);
+
+/**
+ * Makes an address space from the text of a stored `/proc/PID/maps`.
+ */
+pprof_deck_status pprof_deck_space_new_from_proc_maps(struct pprof_deck_str text,
+                                                      struct pprof_deck_space **out,
+                                                      struct pprof_deck_error **error);
+
+/**
+ * Frees the handle. The mappings go when the last sample that needs them has gone.
+ */
+void pprof_deck_space_free(struct pprof_deck_space *space);
+
+/**
+ * Adds a mapping. It replaces what it covers, which starts a new epoch; the rest of an older mapping stays.
+ */
+pprof_deck_status pprof_deck_space_map(const struct pprof_deck_space *space,
+                                       const struct pprof_deck_mapping *mapping,
+                                       struct pprof_deck_error **error);
+
+/**
+ * Removes whatever is mapped from `start` up to `end`.
+ */
+pprof_deck_status pprof_deck_space_unmap(const struct pprof_deck_space *space,
+                                         uint64_t start,
+                                         uint64_t end,
+                                         struct pprof_deck_error **error);
+
+/**
+ * Asks the OS what a live process has loaded and unloaded. Call it after `dlclose`; resolving finds new libraries by
+ * itself. It fails if the process is gone, and the mappings then stay as they were.
+ */
+pprof_deck_status pprof_deck_space_refresh(const struct pprof_deck_space *space, struct pprof_deck_error **error);
+
+/**
+ * The token for now; 0 for NULL. Safe in a signal handler.
+ */
+pprof_deck_epoch pprof_deck_space_epoch(const struct pprof_deck_space *space);
+
+/**
+ * Makes the symbolizer that reads object files and their debug info.
+ */
+pprof_deck_status pprof_deck_symbolizer_new_native(const struct pprof_deck_native_options *options,
+                                                   struct pprof_deck_symbolizer **out,
+                                                   struct pprof_deck_error **error);
+
+/**
+ * Makes a symbolizer of your own. `release` may be NULL. It is called once, when this symbolizer and all chains that
+ * have it are freed; not if this call fails.
+ */
+pprof_deck_status pprof_deck_symbolizer_new_callback(pprof_deck_symbolize_fn symbolize,
+                                                     pprof_deck_release_fn release,
+                                                     void *context,
+                                                     struct pprof_deck_symbolizer **out,
+                                                     struct pprof_deck_error **error);
+
+/**
+ * Makes a symbolizer that gives each address to the first of `links` that answers it. It shares their caches.
+ */
+pprof_deck_status pprof_deck_symbolizer_new_chain(const struct pprof_deck_symbolizer *const *links,
+                                                  size_t links_len,
+                                                  struct pprof_deck_symbolizer **out,
+                                                  struct pprof_deck_error **error);
+
+/**
+ * Frees a symbolizer.
+ */
+void pprof_deck_symbolizer_free(struct pprof_deck_symbolizer *symbolizer);
+
+/**
+ * Adds the next frame, going outwards, of `addresses[index]`. The frame is copied.
+ */
+pprof_deck_status pprof_deck_sink_push(struct pprof_deck_sink *sink,
+                                       size_t index,
+                                       const struct pprof_deck_frame *frame,
+                                       struct pprof_deck_error **error);
+
+/**
+ * Adds a line to this module's diagnostics: what was used, or where you looked and why nothing matched.
+ */
+pprof_deck_status pprof_deck_sink_note(struct pprof_deck_sink *sink,
+                                       struct pprof_deck_str text,
+                                       struct pprof_deck_error **error);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* PPROF_DECK_H */

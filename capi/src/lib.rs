@@ -1,0 +1,28 @@
+//! The C API of pprof-deck. `include/pprof_deck.h` is made from these sources by `header.sh`.
+//!
+//! Every `unsafe` function here has one contract, which the header states: each pointer, in an argument or in a
+//! struct, is NULL or valid for its length during the call.
+#![allow(non_camel_case_types, reason = "the names are C's")]
+#![allow(clippy::missing_safety_doc, reason = "one contract holds for all")]
+
+mod exclusive;
+mod input;
+mod status;
+
+mod builder;
+mod labels;
+mod output;
+mod profile;
+mod space;
+mod stack;
+mod symbolizer;
+
+pub use builder::*;
+pub use input::*;
+pub use labels::*;
+pub use output::*;
+pub use profile::*;
+pub use space::*;
+pub use stack::*;
+pub use status::*;
+pub use symbolizer::*;

@@ -1,0 +1,176 @@
+//! Writes a profile to a file, a buffer or a callback.
+
+use crate::input::{Growable, known_flags, pprof_deck_str, read_options};
+use crate::profile::pprof_deck_profile;
+use crate::status::{PPROF_DECK_OK, create, free, guard, invalid, pprof_deck_error, pprof_deck_status, required};
+use pprof_deck::{Error, Result, WriteOptions};
+use std::ffi::c_void;
+use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
+use std::path::Path;
+
+/// Bytes that the library made. They never change, so any threads may read them at once.
+#[derive(Debug)]
+pub struct pprof_deck_buffer(Vec<u8>);
+
+impl From<Vec<u8>> for pprof_deck_buffer {
+    fn from(mut bytes: Vec<u8>) -> Self {
+        bytes.push(0);
+        Self(bytes)
+    }
+}
+
+/// The bytes, which live as long as the buffer. A NUL follows them, so text can be printed as it is. Empty for NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn pprof_deck_buffer_bytes(buffer: Option<&pprof_deck_buffer>) -> pprof_deck_str {
+    let bytes = buffer.map_or(&b"\0"[..], |buffer| &buffer.0);
+    pprof_deck_str { len: bytes.len() - 1, ..pprof_deck_str::of(bytes) }
+}
+
+/// Frees a buffer.
+#[unsafe(no_mangle)]
+pub extern "C" fn pprof_deck_buffer_free(buffer: Option<Box<pprof_deck_buffer>>) {
+    free(buffer);
+}
+
+/// In `pprof_deck_write_options.flags`: plain protobuf, without gzip.
+pub const PPROF_DECK_WRITE_PLAIN: u32 = 1;
+
+/// How a profile is written. The default is gzipped profile.proto, which is what pprof and its backends expect.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct pprof_deck_write_options {
+    /// The sizeof this struct.
+    pub size: usize,
+    /// How many threads the write may use, the caller's included. The default is 1.
+    pub threads: usize,
+    /// From 1 (fastest) to 9 (smallest).
+    pub gzip_level: u32,
+    /// `PPROF_DECK_WRITE_*`.
+    pub flags: u32,
+}
+
+// SAFETY: it starts with its size, and holds only numbers.
+unsafe impl Growable for pprof_deck_write_options {}
+
+unsafe fn write_options(options: *const pprof_deck_write_options) -> Result<WriteOptions> {
+    // SAFETY: the caller's contract.
+    let given = unsafe { read_options(options) }?;
+    let options = WriteOptions::new().with_threads(given.threads);
+    match (known_flags(given.flags, PPROF_DECK_WRITE_PLAIN, "options.flags")?, given.gzip_level) {
+        (PPROF_DECK_WRITE_PLAIN, _) => Ok(options.with_gzip_level(None)),
+        (_, 0) => Ok(options),
+        (_, level @ 1..=9) => Ok(options.with_gzip_level(Some(level))),
+        (_, level) => Err(invalid(format!("`options.gzip_level` is {level}, but the most is 9"))),
+    }
+}
+
+/// Takes the next bytes of a profile, all of them, on the thread that asked for the write. Anything but
+/// `PPROF_DECK_OK` ends the write with `PPROF_DECK_IO`.
+pub type pprof_deck_write_fn =
+    Option<unsafe extern "C" fn(context: *mut c_void, bytes: *const u8, bytes_len: usize) -> pprof_deck_status>;
+
+struct Callback<F>(F);
+
+impl<F: FnMut(&[u8]) -> pprof_deck_status> Write for Callback<F> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self.0(bytes) {
+            PPROF_DECK_OK => Ok(bytes.len()),
+            status => Err(io::Error::other(format!("the write callback returned {status}"))),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Writes a profile through a callback.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pprof_deck_profile_write(
+    profile: Option<&pprof_deck_profile>,
+    options: *const pprof_deck_write_options,
+    write: pprof_deck_write_fn,
+    context: *mut c_void,
+    error: Option<&mut *mut pprof_deck_error>,
+) -> pprof_deck_status {
+    // SAFETY: the caller's contract.
+    guard(error, || unsafe {
+        let write = required(write, "write")?;
+        let out = Callback(|bytes: &[u8]| write(context, bytes.as_ptr(), bytes.len()));
+        required(profile, "profile")?.0.write_with(out, &write_options(options)?)
+    })
+}
+
+/// Writes a profile into a new buffer.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pprof_deck_profile_write_buffer(
+    profile: Option<&pprof_deck_profile>,
+    options: *const pprof_deck_write_options,
+    out: Option<&mut *mut pprof_deck_buffer>,
+    error: Option<&mut *mut pprof_deck_error>,
+) -> pprof_deck_status {
+    create(out, error, || {
+        let mut bytes = Vec::new();
+        // SAFETY: the caller's contract.
+        required(profile, "profile")?.0.write_with(&mut bytes, &unsafe { write_options(options) }?)?;
+        Ok(bytes.into())
+    })
+}
+
+/// Writes a profile to a file, which is replaced only by a complete one. A pipe or a device is written in place.
+/// On Windows, `path` is UTF-8.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pprof_deck_profile_write_file(
+    profile: Option<&pprof_deck_profile>,
+    options: *const pprof_deck_write_options,
+    path: pprof_deck_str,
+    error: Option<&mut *mut pprof_deck_error>,
+) -> pprof_deck_status {
+    guard(error, || {
+        let profile = &required(profile, "profile")?.0;
+        // SAFETY: the caller's contract.
+        let (options, path) = unsafe { (write_options(options)?, path.path("path")?) };
+        if path.as_os_str().is_empty() {
+            return Err(invalid("`path` is empty"));
+        }
+        replace(&path, |file| profile.write_with(file, &options))
+            .map_err(|error| Error::new(error.kind(), format!("{}: {error}", path.display())))
+    })
+}
+
+fn replace(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
+    let old = fs::metadata(path).ok();
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
+        return write(&File::options().write(true).open(path)?);
+    }
+    // A link stays, and its target is replaced.
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    let temporary = path.with_file_name(format!(".pprof-deck-{:016x}.tmp", RandomState::new().hash_one(0)));
+    let file = File::create_new(&temporary)?;
+    let finish = || {
+        old.map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
+        write(&file)?;
+        file.sync_data()?;
+        drop(file);
+        Ok(fs::rename(&temporary, &path)?)
+    };
+    finish().inspect_err(|_| _ = fs::remove_file(&temporary))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn failed_write_leaves_the_old_file_and_nothing_else() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("cpu.pb.gz");
+        fs::write(&path, "old").unwrap();
+        let half = |mut file: &File| Ok(file.write_all(b"half").and(Err(io::Error::other("disk full")))?);
+        assert_eq!(replace(&path, half).unwrap_err().to_string(), "disk full");
+        assert_eq!(fs::read(&path).unwrap(), b"old");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+}

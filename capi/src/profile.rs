@@ -1,0 +1,175 @@
+//! Raw and finished profiles, and their diagnostics.
+
+use crate::exclusive::Exclusive;
+use crate::input::{known_flags, slice};
+use crate::output::pprof_deck_buffer;
+use crate::status::{create, free, guard, invalid, pprof_deck_error, pprof_deck_status, required};
+use crate::symbolizer::{or_none, pprof_deck_symbolizer};
+use pprof_deck::{Counter, Error, Profile, RawProfile};
+
+/// The samples of one interval, as addresses. It is for one call at a time, on any thread.
+#[derive(Debug)]
+pub struct pprof_deck_raw_profile(Exclusive<Option<RawProfile>>);
+
+impl From<RawProfile> for pprof_deck_raw_profile {
+    fn from(raw: RawProfile) -> Self {
+        Self(Exclusive::new(Some(raw)))
+    }
+}
+
+fn spent(name: &str) -> Error {
+    invalid(format!("`{name}` has been resolved; it can only be freed"))
+}
+
+/// A finished profile. It never changes, so any threads may use it at once.
+#[derive(Debug)]
+pub struct pprof_deck_profile(pub(crate) Profile);
+
+/// Something that a profile's diagnostics count: one of `PPROF_DECK_COUNTER_*`.
+pub type pprof_deck_counter = u32;
+
+/// Samples with no frames, under `[no stack]`.
+pub const PPROF_DECK_COUNTER_EMPTY_STACK: pprof_deck_counter = 0;
+/// Samples whose stack was cut, under `[truncated]`.
+pub const PPROF_DECK_COUNTER_TRUNCATED: pprof_deck_counter = 1;
+/// Samples that never reached the builder, under `[lost samples]`.
+pub const PPROF_DECK_COUNTER_LOST: pprof_deck_counter = 2;
+/// Samples that found the builder's memory full, under `[over budget]`.
+pub const PPROF_DECK_COUNTER_OVER_BUDGET: pprof_deck_counter = 3;
+/// Samples that an output budget moved into a caller, or took labels from.
+pub const PPROF_DECK_COUNTER_FOLDED: pprof_deck_counter = 4;
+/// Additions that stopped at the limit of an `int64_t`.
+pub const PPROF_DECK_COUNTER_SATURATED: pprof_deck_counter = 5;
+/// Samples whose epoch was no longer known.
+pub const PPROF_DECK_COUNTER_EXPIRED_EPOCH: pprof_deck_counter = 6;
+/// Distinct addresses in no mapping.
+pub const PPROF_DECK_COUNTER_UNMAPPED_ADDRESS: pprof_deck_counter = 7;
+/// Distinct addresses in a mapping that no symbolizer named.
+pub const PPROF_DECK_COUNTER_UNRESOLVED_ADDRESS: pprof_deck_counter = 8;
+
+/// For `pprof_deck_profile_report`: list every module, not only the five with the most unnamed addresses.
+pub const PPROF_DECK_REPORT_ALL_MODULES: u32 = 1;
+
+/// Moves in the samples of `other`, such as another thread's, and leaves it empty. If the sample types differ, both
+/// stay as they were.
+#[unsafe(no_mangle)]
+pub extern "C" fn pprof_deck_raw_profile_append(
+    raw: Option<&pprof_deck_raw_profile>,
+    other: Option<&pprof_deck_raw_profile>,
+    error: Option<&mut *mut pprof_deck_error>,
+) -> pprof_deck_status {
+    guard(error, || {
+        let (mut raw, mut other) = (required(raw, "raw")?.0.enter("raw")?, required(other, "other")?.0.enter("other")?);
+        raw.as_mut().ok_or_else(|| spent("raw"))?.append(other.as_mut().ok_or_else(|| spent("other"))?)
+    })
+}
+
+/// Names the addresses, and makes the profile. What has no name keeps its address. With NULL for a symbolizer, the
+/// profile can be symbolized later. After success, `raw` can only be freed.
+#[unsafe(no_mangle)]
+pub extern "C" fn pprof_deck_raw_profile_resolve(
+    raw: Option<&pprof_deck_raw_profile>,
+    symbolizer: Option<&pprof_deck_symbolizer>,
+    out: Option<&mut *mut pprof_deck_profile>,
+    error: Option<&mut *mut pprof_deck_error>,
+) -> pprof_deck_status {
+    create(out, error, || {
+        let raw = required(raw, "raw")?.0.enter("raw")?.take().ok_or_else(|| spent("raw"))?;
+        Ok(pprof_deck_profile(raw.resolve(or_none(symbolizer))))
+    })
+}
+
+/// Frees a raw profile.
+#[unsafe(no_mangle)]
+pub extern "C" fn pprof_deck_raw_profile_free(raw: Option<Box<pprof_deck_raw_profile>>) {
+    free(raw);
+}
+
+/// Reads profile.proto, gzipped or not.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pprof_deck_profile_read(
+    bytes: *const u8,
+    bytes_len: usize,
+    out: Option<&mut *mut pprof_deck_profile>,
+    error: Option<&mut *mut pprof_deck_error>,
+) -> pprof_deck_status {
+    // SAFETY: the caller's contract.
+    create(out, error, || Profile::read(unsafe { slice(bytes, bytes_len, "bytes") }?).map(pprof_deck_profile))
+}
+
+/// Makes a copy in which the mappings that were not symbolized yet are.
+#[unsafe(no_mangle)]
+pub extern "C" fn pprof_deck_profile_symbolize(
+    profile: Option<&pprof_deck_profile>,
+    symbolizer: Option<&pprof_deck_symbolizer>,
+    out: Option<&mut *mut pprof_deck_profile>,
+    error: Option<&mut *mut pprof_deck_error>,
+) -> pprof_deck_status {
+    create(out, error, || {
+        let symbolizer = &required(symbolizer, "symbolizer")?.0;
+        Ok(pprof_deck_profile(required(profile, "profile")?.0.clone().symbolize(symbolizer)))
+    })
+}
+
+/// Frees a profile.
+#[unsafe(no_mangle)]
+pub extern "C" fn pprof_deck_profile_free(profile: Option<Box<pprof_deck_profile>>) {
+    free(profile);
+}
+
+/// Sets `*total` to the sum over all samples of the value at `index`.
+#[unsafe(no_mangle)]
+pub extern "C" fn pprof_deck_profile_total(
+    profile: Option<&pprof_deck_profile>,
+    index: usize,
+    total: Option<&mut i64>,
+    error: Option<&mut *mut pprof_deck_error>,
+) -> pprof_deck_status {
+    guard(error, || {
+        let totals = required(profile, "profile")?.0.totals();
+        let missing = || invalid(format!("`index` is {index}, but there are {} sample types", totals.len()));
+        *required(total, "total")? = *totals.get(index).ok_or_else(missing)?;
+        Ok(())
+    })
+}
+
+/// Sets `*count` to how often something happened.
+#[unsafe(no_mangle)]
+pub extern "C" fn pprof_deck_profile_count(
+    profile: Option<&pprof_deck_profile>,
+    counter: pprof_deck_counter,
+    count: Option<&mut u64>,
+    error: Option<&mut *mut pprof_deck_error>,
+) -> pprof_deck_status {
+    guard(error, || {
+        let counter = match counter {
+            PPROF_DECK_COUNTER_EMPTY_STACK => Counter::EmptyStack,
+            PPROF_DECK_COUNTER_TRUNCATED => Counter::Truncated,
+            PPROF_DECK_COUNTER_LOST => Counter::Lost,
+            PPROF_DECK_COUNTER_OVER_BUDGET => Counter::OverBudget,
+            PPROF_DECK_COUNTER_FOLDED => Counter::Folded,
+            PPROF_DECK_COUNTER_SATURATED => Counter::Saturated,
+            PPROF_DECK_COUNTER_EXPIRED_EPOCH => Counter::ExpiredEpoch,
+            PPROF_DECK_COUNTER_UNMAPPED_ADDRESS => Counter::UnmappedAddress,
+            PPROF_DECK_COUNTER_UNRESOLVED_ADDRESS => Counter::UnresolvedAddress,
+            _ => return Err(invalid(format!("{counter} is no PPROF_DECK_COUNTER_*"))),
+        };
+        *required(count, "count")? = required(profile, "profile")?.0.diagnostics().count(counter);
+        Ok(())
+    })
+}
+
+/// Makes a short text on what stayed unresolved, cut or lost, and why. `flags` are `PPROF_DECK_REPORT_*`.
+#[unsafe(no_mangle)]
+pub extern "C" fn pprof_deck_profile_report(
+    profile: Option<&pprof_deck_profile>,
+    flags: u32,
+    out: Option<&mut *mut pprof_deck_buffer>,
+    error: Option<&mut *mut pprof_deck_error>,
+) -> pprof_deck_status {
+    create(out, error, || {
+        let diagnostics = required(profile, "profile")?.0.diagnostics();
+        let all = known_flags(flags, PPROF_DECK_REPORT_ALL_MODULES, "flags")? != 0;
+        Ok(if all { format!("{diagnostics:#}") } else { diagnostics.to_string() }.into_bytes().into())
+    })
+}

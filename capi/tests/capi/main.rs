@@ -1,0 +1,8 @@
+//! The C API, called from Rust and from C.
+
+#[cfg(target_os = "linux")]
+mod c_program;
+#[cfg(target_os = "linux")]
+mod from_c;
+#[path = "../../../tests/support/mod.rs"]
+mod support;
