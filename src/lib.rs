@@ -13,6 +13,7 @@ mod symbolize;
 mod text;
 
 pub mod heap;
+pub mod import;
 pub mod profile;
 pub mod threads;
 

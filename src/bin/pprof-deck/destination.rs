@@ -1,0 +1,77 @@
+//! Where output goes. A file is replaced only once its successor is complete.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
+
+pub enum Destination {
+    Stdout,
+    /// A device, a pipe or an inherited descriptor, which must not be replaced.
+    Stream(File),
+    /// A regular file, or none yet. If the path given was a link, this is where it leads.
+    File(PathBuf),
+}
+
+impl Destination {
+    /// Finds what faults it can before the long work starts, and changes nothing.
+    pub fn new(path: &Path) -> io::Result<Self> {
+        let mut path = path.to_owned();
+        for _ in 0..MAX_LINKS {
+            if path == Path::new("-") || path == Path::new("/dev/stdout") {
+                return Ok(Self::Stdout);
+            }
+            let inherited = path.starts_with("/dev/fd") || path.starts_with("/proc");
+            let device = cfg!(windows) && path.as_os_str().eq_ignore_ascii_case("nul");
+            if inherited || device || fs::metadata(&path).is_ok_and(|metadata| !metadata.is_file()) {
+                return File::options().append(true).open(path).map(Self::Stream);
+            }
+            match fs::read_link(&path) {
+                Ok(target) => path = folder(&path).join(target),
+                Err(_) => return fs::metadata(folder(&path)).map(|_| Self::File(path)),
+            }
+        }
+        Err(io::Error::other("too many levels of symbolic links"))
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        match self {
+            Self::Stdout => io::stdout().is_terminal(),
+            Self::Stream(file) => file.is_terminal(),
+            Self::File(_) => false,
+        }
+    }
+
+    pub fn write(&self, write: impl FnOnce(&mut dyn Write) -> pprof_deck::Result<()>) -> pprof_deck::Result<()> {
+        let path = match self {
+            Self::Stdout => return write(&mut io::stdout().lock()),
+            Self::Stream(file) => return write(&mut &*file),
+            Self::File(path) => path,
+        };
+        let (temporary, mut file) = create_beside(path)?;
+        if let Ok(old) = fs::metadata(path) {
+            // Some file systems have no permissions to keep.
+            _ = file.set_permissions(old.permissions());
+        }
+        let written = write(&mut file);
+        drop(file);
+        written.and_then(|()| Ok(fs::rename(&temporary, path)?)).inspect_err(|_| _ = fs::remove_file(&temporary))
+    }
+}
+
+fn folder(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn create_beside(path: &Path) -> io::Result<(PathBuf, File)> {
+    let mut attempt = 0;
+    loop {
+        let temporary = folder(path).join(format!(".pprof-deck-{}-{attempt}.tmp", std::process::id()));
+        match File::create_new(&temporary) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
+            result => return result.map(|file| (temporary, file)),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! From a path on the command line to a profile with names.
+
+use crate::args::{Common, Reading, Stacks};
+use crate::failure::{Failure, Result};
+use crate::progress::Progress;
+use pprof_deck::import::{self, ImportOptions, Imported};
+use pprof_deck::{NativeSymbolizer, Profile};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+/// Reads any number of inputs with one symbolizer, so that each binary is parsed once.
+pub struct Loader<'a> {
+    reading: &'a Reading,
+    common: &'a Common,
+    symbolizer: NativeSymbolizer,
+}
+
+impl<'a> Loader<'a> {
+    pub fn new(reading: &'a Reading, common: &'a Common) -> Self {
+        let mut symbolizer = NativeSymbolizer::new().with_threads(common.threads());
+        for folder in &reading.debug_dir {
+            symbolizer = symbolizer.with_debug_dir(folder);
+        }
+        if let Some(root) = &reading.sysroot {
+            symbolizer = symbolizer.with_sysroot(root);
+        }
+        Self { reading, common, symbolizer }
+    }
+
+    pub fn load(&self, path: &Path) -> Result<Profile> {
+        let progress = Progress::new(self.common);
+        let imported = self.read(path, &progress)?;
+        progress.step("naming addresses");
+        Ok(match imported {
+            Imported::Pprof(profile) if self.reading.no_symbolize => profile,
+            imported if self.reading.no_symbolize => imported.resolve(&()),
+            imported => imported.resolve(&self.symbolizer),
+        })
+    }
+
+    fn read(&self, path: &Path, progress: &Progress) -> Result<Imported> {
+        let name = if path == Path::new("-") { Path::new("standard input") } else { path };
+        let failure = |error: io::Error| Failure::at(name, error);
+        let (input, size): (Box<dyn Read>, _) = if path == Path::new("-") {
+            (Box::new(io::stdin().lock()), None)
+        } else {
+            let file = File::open(path).map_err(failure)?;
+            let size = file.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len());
+            (Box::new(file), size)
+        };
+        let mut input = progress.reading(input, size);
+        let mut magic = Vec::new();
+        input.by_ref().take(8).read_to_end(&mut magic).map_err(failure)?;
+        let input = magic.as_slice().chain(input);
+
+        // A format with a reader of its own is told by `magic`, and branches off here.
+        Ok(import::read(input, &self.options().with_name(name.to_string_lossy()))?)
+    }
+
+    fn options(&self) -> ImportOptions {
+        let mut options = ImportOptions::new().with_threads(self.common.threads());
+        if let Some(binary) = &self.reading.binary {
+            options = options.with_binary(binary);
+        }
+        if let Some(root) = &self.reading.sysroot {
+            options = options.with_sysroot(root);
+        }
+        if let Some(stacks) = self.reading.stacks {
+            options = options.with_logical_stacks(stacks == Stacks::Logical);
+        }
+        options
+    }
+}

@@ -1,0 +1,73 @@
+//! A progress bar, for long work on a terminal only.
+
+use crate::args::Common;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use std::io::{self, IsTerminal, Read};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+/// Work that ends sooner shows nothing.
+const DELAY: Duration = Duration::from_millis(400);
+const TICK: Duration = Duration::from_millis(100);
+
+/// Dropping it clears its line.
+pub struct Progress {
+    bar: ProgressBar,
+    /// Dropping the sender ends the thread.
+    ticker: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Progress {
+    pub fn new(common: &Common) -> Self {
+        let bar = ProgressBar::hidden();
+        let (stop, stopped) = mpsc::channel();
+        let shown = bar.clone();
+        let tick = move || {
+            let goes_on = |time| stopped.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
+            if goes_on(DELAY) {
+                shown.set_draw_target(ProgressDrawTarget::stderr());
+                while goes_on(TICK) {
+                    shown.tick();
+                }
+            }
+        };
+        let wanted = !common.quiet && io::stderr().is_terminal();
+        let thread = wanted.then(|| std::thread::Builder::new().spawn(tick).ok()).flatten();
+        Self { bar, ticker: thread.map(|thread| (stop, thread)) }
+    }
+
+    /// Follows how much of `input` has been read.
+    pub fn reading<R: Read>(&self, input: R, size: Option<u64>) -> impl Read + use<R> {
+        match size {
+            Some(size) => {
+                self.bar.set_length(size);
+                self.show("{spinner} reading [{bar:30}] {bytes} of {total_bytes}");
+            }
+            None => self.show("{spinner} reading {bytes}"),
+        }
+        self.bar.wrap_read(input)
+    }
+
+    /// Begins work whose length is not known.
+    pub fn step(&self, what: &'static str) {
+        self.bar.set_message(what);
+        self.show("{spinner} {msg} {elapsed}");
+    }
+
+    fn show(&self, template: &str) {
+        if let Ok(style) = ProgressStyle::with_template(template) {
+            self.bar.set_style(style.progress_chars("=> "));
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.ticker.take() {
+            drop(stop);
+            _ = thread.join();
+        }
+        self.bar.finish_and_clear();
+    }
+}

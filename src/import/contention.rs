@@ -1,0 +1,87 @@
+//! The contention format: a header, `key = value` lines, then `CYCLES COUNT @ 0x…`.
+
+use super::addresses;
+use super::samples::{self, Samples};
+use super::scanner::{Scanner, quoted};
+use super::text::Format;
+use crate::profile::Header;
+use crate::{Error, ErrorKind, Result, escape_bytes};
+
+const MAX_COMMENTS: usize = 64;
+
+#[derive(Default)]
+struct Contention {
+    /// Go writes its records already multiplied by the sampling period.
+    scaled: bool,
+    cycles_per_second: i64,
+    has_attributes: bool,
+    has_records: bool,
+    pcs: Vec<u64>,
+}
+
+pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn Format>>> {
+    let scaled = line.eat("--- mutex :") || line.eat("--- contention :");
+    Ok((scaled || line.eat("--- contentionz")).then(|| Box::new(Contention { scaled, ..Contention::default() }) as _))
+}
+
+impl Contention {
+    fn attribute(&mut self, line: &[u8], samples: &mut Samples<'_>) -> Result<()> {
+        self.has_attributes = true;
+        let mut rest = Scanner::new(line);
+        if rest.eat("cycles/second =") {
+            self.cycles_per_second = rest.number("a number of cycles")?;
+        } else if rest.eat("sampling period =") {
+            samples.header.period = rest.signed_number("a period")?.max(1);
+        } else if rest.eat("ms since reset =") {
+            samples.header.duration_nanos = rest.number("a time")?.saturating_mul(1_000_000);
+        } else if rest.eat("discarded samples =") {
+            let count = rest.number("a count")?;
+            samples.notes.extend((count > 0).then(|| format!("the profiler discarded {count} samples")));
+        } else if rest.eat("format =") || rest.eat("resolution =") {
+            let message = format!("{} is of Java's contention format, which has no addresses", quoted(line));
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        } else {
+            if samples.header.comments.len() < MAX_COMMENTS {
+                samples.header.comments.push(escape_bytes(line).into());
+            }
+            return Ok(());
+        }
+        rest.expect_end()
+    }
+}
+
+impl Format for Contention {
+    fn header(&self) -> Header {
+        let header = samples::header(&[("contentions", "count"), ("delay", "nanoseconds")]);
+        Header { period_type: Some(("contentions", "count").into()), ..header }
+    }
+
+    fn line(&mut self, line: &[u8], samples: &mut Samples<'_>) -> Result<()> {
+        if !self.has_records && line.contains(&b'=') && !line.contains(&b'@') {
+            return self.attribute(line, samples);
+        }
+        self.has_records = true;
+        let mut rest = Scanner::new(line);
+        let (cycles, count) = (rest.number("a number of cycles")?, rest.number("a count")?);
+        rest.expect("@")?;
+        addresses::parse(line, rest, &mut self.pcs)?;
+        let period = if self.scaled { 1 } else { samples.header.period };
+        let delay = match self.cycles_per_second {
+            0 => cycles.saturating_mul(period),
+            // In the order that pprof and Go compute it, so that the last digit is theirs.
+            rate => (cycles as f64 * period as f64 / (rate as f64 / 1e9)) as i64,
+        };
+        samples.add(&self.pcs, &[count.saturating_mul(period), delay], None)
+    }
+
+    fn finish(&mut self, at_end: bool, samples: &mut Samples<'_>) -> Result<()> {
+        if at_end && !self.has_attributes && !self.has_records {
+            return Err(Error::malformed("nothing follows the header"));
+        }
+        if self.cycles_per_second == 0 && self.has_records {
+            samples.header.sample_types[1].unit = "cycles".into();
+            samples.notes.push("the input has no \"cycles/second\", so its delays stay in cycles".into());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,158 @@
+//! The binary CPU format of gperftools and early Go: a header, `count depth pc…` records, a trailer, and the map.
+
+use super::lines::Lines;
+use super::map::{self, Map};
+use super::program::Stacks;
+use super::samples;
+use crate::profile::Header;
+use crate::text::{file_name, path_text};
+use crate::{Error, ErrorKind, Mapping, Result, StackKind};
+use std::io::{self, BufReader, Read};
+
+const MAX_DEPTH: u64 = 1 << 20;
+/// How many frames the signal's delivery can leave under the leaf.
+const HANDLER_FRAMES: usize = 2;
+
+/// The size and byte order of a file's numbers.
+#[derive(Clone, Copy)]
+pub(super) struct Word {
+    bytes: usize,
+    big_endian: bool,
+}
+
+impl Word {
+    /// `None` unless `head` starts with the words 0 and 3.
+    pub fn of(head: &[u8]) -> Option<Self> {
+        let words = [4, 8].into_iter().flat_map(|bytes| [false, true].map(|big_endian| Self { bytes, big_endian }));
+        words.into_iter().find(|word| {
+            head.get(..2 * word.bytes).is_some_and(|two| two.chunks(word.bytes).map(|one| word.value(one)).eq([0, 3]))
+        })
+    }
+
+    fn value(self, bytes: &[u8]) -> u64 {
+        let shift_in = |sum: u64, &byte: &u8| sum << 8 | u64::from(byte);
+        if self.big_endian { bytes.iter().fold(0, shift_in) } else { bytes.iter().rev().fold(0, shift_in) }
+    }
+}
+
+struct Words<'a> {
+    input: BufReader<&'a mut dyn Read>,
+    word: Word,
+    position: u64,
+}
+
+impl Words<'_> {
+    fn next(&mut self) -> Result<u64> {
+        let bytes = &mut [0; 8][..self.word.bytes];
+        self.input.read_exact(bytes).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => Error::malformed("the CPU profile is cut short: it has no end mark"),
+            _ => error.into(),
+        })?;
+        self.position += bytes.len() as u64;
+        Ok(self.word.value(bytes))
+    }
+
+    /// The period, in nanoseconds.
+    fn header(&mut self) -> Result<i64> {
+        let [_, _, version, microseconds, _] = [self.next()?, self.next()?, self.next()?, self.next()?, self.next()?];
+        if version != 0 {
+            let message = format!("this CPU profile has version {version}; only 0 has addresses (1 is Java's)");
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        let period = i64::try_from(microseconds).ok().and_then(|period| period.checked_mul(1000));
+        period.filter(|&period| period > 0).ok_or_else(|| Error::malformed(format!("{microseconds} µs is no period")))
+    }
+
+    /// Appends a record's addresses to `pcs`. Gives `None` for the trailer.
+    fn record(&mut self, period: i64, pcs: &mut Vec<u64>) -> Result<Option<Record>> {
+        let (count, depth, start) = (self.next()?, self.next()?, pcs.len());
+        if depth > MAX_DEPTH {
+            return Err(Error::limit(format!("a stack of {depth} frames is over the limit of {MAX_DEPTH}")));
+        }
+        let count = (i64::try_from(count).ok().filter(|count| count.checked_mul(period).is_some()))
+            .ok_or_else(|| Error::limit(format!("{count} samples are more time than a profile can hold")))?;
+        for _ in 0..depth {
+            pcs.push(self.next()?);
+        }
+        Ok(Some(Record { count, start, end: pcs.len() }).filter(|_| count != 0 || pcs[start..] != [0]))
+    }
+}
+
+struct Record {
+    count: i64,
+    start: usize,
+    end: usize,
+}
+
+/// The records are kept until the end: which frames are the signal handler's shows only in all of them together.
+pub(super) fn read(input: &mut dyn Read, word: Word) -> Result<Stacks> {
+    let mut words = Words { input: BufReader::new(input), word, position: 0 };
+    let period = words.header()?;
+    let (mut records, mut pcs) = (Vec::new(), Vec::new());
+    loop {
+        let position = words.position;
+        match words.record(period, &mut pcs).map_err(|error| error.at(format_args!("byte {position}")))? {
+            Some(record) => records.push(record),
+            None => break,
+        }
+    }
+    let map = read_map(&mut Lines::new(&mut words.input))?;
+
+    let header = Header { period, ..samples::header(&[("samples", "count"), ("cpu", "nanoseconds")]) };
+    let (raw, space) = samples::count(header, StackKind::ExactLeaf, 1, |samples| {
+        for _ in 0..HANDLER_FRAMES {
+            let Some(shared) = shared_caller(&records, &pcs).filter(|&pc| may_be_handler(pc, &map.mappings)) else {
+                break;
+            };
+            for record in &mut records {
+                if pcs[record.start..record.end].get(1) == Some(&shared) {
+                    pcs[record.start + 1] = pcs[record.start];
+                    record.start += 1;
+                }
+            }
+            samples.notes.push(format!("left out {shared:#x}, which calls nearly every leaf, as the signal handler"));
+        }
+        records.iter().try_for_each(|&Record { count, start, end }| {
+            samples.add(without_repeated_leaf(&pcs[start..end]), &[count, count * period], None)
+        })
+    })?;
+    Ok(Stacks { raw, space, map, comments: None })
+}
+
+fn read_map(lines: &mut Lines<'_>) -> Result<Map> {
+    let mut map = Map::default();
+    while let Some(line) = lines.next()? {
+        if !map::is_title(line) {
+            let result = map.line(line);
+            result.map_err(|error| lines.explain(error).at(format_args!("line {} of the map", lines.number())))?;
+        }
+    }
+    Ok(map)
+}
+
+/// The second frame of all but 1/32 of the records.
+fn shared_caller(records: &[Record], pcs: &[u64]) -> Option<u64> {
+    let callers = || records.iter().filter_map(|record| pcs[record.start..record.end].get(1).copied());
+    // Boyer and Moore's vote finds the only candidate for a majority.
+    let (candidate, _) = callers().fold((0, 0usize), |(candidate, lead), pc| match lead {
+        0 => (pc, 1),
+        _ => (candidate, if pc == candidate { lead + 1 } else { lead - 1 }),
+    });
+    let count = callers().filter(|&pc| pc == candidate).count();
+    (count > 0 && count >= records.len() - records.len() / 32).then_some(candidate)
+}
+
+/// Where the profiler is a library of its own, a frame outside it is a true caller, however many leaves it has.
+fn may_be_handler(pc: u64, mappings: &[Mapping]) -> bool {
+    let is_profiler = |mapping: &&Mapping| {
+        let path = path_text(mapping.path());
+        ["libprofiler.", "libtcmalloc_and_profiler."].iter().any(|name| file_name(&path).starts_with(name))
+    };
+    let mut profiler = mappings.iter().filter(is_profiler).peekable();
+    profiler.peek().is_none() || profiler.any(|mapping| mapping.range().contains(&pc))
+}
+
+/// The signal's context and the unwinder may both give the leaf.
+pub(super) fn without_repeated_leaf(pcs: &[u64]) -> &[u64] {
+    if pcs.len() > 1 && pcs[0] == pcs[1] { &pcs[1..] } else { pcs }
+}

@@ -1,0 +1,81 @@
+//! The comments that Go prints under each record with `debug=1`: labels, and the name of each address.
+
+use super::scanner::{Scanner, after_0x, hex};
+use crate::{Labels, escape_bytes};
+
+/// Enough to tell one program from another.
+const MAX_WITNESSES: usize = 64;
+/// Making a set takes time that grows with the square of its size. A comment with more is only a comment.
+const MAX_LABELS: usize = 256;
+
+/// What Go says is at a run-time address.
+#[cfg_attr(not(feature = "native"), allow(dead_code, reason = "only a symbolizer can check it"))]
+pub(super) struct Witness {
+    pub address: u64,
+    pub function: String,
+    pub line: i64,
+}
+
+#[derive(Default)]
+pub(super) struct Comments {
+    pub witnesses: Vec<Witness>,
+}
+
+impl Comments {
+    /// Takes what follows a `#`.
+    pub fn read(&mut self, text: &[u8]) {
+        if self.witnesses.len() < MAX_WITNESSES
+            && let Some(witness) = witness(text)
+            && self.witnesses.iter().all(|known| known.address != witness.address)
+        {
+            self.witnesses.push(witness);
+        }
+    }
+}
+
+/// `0x4a1b2c main.work+0x2c /src/main.go:12`
+fn witness(text: &[u8]) -> Option<Witness> {
+    let mut text = Scanner::new(text);
+    let address = hex(after_0x(text.word())?)?;
+    let function = text.word();
+    let (function, offset) = function.split_at(function.iter().rposition(|&byte| byte == b'+')?);
+    hex(&offset[1..])?;
+    let line = Scanner::new(text.rest().rsplit(|&byte| byte == b':').next()?).number("a line").ok()?;
+    Some(Witness { address, function: escape_bytes(function).into(), line })
+}
+
+/// `labels: {"key":"value", "other":"value"}`
+pub(super) fn labels(text: &[u8]) -> Option<Labels> {
+    let mut text = Scanner::new(text);
+    text.eat("labels: {").then_some(())?;
+    let mut pairs = Vec::new();
+    while !text.eat("}") {
+        let key = string(&mut text)?;
+        (text.eat(":") && pairs.len() < MAX_LABELS).then_some(())?;
+        pairs.push((key, string(&mut text)?));
+        text.eat(",");
+    }
+    (!pairs.is_empty()).then(|| Labels::new(pairs))
+}
+
+/// A string as `%q` prints it.
+fn string(text: &mut Scanner<'_>) -> Option<Vec<u8>> {
+    let (mut rest, mut bytes) = (text.rest().strip_prefix(b"\"")?, Vec::new());
+    loop {
+        match *rest.split_off_first()? {
+            b'"' => break,
+            b'\\' => match *rest.split_off_first()? {
+                b'x' => bytes.push(hex(rest.split_off(..2)?)? as u8),
+                size @ (b'u' | b'U') => {
+                    let code = hex(rest.split_off(..if size == b'u' { 4 } else { 8 })?)?;
+                    bytes.extend(char::from_u32(code as u32)?.encode_utf8(&mut [0; 4]).bytes());
+                }
+                // These stand for the codes 7 to 13.
+                other => bytes.push(b"abtnvfr".iter().position(|&name| name == other).map_or(other, |at| 7 + at as u8)),
+            },
+            byte => bytes.push(byte),
+        }
+    }
+    *text = Scanner::new(rest);
+    Some(bytes)
+}

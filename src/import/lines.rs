@@ -1,0 +1,91 @@
+//! Streams the lines of a text without copying them.
+
+use crate::{Error, ErrorKind, Result};
+use std::io::{self, Read};
+
+/// Small enough to stay in a core's cache between the read and the parse.
+const BUFFER_BYTES: usize = 128 << 10;
+/// Room for the deepest stack that a builder keeps whole, with 16 digits in each address.
+const MAX_LINE_BYTES: usize = 32 << 20;
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
+pub(super) struct Lines<'a> {
+    input: &'a mut dyn Read,
+    buffer: Vec<u8>,
+    /// `buffer[start..end]` has not been handed out, and `buffer[start..searched]` has no line feed.
+    start: usize,
+    searched: usize,
+    end: usize,
+    number: u64,
+    /// The input has ended, so a line handed out now had no line feed.
+    ended: bool,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(input: &'a mut dyn Read) -> Self {
+        Self { input, buffer: vec![0; BUFFER_BYTES], start: 0, searched: 0, end: 0, number: 0, ended: false }
+    }
+
+    /// The next line that is not blank, without the space around it.
+    #[inline]
+    pub fn next(&mut self) -> Result<Option<&[u8]>> {
+        loop {
+            let end = match memchr::memchr(b'\n', &self.buffer[self.searched..self.end]) {
+                Some(offset) => self.searched + offset,
+                None if self.fill()? => continue,
+                None if self.start == self.end => return Ok(None),
+                None => self.end,
+            };
+            let mut start = self.start;
+            self.start = self.end.min(end + 1);
+            self.searched = self.start;
+            self.number += 1;
+            // Files that were joined have a mark in the middle.
+            if self.buffer[start..end].starts_with(BOM) {
+                start += BOM.len();
+            }
+            if !self.buffer[start..end].trim_ascii().is_empty() {
+                return Ok(Some(self.buffer[start..end].trim_ascii()));
+            }
+        }
+    }
+
+    /// Returns false at the end of the input.
+    #[cold]
+    fn fill(&mut self) -> Result<bool> {
+        if self.start > 0 {
+            self.buffer.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+        }
+        self.searched = self.end;
+        if self.end == MAX_LINE_BYTES {
+            self.number += 1;
+            return Err(Error::limit(format!("the line is longer than {} MiB", MAX_LINE_BYTES >> 20)));
+        }
+        if self.end == self.buffer.len() {
+            self.buffer.resize(2 * self.end, 0);
+        }
+        while !self.ended {
+            match self.input.read(&mut self.buffer[self.end..]) {
+                Ok(0) => self.ended = true,
+                Ok(count) => {
+                    self.end += count;
+                    return Ok(true);
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(false)
+    }
+
+    /// The number of the last line handed out, from 1.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// Adds the likely cause to an error about a last line that has no line feed.
+    pub fn explain(&self, error: Error) -> Error {
+        if self.ended && error.kind() == ErrorKind::Malformed { error.at("the input is cut short") } else { error }
+    }
+}

@@ -1,0 +1,108 @@
+//! Binds a file's stacks to the programs that they were taken in.
+
+use super::map::Map;
+use super::{ImportOptions, go};
+use crate::space::{elf_note, file};
+use crate::text::{file_name, path_text};
+use crate::{AddressSpace, Error, Mapping, Profile, RawProfile, Result};
+use foldhash::HashMap;
+use std::path::{Path, PathBuf};
+
+#[cfg(feature = "native")]
+use super::layout::{is_go, layout};
+
+#[cfg(not(feature = "native"))]
+fn is_go(_: &Path) -> bool {
+    false
+}
+
+#[cfg(not(feature = "native"))]
+fn layout(_: &Path, _: &[go::Witness]) -> Result<Vec<Mapping>> {
+    Err(Error::new(crate::ErrorKind::Unsupported, "the input has no memory map, and making one needs \"native\""))
+}
+
+/// A file of raw stacks, as it was read.
+pub(super) struct Stacks {
+    pub raw: RawProfile,
+    /// That of all the samples. It is still empty.
+    pub space: AddressSpace,
+    pub map: Map,
+    /// `None` if the format is not text.
+    pub comments: Option<go::Comments>,
+}
+
+pub(super) fn bind(stacks: Stacks, options: &ImportOptions) -> Result<RawProfile> {
+    let Stacks { mut raw, space, map: Map { mut mappings, deleted, .. }, comments } = stacks;
+    let witnesses = comments.as_ref().map_or(&[][..], |comments| &comments.witnesses);
+    let binary = options.binary.as_deref().map(readable).transpose()?;
+    let mut main = main_path(&mappings, binary.as_deref());
+    let notes = &mut raw.diagnostics.notes;
+
+    let mut build_ids = HashMap::default();
+    for (index, mapping) in mappings.iter_mut().enumerate() {
+        let is_main = Some(mapping.path()) == main.as_deref();
+        let replacement = binary.as_deref().filter(|_| is_main);
+        let local = replacement.map_or_else(|| under_sysroot(mapping.path(), options), Path::to_owned);
+        let build_id = mapping.build_id().map(str::to_owned).or_else(|| {
+            let found = build_ids.entry(local).or_insert_with_key(|local| build_id(local)).clone();
+            if found.is_some() && replacement.is_none() && deleted.binary_search(&index).is_ok() {
+                let path = mapping.path().display();
+                notes.push(format!("{path} had been deleted; its names are right only if the same build is back"));
+            }
+            found
+        });
+        *mapping = Mapping::new(mapping.range(), mapping.file_offset(), replacement.unwrap_or(mapping.path()))
+            .with_build_id(build_id.unwrap_or_default())
+            .with_main(is_main);
+    }
+    match &binary {
+        Some(binary) if main.is_none() => {
+            mappings.extend(layout(binary, witnesses)?);
+        }
+        None if mappings.is_empty() => {
+            notes.push("the input has no memory map, so nothing can be named; pass --binary with the program".into());
+        }
+        _ => {}
+    }
+
+    main = binary.or_else(|| main.map(|path| under_sysroot(&path, options)));
+    let from_go = || !witnesses.is_empty() || main.as_deref().is_some_and(is_go);
+    raw.all_logical = options.logical.unwrap_or_else(|| comments.is_some() && from_go());
+    mappings.into_iter().for_each(|mapping| space.map_in_place(mapping));
+    Ok(raw)
+}
+
+/// Puts the binary, if there is one, in the place of a pprof profile's main file. The build id stays, and is checked.
+pub(super) fn rename_main(profile: &mut Profile, options: &ImportOptions) -> Result<()> {
+    let Some(binary) = options.binary.as_deref().map(readable).transpose()? else { return Ok(()) };
+    // pprof gives a profile without a map one mapping that starts at 0.
+    let Some(&main) = profile.mappings.first().filter(|row| row.start > 0 || row.path != 0) else {
+        return Err(Error::invalid("it has no memory map to put the binary in; give --binary with the raw stacks"));
+    };
+    let old = Some(main.path).filter(|&path| path != 0);
+    let path = profile.symbols.strings.intern(&path_text(&binary));
+    profile.mappings[0].path = path;
+    profile.mappings.iter_mut().filter(|row| Some(row.path) == old).for_each(|row| row.path = path);
+    Ok(())
+}
+
+/// The path as a profile should store it: one that holds in any working directory.
+fn readable(binary: &Path) -> Result<PathBuf> {
+    let path = file::open_regular(binary).and_then(|_| std::path::absolute(binary));
+    path.map_err(|error| Error::from(error).at(binary.display()))
+}
+
+/// The map's file that has the binary's name, or else the first that is no library.
+fn main_path(mappings: &[Mapping], binary: Option<&Path>) -> Option<PathBuf> {
+    let name = |path: &Path| file_name(&path_text(path)).to_owned();
+    let namesake = binary.map(name).and_then(|wanted| mappings.iter().find(|mapping| name(mapping.path()) == wanted));
+    namesake.or_else(|| mappings.iter().find(|mapping| mapping.main_rank() > 0)).map(|mapping| mapping.path().into())
+}
+
+fn under_sysroot(path: &Path, options: &ImportOptions) -> PathBuf {
+    options.sysroot.as_ref().map_or_else(|| path.into(), |root| root.join(path.strip_prefix("/").unwrap_or(path)))
+}
+
+fn build_id(path: &Path) -> Option<String> {
+    elf_note::build_id_of_file(&file::open_regular(path).ok()?)
+}

@@ -1,0 +1,93 @@
+//! The thread format: `--- Thread ID (name: NAME/TID) stack: ---`, then addresses among other text.
+
+use super::samples::{self, Samples};
+use super::scanner::{Scanner, after_0x};
+use super::text::Format;
+use super::{addresses, cpu};
+use crate::profile::Header;
+use crate::{Error, Result, StackKind};
+
+#[derive(Default)]
+struct Threads {
+    /// The thread being read, if the list has begun: its addresses, and whether it repeats the one before.
+    current: Option<(Vec<u64>, bool)>,
+    /// The last stack, and how many threads have had it. A repeat costs nothing, however deep it is.
+    previous: Option<(Vec<u64>, i64)>,
+}
+
+pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn Format>>> {
+    let current = starts_thread(line.rest()).then(Default::default);
+    Ok((current.is_some() || line.eat("--- threadz")).then(|| Box::new(Threads { current, previous: None }) as _))
+}
+
+fn starts_thread(line: &[u8]) -> bool {
+    let mut line = Scanner::new(line);
+    line.eat("---") && line.word().eq_ignore_ascii_case(b"thread") && !line.word().is_empty() && line.eat("(")
+}
+
+impl Threads {
+    fn end_thread(&mut self, samples: &mut Samples<'_>) -> Result<()> {
+        match (self.current.take(), &mut self.previous) {
+            (None, _) => {}
+            (Some((_, true)), Some((_, count))) => *count += 1,
+            (Some((pcs, _)), _) => {
+                self.flush(samples)?;
+                self.previous = Some((pcs, 1));
+            }
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self, samples: &mut Samples<'_>) -> Result<()> {
+        let Some((pcs, count)) = self.previous.take() else { return Ok(()) };
+        samples.add(cpu::without_repeated_leaf(&pcs), &[count], None)
+    }
+}
+
+impl Format for Threads {
+    fn header(&self) -> Header {
+        samples::header(&[("thread", "count")])
+    }
+
+    fn kind(&self) -> StackKind {
+        StackKind::ExactLeaf
+    }
+
+    fn owns(&self, dashed: &[u8]) -> bool {
+        let mut line = Scanner::new(dashed);
+        line.eat("--- thread")
+    }
+
+    fn line(&mut self, line: &[u8], samples: &mut Samples<'_>) -> Result<()> {
+        if line.starts_with(b"---") {
+            if !starts_thread(line) || !line.ends_with(b"---") {
+                return Err(Error::malformed("the line is not \"--- Thread ID (name: NAME/TID) stack: ---\""));
+            }
+            self.end_thread(samples)?;
+            self.current = Some(Default::default());
+            return Ok(());
+        }
+        // Text before the first thread describes the process.
+        let Some((pcs, repeats)) = &mut self.current else { return Ok(()) };
+        let mut words = Scanner::new(line);
+        words.take(|byte| !byte.is_ascii_alphanumeric());
+        if words.eat("same as previous thread") {
+            *repeats = true;
+            return self.previous.as_ref().map(drop).ok_or_else(|| Error::malformed("there is no previous thread"));
+        }
+        // `name+0x1c` is one word, and no address.
+        let words = line.split(|&byte| !byte.is_ascii_alphanumeric() && !b"+_".contains(&byte));
+        for word in words.filter(|word| after_0x(word).is_some()) {
+            pcs.push(addresses::address(word)?);
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, at_end: bool, samples: &mut Samples<'_>) -> Result<()> {
+        if at_end && self.current.as_ref().is_none_or(|(pcs, repeats)| pcs.is_empty() && !repeats) {
+            return Err(Error::malformed("no stack follows the last header"));
+        }
+        self.end_thread(samples)?;
+        self.flush(samples)
+    }
+}
