@@ -35,6 +35,18 @@ counters! {
     UnmappedAddress => "addresses in no mapping",
     /// Distinct addresses in a mapping that no symbolizer named.
     UnresolvedAddress => "addresses without a name",
+    /// Traced calls that sent no end, and were closed with a call further out or with their thread.
+    MissingLeave => "calls closed without their leave",
+    /// Traced leaves, tail calls and unwinds that matched no open call. They were ignored.
+    StrayLeave => "leaves that matched no call",
+    /// Traced events with an earlier time than the one before them. They got that one's.
+    BackwardTime => "events whose time went back",
+    /// Traced calls that found no room on the stack. They are under `[too deep]`.
+    TooDeepCall => "calls too deep for the recorder",
+    /// Traced calls whose start the buffer no longer holds, since the recorder was made.
+    OverwrittenCall => "calls overwritten in the buffer",
+    /// Calls of threads that found no room in the recorder, since it was made.
+    UnrecordedCall => "calls of threads that were not recorded",
 }
 
 /// What stayed unresolved, cut or lost in a profile, and why. Its `Display` is a short report.

@@ -16,6 +16,7 @@ pub mod heap;
 pub mod import;
 pub mod profile;
 pub mod threads;
+pub mod trace;
 
 pub use builder::{LabelValue, Labels, ProfileBuilder, RawProfile, Sample, Segment, StackKind};
 pub use codec::WriteOptions;

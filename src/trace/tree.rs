@@ -1,0 +1,168 @@
+//! Replays a snapshot into a call tree, and counts how its calls ended.
+
+use super::Snapshot;
+use super::block::Record;
+use super::capture::History;
+use foldhash::HashMap;
+
+/// What a frame stands for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Callee {
+    Function(u64),
+    TooDeep,
+}
+
+pub(super) const TOO_DEEP: &str = "[too deep]";
+/// The frames that a shortened stack keeps at each end.
+pub(super) const END_FRAMES: usize = 64;
+const ROOT: usize = 0;
+
+pub(super) struct Node {
+    callee: Callee,
+    parent: usize,
+    pub depth: usize,
+    /// Its ancestor at the depth `END_FRAMES`, or itself if it is not that deep.
+    pub outer: usize,
+    /// Calls and nanoseconds that are in no row yet.
+    pending: [u64; 2],
+}
+
+/// A sample.
+pub(super) struct Row {
+    pub thread: usize,
+    pub node: usize,
+    pub epoch: u64,
+    pub calls: u64,
+    pub nanoseconds: u64,
+}
+
+/// The calls of a span: `inherited + entered` is `exits + open`.
+#[derive(Default)]
+pub(super) struct Tally {
+    pub inherited: u64,
+    pub entered: u64,
+    /// By `Exit`.
+    pub exits: [u64; 4],
+    pub open: u64,
+    pub too_deep: u64,
+    pub strays: u64,
+    pub backward_times: u64,
+}
+
+pub(super) struct Tree {
+    pub nodes: Vec<Node>,
+    pub rows: Vec<Row>,
+    pub tally: Tally,
+    children: HashMap<(usize, Callee), usize>,
+    /// The nodes with pending values.
+    touched: Vec<usize>,
+}
+
+impl Tree {
+    pub fn new(snapshot: &Snapshot) -> Self {
+        let root = Node { callee: Callee::TooDeep, parent: ROOT, depth: 0, outer: ROOT, pending: [0; 2] };
+        let (rows, tally, children, touched) = Default::default();
+        let mut tree = Self { nodes: vec![root], rows, tally, children, touched };
+        for (index, thread) in snapshot.capture.threads.iter().enumerate() {
+            if !snapshot.is_after(thread.start) {
+                tree.replay(snapshot, index, thread);
+            }
+        }
+        tree
+    }
+
+    fn replay(&mut self, snapshot: &Snapshot, index: usize, thread: &History) {
+        let base = thread.base.iter().map(|call| Callee::Function(call.function));
+        let callees = base.chain(thread.too_deep.then_some(Callee::TooDeep));
+        let mut node = callees.fold(ROOT, |node, callee| self.child(node, callee));
+        let (mut since, mut epoch, mut inherited) = (thread.start, 0, None);
+        'blocks: for block in snapshot.capture.blocks(thread) {
+            if block.header.epoch != epoch {
+                self.close_rows(index, epoch);
+                epoch = block.header.epoch;
+            }
+            for (time, record) in block.records() {
+                if snapshot.is_after(time) {
+                    break 'blocks;
+                }
+                let counted = snapshot.holds(time);
+                if counted {
+                    inherited.get_or_insert_with(|| self.open_calls(node));
+                    self.add(node, 0, snapshot.overlap(since, time));
+                    self.tally.count(record);
+                }
+                since = time;
+                node = match record {
+                    Record::Enter(function) => self.child(node, Callee::Function(function)),
+                    Record::DeepEnter if !self.is_too_deep(node) => self.child(node, Callee::TooDeep),
+                    Record::Exit(..) | Record::DeepExit => self.nodes[node].parent,
+                    _ => node,
+                };
+                if counted && matches!(record, Record::Enter(_) | Record::DeepEnter) {
+                    self.add(node, 1, 0);
+                }
+            }
+        }
+        self.add(node, 0, snapshot.overlap(since, u64::MAX));
+        self.close_rows(index, epoch);
+        self.tally.inherited += inherited.unwrap_or(self.open_calls(node));
+        self.tally.open += self.open_calls(node);
+    }
+
+    fn is_too_deep(&self, node: usize) -> bool {
+        node != ROOT && self.nodes[node].callee == Callee::TooDeep
+    }
+
+    fn open_calls(&self, node: usize) -> u64 {
+        self.nodes[node].depth as u64 - u64::from(self.is_too_deep(node))
+    }
+
+    #[inline]
+    fn child(&mut self, parent: usize, callee: Callee) -> usize {
+        *self.children.entry((parent, callee)).or_insert_with(|| {
+            let (index, depth) = (self.nodes.len(), self.nodes[parent].depth + 1);
+            let outer = if depth <= END_FRAMES { index } else { self.nodes[parent].outer };
+            self.nodes.push(Node { callee, parent, depth, outer, pending: [0; 2] });
+            index
+        })
+    }
+
+    /// Time outside any call is nobody's.
+    #[inline]
+    fn add(&mut self, node: usize, calls: u64, nanoseconds: u64) {
+        let pending = &mut self.nodes[node].pending;
+        if node != ROOT && [calls, nanoseconds] != [0; 2] {
+            if *pending == [0; 2] {
+                self.touched.push(node);
+            }
+            *pending = [pending[0] + calls, pending[1] + nanoseconds];
+        }
+    }
+
+    fn close_rows(&mut self, thread: usize, epoch: u64) {
+        for node in self.touched.drain(..) {
+            let [calls, nanoseconds] = std::mem::take(&mut self.nodes[node].pending);
+            self.rows.push(Row { thread, node, epoch, calls, nanoseconds });
+        }
+    }
+
+    /// Leaf first.
+    pub fn stack(&self, node: usize) -> impl Iterator<Item = Callee> {
+        let nodes = std::iter::successors(Some(&self.nodes[node]), |node| Some(&self.nodes[node.parent]));
+        nodes.take(self.nodes[node].depth).map(|node| node.callee)
+    }
+}
+
+impl Tally {
+    #[inline]
+    fn count(&mut self, record: Record) {
+        match record {
+            Record::Enter(_) => self.entered += 1,
+            Record::Exit(exit, _) => self.exits[exit as usize] += 1,
+            Record::DeepEnter => self.too_deep += 1,
+            Record::Stray => self.strays += 1,
+            Record::BackwardTime => self.backward_times += 1,
+            Record::DeepExit | Record::End { .. } => {}
+        }
+    }
+}
