@@ -3,28 +3,73 @@
 mod args;
 mod destination;
 mod failure;
+mod flame;
 mod input;
 mod output;
 mod progress;
+mod quantity;
+mod top;
 
-use args::{Arguments, Command};
+use args::{Arguments, Command, Common, Reading};
 use clap::Parser;
 use failure::{Failure, Result};
 use input::Loader;
 use output::Output;
+use pprof_deck::{Error, ErrorKind, Profile};
+use std::mem::ManuallyDrop;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
     run(&Arguments::parse()).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
-fn run(arguments: &Arguments) -> Result<()> {
-    let Command::Convert { input, reading, writing } = &arguments.command;
-    let output = Output::new(writing, &arguments.common)?;
-    let loader = Loader::new(reading, &arguments.common);
-    let profile = loader.load(input)?;
-    output.write(&profile)?;
-    // The process is about to end, which frees memory faster than destructors do.
-    std::mem::forget((loader, profile));
-    Ok(())
+fn run(Arguments { command, common }: &Arguments) -> Result<()> {
+    let load = |reading, paths: &[&PathBuf]| load(paths, reading, common);
+    match command {
+        Command::Convert { input, reading, writing } => {
+            Output::new(writing, common)?.write(load(reading, &[input])?.remove(0))
+        }
+        Command::Merge { inputs, reading, writing } => {
+            let output = Output::new(writing, common)?;
+            output.write(Profile::merge(&load(reading, &inputs.iter().collect::<Vec<_>>())?)?)
+        }
+        Command::Diff { base, new, reading, writing } => {
+            let output = Output::new(writing, common)?;
+            let profiles = load(reading, &[base, new])?;
+            output.write(Profile::diff(&profiles[0], &profiles[1])?)
+        }
+        Command::Top { input, reading, top } => {
+            let profile = load(reading, &[input])?.remove(0);
+            let report = output::report_of(&profile, top.sample_type.as_deref(), true)?;
+            let written = top::write(&report, top, &mut std::io::stdout().lock());
+            written.map_err(|error| Failure::at(Path::new("standard output"), error))?;
+            output::summarize(&profile, common);
+            Ok(())
+        }
+    }
+}
+
+/// A profile for each path. All have the same sample types.
+fn load(paths: &[&PathBuf], reading: &Reading, common: &Common) -> Result<Vec<Profile>> {
+    if paths.iter().filter(|path| path.as_os_str() == "-").count() > 1 {
+        return Err(Failure::Usage("standard input (-) can be read only once".into()));
+    }
+    let mut folders = reading.debug_dir.iter().chain(&reading.sysroot);
+    if let Some(folder) = folders.find(|folder| !folder.is_dir()) {
+        return Err(Failure::at(folder, Error::new(ErrorKind::NotFound, "there is no such folder")));
+    }
+    // The process ends soon after, which frees the symbolizer's memory faster than its destructor does.
+    let loader = ManuallyDrop::new(Loader::new(reading, common));
+    let mut profiles: Vec<Profile> = Vec::new();
+    for path in paths {
+        let profile = loader.load(path)?;
+        if let Some(first) = profiles.first().filter(|first| !first.sample_types().eq(profile.sample_types())) {
+            // The library says how they differ, but it does not know the files.
+            let both = format!("{} and {}", paths[0].display(), path.display());
+            Profile::merge([first, &profile]).map_err(|error| Failure::at(Path::new(&both), error))?;
+        }
+        profiles.push(profile);
+    }
+    Ok(profiles)
 }

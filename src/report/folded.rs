@@ -1,0 +1,43 @@
+//! Folded stacks, the input of flame graph tools.
+
+use super::Report;
+use crate::Result;
+use std::io::{BufWriter, Write};
+
+impl Report {
+    /// Writes a line for each stack: its names from the root, joined by `;`, then a space and its sum. A marked
+    /// inlined call ends in `_[i]`. `out` needs no buffer.
+    ///
+    /// The format has no escapes. So a `;` in a name becomes `:`, and a space becomes `_` where readers would take
+    /// the name for a comment or its last word for a count.
+    ///
+    /// # Errors
+    ///
+    /// If `out` fails.
+    pub fn write_folded(&self, out: impl Write) -> Result<()> {
+        let names: Vec<String> = self.names.iter().map(|name| folded_name(name)).collect();
+        let mut out = BufWriter::with_capacity(64 << 10, out);
+        for &(path, sum) in &self.rows {
+            for (depth, &entry) in self.paths[path].iter().enumerate() {
+                let (separator, mark) = (if depth > 0 { ";" } else { "" }, if entry % 2 == 1 { "_[i]" } else { "" });
+                [separator, &names[entry as usize / 2], mark]
+                    .iter()
+                    .try_for_each(|text| out.write_all(text.as_bytes()))?;
+            }
+            writeln!(out, " {sum}")?;
+        }
+        Ok(out.flush()?)
+    }
+}
+
+fn folded_name(name: &str) -> String {
+    let mut name = name.replace(';', ":");
+    if name.starts_with("# ") {
+        name.replace_range(1..2, "_");
+    }
+    let before_number = name.trim_end().trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').len();
+    if name[..before_number].ends_with(' ') {
+        name.replace_range(before_number - 1..before_number, "_");
+    }
+    if name.trim().is_empty() { "_".into() } else { name }
+}
