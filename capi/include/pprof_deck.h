@@ -95,6 +95,11 @@ typedef struct pprof_deck_profile pprof_deck_profile;
 typedef struct pprof_deck_raw_profile pprof_deck_raw_profile;
 
 /**
+ * A buffer of call events that overwrites itself. Any threads may use it at once.
+ */
+typedef struct pprof_deck_recorder pprof_deck_recorder;
+
+/**
  * Takes a callback's frames. It is for that thread, until the callback returns.
  */
 typedef struct pprof_deck_sink pprof_deck_sink;
@@ -109,6 +114,16 @@ typedef struct pprof_deck_space pprof_deck_space;
  * allow that.
  */
 typedef struct pprof_deck_symbolizer pprof_deck_symbolizer;
+
+/**
+ * Records the calls of one thread. It is for one call at a time; to save a lock, that is not checked.
+ */
+typedef struct pprof_deck_thread_recorder pprof_deck_thread_recorder;
+
+/**
+ * What a recorder held at one moment. It never changes, so any threads may use it at once.
+ */
+typedef struct pprof_deck_trace pprof_deck_trace;
 
 /**
  * Text: any bytes, with no need for a NUL. What is not UTF-8 is escaped. Final.
@@ -456,6 +471,85 @@ typedef pprof_deck_status (*pprof_deck_symbolize_fn)(void *context,
 typedef void (*pprof_deck_release_fn)(void *context);
 
 /**
+ * The sizes that fix a recorder's memory.
+ */
+typedef struct pprof_deck_recorder_options {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * The buffer that all threads share. An event takes about 3 bytes. The default is 64 MiB.
+   */
+  size_t buffer_bytes;
+  /**
+   * How many threads can be recorded at the same time. The default is 4,096.
+   */
+  size_t max_threads;
+  /**
+   * How many calls can be open on all threads together, beyond 64 for each. The default is 1,048,576.
+   */
+  size_t max_open_calls;
+  /**
+   * If set, a function with no name is its address here, for a symbolizer to name.
+   */
+  const struct pprof_deck_space *space;
+} pprof_deck_recorder_options;
+
+/**
+ * The start or the end of a call: one of `PPROF_DECK_CALL_*`.
+ */
+typedef uint32_t pprof_deck_call_event;
+
+/**
+ * The part of a trace to use, and how much of it. Times are nanoseconds on the events' clock.
+ */
+typedef struct pprof_deck_trace_options {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * In a profile: the frames of all stacks together. Past it, deep stacks lose their middle. The default is 2^26.
+   */
+  size_t profile_max_frames;
+  /**
+   * The start of a window.
+   */
+  uint64_t start;
+  /**
+   * The time after the window. The default is none.
+   */
+  uint64_t end;
+  /**
+   * Keeps only this much at the end of the window. The default is all.
+   */
+  uint64_t last;
+  /**
+   * In a timeline: leaves shorter calls out.
+   */
+  uint64_t timeline_min_duration;
+} pprof_deck_trace_options;
+
+/**
+ * The time that a trace covers, in nanoseconds. Final.
+ */
+typedef struct pprof_deck_span {
+  /**
+   * The oldest event kept, or the window's start.
+   */
+  uint64_t start;
+  /**
+   * After this, nothing of any thread is overwritten.
+   */
+  uint64_t complete_since;
+  /**
+   * The moment of the snapshot, or the window's end.
+   */
+  uint64_t end;
+} pprof_deck_span;
+
+/**
  * Success.
  */
 #define PPROF_DECK_OK 0
@@ -546,6 +640,36 @@ typedef void (*pprof_deck_release_fn)(void *context);
 #define PPROF_DECK_COUNTER_UNRESOLVED_ADDRESS 8
 
 /**
+ * Traced calls that sent no end, and were closed with a call further out or with their thread.
+ */
+#define PPROF_DECK_COUNTER_MISSING_LEAVE 9
+
+/**
+ * Traced leaves, tail calls and unwinds that matched no open call.
+ */
+#define PPROF_DECK_COUNTER_STRAY_LEAVE 10
+
+/**
+ * Traced events with an earlier time than the one before them.
+ */
+#define PPROF_DECK_COUNTER_BACKWARD_TIME 11
+
+/**
+ * Traced calls that found no room on the stack, under `[too deep]`.
+ */
+#define PPROF_DECK_COUNTER_TOO_DEEP_CALL 12
+
+/**
+ * Traced calls whose start the buffer no longer holds.
+ */
+#define PPROF_DECK_COUNTER_OVERWRITTEN_CALL 13
+
+/**
+ * Calls of threads that found no room in the recorder.
+ */
+#define PPROF_DECK_COUNTER_UNRECORDED_CALL 14
+
+/**
  * The interrupted instruction, then return addresses: what a signal handler, perf or ETW gives.
  */
 #define PPROF_DECK_STACK_EXACT_LEAF 0
@@ -564,6 +688,26 @@ typedef void (*pprof_deck_release_fn)(void *context);
  * One return address for each source-level call, inlined or not: what Go's `runtime.Callers` gives.
  */
 #define PPROF_DECK_STACK_LOGICAL 3
+
+/**
+ * The function was called.
+ */
+#define PPROF_DECK_CALL_ENTER 0
+
+/**
+ * The function returned.
+ */
+#define PPROF_DECK_CALL_LEAVE 1
+
+/**
+ * The function ended by jumping to another. It takes the place of its leave.
+ */
+#define PPROF_DECK_CALL_TAIL 2
+
+/**
+ * An exception removed the function's frame.
+ */
+#define PPROF_DECK_CALL_UNWIND 3
 
 #ifdef __cplusplus
 extern "C" {
@@ -847,6 +991,146 @@ pprof_deck_status pprof_deck_sink_push(struct pprof_deck_sink *sink,
 pprof_deck_status pprof_deck_sink_note(struct pprof_deck_sink *sink,
                                        struct pprof_deck_str text,
                                        struct pprof_deck_error **error);
+
+/**
+ * Makes a recorder, with all the memory that recording will use.
+ */
+pprof_deck_status pprof_deck_recorder_new(const struct pprof_deck_recorder_options *options,
+                                          struct pprof_deck_recorder **out,
+                                          struct pprof_deck_error **error);
+
+/**
+ * Frees a recorder. Its memory goes with the last of its thread recorders.
+ */
+void pprof_deck_recorder_free(struct pprof_deck_recorder *recorder);
+
+/**
+ * Names a function, before or after its calls. A second name replaces the first for all calls.
+ */
+pprof_deck_status pprof_deck_recorder_name_function(const struct pprof_deck_recorder *recorder,
+                                                    uint64_t function,
+                                                    struct pprof_deck_str name,
+                                                    struct pprof_deck_error **error);
+
+/**
+ * Renames the threads with this id that have not ended.
+ */
+pprof_deck_status pprof_deck_recorder_name_thread(const struct pprof_deck_recorder *recorder,
+                                                  uint64_t id,
+                                                  struct pprof_deck_str name,
+                                                  struct pprof_deck_error **error);
+
+/**
+ * The clock that times events, in nanoseconds: `CLOCK_MONOTONIC` on Linux. 0 for NULL.
+ */
+uint64_t pprof_deck_recorder_now(const struct pprof_deck_recorder *recorder);
+
+/**
+ * The most memory that recording can touch, apart from names. 0 for NULL.
+ */
+size_t pprof_deck_recorder_memory_bytes(const struct pprof_deck_recorder *recorder);
+
+/**
+ * How many bytes of the buffer have been filled so far, overwritten ones included. 0 for NULL.
+ */
+uint64_t pprof_deck_recorder_recorded_bytes(const struct pprof_deck_recorder *recorder);
+
+/**
+ * Starts to record a thread. `id` and `name` become the labels `tid` and `thread`. While `max_threads` others are
+ * recorded, the result only counts its calls, as `PPROF_DECK_COUNTER_UNRECORDED_CALL`.
+ */
+pprof_deck_status pprof_deck_thread_recorder_new(const struct pprof_deck_recorder *recorder,
+                                                 uint64_t id,
+                                                 struct pprof_deck_str name,
+                                                 struct pprof_deck_thread_recorder **out,
+                                                 struct pprof_deck_error **error);
+
+/**
+ * Ends a thread. Its place is free again, its events stay until they are overwritten, and its open calls end at the
+ * time of its last event.
+ */
+void pprof_deck_thread_recorder_free(struct pprof_deck_thread_recorder *thread);
+
+/**
+ * Records an event at the time of now, with no lock or allocation. It fails only for NULL or an unknown `event`.
+ *
+ * An end closes the innermost open call of `function`, and the calls inside it. `token` tells recursive calls apart:
+ * it is the same at a call's start and end, such as the stack pointer at its entry; or 0, which matches any.
+ */
+pprof_deck_status pprof_deck_thread_recorder_record(struct pprof_deck_thread_recorder *thread,
+                                                    pprof_deck_call_event event,
+                                                    uint64_t function,
+                                                    uint64_t token);
+
+/**
+ * Like `pprof_deck_thread_recorder_record`, with a time in nanoseconds of your own.
+ */
+pprof_deck_status pprof_deck_thread_recorder_record_at(struct pprof_deck_thread_recorder *thread,
+                                                       pprof_deck_call_event event,
+                                                       uint64_t function,
+                                                       uint64_t token,
+                                                       uint64_t time);
+
+/**
+ * How many calls are open. 0 for NULL.
+ */
+uint64_t pprof_deck_thread_recorder_depth(const struct pprof_deck_thread_recorder *thread);
+
+/**
+ * Copies everything that is kept, while threads go on recording.
+ */
+pprof_deck_status pprof_deck_recorder_snapshot(const struct pprof_deck_recorder *recorder,
+                                               struct pprof_deck_trace **out,
+                                               struct pprof_deck_error **error);
+
+/**
+ * Like `pprof_deck_recorder_snapshot`, for events with times of your own. Later events than `now` are left out, and
+ * the profile takes the times to be since 1970.
+ */
+pprof_deck_status pprof_deck_recorder_snapshot_at(const struct pprof_deck_recorder *recorder,
+                                                  uint64_t now,
+                                                  struct pprof_deck_trace **out,
+                                                  struct pprof_deck_error **error);
+
+/**
+ * Frees a trace.
+ */
+void pprof_deck_trace_free(struct pprof_deck_trace *trace);
+
+/**
+ * Sets `*span` to what a profile or a timeline with these options covers.
+ */
+pprof_deck_status pprof_deck_trace_span(const struct pprof_deck_trace *trace,
+                                        const struct pprof_deck_trace_options *options,
+                                        struct pprof_deck_span *span,
+                                        struct pprof_deck_error **error);
+
+/**
+ * Sums a trace up by stack, with the values `calls/count` and `wall/nanoseconds` (self time).
+ */
+pprof_deck_status pprof_deck_trace_profile(const struct pprof_deck_trace *trace,
+                                           const struct pprof_deck_trace_options *options,
+                                           struct pprof_deck_raw_profile **out,
+                                           struct pprof_deck_error **error);
+
+/**
+ * Writes each call in Chrome's trace-event JSON, through a callback. `symbolizer` names addresses, and may be NULL.
+ */
+pprof_deck_status pprof_deck_trace_write_timeline(const struct pprof_deck_trace *trace,
+                                                  const struct pprof_deck_trace_options *options,
+                                                  const struct pprof_deck_symbolizer *symbolizer,
+                                                  pprof_deck_write_fn write,
+                                                  void *context,
+                                                  struct pprof_deck_error **error);
+
+/**
+ * Like `pprof_deck_trace_write_timeline`, to a file, which is replaced only by a complete one.
+ */
+pprof_deck_status pprof_deck_trace_write_timeline_file(const struct pprof_deck_trace *trace,
+                                                       const struct pprof_deck_trace_options *options,
+                                                       const struct pprof_deck_symbolizer *symbolizer,
+                                                       struct pprof_deck_str path,
+                                                       struct pprof_deck_error **error);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -16,6 +16,7 @@ mod profile;
 mod space;
 mod stack;
 mod symbolizer;
+mod trace;
 
 pub use builder::*;
 pub use input::*;
@@ -26,3 +27,4 @@ pub use space::*;
 pub use stack::*;
 pub use status::*;
 pub use symbolizer::*;
+pub use trace::*;

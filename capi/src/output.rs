@@ -71,7 +71,7 @@ unsafe fn write_options(options: *const pprof_deck_write_options) -> Result<Writ
 pub type pprof_deck_write_fn =
     Option<unsafe extern "C" fn(context: *mut c_void, bytes: *const u8, bytes_len: usize) -> pprof_deck_status>;
 
-struct Callback<F>(F);
+pub(crate) struct Callback<F>(pub(crate) F);
 
 impl<F: FnMut(&[u8]) -> pprof_deck_status> Write for Callback<F> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -131,13 +131,21 @@ pub unsafe extern "C" fn pprof_deck_profile_write_file(
     guard(error, || {
         let profile = &required(profile, "profile")?.0;
         // SAFETY: the caller's contract.
-        let (options, path) = unsafe { (write_options(options)?, path.path("path")?) };
-        if path.as_os_str().is_empty() {
-            return Err(invalid("`path` is empty"));
+        unsafe {
+            let options = write_options(options)?;
+            write_file(path, |file| profile.write_with(file, &options))
         }
-        replace(&path, |file| profile.write_with(file, &options))
-            .map_err(|error| Error::new(error.kind(), format!("{}: {error}", path.display())))
     })
+}
+
+/// The body of every call that writes to its argument `path`.
+pub(crate) unsafe fn write_file(path: pprof_deck_str, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
+    // SAFETY: the caller's contract.
+    let path = unsafe { path.path("path") }?;
+    if path.as_os_str().is_empty() {
+        return Err(invalid("`path` is empty"));
+    }
+    replace(&path, write).map_err(|error| Error::new(error.kind(), format!("{}: {error}", path.display())))
 }
 
 fn replace(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {

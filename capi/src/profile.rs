@@ -46,6 +46,18 @@ pub const PPROF_DECK_COUNTER_EXPIRED_EPOCH: pprof_deck_counter = 6;
 pub const PPROF_DECK_COUNTER_UNMAPPED_ADDRESS: pprof_deck_counter = 7;
 /// Distinct addresses in a mapping that no symbolizer named.
 pub const PPROF_DECK_COUNTER_UNRESOLVED_ADDRESS: pprof_deck_counter = 8;
+/// Traced calls that sent no end, and were closed with a call further out or with their thread.
+pub const PPROF_DECK_COUNTER_MISSING_LEAVE: pprof_deck_counter = 9;
+/// Traced leaves, tail calls and unwinds that matched no open call.
+pub const PPROF_DECK_COUNTER_STRAY_LEAVE: pprof_deck_counter = 10;
+/// Traced events with an earlier time than the one before them.
+pub const PPROF_DECK_COUNTER_BACKWARD_TIME: pprof_deck_counter = 11;
+/// Traced calls that found no room on the stack, under `[too deep]`.
+pub const PPROF_DECK_COUNTER_TOO_DEEP_CALL: pprof_deck_counter = 12;
+/// Traced calls whose start the buffer no longer holds.
+pub const PPROF_DECK_COUNTER_OVERWRITTEN_CALL: pprof_deck_counter = 13;
+/// Calls of threads that found no room in the recorder.
+pub const PPROF_DECK_COUNTER_UNRECORDED_CALL: pprof_deck_counter = 14;
 
 /// For `pprof_deck_profile_report`: list every module, not only the five with the most unnamed addresses.
 pub const PPROF_DECK_REPORT_ALL_MODULES: u32 = 1;
@@ -152,6 +164,12 @@ pub extern "C" fn pprof_deck_profile_count(
             PPROF_DECK_COUNTER_EXPIRED_EPOCH => Counter::ExpiredEpoch,
             PPROF_DECK_COUNTER_UNMAPPED_ADDRESS => Counter::UnmappedAddress,
             PPROF_DECK_COUNTER_UNRESOLVED_ADDRESS => Counter::UnresolvedAddress,
+            PPROF_DECK_COUNTER_MISSING_LEAVE => Counter::MissingLeave,
+            PPROF_DECK_COUNTER_STRAY_LEAVE => Counter::StrayLeave,
+            PPROF_DECK_COUNTER_BACKWARD_TIME => Counter::BackwardTime,
+            PPROF_DECK_COUNTER_TOO_DEEP_CALL => Counter::TooDeepCall,
+            PPROF_DECK_COUNTER_OVERWRITTEN_CALL => Counter::OverwrittenCall,
+            PPROF_DECK_COUNTER_UNRECORDED_CALL => Counter::UnrecordedCall,
             _ => return Err(invalid(format!("{counter} is no PPROF_DECK_COUNTER_*"))),
         };
         *required(count, "count")? = required(profile, "profile")?.0.diagnostics().count(counter);

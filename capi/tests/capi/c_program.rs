@@ -44,6 +44,6 @@ impl CProgram {
 }
 
 /// Cargo puts the libraries beside the test programs.
-fn libraries() -> PathBuf {
+pub fn libraries() -> PathBuf {
     std::env::current_exe().unwrap().parent().map(Path::to_owned).unwrap()
 }

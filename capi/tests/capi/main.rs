@@ -3,6 +3,10 @@
 #[cfg(target_os = "linux")]
 mod c_program;
 #[cfg(target_os = "linux")]
+mod clr_calls;
+#[cfg(target_os = "linux")]
+mod dotnet;
+#[cfg(target_os = "linux")]
 mod from_c;
 #[path = "../../../tests/support/mod.rs"]
 mod support;
