@@ -35,6 +35,16 @@ counters! {
     UnmappedAddress => "addresses in no mapping",
     /// Distinct addresses in a mapping that no symbolizer named.
     UnresolvedAddress => "addresses without a name",
+    /// System-wide samples whose process is unknown. They have the label `process=[unknown]`.
+    UnknownOwner => "samples of an unknown process",
+    /// System-wide samples whose stack never came. They keep their address, under `[no stack]`.
+    MissingStack => "samples whose stack never came",
+    /// System-wide samples that lack a part of their stack. `[no user stack]` or `[no kernel stack]` stands for it.
+    PartialStack => "samples with a part of their stack missing",
+    /// System events that came later than the window allows.
+    LateEvent => "events later than the window",
+    /// System events of unknown kinds that the source lost.
+    LostEvent => "events lost by the source",
     /// Traced calls that sent no end, and were closed with a call further out or with their thread.
     MissingLeave => "calls closed without their leave",
     /// Traced leaves, tail calls and unwinds that matched no open call. They were ignored.

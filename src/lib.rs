@@ -16,6 +16,7 @@ pub mod heap;
 pub mod import;
 pub mod profile;
 pub mod report;
+pub mod system;
 pub mod threads;
 pub mod trace;
 

@@ -211,7 +211,8 @@ impl ProfileBuilder {
         header.duration_nanos = nanoseconds(duration);
         let next = self.table.successor();
         let tables = vec![std::mem::replace(&mut self.table, next)];
-        RawProfile { header, tables, diagnostics: std::mem::take(&mut self.diagnostics), all_logical: false }
+        let diagnostics = std::mem::take(&mut self.diagnostics);
+        RawProfile { header, tables, diagnostics, all_logical: false, share_files: false }
     }
 }
 

@@ -14,6 +14,8 @@ pub struct RawProfile {
     pub(crate) diagnostics: Diagnostics,
     /// Makes every segment logical, however its addresses are adjusted: a text file names its binary only at its end.
     pub(crate) all_logical: bool,
+    /// Makes one mapping of a file that is at different addresses in many processes, and moves its addresses there.
+    pub(crate) share_files: bool,
 }
 
 impl RawProfile {
@@ -32,6 +34,7 @@ impl RawProfile {
         }
         self.header.merge(&other.header)?;
         self.header.duration_nanos = if timed { end - self.header.time_nanos } else { longest };
+        self.share_files |= other.share_files;
         self.tables.append(&mut other.tables);
         self.diagnostics.absorb(&std::mem::take(&mut other.diagnostics));
         Ok(())

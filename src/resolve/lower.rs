@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 /// Returns the profile, and the module of each of its mappings.
 pub(super) fn lower(raw: RawProfile) -> (Profile, Vec<Arc<Mapping>>) {
-    let RawProfile { header, tables, diagnostics, all_logical } = raw;
+    let RawProfile { header, tables, diagnostics, all_logical, share_files } = raw;
     let pins = || tables.iter().flat_map(Table::pins);
     let mut refreshed = HashSet::default();
     for pin in pins().filter(|pin| refreshed.insert(pin.space.id())) {
@@ -20,7 +20,7 @@ pub(super) fn lower(raw: RawProfile) -> (Profile, Vec<Arc<Mapping>>) {
         _ = pin.space.refresh();
     }
 
-    let mut lowering = Lowering::new(Profile::new(header, diagnostics), all_logical);
+    let mut lowering = Lowering::new(Profile::new(header, diagnostics), all_logical, share_files);
     if let Some(main) = pins().find_map(|pin| pin.tree().main().cloned()) {
         lowering.module(&main);
     }
@@ -33,6 +33,7 @@ pub(super) fn lower(raw: RawProfile) -> (Profile, Vec<Arc<Mapping>>) {
 struct Lowering {
     profile: Profile,
     all_logical: bool,
+    share_files: bool,
     modules: Vec<Arc<Mapping>>,
     /// The `Arc` is kept so that no other mapping gets its address.
     by_pointer: HashMap<*const Mapping, (u32, Arc<Mapping>)>,
@@ -48,10 +49,16 @@ struct Lowering {
 /// What tells apart two modules with one path and no build id: the pid, the inode, and the open file's address.
 type Origin = Option<(Option<u32>, Option<(u64, u64)>, usize)>;
 
+/// Whether its names go by file offset. Those of JITs and of the Linux kernel go by address.
+fn is_movable(mapping: &Mapping) -> bool {
+    let path = mapping.path().as_os_str().as_encoded_bytes();
+    mapping.pid().is_none() && (path == b"[vdso]" || path.first().is_some_and(|&first| first != b'['))
+}
+
 impl Lowering {
-    fn new(profile: Profile, all_logical: bool) -> Self {
+    fn new(profile: Profile, all_logical: bool, share_files: bool) -> Self {
         let (modules, by_pointer, by_value, by_address, by_lines, named, units) = Default::default();
-        Self { profile, all_logical, modules, by_pointer, by_value, by_address, by_lines, named, units }
+        Self { profile, all_logical, share_files, modules, by_pointer, by_value, by_address, by_lines, named, units }
     }
 
     fn table(&mut self, table: &Table) {
@@ -101,7 +108,10 @@ impl Lowering {
 
     #[inline(never)]
     fn location(&mut self, tree: &Tree, address: u64) -> u32 {
-        let mapping = tree.find(address).map(|mapping| self.module(mapping));
+        let (mapping, address) = tree.find(address).map_or((None, address), |mapping| {
+            let id = self.module(mapping);
+            (Some(id), address - mapping.range().start + self.profile.mappings[id as usize].start)
+        });
         *self.by_address.entry((mapping, address)).or_insert_with(|| {
             self.profile.locations.push(LocationRow { mapping, address, folded: false, lines: 0 });
             self.profile.locations.len() as u32 - 1
@@ -121,9 +131,14 @@ impl Lowering {
             };
             let file = mapping.file().map_or(0, |file| std::ptr::from_ref(file) as usize);
             let origin = Some((mapping.pid(), mapping.live_inode, file)).filter(|_| row.build_id == 0);
-            let id = self.by_value.intern((row, origin));
+            let base = if self.share_files && is_movable(mapping) { row.start } else { 0 };
+            let id = self.by_value.intern((MappingRow { start: row.start - base, end: row.end - base, ..row }, origin));
             match self.modules.get_mut(id as usize) {
-                Some(known) if known.file().is_none() && mapping.file().is_some() => *known = mapping.clone(),
+                Some(known)
+                    if known.file().is_none() && mapping.file().is_some() && known.range() == mapping.range() =>
+                {
+                    *known = mapping.clone()
+                }
                 Some(_) => {}
                 None => {
                     self.modules.push(mapping.clone());

@@ -6,6 +6,7 @@ mod history;
 mod mapping;
 mod os;
 pub(crate) mod proc_maps;
+mod replay;
 mod tree;
 
 pub(crate) use mapping::FileOffset;

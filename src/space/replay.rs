@@ -1,0 +1,54 @@
+//! Edits for an address space that follows a trace, where the order of loads and samples is known.
+
+use super::{AddressSpace, Mapping, Pin, Tree};
+use crate::lock;
+use std::sync::Arc;
+
+impl Pin {
+    /// A new address space that starts with this epoch's mappings. This takes constant time.
+    pub(crate) fn fork(&self) -> AddressSpace {
+        let child = AddressSpace::new();
+        child.edit(|history| *lock(history.current()) = self.tree());
+        child
+    }
+}
+
+impl AddressSpace {
+    /// Maps what was not there before now, so earlier samples do not get its names. To repeat a mapping, or to grow
+    /// anonymous code, changes nothing that a sample has seen, and starts no epoch.
+    pub(crate) fn load(&self, mapping: Mapping) {
+        let mapping = Arc::new(mapping);
+        self.edit(|history| {
+            history.advance_if(|tree| {
+                let known = tree.mappings(&mapping.range()).next().is_some();
+                evict_others(tree, &mapping) || !known
+            });
+            lock(history.current()).fill(&mapping);
+        });
+    }
+
+    /// Maps what has been there for an unknown time: in each recent epoch, back to the last that used its range.
+    pub(crate) fn discover(&self, mapping: Mapping) {
+        let mapping = Arc::new(mapping);
+        self.edit(|history| {
+            history.advance_if(|tree| evict_others(tree, &mapping));
+            let was_free = |tree: &Tree| tree.mappings(&mapping.range()).next().is_none();
+            if was_free(&lock(history.current())) {
+                let earlier = (0..history.number()).rev().map_while(|number| history.get(number));
+                earlier.take_while(|layout| was_free(&lock(layout))).for_each(|layout| lock(&layout).fill(&mapping));
+            }
+            lock(history.current()).fill(&mapping);
+        });
+    }
+}
+
+/// Frees the parts of `new`'s range where it would give an address another meaning. Says whether there were any.
+fn evict_others(tree: &mut Tree, new: &Mapping) -> bool {
+    tree.cut(&new.range(), |old| {
+        let same_build = old.build_id() == new.build_id() || new.build_id().is_none();
+        let same_place = new.path().as_os_str().is_empty() || old.offset_of(0) == new.offset_of(0);
+        // A file that is known by its build id may come again under another path: ETW spells devices in several ways.
+        let same_file = old.path() == new.path() || new.build_id().is_some();
+        !(same_build && same_place && same_file && old.pid() == new.pid())
+    })
+}
