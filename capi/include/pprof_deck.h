@@ -65,6 +65,16 @@
 #define PPROF_DECK_FRAME_FOLDED 4
 
 /**
+ * In `pprof_deck_thread.flags`: `waits_for` is known.
+ */
+#define PPROF_DECK_THREAD_WAITS_FOR 1
+
+/**
+ * In `pprof_deck_wait_chain.flags`: the blockers wait for each other.
+ */
+#define PPROF_DECK_WAIT_DEADLOCK 1
+
+/**
  * Bytes that the library made. They never change, so any threads may read them at once.
  */
 typedef struct pprof_deck_buffer pprof_deck_buffer;
@@ -80,9 +90,25 @@ typedef struct pprof_deck_builder pprof_deck_builder;
 typedef struct pprof_deck_error pprof_deck_error;
 
 /**
+ * Sums up allocations by stack and labels, as `alloc_objects`, `alloc_space`, `inuse_objects` and `inuse_space`. Any
+ * threads may use it at once, but not in a signal handler.
+ *
+ * Report a block after it is allocated and before it is freed. `_record_free` and `_realloc` can be called at any
+ * time, even from inside the library. The other calls allocate and take locks: keep a flag for each thread, set it
+ * while you call any other part of the library, and record no allocation while it is set.
+ */
+typedef struct pprof_deck_heap_tracker pprof_deck_heap_tracker;
+
+/**
  * A set of labels, to make once and use for many samples. It never changes, so any threads may use it at once.
  */
 typedef struct pprof_deck_labels pprof_deck_labels;
+
+/**
+ * Turns a walk of a garbage-collected heap into a profile whose stacks are the shortest paths from a root to each
+ * type. Objects and roots can come in any order. It is for one call at a time, on any thread.
+ */
+typedef struct pprof_deck_object_graph pprof_deck_object_graph;
 
 /**
  * A finished profile. It never changes, so any threads may use it at once.
@@ -114,6 +140,12 @@ typedef struct pprof_deck_space pprof_deck_space;
  * allow that.
  */
 typedef struct pprof_deck_symbolizer pprof_deck_symbolizer;
+
+/**
+ * The threads of a process at one moment. It is for one call at a time, on any thread. Adding allocates, so do not
+ * add while a thread is stopped where it may hold the allocator's lock.
+ */
+typedef struct pprof_deck_thread_dump pprof_deck_thread_dump;
 
 /**
  * Records the calls of one thread. It is for one call at a time; to save a lock, that is not checked.
@@ -330,6 +362,48 @@ typedef struct pprof_deck_sample {
 } pprof_deck_sample;
 
 /**
+ * Decides which allocations to record. Give each thread its own, zeroed but for `interval` and `seed`; it needs no
+ * other setup, and no freeing. Final.
+ */
+typedef struct pprof_deck_heap_sampler {
+  /**
+   * The mean number of bytes between picks; 512 KiB is usual. With 0, every block is picked.
+   */
+  uint64_t interval;
+  /**
+   * If not 0, it makes the picks repeatable. Threads that allocate alike need different seeds.
+   */
+  uint64_t seed;
+  /**
+   * The library's.
+   */
+  uint64_t state[6];
+} pprof_deck_heap_sampler;
+
+/**
+ * The settings of a tracker.
+ */
+typedef struct pprof_deck_heap_tracker_options {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * For the stacks, in bytes. When it is full, new ones add up under `[over budget]`. The default is 256 MiB.
+   */
+  size_t max_memory;
+  /**
+   * The interval of the samplers. The default is that every block is reported.
+   */
+  uint64_t interval;
+} pprof_deck_heap_tracker_options;
+
+/**
+ * The allocator's own `realloc`.
+ */
+typedef void *(*pprof_deck_realloc_fn)(void *block, size_t size);
+
+/**
  * A key and its value. Final.
  */
 typedef struct pprof_deck_label {
@@ -350,6 +424,26 @@ typedef struct pprof_deck_label {
    */
   uint32_t flags;
 } pprof_deck_label;
+
+/**
+ * The settings of an object graph.
+ */
+typedef struct pprof_deck_object_graph_options {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * Beyond so many paths, those that lead to the fewest bytes become their root, `[...]` and their type. The
+   * default is 65,536.
+   */
+  size_t max_paths;
+} pprof_deck_object_graph_options;
+
+/**
+ * What holds a root: one of `PPROF_DECK_ROOT_*`. Leave weak references out.
+ */
+typedef uint32_t pprof_deck_root_kind;
 
 /**
  * How a profile is written. The default is gzipped profile.proto, which is what pprof and its backends expect.
@@ -469,6 +563,75 @@ typedef pprof_deck_status (*pprof_deck_symbolize_fn)(void *context,
  * Frees a callback's context.
  */
 typedef void (*pprof_deck_release_fn)(void *context);
+
+/**
+ * A thread. All but its id may be unknown.
+ */
+typedef struct pprof_deck_thread {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * Its name.
+   */
+  struct pprof_deck_str name;
+  /**
+   * What it is doing, in the runtime's own words. In the profile, it is the label `state`.
+   */
+  struct pprof_deck_str state;
+  /**
+   * `PPROF_DECK_THREAD_*`.
+   */
+  uint32_t flags;
+  /**
+   * The OS's id, or the runtime's own.
+   */
+  uint64_t id;
+  /**
+   * How long its present wait has lasted.
+   */
+  uint64_t waited_nanos;
+  /**
+   * With `PPROF_DECK_THREAD_WAITS_FOR`: the owner of the lock that it waits for, or the thread that it joins.
+   */
+  uint64_t waits_for;
+} pprof_deck_thread;
+
+/**
+ * The threads whose waits all end at one thread, or at one deadlock.
+ */
+typedef struct pprof_deck_wait_chain {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * `PPROF_DECK_WAIT_*`.
+   */
+  uint32_t flags;
+  /**
+   * The thread at the end; or in a deadlock the cycle, in which each waits for the next.
+   */
+  const uint64_t *blockers;
+  /**
+   * Their number.
+   */
+  size_t blockers_len;
+  /**
+   * The other threads that wait for the blockers, directly or not.
+   */
+  const uint64_t *waiters;
+  /**
+   * Their number.
+   */
+  size_t waiters_len;
+} pprof_deck_wait_chain;
+
+/**
+ * Looks at a chain, which lives until it returns.
+ */
+typedef void (*pprof_deck_wait_chain_fn)(void *context, const struct pprof_deck_wait_chain *chain);
 
 /**
  * The sizes that fix a recorder's memory.
@@ -593,6 +756,31 @@ typedef struct pprof_deck_span {
  * A bug in the library. The objects of the call can still be freed.
  */
 #define PPROF_DECK_INTERNAL 8
+
+/**
+ * Anything else that keeps an object alive.
+ */
+#define PPROF_DECK_ROOT_OTHER 0
+
+/**
+ * A static field or a global.
+ */
+#define PPROF_DECK_ROOT_STATIC 1
+
+/**
+ * A local variable or a register.
+ */
+#define PPROF_DECK_ROOT_STACK 2
+
+/**
+ * A strong or pinning handle.
+ */
+#define PPROF_DECK_ROOT_HANDLE 3
+
+/**
+ * The finalizer queue. It gets only the objects that no other kind of root reaches.
+ */
+#define PPROF_DECK_ROOT_FINALIZER 4
 
 /**
  * Samples with no frames, under `[no stack]`.
@@ -775,6 +963,81 @@ pprof_deck_status pprof_deck_builder_take(const struct pprof_deck_builder *build
                                           struct pprof_deck_error **error);
 
 /**
+ * Returns 1 if a block of `size` bytes is to be recorded, and otherwise, or for NULL, 0. It never allocates or locks.
+ */
+uint32_t pprof_deck_heap_sampler_sample(struct pprof_deck_heap_sampler *sampler, uint64_t size);
+
+/**
+ * Makes a tracker.
+ */
+pprof_deck_status pprof_deck_heap_tracker_new(const struct pprof_deck_heap_tracker_options *options,
+                                              struct pprof_deck_heap_tracker **out,
+                                              struct pprof_deck_error **error);
+
+/**
+ * Frees a tracker. Stop reporting to it first.
+ */
+void pprof_deck_heap_tracker_free(struct pprof_deck_heap_tracker *tracker);
+
+/**
+ * Records a block of `size` bytes. `stack` gives the stack and the labels; its values are not used.
+ */
+pprof_deck_status pprof_deck_heap_tracker_record_alloc(const struct pprof_deck_heap_tracker *tracker,
+                                                       uint64_t address,
+                                                       uint64_t size,
+                                                       const struct pprof_deck_sample *stack,
+                                                       struct pprof_deck_error **error);
+
+/**
+ * Records a block that the allocator has weighed already: it stands for so many `objects` and `bytes`, which are not
+ * scaled again. What is negative or not a number counts as 0.
+ */
+pprof_deck_status pprof_deck_heap_tracker_record_weighted(const struct pprof_deck_heap_tracker *tracker,
+                                                          uint64_t address,
+                                                          double objects,
+                                                          double bytes,
+                                                          const struct pprof_deck_sample *stack,
+                                                          struct pprof_deck_error **error);
+
+/**
+ * Takes away the block at `address`, if one is recorded. Call it for every free: it never allocates, and takes no
+ * lock for nearly all blocks that were not sampled. With NULL for a tracker, it does nothing.
+ */
+void pprof_deck_heap_tracker_record_free(const struct pprof_deck_heap_tracker *tracker, uint64_t address);
+
+/**
+ * Returns `reallocate(block, size)`, and records the old block as freed, unless that is NULL and `size` is not 0.
+ * Then sample and record the new block like any other. This is right even if another thread gets the old address
+ * meanwhile. `tracker` may be NULL.
+ */
+void *pprof_deck_heap_tracker_realloc(const struct pprof_deck_heap_tracker *tracker,
+                                      void *block,
+                                      size_t size,
+                                      pprof_deck_realloc_fn reallocate);
+
+/**
+ * Gives the span of the next profile, in nanoseconds since 1970. Without it, the span is by the clock.
+ */
+pprof_deck_status pprof_deck_heap_tracker_set_time(const struct pprof_deck_heap_tracker *tracker,
+                                                   uint64_t start_nanos,
+                                                   uint64_t duration_nanos,
+                                                   struct pprof_deck_error **error);
+
+/**
+ * What is in use now, and what has been allocated since the start or the last take. Other threads go on meanwhile.
+ */
+pprof_deck_status pprof_deck_heap_tracker_snapshot(const struct pprof_deck_heap_tracker *tracker,
+                                                   struct pprof_deck_raw_profile **out,
+                                                   struct pprof_deck_error **error);
+
+/**
+ * Like a snapshot, but then the `alloc_` columns start again from 0, and stacks with no block in use are forgotten.
+ */
+pprof_deck_status pprof_deck_heap_tracker_take(const struct pprof_deck_heap_tracker *tracker,
+                                               struct pprof_deck_raw_profile **out,
+                                               struct pprof_deck_error **error);
+
+/**
  * Makes a set. Of two labels with one key, the later wins.
  */
 pprof_deck_status pprof_deck_labels_new(const struct pprof_deck_label *labels,
@@ -786,6 +1049,62 @@ pprof_deck_status pprof_deck_labels_new(const struct pprof_deck_label *labels,
  * Frees a set. The samples that have it keep it.
  */
 void pprof_deck_labels_free(struct pprof_deck_labels *labels);
+
+/**
+ * Makes an empty graph.
+ */
+pprof_deck_status pprof_deck_object_graph_new(const struct pprof_deck_object_graph_options *options,
+                                              struct pprof_deck_object_graph **out,
+                                              struct pprof_deck_error **error);
+
+/**
+ * Frees a graph.
+ */
+void pprof_deck_object_graph_free(struct pprof_deck_object_graph *graph);
+
+/**
+ * Adds an object with its own size in bytes and the ids of the objects that it refers to. References to ids that are
+ * never added are skipped. An id that comes again adds only its references. On failure, nothing is added.
+ */
+pprof_deck_status pprof_deck_object_graph_add_object(const struct pprof_deck_object_graph *graph,
+                                                     uint64_t id,
+                                                     struct pprof_deck_str type_name,
+                                                     uint64_t size,
+                                                     const uint64_t *references,
+                                                     size_t references_len,
+                                                     struct pprof_deck_error **error);
+
+/**
+ * Adds a reference that you learn of apart from its object: from the key of a weak table to its value, say.
+ */
+pprof_deck_status pprof_deck_object_graph_add_reference(const struct pprof_deck_object_graph *graph,
+                                                        uint64_t from,
+                                                        uint64_t to,
+                                                        struct pprof_deck_error **error);
+
+/**
+ * Says that the object `id` is a root. A `name` that is not empty, such as a field's, is a frame under the kind's.
+ */
+pprof_deck_status pprof_deck_object_graph_add_root(const struct pprof_deck_object_graph *graph,
+                                                   uint64_t id,
+                                                   pprof_deck_root_kind kind,
+                                                   struct pprof_deck_str name,
+                                                   struct pprof_deck_error **error);
+
+/**
+ * Gives the time of the next profile, in nanoseconds since 1970. Without it, that is when it is taken.
+ */
+pprof_deck_status pprof_deck_object_graph_set_time(const struct pprof_deck_object_graph *graph,
+                                                   uint64_t nanos,
+                                                   struct pprof_deck_error **error);
+
+/**
+ * Finds the paths, and leaves the graph empty. The columns are `inuse_objects` and `inuse_space`. Resolving the
+ * result needs no symbolizer.
+ */
+pprof_deck_status pprof_deck_object_graph_take(const struct pprof_deck_object_graph *graph,
+                                               struct pprof_deck_raw_profile **out,
+                                               struct pprof_deck_error **error);
 
 /**
  * The bytes, which live as long as the buffer. A NUL follows them, so text can be printed as it is. Empty for NULL.
@@ -991,6 +1310,61 @@ pprof_deck_status pprof_deck_sink_push(struct pprof_deck_sink *sink,
 pprof_deck_status pprof_deck_sink_note(struct pprof_deck_sink *sink,
                                        struct pprof_deck_str text,
                                        struct pprof_deck_error **error);
+
+/**
+ * Makes a dump with no threads.
+ */
+pprof_deck_status pprof_deck_thread_dump_new(struct pprof_deck_thread_dump **out, struct pprof_deck_error **error);
+
+/**
+ * Frees a dump.
+ */
+void pprof_deck_thread_dump_free(struct pprof_deck_thread_dump *dump);
+
+/**
+ * Adds a thread whose id is not there yet. `stack` gives its stack and labels; its values are not used.
+ */
+pprof_deck_status pprof_deck_thread_dump_add(const struct pprof_deck_thread_dump *dump,
+                                             const struct pprof_deck_thread *thread,
+                                             const struct pprof_deck_sample *stack,
+                                             struct pprof_deck_error **error);
+
+/**
+ * Gives the time of the profile, in nanoseconds since 1970. Without it, that is when the first thread was added.
+ */
+pprof_deck_status pprof_deck_thread_dump_set_time(const struct pprof_deck_thread_dump *dump,
+                                                  uint64_t nanos,
+                                                  struct pprof_deck_error **error);
+
+/**
+ * A profile with the columns `threads` and `waited`, in which threads with one stack and state are one sample.
+ */
+pprof_deck_status pprof_deck_thread_dump_snapshot(const struct pprof_deck_thread_dump *dump,
+                                                  struct pprof_deck_raw_profile **out,
+                                                  struct pprof_deck_error **error);
+
+/**
+ * The stacks as text for people: a tree in which shared frames are written once. `symbolizer` may be NULL.
+ */
+pprof_deck_status pprof_deck_thread_dump_stack_tree(const struct pprof_deck_thread_dump *dump,
+                                                    const struct pprof_deck_symbolizer *symbolizer,
+                                                    struct pprof_deck_buffer **out,
+                                                    struct pprof_deck_error **error);
+
+/**
+ * The wait chains as text for people.
+ */
+pprof_deck_status pprof_deck_thread_dump_wait_report(const struct pprof_deck_thread_dump *dump,
+                                                     struct pprof_deck_buffer **out,
+                                                     struct pprof_deck_error **error);
+
+/**
+ * Calls `visit` for each wait chain: deadlocks first, and then whoever blocks the most threads.
+ */
+pprof_deck_status pprof_deck_thread_dump_wait_chains(const struct pprof_deck_thread_dump *dump,
+                                                     pprof_deck_wait_chain_fn visit,
+                                                     void *context,
+                                                     struct pprof_deck_error **error);
 
 /**
  * Makes a recorder, with all the memory that recording will use.

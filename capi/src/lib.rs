@@ -10,21 +10,27 @@ mod input;
 mod status;
 
 mod builder;
+mod heap;
 mod labels;
+mod object_graph;
 mod output;
 mod profile;
 mod space;
 mod stack;
 mod symbolizer;
+mod threads;
 mod trace;
 
 pub use builder::*;
+pub use heap::*;
 pub use input::*;
 pub use labels::*;
+pub use object_graph::*;
 pub use output::*;
 pub use profile::*;
 pub use space::*;
 pub use stack::*;
 pub use status::*;
 pub use symbolizer::*;
+pub use threads::*;
 pub use trace::*;

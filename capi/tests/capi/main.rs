@@ -8,5 +8,7 @@ mod clr_calls;
 mod dotnet;
 #[cfg(target_os = "linux")]
 mod from_c;
+#[cfg(target_os = "linux")]
+mod leak_hunt;
 #[path = "../../../tests/support/mod.rs"]
 mod support;
