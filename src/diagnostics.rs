@@ -45,6 +45,10 @@ counters! {
     LateEvent => "events later than the window",
     /// System events of unknown kinds that the source lost.
     LostEvent => "events lost by the source",
+    /// Queued samples whose label set was released, or is another queue's. They have only their numbers for labels.
+    ExpiredLabels => "samples of an expired label set",
+    /// Samples that a queue refused, because they had the wrong number of values or too many numbers.
+    RefusedSample => "samples that did not match their queue",
     /// Traced calls that sent no end, and were closed with a call further out or with their thread.
     MissingLeave => "calls closed without their leave",
     /// Traced leaves, tail calls and unwinds that matched no open call. They were ignored.

@@ -15,6 +15,7 @@ mod text;
 pub mod heap;
 pub mod import;
 pub mod profile;
+pub mod queue;
 pub mod report;
 pub mod system;
 pub mod threads;

@@ -50,3 +50,27 @@ fn repeated_stack_allocates_nothing() {
     assert!(allocations[0] > 0);
     assert_eq!(allocations[1], 0);
 }
+
+#[test]
+fn push_never_allocates_and_draining_a_repeated_sample_does_not() {
+    use pprof_deck::queue::{QueueOptions, QueuedSample, SampleQueue};
+
+    let options = QueueOptions::new().with_max_memory(64 << 10).with_number("tid", "");
+    let queue = SampleQueue::new(&AddressSpace::new(), 1, &options).unwrap();
+    let labels = queue.register_labels(&Labels::new([("thread", "worker")]));
+    let mut builder = ProfileBuilder::new([("samples", "count")]).unwrap();
+    let allocations = [(); 2].map(|()| {
+        let start = ALLOCATIONS.get();
+        // More than fit.
+        for tid in 0..2_000 {
+            let (sample, numbers) = (QueuedSample::new(&[1, 2, 3], &[1]), [tid % 20]);
+            for sample in [sample, sample.labels(labels), sample.labels(labels).numbers(&numbers)] {
+                queue.push(sample);
+            }
+        }
+        let pushed = ALLOCATIONS.get();
+        assert!((100..6_000).contains(&queue.drain(&mut builder).unwrap()));
+        (pushed - start, ALLOCATIONS.get() > pushed)
+    });
+    assert_eq!(allocations, [(0, true), (0, false)]);
+}

@@ -201,6 +201,10 @@ impl ProfileBuilder {
         Error::invalid(format!("a sample has {count} values, but the sample types are {}", self.header.type_list()))
     }
 
+    pub(crate) fn diagnostics_mut(&mut self) -> &mut Diagnostics {
+        &mut self.diagnostics
+    }
+
     /// Hands over the samples so far, without copying them. The builder goes on, empty, with the same settings.
     pub fn take(&mut self) -> RawProfile {
         let now = (SystemTime::now(), Instant::now());

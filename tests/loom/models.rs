@@ -1,0 +1,113 @@
+//! Runs the queue's lock-free parts through every interleaving, under the C11 memory model.
+#![cfg(test)]
+
+#[path = "../../src/queue/blocks.rs"]
+mod blocks;
+#[path = "../../src/queue/loss.rs"]
+mod loss;
+
+/// Stands in for `src/queue/sync.rs`. Loom reports any two accesses to a word that are not ordered.
+mod sync {
+    use loom::cell::Cell;
+    pub use loom::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
+
+    pub struct Words(Vec<Cell<u64>>);
+
+    impl Words {
+        pub fn new(len: usize) -> Self {
+            Self((0..len).map(|_| Cell::new(0)).collect())
+        }
+
+        pub unsafe fn write(&self, at: usize, words: &[u64]) {
+            self.0[at..][..words.len()].iter().zip(words).for_each(|(cell, &word)| cell.set(word));
+        }
+
+        pub unsafe fn read(&self, range: std::ops::Range<usize>, reader: impl FnOnce(&[u64])) {
+            reader(&self.0[range].iter().map(Cell::get).collect::<Vec<_>>());
+        }
+    }
+}
+
+use blocks::Blocks;
+use loom::thread::spawn;
+use loss::Loss;
+use std::rc::Rc;
+
+/// Pushes the record `[id, id]`, and returns the id if it was kept.
+fn push(blocks: &Blocks, id: u64) -> Option<u64> {
+    let mut writer = blocks.reserve(0, 2)?;
+    writer.write(&[id, id]);
+    writer.commit();
+    Some(id)
+}
+
+fn drain(blocks: &Blocks, ids: &mut Vec<u64>) {
+    let check = |record: &[u64]| {
+        assert_eq!(record, [record[0]; 2]);
+        record[0]
+    };
+    // SAFETY: only a model's main thread drains.
+    unsafe { blocks.drain(|words| ids.extend(words.chunks(2).map(check))) };
+}
+
+#[test]
+fn each_kept_record_is_read_once_and_whole() {
+    // Blocks, their words, and each producer's records.
+    let cases: [(_, _, &[&[u64]]); 4] =
+        [(1, 4, &[&[1, 2, 3]]), (1, 4, &[&[1], &[2]]), (2, 2, &[&[1], &[2]]), (1, 2, &[&[1, 2], &[3]])];
+    for (count, words, producers) in cases {
+        loom::model(move || {
+            let blocks = Rc::new(Blocks::new(count, words));
+            let start = |ids: &'static [u64]| {
+                let blocks = blocks.clone();
+                spawn(move || ids.iter().filter_map(|&id| push(&blocks, id)).collect::<Vec<_>>())
+            };
+            let (producers, mut read): (Vec<_>, _) = (producers.iter().copied().map(start).collect(), Vec::new());
+            drain(&blocks, &mut read);
+            let kept: Vec<_> = producers.into_iter().flat_map(|producer| producer.join().unwrap()).collect();
+            drain(&blocks, &mut read);
+            read.sort();
+            assert!(!kept.is_empty());
+            assert_eq!(read, kept);
+        });
+    }
+}
+
+#[test]
+fn handler_that_interrupts_a_push_is_kept_and_earlier_records_are_not_held_up() {
+    loom::model(|| {
+        let (blocks, mut read) = (Rc::new(Blocks::new(2, 4)), Vec::new());
+        push(&blocks, 1).unwrap();
+        let shared = blocks.clone();
+        let producer = spawn(move || {
+            let mut interrupted = shared.reserve(0, 2).unwrap();
+            interrupted.write(&[2]);
+            push(&shared, 3).unwrap();
+            interrupted.write(&[2]);
+            interrupted.commit();
+        });
+        drain(&blocks, &mut read);
+        assert!(read.contains(&1));
+        producer.join().unwrap();
+        drain(&blocks, &mut read);
+        read.sort();
+        assert_eq!(read, [1, 2, 3]);
+    });
+}
+
+#[test]
+fn losses_add_up_over_takes() {
+    loom::model(|| {
+        let loss = Rc::new(Loss::new(1));
+        let producers = [10, 200].map(|value| {
+            let loss = loss.clone();
+            spawn(move || loss.add(1, &[value]))
+        });
+        let (mut early, mut late) = ([0], [0]);
+        let first = loss.take(&mut early);
+        producers.into_iter().for_each(|producer| producer.join().unwrap());
+        loss.refuse();
+        let second = loss.take(&mut late);
+        assert_eq!((first.lost + second.lost, early[0] + late[0], second.refused, second.saturated), (2, 210, 1, 0));
+    });
+}
