@@ -20,6 +20,11 @@
 #include <stdint.h>
 
 /**
+ * In `pprof_deck_budget.flags`: the defaults are what Pyroscope takes whole, and numeric labels become text.
+ */
+#define PPROF_DECK_BUDGET_PYROSCOPE 1
+
+/**
  * In a sample's `flags`: the stack went on beyond its last entry. It gets the root `[truncated]`.
  */
 #define PPROF_DECK_SAMPLE_TRUNCATED 1
@@ -116,6 +121,12 @@ typedef struct pprof_deck_object_graph pprof_deck_object_graph;
 typedef struct pprof_deck_profile pprof_deck_profile;
 
 /**
+ * Takes samples from signal handlers, until they are drained into a builder. Any threads may use it at once. Stop
+ * the signals, and wait for running handlers, before you free it.
+ */
+typedef struct pprof_deck_queue pprof_deck_queue;
+
+/**
  * The samples of one interval, as addresses. It is for one call at a time, on any thread.
  */
 typedef struct pprof_deck_raw_profile pprof_deck_raw_profile;
@@ -175,6 +186,32 @@ typedef struct pprof_deck_str {
  * `PPROF_DECK_OK`, or why a call failed. Later versions may add reasons.
  */
 typedef int32_t pprof_deck_status;
+
+/**
+ * Limits on a profile's size. The default is none.
+ */
+typedef struct pprof_deck_budget {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * The number of samples.
+   */
+  size_t max_samples;
+  /**
+   * The size before compression.
+   */
+  size_t max_bytes;
+  /**
+   * The number of locations in a stack.
+   */
+  uint32_t max_depth;
+  /**
+   * `PPROF_DECK_BUDGET_*`.
+   */
+  uint32_t flags;
+} pprof_deck_budget;
 
 /**
  * What a value measures, such as `cpu` in `nanoseconds`. Final.
@@ -479,6 +516,87 @@ typedef pprof_deck_status (*pprof_deck_write_fn)(void *context, const uint8_t *b
 typedef uint32_t pprof_deck_counter;
 
 /**
+ * The settings of a queue.
+ */
+typedef struct pprof_deck_queue_options {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * The number of each sample's values, up to 32: one for each of the builder's sample types. The default is 2.
+   */
+  size_t values_len;
+  /**
+   * The key and unit of each numeric label that a sample may bring, such as `tid`.
+   */
+  const struct pprof_deck_value_type *numbers;
+  /**
+   * Their number, up to 16.
+   */
+  size_t numbers_len;
+  /**
+   * The room for samples, from 4 KiB to 1 GiB. The default is 4 MiB.
+   */
+  size_t max_memory;
+} pprof_deck_queue_options;
+
+/**
+ * Stands for a set of labels that is registered with a queue. 0 means no labels.
+ */
+typedef uint64_t pprof_deck_labels_id;
+
+/**
+ * A sample for a queue.
+ */
+typedef struct pprof_deck_queued_sample {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * The addresses, leaf first.
+   */
+  const uint64_t *pcs;
+  /**
+   * Their number.
+   */
+  size_t pcs_len;
+  /**
+   * One value for each sample type.
+   */
+  const int64_t *values;
+  /**
+   * Their number.
+   */
+  size_t values_len;
+  /**
+   * The numeric labels that the queue's options name, or the first few of them.
+   */
+  const int64_t *numbers;
+  /**
+   * Their number.
+   */
+  size_t numbers_len;
+  /**
+   * A registered set of labels, or 0.
+   */
+  pprof_deck_labels_id labels;
+  /**
+   * When the addresses were taken; 0 for now.
+   */
+  pprof_deck_epoch epoch;
+  /**
+   * What the addresses are.
+   */
+  pprof_deck_stack_kind kind;
+  /**
+   * `PPROF_DECK_SAMPLE_*`.
+   */
+  uint32_t flags;
+} pprof_deck_queued_sample;
+
+/**
  * A file, or anonymous code, at a range of run-time addresses.
  */
 typedef struct pprof_deck_mapping {
@@ -544,6 +662,18 @@ typedef struct pprof_deck_native_options {
    * How many threads a lookup may use, the caller's included. The default is 1.
    */
   size_t threads;
+  /**
+   * The bytes of answers that are kept between profiles. The default is 64 MiB.
+   */
+  size_t max_answer_memory;
+  /**
+   * The bytes of parsed debug data that are kept between profiles. The default is 256 MiB.
+   */
+  size_t max_debug_memory;
+  /**
+   * The files that stay open between profiles. The default is 64.
+   */
+  size_t max_open_files;
 } pprof_deck_native_options;
 
 /**
@@ -858,6 +988,16 @@ typedef struct pprof_deck_span {
 #define PPROF_DECK_COUNTER_UNRECORDED_CALL 14
 
 /**
+ * Queued samples whose set of labels was released, or is another queue's.
+ */
+#define PPROF_DECK_COUNTER_EXPIRED_LABELS 15
+
+/**
+ * Samples that a queue refused.
+ */
+#define PPROF_DECK_COUNTER_REFUSED_SAMPLE 16
+
+/**
  * The interrupted instruction, then return addresses: what a signal handler, perf or ETW gives.
  */
 #define PPROF_DECK_STACK_EXACT_LEAF 0
@@ -920,6 +1060,14 @@ const char *pprof_deck_error_message(const struct pprof_deck_error *error);
  * Frees an error.
  */
 void pprof_deck_error_free(struct pprof_deck_error *error);
+
+/**
+ * Makes a copy that is within the budget, and has the same totals. The lightest stacks fold into their callers.
+ */
+pprof_deck_status pprof_deck_profile_fit(const struct pprof_deck_profile *profile,
+                                         const struct pprof_deck_budget *budget,
+                                         struct pprof_deck_profile **out,
+                                         struct pprof_deck_error **error);
 
 /**
  * Makes a builder.
@@ -1208,6 +1356,66 @@ pprof_deck_status pprof_deck_profile_report(const struct pprof_deck_profile *pro
                                             uint32_t flags,
                                             struct pprof_deck_buffer **out,
                                             struct pprof_deck_error **error);
+
+/**
+ * Makes a queue for stacks in `space`. All its room is allocated now.
+ */
+pprof_deck_status pprof_deck_queue_new(const struct pprof_deck_space *space,
+                                       const struct pprof_deck_queue_options *options,
+                                       struct pprof_deck_queue **out,
+                                       struct pprof_deck_error **error);
+
+/**
+ * Frees a queue, with the samples that were not drained.
+ */
+void pprof_deck_queue_free(struct pprof_deck_queue *queue);
+
+/**
+ * The most addresses that a stack keeps; 0 for NULL. A deeper one keeps those nearest its leaf, under `[truncated]`.
+ */
+size_t pprof_deck_queue_max_depth(const struct pprof_deck_queue *queue);
+
+/**
+ * Sets `*id` to a number that samples can carry for `labels`. The queue holds the set until the id is released.
+ */
+pprof_deck_status pprof_deck_queue_register_labels(const struct pprof_deck_queue *queue,
+                                                   const struct pprof_deck_labels *labels,
+                                                   pprof_deck_labels_id *id,
+                                                   struct pprof_deck_error **error);
+
+/**
+ * Frees a registered set, at the end of the next drain. The samples that were pushed before this call keep their
+ * labels. An id is never used again: later samples with it have only their numbers, and are counted.
+ */
+pprof_deck_status pprof_deck_queue_release_labels(const struct pprof_deck_queue *queue,
+                                                  pprof_deck_labels_id id,
+                                                  struct pprof_deck_error **error);
+
+/**
+ * Copies a sample in. Safe in a signal handler, and it leaves errno alone.
+ *
+ * `PPROF_DECK_LIMIT_EXCEEDED` means that there was no room, and the values go under `[lost samples]`. A sample that
+ * fails in another way counts as `PPROF_DECK_COUNTER_REFUSED_SAMPLE`. There is no error object, which would allocate.
+ */
+pprof_deck_status pprof_deck_queue_push(const struct pprof_deck_queue *queue,
+                                        const struct pprof_deck_queued_sample *sample);
+
+/**
+ * Stands for `count` samples that you lost, whose values add up to `values`. Safe in a signal handler.
+ */
+pprof_deck_status pprof_deck_queue_push_lost(const struct pprof_deck_queue *queue,
+                                             uint64_t count,
+                                             const int64_t *values,
+                                             size_t values_len);
+
+/**
+ * Adds every sample whose push has returned, and the losses, to `builder`. `*kept` becomes the number of samples that
+ * were not lost; `kept` may be NULL. On failure, the samples stay in the queue.
+ */
+pprof_deck_status pprof_deck_queue_drain(const struct pprof_deck_queue *queue,
+                                         const struct pprof_deck_builder *builder,
+                                         size_t *kept,
+                                         struct pprof_deck_error **error);
 
 /**
  * Makes an address space with nothing mapped.

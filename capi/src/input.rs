@@ -162,3 +162,8 @@ pub(crate) unsafe fn read_structs<T: Growable>(
         }
     })
 }
+
+/// Applies a limit, unless it is 0, which means the default.
+pub(crate) fn with_limit<T>(settings: T, with: impl FnOnce(T, usize) -> T, limit: usize) -> T {
+    if limit == 0 { settings } else { with(settings, limit) }
+}

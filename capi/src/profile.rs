@@ -58,6 +58,10 @@ pub const PPROF_DECK_COUNTER_TOO_DEEP_CALL: pprof_deck_counter = 12;
 pub const PPROF_DECK_COUNTER_OVERWRITTEN_CALL: pprof_deck_counter = 13;
 /// Calls of threads that found no room in the recorder.
 pub const PPROF_DECK_COUNTER_UNRECORDED_CALL: pprof_deck_counter = 14;
+/// Queued samples whose set of labels was released, or is another queue's.
+pub const PPROF_DECK_COUNTER_EXPIRED_LABELS: pprof_deck_counter = 15;
+/// Samples that a queue refused.
+pub const PPROF_DECK_COUNTER_REFUSED_SAMPLE: pprof_deck_counter = 16;
 
 /// For `pprof_deck_profile_report`: list every module, not only the five with the most unnamed addresses.
 pub const PPROF_DECK_REPORT_ALL_MODULES: u32 = 1;
@@ -170,6 +174,8 @@ pub extern "C" fn pprof_deck_profile_count(
             PPROF_DECK_COUNTER_TOO_DEEP_CALL => Counter::TooDeepCall,
             PPROF_DECK_COUNTER_OVERWRITTEN_CALL => Counter::OverwrittenCall,
             PPROF_DECK_COUNTER_UNRECORDED_CALL => Counter::UnrecordedCall,
+            PPROF_DECK_COUNTER_EXPIRED_LABELS => Counter::ExpiredLabels,
+            PPROF_DECK_COUNTER_REFUSED_SAMPLE => Counter::RefusedSample,
             _ => return Err(invalid(format!("{counter} is no PPROF_DECK_COUNTER_*"))),
         };
         *required(count, "count")? = required(profile, "profile")?.0.diagnostics().count(counter);

@@ -39,11 +39,39 @@ pub struct pprof_deck_native_options {
     pub sysroot: pprof_deck_str,
     /// How many threads a lookup may use, the caller's included. The default is 1.
     pub threads: usize,
+    /// The bytes of answers that are kept between profiles. The default is 64 MiB.
+    pub max_answer_memory: usize,
+    /// The bytes of parsed debug data that are kept between profiles. The default is 256 MiB.
+    pub max_debug_memory: usize,
+    /// The files that stay open between profiles. The default is 64.
+    pub max_open_files: usize,
 }
 
 // SAFETY: it starts with its size, and holds only numbers and raw pointers.
 unsafe impl Growable for pprof_deck_native_options {}
 
+#[cfg(feature = "native")]
+unsafe fn native(options: pprof_deck_native_options) -> Result<Shared> {
+    use crate::input::with_limit;
+    use pprof_deck::NativeSymbolizer;
+
+    let mut native = with_limit(NativeSymbolizer::new(), NativeSymbolizer::with_threads, options.threads);
+    native = with_limit(native, NativeSymbolizer::with_max_answer_memory, options.max_answer_memory);
+    native = with_limit(native, NativeSymbolizer::with_max_debug_memory, options.max_debug_memory);
+    native = with_limit(native, NativeSymbolizer::with_max_open_files, options.max_open_files);
+    // SAFETY: the caller's contract.
+    unsafe {
+        for folder in slice(options.debug_dirs, options.debug_dirs_len, "options.debug_dirs")? {
+            native = native.with_debug_dir(folder.path("options.debug_dirs[i]")?);
+        }
+        if options.sysroot.len != 0 {
+            native = native.with_sysroot(options.sysroot.path("options.sysroot")?);
+        }
+    }
+    Ok(Arc::new(native))
+}
+
+#[cfg(not(feature = "native"))]
 unsafe fn native(_: pprof_deck_native_options) -> Result<Shared> {
     Err(Error::new(ErrorKind::Unsupported, "this library was built without the feature `native`"))
 }

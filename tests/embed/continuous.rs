@@ -14,7 +14,7 @@ fn intervals_resolved_on_another_thread_add_up_to_what_was_sent() {
     // Each sample has a set of its own, which is released at once: the sharpest race with the drain.
     let produce = |thread: i64| {
         for number in thread * EACH..(thread + 1) * EACH {
-            let id = queue.register_labels(&Labels::default().with_number("request", number, ""));
+            let id = queue.register_labels(&Labels::default().with_number("serial", number, ""));
             if queue.push(QueuedSample::new(&[0x1000], &[1, number]).labels(id)) == Pushed::Lost {
                 std::thread::yield_now();
             }
@@ -38,7 +38,7 @@ fn intervals_resolved_on_another_thread_add_up_to_what_was_sent() {
     });
 
     for sample in profiles.iter().flat_map(Profile::samples).filter(|sample| sample.frames().next().is_none()) {
-        assert_eq!(sample.label("request"), Some(LabelValue::Number(sample.values()[1], "count")));
+        assert_eq!(sample.label("serial"), Some(LabelValue::Number(sample.values()[1], "count")));
     }
     assert_eq!(Profile::merge(&profiles).unwrap().totals(), [3 * EACH, (0..3 * EACH).sum()]);
 }
