@@ -114,6 +114,12 @@ impl Mapping {
         FileOffset(address.wrapping_sub(self.start).wrapping_add(self.file_offset))
     }
 
+    /// The inverse of [`offset_of`](Self::offset_of).
+    #[cfg(feature = "native")]
+    pub(crate) fn address_of(&self, offset: FileOffset) -> u64 {
+        offset.0.wrapping_sub(self.file_offset).wrapping_add(self.start)
+    }
+
     /// How sure we are that this is the program: 2 if told, 1 by its name, 0 if it is not.
     pub(crate) fn main_rank(&self) -> u8 {
         if self.main {
@@ -123,7 +129,8 @@ impl Mapping {
         let name = crate::text::file_name(&path).to_ascii_lowercase();
         let library = [".so", ".dll", ".sys", ".dylib", ".ko"].iter().any(|end| name.ends_with(end));
         let unnamed = name.is_empty() || path.starts_with('[') || path.starts_with("//") || name.starts_with("memfd:");
-        u8::from(!(library || unnamed || name.contains(".so.")))
+        let kernel = name.contains(".ko.") || super::kallsyms::is_generated(&path);
+        u8::from(!(library || unnamed || kernel || name.contains(".so.")))
     }
 }
 

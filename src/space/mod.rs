@@ -3,6 +3,8 @@
 pub(crate) mod elf_note;
 pub(crate) mod file;
 mod history;
+pub(crate) mod kallsyms;
+mod kernel;
 mod mapping;
 mod os;
 pub(crate) mod proc_maps;
@@ -51,8 +53,11 @@ struct Shared {
     live: Option<Mutex<Live>>,
 }
 
+/// Asks the OS for the mappings. One that has not changed is the same `Arc` as last time.
+type List = Box<dyn FnMut() -> Result<Vec<Arc<Mapping>>> + Send>;
+
 struct Live {
-    process: os::Process,
+    list: List,
     /// What the OS listed last time.
     listed: Vec<Arc<Mapping>>,
 }
@@ -112,8 +117,12 @@ impl AddressSpace {
         Self::watching(os::Process::other(pid, max_open_files)?)
     }
 
-    fn watching(process: os::Process) -> Result<Self> {
-        let space = Self::with(Some(Live { process, listed: Vec::new() }));
+    fn watching(mut process: os::Process) -> Result<Self> {
+        Self::listed_by(Box::new(move || process.mappings()))
+    }
+
+    fn listed_by(list: List) -> Result<Self> {
+        let space = Self::with(Some(Live { list, listed: Vec::new() }));
         space.refresh()?;
         Ok(space)
     }
@@ -175,7 +184,7 @@ impl AddressSpace {
     pub fn refresh(&self) -> Result<()> {
         let Some(live) = &self.0.live else { return Ok(()) };
         let mut live = lock(live);
-        let listed = live.process.mappings()?;
+        let listed = (live.list)()?;
         let missing_from = |all: &[Arc<Mapping>], others: &[Arc<Mapping>]| -> Vec<Arc<Mapping>> {
             let others: HashSet<_> = others.iter().map(Arc::as_ptr).collect();
             all.iter().filter(|mapping| !others.contains(&Arc::as_ptr(mapping))).cloned().collect()
