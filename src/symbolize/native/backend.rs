@@ -35,7 +35,7 @@ pub(super) trait Backend: Send {
     /// About how many bytes it holds, without mapped files.
     fn memory(&self) -> usize;
 
-    /// False if answers hold only for one call, as a JIT's do. They may then depend on `search.module`.
+    /// False if answers hold only for one call, as a JIT's do. They and the notes may then depend on `search.module`.
     fn keeps_answers(&self) -> bool {
         true
     }

@@ -51,6 +51,7 @@ impl Entry {
             *self = Self::default();
         } else if self.backend.as_ref().is_some_and(|backend| !backend.keeps_answers()) {
             self.table = Table::default();
+            self.trail.notes.clear();
         }
         result
     }

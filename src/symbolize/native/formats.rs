@@ -31,14 +31,16 @@ pub(super) const FORMATS: &[Format] = &[
 #[rustfmt::skip]
 pub(super) const PSEUDO_MODULES: &[fn(&mut Search<'_>) -> Option<Source>] = &[
     elf::vdso::source,
+    super::jit::source,
+    super::kernel::source,
 ];
 
 /// Adds the tables that a language's runtime keeps in an image, such as Go's. They are asked before DWARF.
-#[allow(unused_variables, reason = "no runtime has a table yet")]
 pub(super) fn add_runtime_tables(
     layers: &mut Layers,
     image: &Arc<MappedFile>,
     object: &object::File<'_>,
     search: &mut Search<'_>,
 ) {
+    layers.add(super::go::Go::new(image, object, search));
 }

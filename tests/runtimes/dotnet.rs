@@ -1,0 +1,54 @@
+//! The perf map of a real .NET process, while it runs.
+
+use crate::names_in;
+use crate::support::{project, run};
+use pprof_deck::{AddressSpace, NativeSymbolizer};
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+/// `launcher` runs the command that follows it, as its only child or in its own place.
+fn profile(folder: &Path, launcher: &[&str], double_mapped: bool) {
+    let mut command = Command::new("env");
+    command.args(launcher).args(["dotnet", "jit.dll"]).current_dir(folder.join("out"));
+    command.envs([("DOTNET_PerfMapEnabled", "3"), ("DOTNET_TieredCompilation", "0")]);
+    command.env("DOTNET_EnableWriteXorExecute", if double_mapped { "1" } else { "0" });
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    let mut next_address = || lines.next().unwrap().unwrap().parse::<u64>().unwrap() - 1;
+
+    let first = next_address();
+    let pid = match launcher {
+        [] => child.id(),
+        _ => run(Command::new("pgrep").args(["-P", &child.id().to_string()])).trim().parse().unwrap(),
+    };
+    let (space, symbols) = (AddressSpace::for_process(pid, 16).unwrap(), NativeSymbolizer::new());
+    let (first_name, report) = names_in(&space, &symbols, &[first]);
+    writeln!(child.stdin.as_mut().unwrap()).unwrap();
+    let (second_name, _) = names_in(&space, &symbols, &[next_address()]);
+    assert!(child.wait().unwrap().success());
+    if launcher.is_empty() {
+        std::fs::remove_file(format!("/tmp/perf-{pid}.map")).unwrap();
+    }
+
+    assert!(first_name.starts_with("native int [jit] Program::First(int32,string)"), "{first_name}\n{report}");
+    assert!(second_name.contains("[jit] Program::Second()"), "{second_name}");
+    assert_eq!(report.contains("doublemapper"), double_mapped, "{report}");
+    assert_eq!(report.contains("/root/tmp/perf-1.map"), !launcher.is_empty(), "{report}");
+    assert!(!report.contains("skipped"), "{report}");
+}
+
+#[test]
+#[ignore = "needs dotnet and root"]
+fn methods_are_named_as_dotnet_compiles_them_even_in_a_container() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["Program.cs", "jit.csproj", "nuget.config"] {
+        std::fs::copy(project("tests/fixtures/dotnet").join(name), folder.path().join(name)).unwrap();
+    }
+    run(Command::new("dotnet").args(["build", "--disable-build-servers", "-o", "out"]).current_dir(&folder));
+    profile(folder.path(), &[], true);
+    profile(folder.path(), &[], false);
+    // The container has a /tmp of its own, with a copy of the program.
+    let enter = r#"mount -t tmpfs none /tmp && cp ./* /tmp && cd /tmp && exec "$@""#;
+    profile(folder.path(), &["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", enter, "sh"], true);
+}

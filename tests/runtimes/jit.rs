@@ -1,0 +1,118 @@
+use crate::{names, write};
+use pprof_deck::{Mapping, NativeSymbolizer};
+use proptest::prelude::*;
+use std::io::Write;
+
+/// Above the highest pid that Linux gives out.
+const PID: u32 = 5_000_000;
+const MAP: &str = "perf-5000000.map";
+
+fn code(path: impl Into<std::path::PathBuf>) -> Mapping {
+    Mapping::new(0x1000..0x9000, 0x4_0000, path).with_pid(PID)
+}
+
+fn read(map: impl AsRef<[u8]>, addresses: &[u64]) -> (String, String) {
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), MAP, map);
+    names(code(""), &NativeSymbolizer::new().with_debug_dir(folder.path()), addresses)
+}
+
+#[test]
+fn lines_are_read_as_each_runtime_writes_them() {
+    for (map, expected) in [
+        (&b"1000 10 JS:~f /app/a.js:1:2\n"[..], "JS:~f /app/a.js:1:2"),
+        (b"0x1000 10 void [app] A::B(int32)[Optimized]\n", "void [app] A::B(int32)[Optimized]"),
+        (b"0x0000000000001000 0x0000000000000010 int Fib.of(int)\n", "int Fib.of(int)"),
+        (b"\xef\xbb\xbf\r\n 0X1000\t10  py::f:a.py \r\n\r\n", "py::f:a.py"),
+        (b"1000 10 no line end", "no line end"),
+        (b"1000 10 caf\xe9\n", "caf\u{fffd}E9"),
+        (b"1000 10 _ZN3foo3barEv\n", "foo::bar()"),
+        (b"1000 10 kept\n1008 0 empty\n", "kept"),
+    ] {
+        let (names, report) = read(map, &[0x1000, 0x100f, 0x1010]);
+        assert_eq!(names, format!("{expected}|{expected}|?"));
+        assert!(!report.contains("skipped"), "{report}");
+    }
+}
+
+#[test]
+fn bad_line_is_reported_and_costs_only_itself() {
+    let long = "z".repeat(100_000);
+    for bad in
+        ["second line of a regexp", "1000 10", "1000 -1 f", "ffffffffffffffff 2 f", "10000000000001000 1 f", &long]
+    {
+        let (names, report) = read(format!("1000 10 a\n{bad}\n2000 10 b\n"), &[0x1000, 0x2000]);
+        assert_eq!(names, "a|b");
+        assert!(report.contains(&format!("{MAP}:2: not \"START SIZE NAME\"")), "{report}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 48, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..<_>::default() })]
+
+    #[test]
+    fn last_line_that_covers_an_address_names_it(lines in prop::collection::vec((0x1000..0x1030u64, 0..20u64), 0..12)) {
+        let map: String = lines.iter().enumerate().map(|(n, (start, size))| format!("{start:x} {size:x} {n}\n")).collect();
+        let addresses: Vec<u64> = (0x1000..0x1050).collect();
+        let expected = addresses.iter().map(|address| {
+            let last = lines.iter().rposition(|&(start, size)| (start..start + size).contains(address));
+            last.map_or("?".into(), |n| n.to_string())
+        });
+        prop_assert_eq!(read(map, &addresses).0, expected.collect::<Vec<_>>().join("|"));
+    }
+}
+
+#[test]
+fn live_map_is_followed_as_it_grows_and_when_it_is_written_anew() {
+    let (folder, symbols) = (tempfile::tempdir().unwrap(), NativeSymbolizer::new());
+    let path = folder.path().join(MAP);
+    // perf names the mapping for its map, which also works in a stored profile, with no pid.
+    let now = || names(Mapping::new(0x1000..0x9000, 0x1000, &path), &symbols, &[0x1000, 0x2000]).0;
+    assert_eq!(now(), "?|?");
+    let mut file = std::fs::File::create(&path).unwrap();
+    for (more, expected) in
+        [("1000 10 a\n2000 10 half", "a|?"), (" done\n", "a|half done"), ("1000 8 b\n", "b|half done")]
+    {
+        file.write_all(more.as_bytes()).unwrap();
+        assert_eq!(now(), expected);
+    }
+    std::fs::write(&path, "2000 10 another process, with a longer map than the first\n").unwrap();
+    assert_eq!(now(), "?|another process, with a longer map than the first");
+    std::fs::write(&path, "1000 10 c\n").unwrap();
+    assert_eq!(now(), "c|?");
+}
+
+#[test]
+fn only_anonymous_code_is_named_from_the_map() {
+    let root = tempfile::tempdir().unwrap();
+    write(root.path(), &format!("tmp/{MAP}"), "1000 10 jitted\n");
+    let symbols = NativeSymbolizer::new().with_sysroot(root.path());
+    for path in
+        ["", "//anon", "[anon:v8]", "/memfd:doublemapper", "/dev/zero", "/anon_hugepage", "/tmp/perf-5000000.map"]
+    {
+        assert_eq!(names(code(path), &symbols, &[0x1000]).0, "jitted", "{path}");
+    }
+    for other in [code("/usr/lib/libgone.so"), code("/memfd:library").with_build_id("77c1"), code("").with_pid(PID + 1)]
+    {
+        assert_eq!(names(other, &symbols, &[0x1000]).0, "?");
+    }
+    let (_, report) = names(code("").with_pid(PID + 1), &symbols, &[0x1000]);
+    assert!(report.contains("found no perf map; looked for") && report.contains("perf-5000001.map"), "{report}");
+}
+
+#[test]
+fn answers_are_the_same_when_nothing_may_stay_in_memory() {
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), MAP, "1000 10 a\n");
+    let symbols = NativeSymbolizer::new().with_debug_dir(folder.path()).with_max_debug_memory(0);
+    assert_eq!([(); 2].map(|()| names(code(""), &symbols, &[0x1000]).0), ["a", "a"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn fifo_in_place_of_a_map_does_not_block() {
+    let folder = tempfile::tempdir().unwrap();
+    crate::support::run(std::process::Command::new("mkfifo").arg(folder.path().join(MAP)));
+    let (_, report) = names(code(""), &NativeSymbolizer::new().with_debug_dir(folder.path()), &[0x1000]);
+    assert!(report.contains("not a regular file"), "{report}");
+}
