@@ -3,6 +3,8 @@
 pub(crate) mod elf_note;
 pub(crate) mod file;
 mod history;
+#[cfg(any(feature = "native", windows, target_os = "macos"))]
+pub(crate) mod image;
 pub(crate) mod kallsyms;
 mod kernel;
 mod mapping;

@@ -8,6 +8,8 @@ mod ask;
 mod llvm;
 
 mod elf;
+mod macho;
+mod pe;
 
 use pprof_deck::{Mapping, NativeSymbolizer};
 
@@ -25,6 +27,8 @@ struct Row {
 #[rustfmt::skip]
 const BACKENDS: &[fn() -> Vec<Row>] = &[
     elf::rows,
+    pe::rows,
+    macho::rows,
 ];
 
 #[test]

@@ -25,6 +25,8 @@ pub(super) type Opened = Result<Box<dyn Backend>>;
 #[rustfmt::skip]
 pub(super) const FORMATS: &[Format] = &[
     elf::FORMAT,
+    super::pe::FORMAT,
+    super::macho::FORMAT,
 ];
 
 /// Each is asked before any file is looked for, and claims the modules that have none: JIT code, the kernel.

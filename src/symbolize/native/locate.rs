@@ -18,7 +18,7 @@ pub(super) fn source(search: &mut Search<'_>) -> Result<Option<Source>> {
     if let Some((file, format)) = image(search)
         && let Some(id) = file.id()
     {
-        let key = Key::File(id.clone());
+        let key = super::macho::key_of_slice(&file, search.module).unwrap_or_else(|| Key::File(id.clone()));
         return Ok(Some(Source { key, open: Box::new(move |search| (format.open)(search.hold(file), search)) }));
     }
     let (module, no_image) = (search.module, search.failure("matching binary"));
@@ -66,6 +66,7 @@ fn candidates(search: &Search<'_>) -> Vec<PathBuf> {
             let mapped = format!("/proc/{pid}/map_files/{:x}-{:x}", module.range().start, module.range().end);
             paths.extend(Some(PathBuf::from(mapped)).filter(|path| path.exists()));
         }
+        paths.extend(super::pe::paths::images(search));
         let name = path_from_text(file_name(&path_text(module.path())));
         for folder in search.debug_dirs() {
             paths.extend([under(folder, module.path()), under(folder, &name)]);

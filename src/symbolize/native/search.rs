@@ -176,3 +176,11 @@ pub(super) fn under(root: impl Into<PathBuf>, path: &Path) -> PathBuf {
     }
     root.into().join(inside)
 }
+
+/// What is in a folder, sorted, so that the file system's order decides nothing.
+pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
+    let listed = std::fs::read_dir(if folder == Path::new("") { Path::new(".") } else { folder });
+    let mut entries: Vec<_> = listed.into_iter().flatten().map_while(Result::ok).map(|entry| entry.path()).collect();
+    entries.sort_unstable();
+    entries
+}

@@ -92,6 +92,14 @@ impl SymbolTable {
         self.symbols.len() - before
     }
 
+    /// Ends each symbol where the next function starts, even one that has no symbol. `starts` are sorted.
+    pub fn end_at(&mut self, starts: &[u64]) {
+        for symbol in &mut self.symbols {
+            let next = starts.get(starts.partition_point(|&start| start <= symbol.address));
+            symbol.end = next.map_or(symbol.end, |&next| next.min(symbol.end));
+        }
+    }
+
     /// Without the version that some linkers append.
     fn name(&self, symbol: &Symbol) -> &[u8] {
         let name = &self.files[usize::from(symbol.file)][symbol.name..][..symbol.name_len as usize];

@@ -61,7 +61,7 @@ fn with_symbols(file: Arc<MappedFile>) -> Result<Arc<MappedFile>, String> {
 }
 
 /// The file that `.gnu_debuglink` names. It must have the binary's build id, or else the link's CRC.
-pub(super) fn by_link(
+pub(in super::super) fn by_link(
     image: &MappedFile,
     object: &object::File<'_>,
     search: &mut Search<'_>,

@@ -4,7 +4,7 @@ mod debug_file;
 mod segments;
 pub(super) mod vdso;
 
-pub(super) use debug_file::{Kind, paths_by_id};
+pub(super) use debug_file::{Kind, by_link, paths_by_id};
 
 use super::Inspection;
 use super::backend::{Backend, Layers};

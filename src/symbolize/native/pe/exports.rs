@@ -1,0 +1,128 @@
+//! Names from the export table, the last resort.
+//!
+//! Most functions are not exported, so the nearest export is usually the wrong one. An address gets a name only if
+//! the unwind tables put it in that function, or if no instruction between the two could end a function.
+
+use super::image::{ARM64, Image, Rva, X86, X86_64};
+use super::undecorate;
+use crate::Result;
+use crate::symbolize::native::backend::Resolver;
+use crate::symbolize::native::search::Search;
+use crate::symbolize::native::table::{Batch, Function, Line, Point};
+use object::read::pe::ExportTable;
+use std::sync::Arc;
+
+/// How far a function without an unwind entry is followed.
+const MAX_LEAF_LEN: u32 = 1024;
+
+pub(super) struct Exports {
+    image: Arc<Image>,
+    /// Each export and the RVA of its name, sorted. Read on first use.
+    list: Option<Vec<(Rva, u32)>>,
+}
+
+impl Exports {
+    pub fn new(image: &Arc<Image>) -> Option<Self> {
+        (!image.exports.is_empty()).then(|| Self { image: image.clone(), list: None })
+    }
+}
+
+impl Resolver for Exports {
+    fn resolve(&mut self, points: &[Point], batch: &mut Batch<'_>, search: &mut Search<'_>) -> Result<()> {
+        let (points, image) = (batch.unanswered(points), &*self.image);
+        if points.is_empty() {
+            return Ok(());
+        }
+        let bytes = image.bytes_from(Rva(image.exports.start)).and_then(|bytes| bytes.get(..image.exports.len()));
+        let table = ExportTable::parse(bytes.unwrap_or_default(), image.exports.start);
+        let table = table.map_err(|error| image.file.damaged(error))?;
+        let list = self.list.get_or_insert_with(|| {
+            let named =
+                table.name_iter().filter_map(|(name, index)| Some((Rva(table.address_by_index(index).ok()?), name)));
+            let mut list: Vec<_> = named.collect();
+            // Stable: the table is in the order of the names, and the first of several stands for all.
+            list.sort_by_key(|export| export.0);
+            list
+        });
+
+        let mut last = None;
+        for point in points {
+            let Some(index) = holder(image, list, Rva(point.address.wrapping_sub(image.preferred_base) as u32)) else {
+                continue;
+            };
+            let (start, name) = list[index];
+            let function = match last {
+                Some((known, function)) if known == index => function,
+                _ => {
+                    let name = table.name_from_pointer(name).map_err(|error| image.file.damaged(error))?;
+                    let name = undecorate::name(batch, name, false);
+                    batch.intern(Function { name, ..Function::default() })
+                }
+            };
+            last = Some((index, function));
+            batch.answer(
+                point,
+                [Line { function, ..Line::default() }],
+                image.preferred_base.checked_add(start.0.into()),
+            );
+            if list.get(index + 1).is_some_and(|next| next.0 == start) {
+                batch.set_folded(point);
+            }
+        }
+        if last.is_some() {
+            search.note(format!("exported symbols only from {}", image.file.path().display()));
+        }
+        Ok(())
+    }
+
+    fn memory(&self) -> usize {
+        self.list.as_deref().map_or(0, size_of_val)
+    }
+}
+
+/// The index of the first export of the function that surely holds `rva`.
+fn holder(image: &Image, list: &[(Rva, u32)], rva: Rva) -> Option<usize> {
+    let first_at = |start: Rva| {
+        let index = list.partition_point(|export| export.0 < start);
+        (list.get(index)?.0 == start).then_some(index)
+    };
+    let bounds = image.bounds(rva)?;
+    bounds.entry.and_then(first_at).or_else(|| {
+        let (start, _) = *list[..list.partition_point(|export| export.0 <= rva)].last()?;
+        let inside = start >= bounds.floor && (bounds.entry.is_some() || runs_on(image, start, rva)?);
+        first_at(start).filter(|_| inside)
+    })
+}
+
+/// Whether the code from `start` surely goes on until `rva`.
+fn runs_on(image: &Image, start: Rva, rva: Rva) -> Option<bool> {
+    let distance = Some(rva.0 - start.0).filter(|&distance| distance <= MAX_LEAF_LEN)? as usize;
+    let code = image.bytes_from(start)?;
+    Some(match image.machine {
+        X86 | X86_64 => !(0..distance)
+            .any(|at| may_end_x86(code.get(at..).unwrap_or_default(), start.0 as usize + at, distance - at)),
+        ARM64 => !code.get(..distance)?.as_chunks().0.iter().any(|&word| ends_arm64(u32::from_le_bytes(word))),
+        _ => distance == 0,
+    })
+}
+
+/// Whether a function may end less than `distance` bytes on, if an instruction starts here. We do not know where they
+/// start, so an operand can end a function early, but nothing makes one too long.
+fn may_end_x86(code: &[u8], rva: usize, distance: usize) -> bool {
+    // A call that does not return is followed by padding, or by an aligned function.
+    let last_call = |len: usize| distance >= len && (rva + len).is_multiple_of(16);
+    match *code {
+        // `ret`, `iret`, `jmp`, `int3`, `int`, `hlt` and `nop`; then `ud2` and the long `nop`.
+        [0xc2 | 0xc3 | 0xca | 0xcb | 0xcf | 0xe9..=0xeb | 0xcc | 0xcd | 0xf4 | 0x90, ..] => true,
+        [0x0f, 0x0b | 0x1f, ..] | [] => true,
+        [0xff, operand, ..] if matches!(operand >> 3 & 7, 4 | 5) => true,
+        [0xe8, ..] => last_call(5),
+        [0xff, 0x15, ..] => last_call(6),
+        _ => false,
+    }
+}
+
+/// `b`, `br` and `ret` in all their forms, `brk` and `udf`.
+fn ends_arm64(word: u32) -> bool {
+    word >> 26 == 0b101 || word >> 25 == 0b110_1011 || word >> 21 == 0b110_1010_0001 || word >> 16 == 0
+}

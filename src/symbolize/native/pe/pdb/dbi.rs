@@ -1,0 +1,139 @@
+//! The streams that describe a PDB as a whole: its identity, its modules, and which of them holds an address.
+
+use super::layout::{Layout, Place, Span, last_from};
+use super::module::Module;
+use super::msf::{Msf, pairs};
+use crate::space::image::{Fields, pe};
+use crate::symbolize::native::pe::image::SECTION_IS_CODE;
+use std::cell::OnceCell;
+
+const INFO_STREAM: u16 = 1;
+const DBI_STREAM: u16 = 3;
+const HEADER_LEN: usize = 64;
+/// Contributions of this version have a further field.
+const CONTRIBUTIONS_V2: u32 = 0xeffe_0000 + 20_140_516;
+const SECTION_IS_DATA: u32 = 0x40 | 0x80;
+
+pub(super) struct Dbi {
+    pub layout: Layout,
+    pub modules: Vec<ModuleEntry>,
+    /// Of code, sorted.
+    contributions: Vec<Contribution>,
+    pub machine: u16,
+    pub publics_stream: u16,
+    pub symbols_stream: u16,
+}
+
+/// An object file.
+pub(super) struct ModuleEntry {
+    pub name: Box<[u8]>,
+    pub stream: u16,
+    /// The stream has the symbols, then lines in a form that nobody has written since 2002, then the subsections.
+    pub symbols_len: u32,
+    pub old_lines_len: u32,
+    pub subsections_len: u32,
+    /// Read when an address first falls into it. `None` if it is damaged.
+    pub index: OnceCell<Option<Box<Module>>>,
+}
+
+/// One section of one object file, as the linker placed it.
+pub(super) struct Contribution {
+    pub span: Span,
+    pub module: u16,
+}
+
+/// The GUID and age that the image has too.
+pub(super) fn build_id(msf: Msf<'_>) -> Option<String> {
+    let info = msf.stream(INFO_STREAM).read(0, 28)?;
+    // Tools that add to a PDB, such as source indexers, raise the age in the info stream only.
+    let age = msf.stream(DBI_STREAM).u32_at(8).filter(|&age| age != 0).or(info.u32_at(8))?;
+    pe::build_id(&info[12..], age)
+}
+
+/// The stream that has the names of the source files.
+pub(super) fn names_stream(msf: Msf<'_>) -> Option<u16> {
+    let info = msf.stream(INFO_STREAM).all()?;
+    let names = info.bytes_at(32, info.u32_at(28)? as usize)?;
+    // A hash table: its length and capacity, two bit sets, then the entries.
+    let mut table = info.get(32 + names.len() + 8..)?;
+    for _ in 0..2 {
+        table = table.get(4..)?.get((table.u32_at(0)? as usize).checked_mul(4)?..)?;
+    }
+    let mut entries = pairs(table).take(info.u32_at(32 + names.len())? as usize);
+    entries.find(|entry| names.bytes_at(entry.0 as usize, 7) == Some(b"/names\0"))?.1.try_into().ok()
+}
+
+impl Dbi {
+    /// An error names the part that is missing or damaged.
+    pub fn read(msf: Msf<'_>) -> Result<Self, &'static str> {
+        let stream = msf.stream(DBI_STREAM);
+        let header =
+            stream.read(0, HEADER_LEN).filter(|header| header.u32_at(0) == Some(u32::MAX)).ok_or("DBI stream")?;
+        // Where the header has the length of each part, in the order of the parts.
+        let lens = [24, 28, 32, 36, 40, 52, 48].map(|at| header.u32_at(at).unwrap_or(0) as usize);
+        let part = |n: usize| stream.read(lens[..n].iter().copied().try_fold(HEADER_LEN, usize::checked_add)?, lens[n]);
+        Ok(Self {
+            modules: part(0).and_then(|bytes| modules(&bytes)).ok_or("list of modules")?,
+            contributions: part(1).map(|bytes| contributions(&bytes)).ok_or("list of section contributions")?,
+            layout: part(6).and_then(|bytes| Layout::read(msf, &bytes)).ok_or("list of sections")?,
+            machine: header.u16_at(58).unwrap_or(0),
+            publics_stream: header.u16_at(16).unwrap_or(u16::MAX),
+            symbols_stream: header.u16_at(20).unwrap_or(u16::MAX),
+        })
+    }
+
+    pub fn memory(&self) -> usize {
+        /// About the length of an object file's path.
+        const NAME: usize = 128;
+        self.modules.len() * (size_of::<ModuleEntry>() + NAME)
+            + size_of_val(&*self.contributions)
+            + self.layout.memory()
+    }
+
+    /// A PDB without any contributions gets the whole section, in no module.
+    pub fn contribution(&self, place: Place) -> Option<Contribution> {
+        if self.contributions.is_empty() {
+            return Some(Contribution {
+                span: Span { start: Place { offset: 0, ..place }, len: u32::MAX },
+                module: u16::MAX,
+            });
+        }
+        let found = last_from(&self.contributions, place, |contribution| contribution.span)?;
+        found.span.contains(place).then_some(Contribution { span: found.span, module: found.module })
+    }
+}
+
+fn modules(mut bytes: &[u8]) -> Option<Vec<ModuleEntry>> {
+    let (mut modules, mut streams) = (Vec::new(), foldhash::HashSet::default());
+    while !bytes.is_empty() {
+        let (name, stream) = (bytes.text_at(64)?, bytes.u16_at(34)?);
+        // Modules that shared a stream could make the indices far larger than the file.
+        if stream != u16::MAX && !streams.insert(stream) {
+            return None;
+        }
+        modules.push(ModuleEntry {
+            name: name.into(),
+            stream,
+            symbols_len: bytes.u32_at(36)?,
+            old_lines_len: bytes.u32_at(40)?,
+            subsections_len: bytes.u32_at(44)?,
+            index: OnceCell::new(),
+        });
+        let library = 64 + name.len() + 1;
+        bytes = bytes.get((library + bytes.text_at(library)?.len() + 1).next_multiple_of(4)..).unwrap_or_default();
+    }
+    Some(modules)
+}
+
+fn contributions(bytes: &[u8]) -> Vec<Contribution> {
+    let entry_len = if bytes.u32_at(0) == Some(CONTRIBUTIONS_V2) { 32 } else { 28 };
+    let code = bytes.get(4..).unwrap_or_default().chunks_exact(entry_len).filter_map(|entry| {
+        let start = Place { section: entry.u16_at(0)?, offset: entry.u32_at(4)? };
+        let (len, flags, module) = (entry.u32_at(8)?, entry.u32_at(12)?, entry.u16_at(16)?);
+        let data = flags & SECTION_IS_DATA != 0 && flags & SECTION_IS_CODE == 0;
+        (len != 0 && !data).then_some(Contribution { span: Span { start, len }, module })
+    });
+    let mut code: Vec<_> = code.collect();
+    code.sort_by_key(|contribution| contribution.span.start);
+    code
+}

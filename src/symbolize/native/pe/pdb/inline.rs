@@ -1,0 +1,222 @@
+//! Finds the inlined calls at some addresses, in one pass over a procedure's records.
+//!
+//! Inline sites nest like brackets. Each has a little program, its "binary annotations", that yields the ranges of
+//! its code and their lines. A range that belongs to a site further in has the line of that call.
+
+use super::lines::Source;
+use super::module::{Inlinee, is_procedure};
+use crate::space::image::Fields;
+use foldhash::HashMap;
+use std::ops::Range;
+
+const S_INLINESITE: u16 = 0x114d;
+const S_INLINESITE_END: u16 = 0x114e;
+const S_INLINESITE2: u16 = 0x115d;
+
+/// How many sites may claim an address, on average over a procedure. Compilers reach a few hundred.
+const MAX_DEPTH: usize = 2048;
+/// No call.
+const NONE: u32 = u32::MAX;
+
+/// One inlined frame of one address.
+#[derive(Clone, Copy)]
+pub(super) struct Call {
+    pub function: u32,
+    pub start_line: u32,
+    pub source: Source,
+    /// The site's record, and how many sites are open there, with itself.
+    site: usize,
+    depth: usize,
+    /// The next frame outwards.
+    caller: u32,
+}
+
+/// The inlined frames of each address, as linked lists. It is reused from one procedure to the next.
+#[derive(Default)]
+pub(super) struct Chains {
+    calls: Vec<Call>,
+    innermost: Vec<u32>,
+    /// The sites around the current record, outermost first, each with no line yet.
+    open: Vec<Call>,
+    claims_left: usize,
+}
+
+impl Chains {
+    /// `offsets` are sorted, and count from the procedure's start. `records` are those inside it, and start at `base`
+    /// in their stream. If they are damaged, no address has inlined frames.
+    pub fn find(
+        &mut self,
+        offsets: &[u32],
+        records: &[u8],
+        base: usize,
+        inlinees: &HashMap<u32, Inlinee>,
+    ) -> Option<()> {
+        self.calls.clear();
+        self.open.clear();
+        self.innermost.clear();
+        self.innermost.resize(offsets.len(), NONE);
+        self.claims_left = offsets.len().saturating_mul(MAX_DEPTH).min(NONE as usize);
+        let swept = self.sweep(offsets, records, base, inlinees);
+        if swept.is_none() {
+            self.innermost.fill(NONE);
+        }
+        swept
+    }
+
+    /// The frames of `offsets[index]`, innermost first.
+    pub fn of(&self, index: usize) -> impl Iterator<Item = &Call> {
+        let call = |id: u32| self.calls.get(id as usize);
+        std::iter::successors(self.innermost.get(index).copied().and_then(call), move |inner| call(inner.caller))
+    }
+
+    fn sweep(&mut self, offsets: &[u32], records: &[u8], base: usize, inlinees: &HashMap<u32, Inlinee>) -> Option<()> {
+        let mut at = 0;
+        while at < records.len() {
+            let header = records.u32_at(at)?;
+            let (site, kind) = (at, (header >> 16) as u16);
+            let body = records.bytes_at(at + 4, usize::from(header as u16).checked_sub(2)?)?;
+            at += 4 + body.len();
+            match kind {
+                S_INLINESITE | S_INLINESITE2 => {
+                    let function = body.u32_at(8)?;
+                    let declared = inlinees.get(&function).copied();
+                    let Inlinee { file, line } = declared.unwrap_or(Inlinee { file: Source::UNKNOWN.file, line: 0 });
+                    let (source, depth) = (Source::new(file, 0, 0), self.open.len() + 1);
+                    self.open.push(Call { function, start_line: line, source, site, depth, caller: NONE });
+                    let program = body.get(if kind == S_INLINESITE { 12 } else { 16 }..)?;
+                    run(program, file, line, |range, source| {
+                        // Lines count from the declaration's.
+                        self.claim(offsets, range, if declared.is_some() { source } else { Source::UNKNOWN })
+                    })?;
+                }
+                S_INLINESITE_END => _ = self.open.pop()?,
+                // The sites in a nested procedure count from its own start.
+                _ if is_procedure(kind) => at = at.max((body.u32_at(4)? as usize).checked_sub(base)?),
+                _ => {}
+            }
+        }
+        Some(())
+    }
+
+    /// Puts the innermost open site on top of the addresses in `range`.
+    #[inline]
+    fn claim(&mut self, offsets: &[u32], range: Range<u32>, source: Source) -> Option<()> {
+        let first = offsets.partition_point(|&offset| offset < range.start);
+        for index in (first..offsets.len()).take_while(|&index| offsets[index] < range.end) {
+            self.claims_left = self.claims_left.checked_sub(1)?;
+            let mut top = self.innermost[index];
+            let depth = match self.calls.get(top as usize) {
+                None => 0,
+                Some(call) if call.depth < self.open.len() && self.open[call.depth - 1].site == call.site => call.depth,
+                // A site that is not around this one came first.
+                Some(_) => continue,
+            };
+            // Some compilers leave a callee's code out of its caller's ranges. That caller is still a frame.
+            self.claims_left = self.claims_left.checked_sub(self.open.len() - depth - 1)?;
+            for site in &self.open[depth..] {
+                self.calls.push(Call { caller: top, ..*site });
+                top = self.calls.len() as u32 - 1;
+            }
+            self.calls.last_mut()?.source = source;
+            self.innermost[index] = top;
+        }
+        Some(())
+    }
+}
+
+/// Runs a site's annotations. A row's range lasts until the next row, or for a stated length.
+#[inline]
+fn run(
+    mut program: &[u8],
+    mut file: u32,
+    mut line: u32,
+    mut emit: impl FnMut(Range<u32>, Source) -> Option<()>,
+) -> Option<()> {
+    let (mut offset, mut column) = (0_u32, 0);
+    let mut row: Option<(u32, Source)> = None;
+    while let Some((&opcode, rest)) = program.split_first().filter(|(opcode, _)| **opcode != 0) {
+        program = rest;
+        let operand = number(&mut program)?;
+        let (mut advance, mut len) = (None, None);
+        match opcode {
+            1 => offset = operand,
+            // What follows is in a part of the procedure that was moved elsewhere.
+            2 if operand != 0 => break,
+            3 => advance = Some(operand),
+            4 => {
+                if let Some((start, source)) = row.take() {
+                    emit(start..start.saturating_add(operand), source)?;
+                }
+                offset = offset.checked_add(operand)?;
+            }
+            5 => file = operand,
+            6 => line = line.wrapping_add_signed(signed(operand)),
+            9 => column = u16::try_from(operand).unwrap_or(0),
+            11 => (advance, line) = (Some(operand & 0xf), line.wrapping_add_signed(signed(operand >> 4))),
+            // Unlike 4, this leaves the offset at the row's start. Only MSVC writes it.
+            12 => (advance, len) = (Some(number(&mut program)?), Some(operand)),
+            // The ends of lines and columns, and whether a range is a statement.
+            2 | 7 | 8 | 10 | 13 => {}
+            _ => return None,
+        }
+        if let Some(advance) = advance {
+            offset = offset.checked_add(advance)?;
+            if let Some((start, source)) = row.take() {
+                emit(start..offset, source)?;
+            }
+            let source = Source::new(file, line & 0xff_ffff, column);
+            match len {
+                Some(len) => emit(offset..offset.saturating_add(len), source)?,
+                None => row = Some((offset, source)),
+            }
+        }
+    }
+    Some(())
+}
+
+/// A big-endian number of one, two or four bytes; the top bits say which.
+#[inline]
+fn number(bytes: &mut &[u8]) -> Option<u32> {
+    let value;
+    (value, *bytes) = match **bytes {
+        [a @ ..0x80, ref rest @ ..] => (a.into(), rest),
+        [a @ 0x80..0xc0, b, ref rest @ ..] => (u32::from_be_bytes([0, 0, a & 0x3f, b]), rest),
+        [a @ 0xc0..0xe0, b, c, d, ref rest @ ..] => (u32::from_be_bytes([a & 0x1f, b, c, d]), rest),
+        _ => return None,
+    };
+    Some(value)
+}
+
+/// The sign is the lowest bit.
+#[inline]
+fn signed(operand: u32) -> i32 {
+    let size = (operand >> 1) as i32;
+    if operand & 1 == 0 { size } else { -size }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn msvc_counts_from_the_start_of_a_range_that_has_a_length() {
+        let mut rows = Vec::new();
+        run(&[0x0b, 0x6f, 0x06, 0x02, 0x0c, 0x14, 0x0d, 0x06, 0x05, 0x0c, 0x10, 0x18, 0], 0, 10, |range, source| {
+            rows.push((range, source.line));
+            Some(())
+        });
+        assert_eq!(rows, [(0xf..0x1c, 13), (0x1c..0x30, 14), (0x34..0x44, 12)]);
+    }
+
+    /// Sites inside each other. Only the innermost has code, the bytes 0 to 4.
+    fn depth_found(sites: usize) -> Option<usize> {
+        let site = |program: [u8; 4]| [&[18, 0, 0x4d, 0x11][..], &[0; 12], &program].concat();
+        let (records, mut chains) = ([site([0; 4]).repeat(sites - 1), site([3, 0, 4, 4])].concat(), Chains::default());
+        chains.find(&[2], &records, 0, &HashMap::default()).map(|()| chains.of(0).count())
+    }
+
+    #[test]
+    fn callers_without_the_range_are_still_frames_up_to_the_limit() {
+        assert_eq!([3, MAX_DEPTH, MAX_DEPTH + 1].map(depth_found), [Some(3), Some(MAX_DEPTH), None]);
+    }
+}
