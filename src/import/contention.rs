@@ -1,6 +1,6 @@
 //! The contention format: a header, `key = value` lines, then `CYCLES COUNT @ 0x…`.
 
-use super::addresses;
+use super::addresses::Stack;
 use super::samples::{self, Samples};
 use super::scanner::{Scanner, quoted};
 use super::text::Format;
@@ -16,7 +16,7 @@ struct Contention {
     cycles_per_second: i64,
     has_attributes: bool,
     has_records: bool,
-    pcs: Vec<u64>,
+    stack: Stack,
 }
 
 pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn Format>>> {
@@ -64,14 +64,14 @@ impl Format for Contention {
         let mut rest = Scanner::new(line);
         let (cycles, count) = (rest.number("a number of cycles")?, rest.number("a count")?);
         rest.expect("@")?;
-        addresses::parse(line, rest, &mut self.pcs)?;
+        self.stack.parse(line, rest)?;
         let period = if self.scaled { 1 } else { samples.header.period };
         let delay = match self.cycles_per_second {
             0 => cycles.saturating_mul(period),
             // In the order that pprof and Go compute it, so that the last digit is theirs.
             rate => (cycles as f64 * period as f64 / (rate as f64 / 1e9)) as i64,
         };
-        samples.add(&self.pcs, &[count.saturating_mul(period), delay], None)
+        samples.add(&self.stack.pcs, &[count.saturating_mul(period), delay], None)
     }
 
     fn finish(&mut self, at_end: bool, samples: &mut Samples<'_>) -> Result<()> {

@@ -1,9 +1,10 @@
 //! The count format: `TYPE profile: total N`, then `COUNT @ 0x… 0x…`.
 
+use super::addresses::Stack;
+use super::go;
 use super::samples::{self, Samples};
 use super::scanner::Scanner;
 use super::text::{Format, Total};
-use super::{addresses, go};
 use crate::profile::Header;
 use crate::{Labels, Result, escape_bytes};
 
@@ -12,7 +13,7 @@ struct Count {
     total: Total,
     /// The last record waits, since Go prints its labels after it.
     count: Option<i64>,
-    pcs: Vec<u64>,
+    stack: Stack,
     labels: Option<Labels>,
 }
 
@@ -23,7 +24,13 @@ pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn Format>>> {
     }
     let total = Total::new(line.number("a total")?);
     line.expect_end()?;
-    Ok(Some(Box::new(Count { name: escape_bytes(name).into(), total, count: None, pcs: Vec::new(), labels: None })))
+    Ok(Some(Box::new(Count {
+        name: escape_bytes(name).into(),
+        total,
+        count: None,
+        stack: Stack::default(),
+        labels: None,
+    })))
 }
 
 impl Count {
@@ -32,11 +39,11 @@ impl Count {
         let labels = self.labels.take();
         let Some(count) = self.count.take() else { return Ok(()) };
         // Go pads these stacks to a fixed depth.
-        while self.pcs.last() == Some(&0) && self.name == "threadcreate" {
-            self.pcs.pop();
+        while self.stack.pcs.last() == Some(&0) && self.name == "threadcreate" {
+            self.stack.pcs.pop();
         }
         self.total.add(count);
-        samples.add(&self.pcs, &[count], labels.as_ref())
+        samples.add(&self.stack.pcs, &[count], labels.as_ref())
     }
 }
 
@@ -50,7 +57,7 @@ impl Format for Count {
         let mut rest = Scanner::new(line);
         self.count = Some(rest.number("a count")?);
         rest.expect("@")?;
-        addresses::parse(line, rest, &mut self.pcs)
+        self.stack.parse(line, rest)
     }
 
     fn comment(&mut self, text: &[u8]) {

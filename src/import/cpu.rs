@@ -5,7 +5,6 @@ use super::map::{self, Map};
 use super::program::Stacks;
 use super::samples;
 use crate::profile::Header;
-use crate::text::{file_name, path_text};
 use crate::{Error, ErrorKind, Mapping, Result, StackKind};
 use std::io::{self, BufReader, Read};
 
@@ -144,12 +143,7 @@ fn shared_caller(records: &[Record], pcs: &[u64]) -> Option<u64> {
 
 /// Where the profiler is a library of its own, a frame outside it is a true caller, however many leaves it has.
 fn may_be_handler(pc: u64, mappings: &[Mapping]) -> bool {
-    let is_profiler = |mapping: &&Mapping| {
-        let path = path_text(mapping.path());
-        ["libprofiler.", "libtcmalloc_and_profiler."].iter().any(|name| file_name(&path).starts_with(name))
-    };
-    let mut profiler = mappings.iter().filter(is_profiler).peekable();
-    profiler.peek().is_none() || profiler.any(|mapping| mapping.range().contains(&pc))
+    map::library(mappings, &["libprofiler.", "libtcmalloc_and_profiler."]).is_none_or(|code| code.contains(&pc))
 }
 
 /// The signal's context and the unwinder may both give the leaf.

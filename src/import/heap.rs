@@ -1,6 +1,6 @@
 //! The heap format of gperftools and Go: `heap profile: N: B [N: B] @ KIND/RATE`, then `N: B [N: B] @ 0x…`.
 
-use super::addresses;
+use super::addresses::Stack;
 use super::samples::{self, Samples};
 use super::scanner::{Scanner, quoted};
 use super::text::{Format, Total};
@@ -83,7 +83,7 @@ impl Weights {
 struct Heap {
     weights: Weights,
     total: Total,
-    pcs: Vec<u64>,
+    stack: Stack,
 }
 
 pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn Format>>> {
@@ -106,7 +106,7 @@ pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn Format>>> {
     let with_totals = differs(total.objects, live.objects) || differs(total.bytes, live.bytes);
     // pprof rounds towards zero.
     let weights = Weights { rate: rate.max(1), with_totals, round: f64::trunc };
-    Ok(Some(Box::new(Heap { weights, total: Total::new(live.objects), pcs: Vec::new() })))
+    Ok(Some(Box::new(Heap { weights, total: Total::new(live.objects), stack: Stack::default() })))
 }
 
 impl Format for Heap {
@@ -122,11 +122,11 @@ impl Format for Heap {
         let mut rest = Scanner::new(line);
         let usage = Usage::parse(&mut rest)?;
         rest.expect("@")?;
-        addresses::parse(line, rest, &mut self.pcs)?;
+        self.stack.parse(line, rest)?;
         self.total.add(usage.live.objects);
         let size = [usage.live, usage.total].iter().find_map(|blocks| blocks.bytes.checked_div(blocks.objects));
         let labels = size.map(|size| Labels::default().with_number("bytes", size, "bytes"));
-        self.weights.add(usage, &self.pcs, labels.as_ref(), samples)
+        self.weights.add(usage, &self.stack.pcs, labels.as_ref(), samples)
     }
 
     fn finish(&mut self, at_end: bool, samples: &mut Samples<'_>) -> Result<()> {

@@ -1,18 +1,26 @@
 //! jemalloc's dumps: `heap_v2/RATE`, the process's totals, then `@ 0x…` with a `t*:` line and one for each thread.
 
-use super::addresses;
+use super::addresses::Stack;
 use super::heap::{Blocks, Usage, Weights};
+use super::map;
 use super::samples::Samples;
 use super::scanner::Scanner;
 use super::text::Format;
+use crate::builder::Run;
 use crate::profile::Header;
-use crate::{Error, Result};
+use crate::{AddressSpace, Error, Mapping, ProfileBuilder, RawProfile, Result, Sample};
+
+/// jemalloc's stacks start deep inside itself. Where it is linked into the program, only names tell its frames from
+/// their callers, so viewers are told to drop these functions and all that they call.
+const ENTRY_POINTS: &str = "malloc|calloc|realloc|posix_memalign|aligned_alloc|memalign|valloc|mallocx|rallocx|xallocx|\
+    malloc_default|imalloc.*|je_malloc.*|je_calloc|je_realloc|je_posix_memalign|je_aligned_alloc|je_rallocx|je_prof_.*|\
+    _rjem_.*|prof_backtrace.*|prof_tctx_create|operator new.*";
 
 struct Jemalloc {
     weights: Weights,
-    /// Whether `pcs` still waits for its `t*:` line.
+    /// Whether `stack` still waits for its `t*:` line.
     open: bool,
-    pcs: Vec<u64>,
+    stack: Stack,
 }
 
 /// The first line. The sample types depend on the second.
@@ -29,7 +37,11 @@ pub(super) fn start(rate: i64, mut line: Scanner<'_>) -> Result<Box<dyn Format>>
     line.expect("t* :")?;
     let with_totals = Usage::parse(&mut line)?.total != Blocks::default();
     // jeprof adds up fractions, and rounding to the nearest keeps our sums closest to its.
-    Ok(Box::new(Jemalloc { weights: Weights { rate, with_totals, round: f64::round }, open: false, pcs: Vec::new() }))
+    Ok(Box::new(Jemalloc {
+        weights: Weights { rate, with_totals, round: f64::round },
+        open: false,
+        stack: Stack::default(),
+    }))
 }
 
 impl Jemalloc {
@@ -40,7 +52,7 @@ impl Jemalloc {
 
 impl Format for Jemalloc {
     fn header(&self) -> Header {
-        self.weights.header()
+        Header { drop_frames: ENTRY_POINTS.into(), ..self.weights.header() }
     }
 
     fn line(&mut self, line: &[u8], samples: &mut Samples<'_>) -> Result<()> {
@@ -48,14 +60,14 @@ impl Format for Jemalloc {
         if rest.eat("@") {
             self.expect_closed()?;
             self.open = true;
-            addresses::parse(line, rest, &mut self.pcs)
+            self.stack.parse(line, rest)
         } else if rest.eat("t* :") {
             if !std::mem::take(&mut self.open) {
                 return Err(Error::malformed("this \"t*:\" line follows no stack"));
             }
             let usage = Usage::parse(&mut rest)?;
             rest.expect_end()?;
-            self.weights.add(usage, &self.pcs, None, samples)
+            self.weights.add(usage, &self.stack.pcs, None, samples)
         } else if rest.eat("t") {
             // One thread's part of the `t*:` line, and perhaps its name.
             rest.number("a thread's number")?;
@@ -71,5 +83,20 @@ impl Format for Jemalloc {
             samples.notes.push("the input may be cut short: jemalloc ends a dump with MAPPED_LIBRARIES".into());
         }
         self.expect_closed()
+    }
+
+    /// Drops the leaves that are in jemalloc's own library, which seldom has names, as jeprof does.
+    fn refine(&self, raw: &mut RawProfile, space: &AddressSpace, mappings: &[Mapping]) -> Result<()> {
+        let Some(library) = map::library(mappings, &["libjemalloc."]) else { return Ok(()) };
+        let mut builder = ProfileBuilder::with_types(raw.header.sample_types.clone());
+        for row in raw.tables.iter().flat_map(|table| table.rows()) {
+            let pcs = if let Some(Run::Pcs { pcs, .. }) = row.runs().next() { pcs } else { &[] };
+            let caller = pcs.iter().position(|pc| !library.contains(pc)).unwrap_or(0);
+            let values: Vec<i64> = row.values().collect();
+            let sample = Sample::new(space, &pcs[caller..], &values).kind(self.kind());
+            builder.add(if row.root().is_some() && !pcs.is_empty() { sample.truncated() } else { sample })?;
+        }
+        raw.tables = builder.take().tables;
+        Ok(())
     }
 }

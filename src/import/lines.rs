@@ -44,8 +44,9 @@ impl<'a> Lines<'a> {
             if self.buffer[start..end].starts_with(BOM) {
                 start += BOM.len();
             }
-            if !self.buffer[start..end].trim_ascii().is_empty() {
-                return Ok(Some(self.buffer[start..end].trim_ascii()));
+            let end = start + self.buffer[start..end].trim_ascii_end().len();
+            if start < end {
+                return Ok(Some(self.buffer[start..end].trim_ascii_start()));
             }
         }
     }
@@ -82,6 +83,11 @@ impl<'a> Lines<'a> {
     /// The number of the last line handed out, from 1.
     pub fn number(&self) -> u64 {
         self.number
+    }
+
+    /// Whether the last line handed out had no line feed, or there was none left.
+    pub fn ended(&self) -> bool {
+        self.ended
     }
 
     /// Adds the likely cause to an error about a last line that has no line feed.

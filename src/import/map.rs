@@ -2,10 +2,11 @@
 
 use super::scanner::{Scanner, hex, quoted};
 use crate::space::proc_maps;
-use crate::text::path_from_bytes;
+use crate::text::{file_name, path_from_bytes, path_text};
 use crate::{Error, Mapping, Result};
 use foldhash::HashMap;
 use std::borrow::Cow;
+use std::ops::Range;
 
 /// The most that `$name` may add to a map. Each use repeats its value, so a small file could ask for any amount.
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
@@ -25,6 +26,12 @@ pub(super) struct Map {
 pub(super) fn is_title(line: &[u8]) -> bool {
     let mut line = Scanner::new(line);
     line.eat("--- Memory map") || line.eat("MAPPED_LIBRARIES")
+}
+
+/// The code of the first library whose file's name starts with one of `names`.
+pub(super) fn library(mappings: &[Mapping], names: &[&str]) -> Option<Range<u64>> {
+    let is_wanted = |path: &str| names.iter().any(|name| file_name(path).starts_with(name));
+    mappings.iter().find(|mapping| is_wanted(&path_text(mapping.path()))).map(Mapping::range)
 }
 
 fn is_name_byte(byte: u8) -> bool {
@@ -98,8 +105,9 @@ fn short(line: &[u8]) -> Option<(Mapping, bool, bool)> {
     if permissions.is_some() {
         line = after;
     }
-    // Without the colon, this may be a long line that lacks its end.
-    if !colon && line.rest().iter().all(|byte| byte.is_ascii_hexdigit() || b" \t:rwxps-".contains(byte)) {
+    // Without the colon, this may be a long line that is damaged or cut, and then its offset comes next.
+    let next = { line }.word();
+    if !colon && (next.first().is_some_and(u8::is_ascii_digit) || next.iter().all(|flag| b"rwx-".contains(flag))) {
         return None;
     }
 

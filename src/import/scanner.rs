@@ -19,8 +19,19 @@ impl<'a> Scanner<'a> {
     }
 
     /// Moves past `words`, in any case, if they come next.
-    #[inline]
+    #[inline(always)]
     pub fn eat(&mut self, words: &str) -> bool {
+        // Each record has some single marks, and for a constant this is all that stays.
+        if let ([wanted], [found, rest @ ..]) = (words.as_bytes(), self.rest())
+            && wanted == found
+        {
+            self.rest = rest;
+            return true;
+        }
+        self.eat_words(words)
+    }
+
+    fn eat_words(&mut self, words: &str) -> bool {
         let mut rest = self.rest;
         for word in words.as_bytes().split(|&byte| byte == b' ') {
             match rest.trim_ascii_start().split_at_checked(word.len()) {
@@ -32,7 +43,7 @@ impl<'a> Scanner<'a> {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn expect(&mut self, words: &str) -> Result<()> {
         if self.eat(words) { Ok(()) } else { Err(self.unexpected(&format!("\"{words}\""))) }
     }

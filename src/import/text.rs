@@ -6,7 +6,7 @@ use super::samples::{self, Samples};
 use super::scanner::{Scanner, quoted};
 use super::{HEAD_BYTES, contention, count, go, heap, jemalloc, map, threads};
 use crate::profile::Header;
-use crate::{Error, ErrorKind, Result, StackKind};
+use crate::{AddressSpace, Error, ErrorKind, Mapping, RawProfile, Result, StackKind};
 use std::io::Read;
 
 /// Reads the lines between a format's header and its next section.
@@ -29,6 +29,11 @@ pub(super) trait Format {
 
     /// `at_end` says that nothing follows the records, so that some of them may be missing.
     fn finish(&mut self, at_end: bool, samples: &mut Samples<'_>) -> Result<()>;
+
+    /// Does what had to wait for the memory map.
+    fn refine(&self, _raw: &mut RawProfile, _space: &AddressSpace, _mappings: &[Mapping]) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Gives `None` for a line that is not the format's header.
@@ -41,10 +46,11 @@ pub(super) fn read(input: &mut dyn Read, threads: usize, bad_line: &mut Option<u
     let mut lines = Lines::new(input);
     let mut format = find_header(&mut lines, bad_line)?;
     let (mut comments, mut map) = (go::Comments::default(), map::Map::default());
-    let (raw, space) = samples::count(format.header(), format.kind(), threads, |samples| {
+    let (mut raw, space) = samples::count(format.header(), format.kind(), threads, |samples| {
         let mut body = Body { format: &mut *format, samples, comments: &mut comments, map: &mut map };
         body.read(&mut lines).map_err(|error| locate(error, &lines, bad_line))
     })?;
+    format.refine(&mut raw, &space, &map.mappings)?;
     Ok(Stacks { raw, space, map, comments: Some(comments) })
 }
 
@@ -117,7 +123,7 @@ struct Body<'a, 'b> {
 
 impl Body<'_, '_> {
     fn read(&mut self, lines: &mut Lines<'_>) -> Result<()> {
-        let mut in_map = loop {
+        let (mut in_map, closed) = loop {
             let Some(line) = lines.next()? else { return self.format.finish(true, self.samples) };
             match line {
                 [b'#', text @ ..] => {
@@ -125,11 +131,14 @@ impl Body<'_, '_> {
                     self.format.comment(text);
                 }
                 [b'-' | b'M' | b'm', ..] if starts_section(line) && !self.format.owns(line) => {
-                    break self.section(line);
+                    break (self.section(line), line.len() > 3 && line.ends_with(b"---"));
                 }
                 _ => self.format.line(line, self.samples)?,
             }
         };
+        if !in_map && lines.ended() && !closed {
+            return Err(Error::malformed("the last line is half a title"));
+        }
         self.format.finish(false, self.samples)?;
         while let Some(line) = lines.next()? {
             if starts_section(line) {

@@ -18,6 +18,7 @@
 //! # Ok::<(), pprof_deck::Error>(())
 //! ```
 
+mod dropped;
 mod folded;
 mod functions;
 mod names;
@@ -28,6 +29,7 @@ pub use text::write_text;
 
 use crate::intern::ListInterner;
 use crate::{Error, Frame, Profile, Result};
+use dropped::Dropped;
 use names::Names;
 
 /// A small file can put a long inline chain into a deep stack, and so stand for their product.
@@ -65,6 +67,9 @@ impl ReportOptions {
 ///
 /// Its names are safe to print: control characters are escaped. An address without a name is `file+0xoffset`, or
 /// else itself.
+///
+/// As in pprof, the functions in the profile's `drop_frames`, such as an allocator's, count towards their callers. That
+/// holds where it is a plain list, as `malloc|je_.*` is, and there is no `keep_frames`; other patterns drop nothing.
 #[derive(Clone)]
 pub struct Report {
     sample_type: (String, String),
@@ -96,15 +101,17 @@ impl Report {
 
         let (mut names, mut paths) = (Names::default(), ListInterner::default());
         let (mut path, mut sums) = (Vec::new(), Vec::<i128>::new());
+        let mut dropped = Dropped::new(&profile.header);
         for sample in profile.samples().filter(|sample| sample.values()[column] != 0) {
             path.clear();
             names.of_stack(&sample, |name, inlined| path.push(2 * name + u32::from(inlined && options.inline_marks)));
+            path.truncate(dropped.kept(path.iter().map(|entry| entry / 2), &names));
             let number = paths.intern(&path) as usize;
             sums.resize(sums.len().max(number + 1), 0);
             sums[number] += i128::from(sample.values()[column]);
         }
 
-        let names = names.into_vec();
+        let names = names.list;
         let mut rows: Vec<_> = (0..).zip(sums.into_iter().map(saturate)).filter(|&(_, sum)| sum != 0).collect();
         rows.sort_unstable_by(|a, b| {
             let (a, b): (&[u32], &[u32]) = (&paths[a.0], &paths[b.0]);

@@ -8,6 +8,8 @@ use foldhash::HashMap;
 /// Numbers the names, so that each is escaped and hashed once.
 #[derive(Default)]
 pub(super) struct Names {
+    /// By number.
+    pub list: Vec<String>,
     numbers: HashMap<String, u32>,
     by_source: HashMap<Source, u32>,
 }
@@ -51,16 +53,11 @@ impl Names {
 
     fn number(&mut self, source: Source, name: impl FnOnce() -> String) -> u32 {
         *self.by_source.entry(source).or_insert_with(|| {
-            let next = self.numbers.len() as u32;
-            *self.numbers.entry(name()).or_insert(next)
+            *self.numbers.entry(name()).or_insert_with_key(|name| {
+                self.list.push(name.clone());
+                self.list.len() as u32 - 1
+            })
         })
-    }
-
-    /// The names, by number.
-    pub fn into_vec(self) -> Vec<String> {
-        let mut names = vec![String::new(); self.numbers.len()];
-        self.numbers.into_iter().for_each(|(name, number)| names[number as usize] = name);
-        names
     }
 }
 

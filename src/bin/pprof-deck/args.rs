@@ -45,7 +45,7 @@ pub enum Command {
         /// The profile, or - for standard input
         input: PathBuf,
         #[command(flatten)]
-        top: Top,
+        table: Table,
         #[command(flatten)]
         reading: Reading,
     },
@@ -166,7 +166,7 @@ pub enum Backend {
 
 #[derive(Args)]
 #[command(next_help_heading = "Table")]
-pub struct Top {
+pub struct Table {
     /// How many functions to list, or 0 for all
     #[arg(short = 'n', long, value_name = "N", default_value_t = 20)]
     pub rows: usize,

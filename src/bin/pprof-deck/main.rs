@@ -39,10 +39,10 @@ fn run(Arguments { command, common }: &Arguments) -> Result<()> {
             let profiles = load(reading, &[base, new])?;
             output.write(Profile::diff(&profiles[0], &profiles[1])?)
         }
-        Command::Top { input, reading, top } => {
+        Command::Top { input, reading, table } => {
             let profile = load(reading, &[input])?.remove(0);
-            let report = output::report_of(&profile, top.sample_type.as_deref(), true)?;
-            let written = top::write(&report, top, &mut std::io::stdout().lock());
+            let report = output::report_of(&profile, table.sample_type.as_deref(), true)?;
+            let written = top::write(&report, table, &mut std::io::stdout().lock());
             written.map_err(|error| Failure::at(Path::new("standard output"), error))?;
             output::summarize(&profile, common);
             Ok(())

@@ -1,19 +1,19 @@
 //! The table of the hottest functions.
 
-use crate::args::Top;
+use crate::args::Table;
 use crate::quantity::quantity;
 use pprof_deck::report::Report;
 use std::cmp::Reverse;
 use std::io::{self, BufWriter, Write};
 
-pub fn write(report: &Report, top: &Top, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(report: &Report, table: &Table, out: &mut dyn Write) -> io::Result<()> {
     let mut functions = report.functions();
-    if top.cum {
+    if table.cum {
         functions.sort_by_key(|function| Reverse(function.cumulative().unsigned_abs()));
     }
-    let shown = if top.rows == 0 { functions.len() } else { functions.len().min(top.rows) };
+    let shown = if table.rows == 0 { functions.len() } else { functions.len().min(table.rows) };
     let (name, unit) = report.sample_type();
-    let amount = |value: i128| if top.exact { value.to_string() } else { quantity(value, unit) };
+    let amount = |value: i128| if table.exact { value.to_string() } else { quantity(value, unit) };
     let values = || report.stacks().map(|(_, value)| i128::from(value));
     // In a diff, growth and shrinkage may cancel. Shares are of the two together.
     let (total, size) = (values().sum::<i128>(), values().map(i128::abs).sum::<i128>());
