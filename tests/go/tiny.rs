@@ -5,12 +5,13 @@ use object::{Object, ObjectSection, ObjectSegment};
 use pprof_deck::{AddressSpace, Mapping, NativeSymbolizer, Profile, ProfileBuilder, Sample, StackKind};
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::process::Command;
 
 const LOADED_AT: u64 = 0x7654_0000;
 
-/// A profile with a stack of one PC for each byte of the code.
-fn sweep(path: &Path, kind: StackKind) -> Profile {
-    let bytes = std::fs::read(path).unwrap();
+/// A profile with a stack of one PC for each byte of the code of `image`, which is in the file `path`.
+fn sweep(image: &Path, path: &Path, kind: StackKind) -> Profile {
+    let bytes = std::fs::read(image).unwrap();
     let file = object::File::parse(&bytes[..]).unwrap();
     let text = file.section_by_name(".text").unwrap();
     let start = match file.format() {
@@ -37,8 +38,8 @@ fn chains(profile: &Profile) -> BTreeSet<String> {
     profile.samples().map(chain).collect()
 }
 
-fn check(path: &Path) {
-    let profiles = [StackKind::ReturnAddresses, StackKind::Logical].map(|kind| sweep(path, kind));
+fn check(image: &Path, path: &Path) {
+    let profiles = [StackKind::ReturnAddresses, StackKind::Logical].map(|kind| sweep(image, path, kind));
     let [physical, logical] = profiles.each_ref().map(chains);
     let report = format!("{physical:#?}\n{:#}", profiles[0].diagnostics());
     for both in ["main.work:9:9", "main.inner:11:12 main.outer:15:16 main.main:35:36"] {
@@ -55,14 +56,16 @@ fn check(path: &Path) {
 
 #[test]
 fn stripped_binaries_have_inline_frames_start_lines_and_wrappers() {
-    for name in ["1.20-amd64", "1.25-mips", "1.26-amd64-lld-pie"] {
-        check(&project("tests/fixtures/go").join(name));
+    for name in ["1.20-amd64", "1.25-mips", "1.26-amd64-lld-pie", "1.26-amd64.exe"] {
+        let path = project("tests/fixtures/go").join(name);
+        check(&path, &path);
     }
 }
 
 #[test]
 fn padding_between_functions_has_no_name() {
-    let profile = sweep(&project("tests/fixtures/go/1.20-amd64"), StackKind::ReturnAddresses);
+    let path = project("tests/fixtures/go/1.20-amd64");
+    let profile = sweep(&path, &path, StackKind::ReturnAddresses);
     let in_work = |sample: &pprof_deck::profile::SampleView<'_>| sample.frames().any(|own| own.name() == "main.work");
     // An increment and a return, in a slot of 32 bytes.
     assert_eq!(profile.samples().filter(in_work).count(), 8);
@@ -77,29 +80,50 @@ fn unusable_table_is_reported_and_gives_no_names() {
     for (bytes, reason) in [(spoiled, "was not found"), (older, "(0xfffffff0) before 1.20")] {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
-        let profile = sweep(file.path(), StackKind::Logical);
+        let profile = sweep(file.path(), file.path(), StackKind::Logical);
         assert_eq!(profile.diagnostics().modules()[0].named(), 0);
         assert!(profile.diagnostics().to_string().contains(reason), "{}", profile.diagnostics());
     }
 }
 
+/// Links the program with Go's linker; or, given flags for clang, with lld.
+fn link(path: &Path, target: &str, flags: &str, clang: &str) {
+    let (os, arch) = target.split_once('/').unwrap();
+    let mut link = Command::new("bash");
+    link.arg(project("tests/fixtures/go/tiny/link.sh")).arg(path).envs([("GOOS", os), ("GOARCH", arch)]);
+    if !clang.is_empty() {
+        link.args(["-linkmode=external", "-extld=clang-19", &format!("-extldflags=-fuse-ld=lld -nostdlib {clang}")]);
+    }
+    run(link.arg("-s").args(flags.split_whitespace()));
+}
+
 #[test]
 #[ignore = "needs go, clang-19 and lld"]
 fn every_target_gives_the_same_frames() {
-    let lld = "-linkmode=external -extld=clang-19 -buildmode=pie";
-    let linux = ["386", "amd64", "arm", "arm64", "loong64", "mips", "mips64", "ppc64", "ppc64le", "riscv64", "s390x"];
+    let plain = "linux/386 linux/amd64 linux/arm linux/arm64 linux/loong64 linux/mips linux/mips64 linux/ppc64 \
+                 linux/riscv64 linux/s390x freebsd/amd64 windows/386 windows/amd64 windows/arm64 darwin/amd64 darwin/arm64";
+    // `-debugtextsize` splits the code into several sections, as Go does for large programs.
     let others = [
-        ("linux", "amd64", "-buildmode=pie"),
-        ("linux", "arm64", "-buildmode=pie"),
-        ("linux", "amd64", lld),
-        ("freebsd", "amd64", ""),
+        ("linux/amd64", "-buildmode=pie", ""),
+        ("linux/arm64", "-buildmode=pie", ""),
+        ("linux/amd64", "-buildmode=pie", "-pie"),
+        ("linux/ppc64le", "-debugtextsize=256", "--target=powerpc64le-linux-gnu -no-pie"),
+        ("darwin/arm64", "-debugtextsize=256", "--target=arm64-apple-macos13 -dynamiclib -Wl,-fixup_chains"),
     ];
     let folder = tempfile::tempdir().unwrap();
-    for (number, (os, arch, flags)) in linux.map(|arch| ("linux", arch, "")).into_iter().chain(others).enumerate() {
-        let path = folder.path().join(format!("{number}-{os}-{arch}"));
-        let mut link = std::process::Command::new("bash");
-        link.arg(project("tests/fixtures/go/tiny/link.sh")).arg(&path).envs([("GOOS", os), ("GOARCH", arch)]);
-        run(link.args(["-s", "-extldflags=-fuse-ld=lld -nostdlib"]).args(flags.split_whitespace()));
-        check(&path);
+    for (number, (target, flags, clang)) in plain.split(' ').map(|own| (own, "", "")).chain(others).enumerate() {
+        let path = folder.path().join(format!("{number}-{}", target.replace('/', "-")));
+        link(&path, target, flags, clang);
+        check(&path, &path);
     }
+}
+
+#[test]
+#[ignore = "needs go and llvm-19"]
+fn slice_of_a_fat_file_gives_the_same_frames() {
+    let folder = tempfile::tempdir().unwrap();
+    let (thin, fat) = (folder.path().join("thin"), folder.path().join("fat"));
+    link(&thin, "darwin/arm64", "", "");
+    run(Command::new("llvm-lipo-19").arg("-create").arg(&thin).arg("-output").arg(&fat));
+    check(&thin, &fat);
 }

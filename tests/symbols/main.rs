@@ -10,6 +10,7 @@ mod llvm;
 mod elf;
 mod macho;
 mod pe;
+mod runtimes;
 
 use pprof_deck::{Mapping, NativeSymbolizer};
 
@@ -29,6 +30,7 @@ const BACKENDS: &[fn() -> Vec<Row>] = &[
     elf::rows,
     pe::rows,
     macho::rows,
+    runtimes::rows,
 ];
 
 #[test]

@@ -50,8 +50,10 @@ pub(super) struct Image<'a> {
 impl<'a> Image<'a> {
     pub fn new(file: &'a object::File<'a>, data: &'a [u8]) -> Self {
         let sections = file.sections().filter(|section| section.address() != 0).filter_map(|section| {
-            let (start, len) = section.file_range()?;
-            let bytes = usize::try_from(start).ok()?..usize::try_from(start.checked_add(len)?).ok()?;
+            // `file` may be one slice of a fat Mach-O file, and then its offsets count from that slice.
+            let own = section.data().ok()?;
+            let start = own.as_ptr().addr().checked_sub(data.as_ptr().addr())?;
+            let bytes = start..start + own.len();
             data.get(bytes.clone())?;
             let search_order = match section.name_bytes().unwrap_or_default() {
                 b".go.module" | b"__go_module" | b".noptrdata" | b"__noptrdata" => Some(0),

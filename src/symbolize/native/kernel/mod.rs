@@ -194,7 +194,8 @@ fn place(list: &List, part: &Part, module: &Mapping, running: bool) -> Result<(u
             let (owner, first) = list.module(name).ok_or_else(|| format!("it has no symbols of [{name}]"))?;
             let same_boot = match is_pool(name) {
                 true => !running || list.find(start, None).is_some_and(|found| (found.0, found.2) == (start, owner)),
-                false => first / PAGE == start / PAGE,
+                // The running kernel has told where the module is.
+                false => running || first / PAGE == start / PAGE,
             };
             same_boot
                 .then_some((0, owner))
