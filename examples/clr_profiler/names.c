@@ -19,7 +19,7 @@ void append_text(Name *name, const char *text) {
 }
 
 /* Half a surrogate pair comes out as bytes that are not UTF-8, which the library escapes. */
-static void append_utf16(Name *name, const WCHAR *units, size_t count) {
+void append_utf16(Name *name, const WCHAR *units, size_t count) {
   for (size_t i = 0; i < count && units[i]; i++) {
     uint32_t code = units[i];
     if ((code & 0xfc00) == 0xd800 && i + 1 < count && (units[i + 1] & 0xfc00) == 0xdc00) {

@@ -13,6 +13,9 @@ typedef struct {
 
 void append_text(Name *name, const char *text);
 
+/* Up to `count` units, or up to a NUL. */
+void append_utf16(Name *name, const WCHAR *units, size_t count);
+
 /* `Namespace.Outer+Inner`, as reflection has it. */
 void append_type_name(Name *name, Interface *metadata, mdToken type);
 

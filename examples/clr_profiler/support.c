@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 void say(const char *format, ...) {
   char line[PATH_MAX + 256];
@@ -35,6 +36,20 @@ bool parse_amount(const char *name, const char *text, uint64_t unit, uint64_t *a
   }
   *amount = (uint64_t)(value + 0.5);
   return true;
+}
+
+bool parse_switch(const char *name, bool *on) {
+  const char *value = setting(name, "off");
+  *on = strcmp(value, "on") == 0;
+  if (*on || strcmp(value, "off") == 0) return true;
+  say("%s: \"%s\" is neither on nor off", name, value);
+  return false;
+}
+
+bool has_no_arguments(const char *command, const char *arguments) {
+  if (!arguments || !arguments[strspn(arguments, " \t")]) return true;
+  say("%s takes no arguments, but got \"%s\"", command, arguments);
+  return false;
 }
 
 bool write_profile(pprof_deck_raw_profile *raw, const char *stem, const char *suffix) {

@@ -1,6 +1,8 @@
 #include "trigger.h"
 #include "calls.h"
+#include "heap.h"
 #include "support.h"
+#include "threads.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -18,6 +20,8 @@ static const struct {
   void (*run)(char *arguments, const char *stem);
 } COMMANDS[] = {
     {"calls", calls_dump},
+    {"heap", heap_dump},
+    {"threads", threads_dump},
 };
 
 /* The line that ends the thread. No shell user types it. */

@@ -84,6 +84,11 @@ impl Profiled {
         line.trim_end().to_owned()
     }
 
+    /// Sends it an empty line.
+    pub fn go_on(&mut self) {
+        writeln!(self.child.stdin.as_ref().unwrap()).unwrap();
+    }
+
     /// Writes a command to the trigger.
     pub fn trigger(&self, command: &str) {
         let pipe = File::options().write(true).open(self.path(".trigger"));

@@ -5,6 +5,8 @@ mod c_program;
 #[cfg(target_os = "linux")]
 mod clr_calls;
 #[cfg(target_os = "linux")]
+mod clr_leaks;
+#[cfg(target_os = "linux")]
 mod dotnet;
 #[cfg(target_os = "linux")]
 mod from_c;
