@@ -21,14 +21,31 @@ impl Numbers {
         }
     }
 
+    #[inline]
+    fn short_hash(&self, key: impl Hash) -> u32 {
+        (self.hasher.hash_one(key) >> 32) as u32
+    }
+
+    /// The number that `is` accepts.
+    #[inline]
+    fn find(&self, key: impl Hash, is: impl Fn(u32) -> bool) -> Option<u32> {
+        let short = self.short_hash(key);
+        self.table.find(spread(short), |&(hash, id)| hash == short && is(id)).map(|&(_, id)| id)
+    }
+
     /// The number that `is` accepts; or else `next`, which is then recorded.
     #[inline]
     fn find_or(&mut self, key: impl Hash, next: usize, is: impl Fn(u32) -> bool) -> u32 {
-        let short = (self.hasher.hash_one(key) >> 32) as u32;
-        let spread = |short: u32| u64::from(short) << 32 | u64::from(short);
+        let short = self.short_hash(key);
         let entry = self.table.entry(spread(short), |&(hash, id)| hash == short && is(id), |&(hash, _)| spread(hash));
         entry.or_insert((short, next as u32)).get().1
     }
+}
+
+/// hashbrown uses both ends of a hash.
+#[inline]
+fn spread(short: u32) -> u64 {
+    u64::from(short) << 32 | u64::from(short)
 }
 
 /// Distinct values.
@@ -45,6 +62,12 @@ impl<T> Default for Interner<T> {
 }
 
 impl<T: Hash + Eq> Interner<T> {
+    /// The number of a value that was interned. This never allocates.
+    #[inline]
+    pub fn find(&self, value: &T) -> Option<u32> {
+        self.numbers.find(value, |id| self.values[id as usize] == *value)
+    }
+
     #[inline]
     pub fn intern(&mut self, value: T) -> u32 {
         self.numbers.catch_up(self.values.len(), |id| &self.values[id as usize]);
@@ -185,6 +208,11 @@ impl Strings {
     /// The length of all the text.
     pub fn bytes(&self) -> usize {
         self.text.len()
+    }
+
+    /// The number of a string that was interned. This never allocates.
+    pub fn find(&self, text: &str) -> Option<u32> {
+        if text.is_empty() { Some(0) } else { self.numbers.find(text, |id| self[id] == *text) }
     }
 
     pub fn intern(&mut self, text: &str) -> u32 {

@@ -1,5 +1,6 @@
 //! Counts raw stacks. Nothing is looked up here.
 
+mod counts;
 mod labels;
 mod owned;
 mod raw;
@@ -10,9 +11,9 @@ mod table;
 pub use labels::{LabelValue, Labels};
 pub(crate) use owned::{OwnedStack, StackKey};
 pub use raw::RawProfile;
-pub(crate) use row::Placeholder;
+pub(crate) use row::{Placeholder, Run};
 pub use sample::{Sample, Segment, StackKind};
-pub(crate) use table::{Run, Table};
+pub(crate) use table::Table;
 
 use crate::profile::{Header, ValueType};
 use crate::{Counter, Diagnostics, Error, Result};
@@ -44,6 +45,7 @@ const MAX_MEMORY: usize = if usize::BITS < 64 { 1 << 30 } else { (16u64 << 30) a
 /// ```
 pub struct ProfileBuilder {
     table: Table,
+    spare: counts::Spare,
     header: Header,
     diagnostics: Diagnostics,
     max_depth: usize,
@@ -74,8 +76,10 @@ impl ProfileBuilder {
     }
 
     pub(crate) fn with_types(sample_types: Vec<ValueType>) -> Self {
+        let spare = counts::Spare::default();
         Self {
-            table: Table::new(sample_types.len()),
+            table: Table::new(sample_types.len(), 0, &spare),
+            spare,
             header: Header { period_type: sample_types.last().cloned(), period: 1, sample_types, ..Header::default() },
             diagnostics: Diagnostics::default(),
             max_depth: DEFAULT_MAX_DEPTH,
@@ -122,7 +126,7 @@ impl ProfileBuilder {
 
     /// Limits the memory of the samples that wait for [`take`](Self::take). When it is full, known stacks go on
     /// counting, and new ones add up under `[over budget]`, without labels. The default and the most is 16 GiB, or
-    /// 1 GiB on 32-bit hosts.
+    /// 1 GiB on 32-bit hosts. A profile that was taken has as much again, and leaves it to the builder for reuse.
     pub fn set_max_memory(&mut self, bytes: usize) {
         self.max_memory = bytes.min(MAX_MEMORY);
     }
@@ -146,7 +150,10 @@ impl ProfileBuilder {
             Stack::Pcs(space, pcs) if (1..=self.max_depth).contains(&pcs.len()) && !sample.truncated => {
                 let epoch = sample.epoch.unwrap_or_else(|| space.epoch());
                 let parts = std::iter::once(Part::Pcs { space, epoch, kind: sample.kind, pcs });
-                self.count(Key { parts, part_count: 1, root: None, labels: sample.labels }, sample.values);
+                self.count(
+                    Key { parts, part_count: 1, depth: pcs.len(), root: None, labels: sample.labels },
+                    sample.values,
+                );
             }
             Stack::Pcs(space, pcs) => self.add_segments(sample, &[Segment::new(space, pcs)], None),
             Stack::Segments(segments) => self.add_segments(sample, segments, None),
@@ -174,11 +181,12 @@ impl ProfileBuilder {
             Some(root)
         });
         let parts = Part::all(sample, segments, self.max_depth);
-        self.count(Key { part_count: parts.clone().count(), parts, root, labels: sample.labels }, sample.values);
+        let (part_count, depth) = (parts.clone().count(), depth.min(self.max_depth));
+        self.count(Key { parts, part_count, depth, root, labels: sample.labels }, sample.values);
     }
 
     #[inline(always)]
-    fn count<'a>(&mut self, key: Key<'_, impl Iterator<Item = Part<'a>> + Clone>, values: &[i64]) {
+    fn count<'a>(&mut self, key: Key<'_, impl Iterator<Item = Part<'a>>>, values: &[i64]) {
         let root = key.root;
         if !self.table.add(key, values, self.max_memory, &mut self.diagnostics) {
             self.count_over_budget(root, values);
@@ -192,7 +200,7 @@ impl ProfileBuilder {
             self.diagnostics.add(Counter::OverBudget, 1);
             Placeholder::OverBudget
         });
-        let key = Key { parts: std::iter::empty(), part_count: 0, root: Some(root), labels: None };
+        let key = Key { parts: std::iter::empty(), part_count: 0, depth: 0, root: Some(root), labels: None };
         self.table.add(key, values, usize::MAX, &mut self.diagnostics);
     }
 
@@ -213,7 +221,9 @@ impl ProfileBuilder {
         let mut header = self.header.clone();
         header.time_nanos = start.duration_since(SystemTime::UNIX_EPOCH).map_or(0, nanoseconds);
         header.duration_nanos = nanoseconds(duration);
-        let next = self.table.successor();
+        self.table.flush(&mut self.diagnostics);
+        // The next interval is likely to be as large as this one.
+        let next = Table::new(header.sample_types.len(), self.table.size().0, &self.spare);
         let tables = vec![std::mem::replace(&mut self.table, next)];
         let diagnostics = std::mem::take(&mut self.diagnostics);
         RawProfile { header, tables, diagnostics, all_logical: false, share_files: false }

@@ -1,6 +1,6 @@
-//! How a distinct sample is laid out in a table's words, and how a new sample is compared with it.
+//! How a distinct sample is laid out in a table's words.
 //!
-//! A row is a head, the values, and for each segment a head and its entries. An entry is a raw PC, or the number of
+//! A row is the values, a head, and for each segment a head and its entries. An entry is a raw PC, or the number of
 //! a named frame.
 
 use super::sample::{Entries, Sample, Segment};
@@ -55,7 +55,7 @@ impl Head {
     }
 
     #[inline]
-    pub fn is(self, tag: u8, len: usize) -> bool {
+    fn is(self, tag: u8, len: usize) -> bool {
         self.0 as u32 == Self::new(0, tag, len).0 as u32
     }
 
@@ -72,7 +72,7 @@ impl Head {
     }
 }
 
-pub(super) const NAMED: u8 = 7;
+const NAMED: u8 = 7;
 
 /// A segment with the sample's defaults filled in, cut to the depth limit, and not empty.
 #[derive(Clone, Copy)]
@@ -114,5 +114,54 @@ impl<'a> Part<'a> {
             Self::Pcs { kind, .. } => *kind as u8,
             Self::Named(_) => NAMED,
         }
+    }
+}
+
+/// A distinct sample in a [`Table`](super::Table).
+#[derive(Clone, Copy)]
+pub(crate) struct Row<'a> {
+    head: Head,
+    values: &'a [u64],
+    segments: &'a [u64],
+}
+
+/// A stored segment.
+#[derive(Clone, Copy)]
+pub(crate) enum Run<'a> {
+    /// `pin` is an index into [`Table::pins`](super::Table::pins).
+    Pcs { pin: usize, kind: StackKind, pcs: &'a [u64] },
+    /// Numbers for [`Table::frame`](super::Table::frame).
+    Named(&'a [u64]),
+}
+
+impl<'a> Row<'a> {
+    /// Takes the first row off `words`.
+    #[inline]
+    pub(super) fn split_off(words: &mut &'a [u64], columns: usize) -> Option<Self> {
+        let (values, head) = (words.split_off(..columns)?, Head(*words.split_off_first()?));
+        let len = (0..head.len()).fold(0, |at, _| at + 1 + Head(words[at]).len());
+        Some(Self { head, values, segments: words.split_off(..len)? })
+    }
+
+    /// An index into [`Table::label_sets`](super::Table::label_sets).
+    pub fn labels(self) -> Option<usize> {
+        self.head.number().checked_sub(1)
+    }
+
+    pub fn root(self) -> Option<Placeholder> {
+        self.head.placeholder()
+    }
+
+    pub fn values(self) -> impl Iterator<Item = i64> {
+        self.values.iter().map(|&word| word as i64)
+    }
+
+    pub fn runs(self) -> impl Iterator<Item = Run<'a>> {
+        let mut rest = self.segments;
+        std::iter::from_fn(move || {
+            let head = Head(*rest.split_off_first()?);
+            let entries = rest.split_off(..head.len())?;
+            Some(head.kind().map_or(Run::Named(entries), |kind| Run::Pcs { pin: head.number(), kind, pcs: entries }))
+        })
     }
 }

@@ -11,6 +11,7 @@ use std::ops::Range;
 /// afresh in each.
 const PIECE_BYTES: usize = 256 << 10;
 const LENGTH_DELIMITED: u8 = 2;
+const SAMPLE_LOCATION_ID: u8 = 1;
 
 pub(super) struct Pieces<'a> {
     profile: &'a Profile,
@@ -66,13 +67,13 @@ impl<'a> Pieces<'a> {
         }
     }
 
+    /// Stacks are most of a profile, so they are packed here, in one pass. prost would take three.
     fn samples(&self, rows: Range<u32>, out: &mut Vec<u8>) {
-        let (profile, mut message) = (self.profile, proto::Sample::default());
+        let (profile, mut rest, mut ids) = (self.profile, proto::Sample::default(), Vec::new());
         for id in rows {
-            message.clear();
-            message.location_id.extend(profile.samples.stacks[id].iter().map(|&location| wire_id(location)));
-            message.value.extend_from_slice(profile.values(id));
-            message.label.extend(profile.label_sets[profile.samples.labels[id as usize]].iter().map(|label| {
+            rest.clear();
+            rest.value.extend_from_slice(profile.values(id));
+            rest.label.extend(profile.label_sets[profile.samples.labels[id as usize]].iter().map(|label| {
                 proto::Label {
                     key: label.key.into(),
                     str: label.text.into(),
@@ -80,7 +81,10 @@ impl<'a> Pieces<'a> {
                     num_unit: label.unit.into(),
                 }
             }));
-            put(field::SAMPLE, &message, out);
+            let ids = pack_ids(&profile.samples.stacks[id], &mut ids);
+            put_key(field::SAMPLE, 1 + prost::length_delimiter_len(ids.len()) + ids.len() + rest.encoded_len(), out);
+            put_bytes(SAMPLE_LOCATION_ID, ids, out);
+            _ = rest.encode(out);
         }
     }
 
@@ -163,15 +167,44 @@ fn wire_id(index: u32) -> u64 {
     u64::from(index) + 1
 }
 
+/// The locations' ids as varints, in `buffer`.
+#[inline]
+fn pack_ids<'a>(locations: &[u32], buffer: &'a mut Vec<u8>) -> &'a [u8] {
+    buffer.resize(buffer.len().max(5 * locations.len()), 0);
+    let mut len = 0;
+    for &location in locations {
+        let mut id = wire_id(location);
+        while id >= 1 << 14 {
+            (buffer[len], id, len) = (id as u8 | 0x80, id >> 7, len + 1);
+        }
+        // One or two bytes, without a branch: lengths alternate at random.
+        let long = u8::from(id >= 1 << 7);
+        buffer[len..len + 2].copy_from_slice(&[id as u8 | long << 7, (id >> 7) as u8]);
+        len += 1 + usize::from(long);
+    }
+    &buffer[..len]
+}
+
+// A `Vec` grows, so encoding into one cannot fail.
+
+#[inline]
+fn put_key(field: u8, len: usize, out: &mut Vec<u8>) {
+    out.push(field << 3 | LENGTH_DELIMITED);
+    _ = prost::encode_length_delimiter(len, out);
+}
+
+#[inline]
+fn put_bytes(field: u8, bytes: &[u8], out: &mut Vec<u8>) {
+    put_key(field, bytes.len(), out);
+    out.extend_from_slice(bytes);
+}
+
 #[inline]
 fn put(field: u8, message: &impl Message, out: &mut Vec<u8>) {
     out.push(field << 3 | LENGTH_DELIMITED);
-    // A `Vec` grows, so this cannot fail.
     _ = message.encode_length_delimited(out);
 }
 
 fn put_string(text: &str, out: &mut Vec<u8>) {
-    out.push(field::STRING << 3 | LENGTH_DELIMITED);
-    _ = prost::encode_length_delimiter(text.len(), out);
-    out.extend_from_slice(text.as_bytes());
+    put_bytes(field::STRING, text.as_bytes(), out);
 }

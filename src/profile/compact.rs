@@ -13,17 +13,18 @@ impl Profile {
     pub(crate) fn compact(mut self) -> Self {
         let mut rank: Vec<u32> = (0..self.mappings.len() as u32).collect();
         rank.sort_by_key(|&id| (id != 0, self.mappings[id as usize].start));
-        let locations = self.number_locations(&inverse(&rank));
-        let samples = self.join_samples(locations.len());
+        let mut locations = self.number_locations(&inverse(&rank));
+        let (samples, some_came_to_zero) = self.join_samples(locations.len());
 
         let mut new = Profile::new(std::mem::take(&mut self.header), std::mem::take(&mut self.diagnostics));
         new.samples = samples;
         let mut copier = Copier::new(&self.symbols);
-        let location_ids = keep_used(new.samples.stacks.items_mut(), locations.len());
-        let used = || locations.iter().zip(&location_ids).filter(|(_, id)| **id != UNSEEN).map(|(row, _)| row);
+        if some_came_to_zero {
+            keep_used(new.samples.stacks.items_mut(), &mut locations);
+        }
 
         let mut mapping_ids = vec![UNSEEN; self.mappings.len()];
-        used().filter_map(|row| row.mapping).for_each(|id| mapping_ids[id as usize] = 0);
+        locations.iter().filter_map(|row| row.mapping).for_each(|id| mapping_ids[id as usize] = 0);
         for &id in &rank {
             if id == 0 || mapping_ids[id as usize] != UNSEEN {
                 let row = self.mappings[id as usize];
@@ -36,7 +37,8 @@ impl Profile {
             }
         }
         new.lines.items_mut().reserve(self.lines.items().len());
-        new.locations = used()
+        new.locations = locations
+            .iter()
             .map(|row| {
                 let lines = self.lines[row.lines].iter();
                 let lines =
@@ -93,11 +95,12 @@ impl Profile {
         rows
     }
 
-    fn join_samples(&mut self, locations: usize) -> Samples {
+    fn join_samples(&mut self, locations: usize) -> (Samples, bool) {
         let (old, columns) = (std::mem::take(&mut self.samples), self.columns());
         let order = order::sorted(&old, 0..old.labels.len() as u32, locations);
         let stacks = Lists::with_capacity(order.len(), old.stacks.items().len());
         let mut new = Samples { stacks, values: Vec::with_capacity(old.values.len()), labels: Vec::new() };
+        let mut some_came_to_zero = false;
         for group in order.chunk_by(|_, &(_, repeats)| repeats) {
             let start = new.values.len();
             for column in 0..columns {
@@ -111,13 +114,14 @@ impl Profile {
             }
             if new.values[start..].iter().all(|&value| value == 0) {
                 new.values.truncate(start);
+                some_came_to_zero = true;
                 continue;
             }
             new.stacks.items_mut().extend_from_slice(&old.stacks[group[0].0]);
             new.stacks.close();
             new.labels.push(old.labels[group[0].0 as usize]);
         }
-        new
+        (new, some_came_to_zero)
     }
 }
 
@@ -127,15 +131,14 @@ fn inverse(permutation: &[u32]) -> Vec<u32> {
     inverse
 }
 
-/// Closes the gaps that samples which came to zero leave in the ids below `count`. Returns each one's new id.
-fn keep_used(ids: &mut [u32], count: usize) -> Vec<u32> {
-    let mut new = vec![UNSEEN; count];
+/// Drops the locations that are not among `ids`, and renumbers the others.
+fn keep_used(ids: &mut [u32], locations: &mut Vec<LocationRow>) {
+    let mut new = vec![UNSEEN; locations.len()];
     ids.iter().for_each(|&id| new[id as usize] = 0);
-    let kept = new.iter_mut().filter(|id| **id != UNSEEN).zip(0..).map(|(id, next)| *id = next).count();
-    if kept < count {
-        ids.iter_mut().for_each(|id| *id = new[*id as usize]);
-    }
-    new
+    let mut used = new.iter().map(|&id| id != UNSEEN);
+    locations.retain(|_| used.next() == Some(true));
+    new.iter_mut().filter(|id| **id != UNSEEN).zip(0..).for_each(|(id, next)| *id = next);
+    ids.iter_mut().for_each(|id| *id = new[*id as usize]);
 }
 
 /// Copies strings and functions into new tables, in the order of their first use.

@@ -62,8 +62,7 @@ impl Lowering {
     }
 
     fn table(&mut self, table: &Table) {
-        let mut epochs: Vec<(Tree, HashMap<u64, u32>)> =
-            table.pins().iter().map(|pin| (pin.tree(), HashMap::default())).collect();
+        let mut epochs: Vec<_> = table.pins().iter().map(|pin| Places::new(pin.tree())).collect();
         let label_sets: Vec<u32> = table.label_sets().iter().map(|labels| self.labels(labels)).collect();
         let mut marker = logical::Marker::default();
         let (mut stack, mut logical) = (Vec::new(), Vec::new());
@@ -82,15 +81,7 @@ impl Lowering {
                             StackKind::Adjusted => pcs.len(),
                             StackKind::ReturnAddresses | StackKind::Logical => 0,
                         };
-                        let (tree, known) = &mut epochs[pin];
-                        stack.extend(pcs.iter().enumerate().map(|(depth, &pc)| {
-                            // Return addresses point past the call, possibly into the next function or mapping.
-                            let address = pc.saturating_sub(u64::from(depth >= exact));
-                            match known.get(&address) {
-                                Some(&location) => location,
-                                None => *known.entry(address).or_insert(self.location(tree, address)),
-                            }
-                        }));
+                        stack.extend_from_slice(epochs[pin].locations(pcs, exact, |tree, at| self.location(tree, at)));
                     }
                 }
             }
@@ -183,5 +174,44 @@ impl Lowering {
         });
         let rows: smallvec::SmallVec<[LabelRow; 8]> = rows.collect();
         self.profile.label_sets.intern(&rows)
+    }
+}
+
+/// The locations of one epoch's addresses.
+struct Places<'a> {
+    tree: Tree,
+    known: HashMap<u64, u32>,
+    /// The last stack, and how many of its PCs are exact. Rows are in the order of time, so the next one mostly has
+    /// the same callers.
+    last: (&'a [u64], usize),
+    last_locations: Vec<u32>,
+}
+
+impl<'a> Places<'a> {
+    fn new(tree: Tree) -> Self {
+        Self { tree, known: HashMap::default(), last: (&[], 0), last_locations: Vec::new() }
+    }
+
+    /// The first `exact` of `pcs` are inside their instruction, and the others are return addresses.
+    #[inline]
+    fn locations(&mut self, pcs: &'a [u64], exact: usize, mut new: impl FnMut(&Tree, u64) -> u32) -> &[u32] {
+        let (last, last_exact) = std::mem::replace(&mut self.last, (pcs, exact));
+        let alike = match exact == pcs.len() && last_exact == last.len() {
+            true => usize::MAX,
+            false => (pcs.len() - exact).min(last.len() - last_exact),
+        };
+        let shared = pcs.iter().rev().zip(last.iter().rev()).take(alike).take_while(|(a, b)| a == b).count();
+        let (own, locations) = (pcs.len() - shared, &mut self.last_locations);
+        locations.resize(pcs.len().max(last.len()), 0);
+        locations.copy_within(last.len() - shared..last.len(), own);
+        for (depth, (location, pc)) in locations.iter_mut().zip(&pcs[..own]).enumerate() {
+            // Return addresses point past the call, possibly into the next function or mapping.
+            let address = pc.saturating_sub(u64::from(depth >= exact));
+            *location = match self.known.get(&address) {
+                Some(&location) => location,
+                None => *self.known.entry(address).or_insert(new(&self.tree, address)),
+            };
+        }
+        &locations[..pcs.len()]
     }
 }
