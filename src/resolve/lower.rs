@@ -5,6 +5,7 @@ use crate::builder::{Run, Table};
 use crate::intern::{Interner, ListInterner, Lists};
 use crate::profile::{LabelRow, LineRow, LocationRow, MappingRow};
 use crate::space::Tree;
+use crate::space::kallsyms::is_generated;
 use crate::text::path_text;
 use crate::{Frame, LabelValue, Labels, Mapping, Profile, RawProfile, StackKind};
 use foldhash::{HashMap, HashSet};
@@ -51,8 +52,9 @@ type Origin = Option<(Option<u32>, Option<(u64, u64)>, usize)>;
 
 /// Whether its names go by file offset. Those of JITs and of the Linux kernel go by address.
 fn is_movable(mapping: &Mapping) -> bool {
-    let path = mapping.path().as_os_str().as_encoded_bytes();
-    mapping.pid().is_none() && (path == b"[vdso]" || path.first().is_some_and(|&first| first != b'['))
+    let path = path_text(mapping.path());
+    let by_address = path.is_empty() || path.starts_with('[') && path != "[vdso]" || is_generated(&path);
+    mapping.pid().is_none() && !by_address
 }
 
 impl Lowering {

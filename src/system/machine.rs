@@ -93,7 +93,10 @@ impl Machine {
 
     /// The time around `at` in which `tid` means one thread.
     pub fn span(&mut self, tid: u32, at: Moment) -> std::ops::Range<Moment> {
-        self.threads.get(tid, at).map_or(Moment::default(), |thread| thread.since)..self.threads.next_use(tid, at)
+        match self.threads.get(tid, at).map(|thread| thread.since..thread.ended) {
+            Some(life) if life.contains(&at) => life,
+            last => last.map_or(Moment::default(), |life| life.end)..self.threads.next_use(tid, at),
+        }
     }
 
     pub fn locate(&mut self, pid: Option<u32>, tid: u32, at: Moment, in_kernel: bool) -> Place {
@@ -130,7 +133,8 @@ impl Machine {
             Change::ThreadRundown { pid, tid } => self.learn(pid, tid, at, true),
             Change::ThreadName { pid, tid, name } => self.rename_thread(pid, tid, at, name),
             Change::ThreadEnd { pid, tid } => {
-                self.learn(pid, tid, at, true);
+                let after_its_process = self.processes.get(pid, at).is_some_and(|process| process.ended <= at);
+                self.learn(pid, tid, at, after_its_process);
                 self.end_thread(tid, at, true);
             }
             Change::Image { pid, mapping, rundown } => {
@@ -221,7 +225,8 @@ impl Machine {
     }
 
     fn fork(&mut self, parent_pid: u32, parent_tid: u32, pid: u32, tid: u32, at: Moment) {
-        let parent = self.threads.get(parent_tid, at).filter(|thread| thread.value.pid == parent_pid);
+        let parent =
+            self.threads.get(parent_tid, at).filter(|thread| at < thread.ended && thread.value.pid == parent_pid);
         let name = parent.and_then(|thread| thread.value.name.current().clone());
         if pid != parent_pid {
             let parent = self.processes.get(parent_pid, at).map(|process| &process.value);

@@ -32,6 +32,9 @@ mod summary;
 mod timeline;
 mod waiting;
 
+#[cfg(feature = "perf")]
+pub mod perf;
+
 pub use event::{Event, StackPart, ThreadSample};
 pub use summary::{ProcessSummary, Summary};
 

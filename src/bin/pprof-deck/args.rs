@@ -101,6 +101,9 @@ pub struct Reading {
     /// What the addresses of raw stacks stand for [default: logical for text from Go, else physical]
     #[arg(long, value_name = "KIND")]
     pub stacks: Option<Stacks>,
+    /// Keep only these processes of a perf.data; may be a list, or repeated
+    #[arg(long, value_name = "PID", value_delimiter = ',')]
+    pub pid: Vec<u32>,
     /// Keep addresses and build ids, to be named later on any machine
     #[arg(long)]
     pub no_symbolize: bool,

@@ -2,6 +2,7 @@
 
 use crate::args::{Common, Reading, Stacks};
 use crate::failure::{Failure, Result};
+use crate::perf;
 use crate::progress::Progress;
 use pprof_deck::import::{self, ImportOptions, Imported};
 use pprof_deck::{NativeSymbolizer, Profile};
@@ -54,7 +55,12 @@ impl<'a> Loader<'a> {
         input.by_ref().take(8).read_to_end(&mut magic).map_err(failure)?;
         let input = magic.as_slice().chain(input);
 
-        // A format with a reader of its own is told by `magic`, and branches off here.
+        if perf::is_magic(&magic) {
+            return perf::read(name, input, size, (self.reading, self.common), progress).map(Imported::Raw);
+        }
+        if !self.reading.pid.is_empty() {
+            return Err(Failure::Usage(format!("--pid is for perf.data, which {name:?} is not")));
+        }
         Ok(import::read(input, &self.options().with_name(name.to_string_lossy()))?)
     }
 

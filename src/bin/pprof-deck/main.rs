@@ -6,6 +6,7 @@ mod failure;
 mod flame;
 mod input;
 mod output;
+mod perf;
 mod progress;
 mod quantity;
 mod top;

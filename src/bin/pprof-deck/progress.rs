@@ -38,7 +38,7 @@ impl Progress {
     }
 
     /// Follows how much of `input` has been read.
-    pub fn reading<R: Read>(&self, input: R, size: Option<u64>) -> impl Read + use<R> {
+    pub fn reading<R: Read>(&self, input: R, size: Option<u64>) -> indicatif::ProgressBarIter<R> {
         match size {
             Some(size) => {
                 self.bar.set_length(size);
@@ -47,6 +47,11 @@ impl Progress {
             None => self.show("{spinner} reading {bytes}"),
         }
         self.bar.wrap_read(input)
+    }
+
+    /// Clears the bar while `print` writes to standard error.
+    pub fn interrupt(&self, print: impl FnOnce()) {
+        self.bar.suspend(print);
     }
 
     /// Begins work whose length is not known.

@@ -1,0 +1,203 @@
+//! The command on fresh recordings, against `perf script`.
+
+use crate::support::{project, run};
+use crate::{count_by, label};
+use pprof_deck::profile::SampleView;
+use pprof_deck::{Counter, Profile};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::process::Command;
+use tempfile::TempDir;
+
+/// A folder with two builds of work.c, as programs and as libraries.
+struct Lab(TempDir);
+
+/// The event, thread name, `pid/tid` and leaf function.
+type Key = [String; 4];
+
+impl Lab {
+    fn new() -> Self {
+        let lab = Self(tempfile::tempdir().unwrap());
+        let source = project("tests/fixtures/system/work.c");
+        for name in ["alpha", "beta"] {
+            let build = format!("cc -O0 -g -DSPIN=spin_{name} -pthread '{}'", source.display());
+            lab.shell(&format!("{build} -o {name} && {build} -shared -fPIC -o {name}.so"));
+        }
+        lab
+    }
+
+    fn command(&self, script: &str) -> Command {
+        let mut command = Command::new("bash");
+        command.args(["-eo", "pipefail", "-c", script]).current_dir(self.0.path());
+        command.env("DECK", env!("CARGO_BIN_EXE_pprof-deck"));
+        command
+    }
+
+    fn shell(&self, script: &str) -> String {
+        run(&mut self.command(script))
+    }
+
+    fn record(&self, arguments: &str) -> String {
+        self.shell(&format!("perf record -q -N --no-bpf-event -o perf.data {arguments}"))
+    }
+
+    /// The profile, and what the command said.
+    fn convert(&self, arguments: &str) -> (Profile, String) {
+        let said = self.shell(&format!("\"$DECK\" convert {arguments} -o out.pb.gz 2>&1"));
+        (Profile::read(std::fs::File::open(self.0.path().join("out.pb.gz")).unwrap()).unwrap(), said)
+    }
+
+    /// Checks the samples and the summed periods for each [`Key`]. Returns the profile and its keys.
+    fn compare(&self, arguments: &str) -> (Profile, BTreeSet<Key>) {
+        // Of several names for one address, perf and we may choose differently. So a kernel function is known by its
+        // address, and a function of the system's libraries by its file.
+        let kallsyms = std::fs::read_to_string("/proc/kallsyms").unwrap();
+        let kernel = kallsyms.lines().map(|line| Vec::from_iter(line.split_whitespace()));
+        let kernel = HashMap::<_, _>::from_iter(kernel.map(|fields| (fields[2], fields[0])));
+        let leaf = |function: &str, file: &str| match file.rsplit('/').next().unwrap() {
+            file if file.starts_with("[kernel") => format!("kernel {}", kernel.get(function).unwrap_or(&function)),
+            _ if function.starts_with("spin_") || function == "jitted" => function.to_owned(),
+            file => file.to_owned(),
+        };
+
+        let (profile, _) = self.convert(arguments);
+        let several = profile.sample_types().len() > 2;
+        let mut expected = BTreeMap::<Key, [i64; 2]>::new();
+        for line in self.shell("perf script -i perf.data -G -F comm,pid,tid,period,event,ip,sym,dso").lines() {
+            let [thread, ids, period, event, _, function, file] = Vec::from_iter(line.split_whitespace())[..] else {
+                panic!("{line}");
+            };
+            let event = if several { event.trim_end_matches(':') } else { "-" };
+            let key = [event.into(), thread.into(), ids.into(), leaf(function, &file[1..file.len() - 1])];
+            let sums = expected.entry(key).or_default();
+            *sums = [sums[0] + 1, sums[1] + period.parse::<i64>().unwrap()];
+        }
+        let mut found = BTreeMap::<Key, [i64; 2]>::new();
+        for sample in profile.samples().filter(|sample| sample.label("pid").is_some()) {
+            let at = sample.locations().next().unwrap();
+            let function = at.frames().next_back().map_or("[unknown]", |frame| frame.name());
+            let leaf = leaf(function, at.mapping().map_or("[unknown]", |mapping| mapping.path()));
+            let ids = format!("{}/{}", label(&sample, "pid"), label(&sample, "tid"));
+            let sums = found.entry([label(&sample, "event"), label(&sample, "thread"), ids, leaf]).or_default();
+            *sums = [sums[0] + sample.values()[0], sums[1] + sample.values()[1..].iter().sum::<i64>()];
+        }
+        let differences = |a: &BTreeMap<Key, _>, b: &BTreeMap<Key, _>| {
+            Vec::from_iter(a.iter().filter(|(key, sums)| b.get(*key) != Some(*sums)).map(|entry| format!("{entry:?}")))
+        };
+        assert_eq!(differences(&found, &expected), differences(&expected, &found), "ours, then perf's");
+        (profile, found.into_keys().collect())
+    }
+}
+
+fn names(sample: &SampleView<'_>) -> String {
+    Vec::from_iter(sample.frames().map(|frame| frame.name())).join(" ")
+}
+
+fn has_leaves(keys: &BTreeSet<Key>, leaves: &[&str]) -> bool {
+    leaves.iter().all(|leaf| keys.iter().any(|key| key[3].starts_with(leaf)))
+}
+
+#[test]
+#[ignore = "needs perf, cc and root"]
+fn threads_forks_execs_and_kernel_frames_equal_perf_script_however_it_was_recorded() {
+    let lab = Lab::new();
+    for options in ["-g", "-g -z --buildid-mmap -d -k monotonic", "-c 300000 --no-buildid"] {
+        lab.record(&format!("-e cpu-clock {options} ./alpha exec ./beta"));
+        let (profile, keys) = lab.compare("perf.data");
+        assert!(has_leaves(&keys, &["spin_alpha", "spin_beta", "kernel ffff"]), "{options}: {keys:?}");
+        let joined = |stack: &String| stack.contains("vfs_read") && stack.contains("__libc_start");
+        assert_eq!(count_by(&profile, names).keys().any(joined), options.contains("-g"), "{options}");
+        assert_eq!(profile.start_time().is_some(), options.contains("monotonic"));
+
+        let id = lab.shell("readelf -n beta | awk '/Build ID/ { printf $3 }'");
+        let program = profile.mappings().find(|mapping| mapping.path().ends_with("/beta")).unwrap();
+        assert_eq!(program.build_id(), (!options.contains("--no-buildid")).then_some(&*id), "{options}");
+    }
+    lab.shell("perf record -q -N --no-bpf-event -e cpu-clock -g -o - ./alpha >perf.data");
+    lab.compare("- <perf.data");
+}
+
+#[test]
+#[ignore = "needs perf, cc and root"]
+fn reused_pids_and_tids_equal_perf_script() {
+    let lab = Lab::new();
+    // This shell is in a pid namespace of its own. Each program takes three ids.
+    let script = "for run in 99:alpha 99:beta 100:alpha 98:beta; do echo ${run%:*} >/proc/sys/kernel/ns_last_pid; ./${run#*:}; done";
+    lab.shell(&format!(
+        "unshare -pf --mount-proc perf record -q -N --no-bpf-event -o perf.data -e cpu-clock -g bash -c '{script}'"
+    ));
+    let (profile, keys) = lab.compare("perf.data");
+    for (ids, leaf) in
+        [("100/101", "spin_alpha"), ("100/101", "spin_beta"), ("101/102", "spin_alpha"), ("101/101", "spin_beta")]
+    {
+        assert!(keys.iter().any(|key| key[2] == ids && key[3] == leaf), "{ids} {leaf}: {keys:?}");
+    }
+    let spins = count_by(&profile, |sample| (label(sample, "process"), names(sample)));
+    assert!(
+        spins.keys().all(|(process, stack)| !stack.contains("spin_") || stack.contains(&format!("spin_{process}")))
+    );
+
+    let (only, said) = lab.convert("perf.data --pid 100 --verbose");
+    let by_pid = |profile| count_by(profile, |sample| label(sample, "pid"));
+    assert_eq!(by_pid(&only), [("100".into(), by_pid(&profile)["100"])].into());
+    assert!(
+        said.contains(" 100  alpha\n") && said.contains(" 100  beta\n") && said.contains("(not selected)"),
+        "{said}"
+    );
+    let absent = lab.command("\"$DECK\" convert perf.data --pid 7777 -o absent.pb.gz").output().unwrap();
+    assert_eq!((absent.status.code(), lab.0.path().join("absent.pb.gz").exists()), (Some(1), false));
+}
+
+#[test]
+#[ignore = "needs perf, cc and root"]
+fn libraries_at_one_address_and_jit_code_equal_perf_script() {
+    let lab = Lab::new();
+    lab.record("-e cpu-clock -g ./alpha load ./alpha.so ./beta.so ./alpha.so");
+    assert!(has_leaves(&lab.compare("perf.data").1, &["spin_alpha", "spin_beta"]));
+    let _map = tempfile::TempPath::try_from_path(lab.record("-e cpu-clock -g ./alpha jit")).unwrap();
+    assert!(has_leaves(&lab.compare("perf.data").1, &["jitted"]));
+}
+
+#[test]
+#[ignore = "needs perf, cc and root"]
+fn several_events_equal_perf_script() {
+    let lab = Lab::new();
+    for events in ["-e cpu-clock -e page-faults/period=3/", "-e '{cpu-clock,page-faults}:S' --no-inherit"] {
+        lab.record(&format!("{events} -g ./alpha"));
+        let (profile, keys) = lab.compare("perf.data");
+        assert_eq!(BTreeSet::from_iter(keys.iter().map(|key| &key[0])).len(), 2, "{keys:?}");
+        assert_eq!((profile.sample_types().len(), profile.default_sample_index()), (3, 1));
+        assert!(profile.samples().all(|sample| (sample.values()[1] > 0) == (label(&sample, "event") == "cpu-clock")));
+    }
+}
+
+#[test]
+#[ignore = "needs perf, cc and root"]
+fn lost_records_are_in_the_profile() {
+    let lab = Lab::new();
+    // The program stops its own perf, so that the buffer of two pages runs over.
+    lab.record("-e cpu-clock -g -m 2 bash -c 'kill -STOP $PPID; ./alpha; kill -CONT $PPID; sleep 0.2; ./beta'");
+    let reported =
+        lab.shell("perf script -i perf.data --show-lost-events -F tid | awk '/_LOST / { n += $NF } END { print n }'");
+    let file = std::fs::File::open(lab.0.path().join("perf.data")).unwrap();
+    let (raw, summary) = pprof_deck::system::perf::read(file, &Default::default()).unwrap();
+    let reported: u64 = reported.trim().parse().unwrap();
+    let total = lab.shell("perf report -i perf.data --stats | awk '/LOST_SAMPLES/ { n = $3 } END { print n + 0 }'");
+    assert!(
+        reported > 0 && summary.lost() == reported.max(total.trim().parse().unwrap()),
+        "{reported} {total} {summary}"
+    );
+    let profile = raw.resolve(&());
+    assert_eq!(count_by(&profile, names)["[lost samples]"] as u64, profile.diagnostics().count(Counter::Lost));
+}
+
+#[test]
+#[ignore = "needs perf, cc and root"]
+fn dwarf_stack_dumps_are_not_unwound_and_the_command_says_what_to_do() {
+    let lab = Lab::new();
+    lab.record("-e cpu-clock -F 500 --call-graph dwarf,512 ./alpha");
+    let (profile, _) = lab.compare("perf.data");
+    assert!(profile.samples().all(|sample| names(&sample).ends_with("[truncated]")));
+    let (_, said) = lab.convert("perf.data");
+    assert!(said.contains("DWARF stack dumps") && said.contains("--call-graph fp"), "{said}");
+    assert!(profile.comments().any(|comment| comment.contains("not unwound")));
+}
