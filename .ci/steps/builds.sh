@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Each feature alone, no features, the oldest Rust that we support, and the weight of the default build.
+set -euo pipefail
+for features in "" native perf cli; do
+  cargo clippy --locked -p pprof-deck --no-default-features --features "$features" -- -D warnings
+done
+
+oldest="$PPROF_DECK_TOOLS/oldest-rust/bin"
+PATH="$oldest:$PATH" cargo check --locked --workspace --all-features --target-dir "${CARGO_TARGET_DIR:-target}/oldest"
+
+crates=$(cargo tree --locked -p pprof-deck --edges normal --prefix none | cut -d' ' -f1,2 | sort -u | wc -l)
+echo "The default build has $crates crates, this one included, apart from the schema's build tools."
+[ "$crates" -lt 45 ]
