@@ -7,7 +7,10 @@ mod support;
 mod ask;
 mod llvm;
 
+mod caches;
 mod elf;
+mod elf_search;
+mod elf_tools;
 mod macho;
 mod pe;
 mod runtimes;

@@ -9,6 +9,9 @@ use foldhash::HashMap;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+/// The bytes that an entry or a backend takes however small its module is: keys, paths and headers.
+const OVERHEAD: usize = 4 << 10;
+
 /// Limits, or the use of them.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Limits {
@@ -76,8 +79,8 @@ impl Entry {
 
     fn usage(&self) -> Limits {
         Limits {
-            answers: size_of::<(Self, Slot, Key, Key)>() + self.table.memory() + self.trail.memory(),
-            debug_data: self.backend.as_ref().map_or(0, |backend| backend.memory().max(1)),
+            answers: OVERHEAD + self.table.memory() + self.trail.memory(),
+            debug_data: self.backend.as_ref().map_or(0, |backend| OVERHEAD + backend.memory()),
             files: self.trail.files().filter(|file| file.id().is_some()).count(),
         }
     }

@@ -5,10 +5,8 @@ use std::fmt::{self, Write};
 /// Back references let a short symbol stand for an enormous name. One that would be longer than this stays mangled.
 const MAX_NAME: usize = 1 << 16;
 
-/// Appends the readable name to `out`, or nothing if `symbol` is not mangled or cannot be read. Returns the system
-/// name: `symbol` without the `.llvm.N` that LTO adds, so that one function stays one.
-pub(super) fn demangle<'a>(symbol: &'a str, out: &mut String) -> &'a str {
-    let symbol = without_llvm_suffix(symbol);
+/// Appends the readable name to `out`, or nothing if `symbol` is not mangled or cannot be read.
+pub(super) fn demangle(symbol: &str, out: &mut String) {
     // Mach-O and 32-bit Windows put another underscore in front.
     let bare = symbol.strip_prefix('_').filter(|rest| rest.starts_with('_')).unwrap_or(symbol);
     let start = out.len();
@@ -27,10 +25,10 @@ pub(super) fn demangle<'a>(symbol: &'a str, out: &mut String) -> &'a str {
     if done.is_none() {
         out.truncate(start);
     }
-    symbol
 }
 
-fn without_llvm_suffix(symbol: &str) -> &str {
+/// LTO adds `.llvm.N` to some uses of a name. Without it, one function stays one.
+pub(super) fn without_llvm_suffix(symbol: &str) -> &str {
     let rest = symbol.trim_end_matches(|c| matches!(c, '0'..='9' | 'A'..='F'));
     rest.strip_suffix(".llvm.").filter(|name| !name.is_empty() && rest.len() < symbol.len()).unwrap_or(symbol)
 }

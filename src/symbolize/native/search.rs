@@ -50,8 +50,10 @@ impl Trail {
     }
 
     pub fn memory(&self) -> usize {
-        let paths = self.tried.keys().map(|path| path.capacity() + size_of::<(PathBuf, FileId)>());
-        self.notes.iter().map(String::capacity).chain(paths).sum()
+        let paths = self.tried.keys().map(PathBuf::capacity);
+        let tables =
+            self.tried.capacity() * size_of::<(PathBuf, FileId)>() + self.files.len() * size_of::<MappedFile>();
+        tables + self.notes.iter().map(String::capacity).chain(paths).sum::<usize>()
     }
 }
 

@@ -53,6 +53,8 @@ struct Chain {
 #[derive(Default)]
 pub(super) struct Table {
     strings: Strings,
+    /// For each symbol that has been demangled, the result.
+    readable: foldhash::HashMap<u32, u32>,
     functions: Interner<Function>,
     lines: Vec<Line>,
     /// Sorted by offset.
@@ -127,7 +129,7 @@ impl Table {
         /// A bound or a hash, and the slack of growing tables.
         const PER_ITEM: usize = 24;
         self.strings.bytes() * 3 / 2
-            + self.strings.len() * PER_ITEM
+            + (self.strings.len() + self.readable.len()) * PER_ITEM
             + self.functions.len() * (size_of::<Function>() + PER_ITEM)
             + self.lines.capacity() * size_of::<Line>()
             + self.chains.capacity() * size_of::<Chain>()
@@ -138,14 +140,13 @@ impl Table {
 pub(super) struct Batch<'a> {
     table: &'a mut Table,
     chains: Vec<Chain>,
-    scratch: String,
 }
 
 impl<'a> Batch<'a> {
     /// `offsets` are sorted, distinct, and not in the table.
     pub fn new(table: &'a mut Table, offsets: Vec<FileOffset>) -> Self {
         let chains = offsets.into_iter().map(|offset| Chain { offset: offset.0, ..Chain::default() }).collect();
-        Self { table, chains, scratch: String::new() }
+        Self { table, chains }
     }
 
     /// A point for each offset that `to_address` accepts, sorted by address.
@@ -158,21 +159,59 @@ impl<'a> Batch<'a> {
     }
 
     pub fn unanswered(&self, points: &[Point]) -> Vec<Point> {
-        points.iter().copied().filter(|&point| self.lines(point).is_empty()).collect()
+        points.iter().copied().filter(|&point| !self.is_answered(point)).collect()
+    }
+
+    pub fn is_answered(&self, point: Point) -> bool {
+        self.chains[point.index as usize].len > 0
     }
 
     pub fn string(&mut self, text: &str) -> u32 {
         self.table.strings.intern(text)
     }
 
-    /// Demangles a Rust or C++ name; any other stays as it is. This is slow, so keep the result.
+    pub fn text(&self, string: u32) -> &str {
+        &self.table.strings[string]
+    }
+
+    /// Demangles a Rust or C++ name, once for each module. Any other stays as it is.
     pub fn name(&mut self, symbol: &[u8]) -> Name {
-        let (symbol, mut readable) = (crate::escape_bytes(symbol), std::mem::take(&mut self.scratch));
-        readable.clear();
-        let system = demangle::demangle(&symbol, &mut readable);
-        let name = self.demangled(&readable, system);
-        self.scratch = readable;
-        name
+        self.names([symbol], 1)[0]
+    }
+
+    /// [`name`](Self::name) for many, on up to `threads` threads.
+    pub fn names<'s>(&mut self, symbols: impl IntoIterator<Item = &'s [u8]>, threads: usize) -> Vec<Name> {
+        /// Enough to be worth a thread.
+        const CHUNK: usize = 256;
+        let Table { strings, readable, .. } = &mut *self.table;
+        let mut new = Vec::new();
+        let systems = symbols.into_iter().map(|symbol| {
+            let system = strings.intern(demangle::without_llvm_suffix(&crate::escape_bytes(symbol)));
+            readable.entry(system).or_insert_with(|| {
+                new.push(system);
+                system
+            });
+            system
+        });
+        let systems: Vec<u32> = systems.collect();
+        let chunks: Vec<&[u32]> = new.chunks(CHUNK).collect();
+        let work = |_: &mut (), chunk: usize| {
+            let mut text = String::new();
+            let ends = chunks[chunk].iter().map(|&system| {
+                demangle::demangle(&strings[system], &mut text);
+                text.len()
+            });
+            (ends.collect::<Vec<_>>(), text)
+        };
+        for (chunk, (ends, text)) in chunks.iter().zip(crate::parallel::map(chunks.len(), threads, || (), work)) {
+            let mut start = 0;
+            for (&system, end) in chunk.iter().zip(ends) {
+                if end > start {
+                    readable.insert(system, strings.intern(&text[std::mem::replace(&mut start, end)..end]));
+                }
+            }
+        }
+        systems.into_iter().map(|system| Name { readable: readable[&system], system }).collect()
     }
 
     /// For names that are demangled already. An empty `readable` is the same as `system`.

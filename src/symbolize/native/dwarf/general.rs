@@ -1,4 +1,5 @@
-//! Lookups through addr2line, one address at a time.
+//! Lookups through addr2line, one address at a time, for the units that the sweep does not cover: those for VLIW
+//! processors, and those with sparse abbreviation codes. It gives no start lines or entry addresses.
 
 use super::super::table::{Batch, Function, Line, Name, Point};
 use super::sections::Reader;

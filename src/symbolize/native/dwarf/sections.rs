@@ -1,6 +1,7 @@
 //! The DWARF sections of one file, decompressed when and as far as they are needed.
 
 use super::super::mapped::MappedFile;
+use super::unit::Data;
 use crate::{Error, Result, lock};
 use gimli::{EndianSlice, RunTimeEndian, SectionId};
 use object::{CompressionFormat, Object, ObjectSection};
@@ -92,6 +93,23 @@ impl Sections {
             _ => &section.data[..],
         });
         EndianSlice::new(bytes.unwrap_or_default(), self.endian)
+    }
+
+    pub fn data(&self) -> Data<'_> {
+        let get = |id| self.get(id).slice();
+        Data {
+            info: get(SectionId::DebugInfo),
+            abbrev: get(SectionId::DebugAbbrev),
+            line: get(SectionId::DebugLine),
+            str: get(SectionId::DebugStr),
+            str_offsets: get(SectionId::DebugStrOffsets),
+            line_str: get(SectionId::DebugLineStr),
+            addr: get(SectionId::DebugAddr),
+            ranges: get(SectionId::DebugRanges),
+            rnglists: get(SectionId::DebugRngLists),
+            shared_str: &[],
+            big_endian: self.endian == RunTimeEndian::Big,
+        }
     }
 
     pub fn dwarf(&self) -> gimli::Dwarf<Reader<'_>> {

@@ -9,7 +9,7 @@ use object::{Object, ObjectSection};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-const SYSTEM_DIR: &str = "/usr/lib/debug";
+pub(in super::super) const SYSTEM_DIR: &str = "/usr/lib/debug";
 /// The most that MiniDebugInfo may grow to. It is only a symbol table.
 const MAX_MINI_DEBUG_INFO: usize = 256 << 20;
 

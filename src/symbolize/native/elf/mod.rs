@@ -1,10 +1,11 @@
 //! ELF: a runtime's own tables, then DWARF, then symbol tables.
 
 mod debug_file;
+mod plt;
 mod segments;
 pub(super) mod vdso;
 
-pub(super) use debug_file::{Kind, by_link, paths_by_id};
+pub(super) use debug_file::{Kind, SYSTEM_DIR, by_link, paths_by_id};
 
 use super::Inspection;
 use super::backend::{Backend, Layers};
@@ -53,6 +54,7 @@ fn open(image: Arc<MappedFile>, search: &mut Search<'_>) -> Opened {
     let (mut layers, mut symbols) = (Layers::default(), SymbolTable::default());
     if !detached {
         add_runtime_tables(&mut layers, &image, &object, search);
+        layers.add(plt::Plt::new(&image, &object));
     }
     let mut add_symbols = |file: &Arc<MappedFile>, object: &object::File<'_>, search: &mut Search<'_>| {
         if symbols.add(file, object) > 0 {

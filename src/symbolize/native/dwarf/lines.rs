@@ -1,0 +1,172 @@
+//! Runs a unit's line program once, keeping only the rows of the addresses that were asked for.
+
+use super::cursor::{Fault, Parsed};
+use super::scopes::{NONE, Position};
+use super::sections::Reader;
+use super::unit::{Unit, Value};
+use gimli::AttributeValue;
+use gimli::constants as dw;
+
+pub(super) struct LineTable<'u, 'a> {
+    unit: &'u Unit<'a>,
+    program: gimli::IncompleteLineProgram<Reader<'a>>,
+    folder: &'a [u8],
+}
+
+/// Gives each address the last row at or before it.
+struct Rows<'r> {
+    addresses: &'r [u64],
+    found: Vec<Position>,
+    missing: usize,
+    /// The first address at or after the last row, and its index. `u64::MAX` outside a live sequence.
+    next: (u64, usize),
+}
+
+impl Rows<'_> {
+    #[inline]
+    fn seek(&mut self, index: usize) {
+        self.next = (self.addresses.get(index).copied().unwrap_or(u64::MAX), index);
+    }
+
+    /// `row` holds for the addresses before `end`. Of two sequences for one address, the first counts.
+    #[inline(never)]
+    fn cover(&mut self, end: u64, row: Position) {
+        while self.next.0 < end {
+            let found = &mut self.found[self.next.1];
+            if found.file == NONE && row.file != NONE {
+                *found = if row.line == 0 { Position { column: 0, ..row } } else { row };
+                self.missing -= 1;
+            }
+            self.seek(self.next.1 + 1);
+        }
+    }
+}
+
+impl<'u, 'a> LineTable<'u, 'a> {
+    pub fn new(unit: &'u Unit<'a>) -> Parsed<Option<Self>> {
+        let Some(offset) = unit.line_table else { return Ok(None) };
+        let offset = gimli::DebugLineOffset(offset.try_into().map_err(|_| Fault::BadLineTable)?);
+        let section = gimli::DebugLine::new(unit.data.line, unit.data.endian());
+        let program =
+            section.program(offset, unit.encoding.address_size, None, None).map_err(|_| Fault::BadLineTable)?;
+        if program.header().maximum_operations_per_instruction() > 1 {
+            return Err(Fault::NotCovered);
+        }
+        let folder = unit.folder.map(|folder| unit.string(folder)).transpose()?.unwrap_or_default();
+        Ok(Some(Self { unit, program, folder }))
+    }
+
+    /// The position of each of the sorted `addresses`. Sequences below `code_start` are of code that the linker dropped.
+    pub fn positions(&self, addresses: &[u64], code_start: u64) -> Parsed<Vec<Position>> {
+        const FIRST: Position = Position { file: 1, line: 1, column: 0 };
+        let header = self.program.header();
+        let (opcode_base, line_range) = (header.opcode_base(), header.line_range().max(1));
+        let step = u64::from(header.minimum_instruction_length());
+        // What each special opcode adds to the address and the line. This spares a division for each row.
+        let special: [(u16, i16); 256] = std::array::from_fn(|opcode| {
+            let number = (opcode as u8).wrapping_sub(opcode_base);
+            (
+                u16::from(number / line_range) * step as u16,
+                i16::from(header.line_base()) + i16::from(number % line_range),
+            )
+        });
+
+        let found = vec![Position::UNKNOWN; addresses.len()];
+        let mut rows = Rows { addresses, found, missing: addresses.len(), next: (u64::MAX, 0) };
+        let mut input = self.unit.data.cursor(header.raw_program_buf().slice(), 0);
+        let (mut address, mut state, mut last_row) = (0u64, FIRST, Position::UNKNOWN);
+        while !input.is_done() {
+            let (opcode, mut ends) = (input.byte()?, false);
+            if opcode >= opcode_base {
+                let (bytes, lines) = special[usize::from(opcode)];
+                address = address.wrapping_add(bytes.into());
+                state.line = state.line.wrapping_add_signed(lines.into());
+            } else if opcode == 0 {
+                let len = input.unsigned()?;
+                let mut operands = input;
+                input.skip(len)?;
+                match gimli::DwLne(operands.byte()?) {
+                    dw::DW_LNE_end_sequence => ends = true,
+                    dw::DW_LNE_set_address if (2..=9).contains(&len) => {
+                        let to = operands.number(len as u8 - 1)?;
+                        if last_row.file == NONE || to < address || rows.next.0 == u64::MAX {
+                            last_row = Position::UNKNOWN;
+                            rows.seek(if to < code_start {
+                                usize::MAX
+                            } else {
+                                addresses.partition_point(|&at| at < to)
+                            });
+                        }
+                        address = to;
+                        continue;
+                    }
+                    _ => continue,
+                }
+            } else if gimli::DwLns(opcode) != dw::DW_LNS_copy {
+                match gimli::DwLns(opcode) {
+                    dw::DW_LNS_advance_pc => address = address.wrapping_add(input.unsigned()?.wrapping_mul(step)),
+                    dw::DW_LNS_advance_line => state.line = state.line.wrapping_add(input.signed()? as u32),
+                    dw::DW_LNS_set_file => state.file = input.unsigned()? as u32,
+                    dw::DW_LNS_set_column => state.column = input.unsigned()? as u32,
+                    dw::DW_LNS_const_add_pc => address = address.wrapping_add(special[255].0.into()),
+                    dw::DW_LNS_fixed_advance_pc => address = address.wrapping_add(input.number(2)?),
+                    dw::DW_LNS_negate_stmt => {}
+                    _ => {
+                        let operands = header.standard_opcode_lengths().get(usize::from(opcode) - 1);
+                        (0..operands.copied().unwrap_or(0)).try_for_each(|_| input.unsigned().map(drop))?;
+                    }
+                }
+                continue;
+            }
+            if rows.next.0 < address {
+                rows.cover(address, last_row);
+                if rows.missing == 0 {
+                    break;
+                }
+            }
+            last_row = state;
+            if ends {
+                (address, state, last_row, rows.next.0) = (0, FIRST, Position::UNKNOWN, u64::MAX);
+            }
+        }
+        Ok(rows.found)
+    }
+
+    /// Empty if there is no such file.
+    pub fn path(&self, file: u32) -> Parsed<Vec<u8>> {
+        let header = self.program.header();
+        let Some(file) = header.file(file.into()) else { return Ok(Vec::new()) };
+        let mut path = self.folder.to_vec();
+        // Folder 0 is the unit's own.
+        if let Some(folder) = file.directory(header).filter(|_| file.directory_index() != 0 || path.is_empty()) {
+            join(&mut path, self.string(folder)?);
+        }
+        join(&mut path, self.string(file.path_name())?);
+        Ok(path)
+    }
+
+    fn string(&self, value: AttributeValue<Reader<'a>>) -> Parsed<&'a [u8]> {
+        let (form, raw) = match value {
+            AttributeValue::String(text) => return Ok(text.slice()),
+            AttributeValue::DebugLineStrRef(offset) => (dw::DW_FORM_line_strp, offset.0),
+            AttributeValue::DebugStrRef(offset) => (dw::DW_FORM_strp, offset.0),
+            AttributeValue::DebugStrRefSup(offset) => (dw::DW_FORM_strp_sup, offset.0),
+            AttributeValue::DebugStrOffsetsIndex(index) => (dw::DW_FORM_strx, index.0),
+            _ => return Err(Fault::BadLineTable),
+        };
+        self.unit.string(Value { form, raw: raw as u64 })
+    }
+}
+
+/// Joins paths of the compiler's host, which may be Windows or not, whatever ours is.
+pub(super) fn join(path: &mut Vec<u8>, part: &[u8]) {
+    if matches!(part, [b'/' | b'\\', ..] | [_, b':', b'/' | b'\\', ..]) {
+        path.clear();
+    }
+    match path[..] {
+        [] | [.., b'/' | b'\\'] => {}
+        [b'\\', ..] | [_, b':', b'\\', ..] => path.push(b'\\'),
+        _ => path.push(b'/'),
+    }
+    path.extend_from_slice(part);
+}
