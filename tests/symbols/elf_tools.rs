@@ -9,9 +9,13 @@ use pprof_deck::NativeSymbolizer;
 use std::path::Path;
 use std::process::Command;
 
-/// Also compares start lines, which llvm-symbolizer lacks only where it found no function.
+/// Also compares start lines. A constructor or destructor has two symbols, of which llvm-symbolizer shows the other.
 fn same(ours: &Found, theirs: &Found) -> bool {
-    same_frame(ours, theirs) && ours.start_line == theirs.start_line
+    let twin = || {
+        let demangled = cpp_demangle::Symbol::new(&theirs.system_name).ok().and_then(|symbol| symbol.demangle().ok());
+        demangled.as_ref() == Some(&ours.name) && same_frame(&Found { folded: true, ..ours.clone() }, theirs)
+    };
+    (same_frame(ours, theirs) || twin()) && ours.start_line == theirs.start_line
 }
 
 /// Every address must have addr2line's files, lines and columns, and its inlined functions. The outermost name is left
@@ -118,8 +122,11 @@ fn rustc_binaries_agree_with_llvm_symbolizer() {
 #[ignore = "needs libc6-dbg and llvm-symbolizer"]
 fn libc_with_its_compressed_debug_file_agrees_with_llvm_symbolizer() {
     let live = pprof_deck::AddressSpace::current_process().unwrap().mappings();
-    let libc = live.iter().map(|mapping| mapping.path()).find(|path| path.ends_with("libc.so.6")).unwrap();
+    let libc = live.iter().find(|mapping| mapping.path().ends_with("libc.so.6")).unwrap();
+    // llvm-symbolizer reads a debug file's symbol table only if it is asked about that file.
+    let (head, tail) = libc.build_id().unwrap().split_at(2);
+    let debug = Path::new("/usr/lib/debug/.build-id").join(head).join(format!("{tail}.debug"));
     // Most of its functions have several symbols, and llvm-symbolizer shows any one of them.
     let same_place = |ours: &Found, theirs: &Found| same(&Found { folded: true, ..ours.clone() }, theirs);
-    assert!(assert_agreement(&NativeSymbolizer::new().with_threads(2), libc, libc, same_place) > 1000);
+    assert!(assert_agreement(&NativeSymbolizer::new().with_threads(2), libc.path(), &debug, same_place) > 1000);
 }
