@@ -5,7 +5,7 @@ use crate::ask::Found;
 use crate::llvm::{assert_agreement, load, same_frame};
 use crate::support::{project, run};
 use object::{Object, ObjectSection};
-use pprof_deck::NativeSymbolizer;
+use pprof_deck::{AddressSpace, NativeSymbolizer, ProfileBuilder, Sample, StackKind};
 use std::path::Path;
 use std::process::Command;
 
@@ -30,7 +30,10 @@ fn assert_equal_to_addr2line(binary: &Path) {
     let (context, addresses) = (addr2line::Context::from_dwarf(dwarf.unwrap()).unwrap(), loaded.spread(10_000));
     let (ours, _) = loaded.ask(&NativeSymbolizer::new(), &addresses);
     let threaded = NativeSymbolizer::new().with_threads(3);
-    loaded.ask(&threaded, &addresses.iter().copied().step_by(97).collect::<Vec<_>>());
+    // A unit is read differently on its first, second and later visits.
+    for step in [97, 13] {
+        loaded.ask(&threaded, &addresses.iter().copied().step_by(step).collect::<Vec<_>>());
+    }
     assert!(loaded.ask(&threaded, &addresses).0 == ours, "threads or earlier questions changed an answer");
 
     let mut compared = 0;
@@ -121,7 +124,7 @@ fn rustc_binaries_agree_with_llvm_symbolizer() {
 #[test]
 #[ignore = "needs libc6-dbg and llvm-symbolizer"]
 fn libc_with_its_compressed_debug_file_agrees_with_llvm_symbolizer() {
-    let live = pprof_deck::AddressSpace::current_process().unwrap().mappings();
+    let live = AddressSpace::current_process().unwrap().mappings();
     let libc = live.iter().find(|mapping| mapping.path().ends_with("libc.so.6")).unwrap();
     // llvm-symbolizer reads a debug file's symbol table only if it is asked about that file.
     let (head, tail) = libc.build_id().unwrap().split_at(2);
@@ -129,4 +132,37 @@ fn libc_with_its_compressed_debug_file_agrees_with_llvm_symbolizer() {
     // Most of its functions have several symbols, and llvm-symbolizer shows any one of them.
     let same_place = |ours: &Found, theirs: &Found| same(&Found { folded: true, ..ours.clone() }, theirs);
     assert!(assert_agreement(&NativeSymbolizer::new().with_threads(2), libc.path(), &debug, same_place) > 1000);
+}
+
+#[test]
+#[ignore = "needs go"]
+fn go_dwarf_alone_gives_the_runtimes_logical_stacks() {
+    let folder = tempfile::tempdir().unwrap();
+    let binary = folder.path().join("stacks");
+    run(Command::new("go").args(["build", "-o"]).arg(&binary).arg(project("tests/fixtures/elf/src/stacks.go")));
+    let output = run(&mut Command::new(&binary));
+    // Under other section names, Go's own table is not found.
+    let mut bytes = std::fs::read(&binary).unwrap();
+    for name in [".gopclntab\0", ".go.buildinfo\0"] {
+        memchr::memmem::find_iter(&bytes, name).collect::<Vec<_>>().into_iter().for_each(|at| bytes[at + 1] = b'n');
+    }
+    let binary = folder.path().join("renamed");
+    std::fs::write(&binary, bytes).unwrap();
+
+    let (loaded, space, symbolizer) = (load(&binary), AddressSpace::new(), NativeSymbolizer::new());
+    space.map(loaded.module).unwrap();
+    // DWARF spells out type arguments, and marks assembly functions.
+    let short = |name: &str| name.split('[').next().unwrap().replace(".abi0", "");
+    for (pcs, expected) in output.lines().map(|line| line.split_once('|').unwrap()) {
+        let pcs: Vec<_> = pcs.split_whitespace().map(|pc| u64::from_str_radix(pc, 16).unwrap() + loaded.bias).collect();
+        let mut builder = ProfileBuilder::new([("samples", "count")]).unwrap();
+        builder.add(Sample::new(&space, &pcs, &[1]).kind(StackKind::Logical)).unwrap();
+        let profile = builder.take().resolve(&symbolizer);
+        let frames = profile.samples().flat_map(|sample| sample.frames());
+        let ours: Vec<_> = frames.map(|frame| (short(frame.name()), frame.line())).collect();
+        let theirs = expected.split_whitespace().map(|frame| frame.rsplit_once(':').unwrap());
+        assert_eq!(ours, theirs.map(|(name, line)| (short(name), line.parse().unwrap())).collect::<Vec<_>>());
+        assert!(profile.diagnostics().modules()[0].notes().all(|note| !note.contains("Go")));
+    }
+    assert!(output.lines().count() > 50 && output.contains("main.box.Grow"), "{output}");
 }

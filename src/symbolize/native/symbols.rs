@@ -103,9 +103,8 @@ impl SymbolTable {
     /// Without the version that some linkers append.
     fn name(&self, symbol: &Symbol) -> &[u8] {
         let name = &self.files[usize::from(symbol.file)][symbol.name..][..symbol.name_len as usize];
-        memchr::memmem::find(name, b"@@")
-            .or_else(|| memchr::memmem::find(name, b"@GLIBC"))
-            .map_or(name, |at| &name[..at])
+        let versioned = |&at: &usize| at > 0 && matches!(name[at + 1..], [b'@' | b'A'..=b'Z', ..]) && name[0] != b'?';
+        memchr::memchr(b'@', name).filter(versioned).map_or(name, |at| &name[..at])
     }
 
     /// The symbols at the start of the function that holds `address`, best first.
@@ -131,6 +130,9 @@ impl SymbolTable {
     /// Also says whether another function has the same code.
     fn choose(&self, group: Range<usize>, batch: &mut Batch<'_>) -> (&[u8], bool) {
         let group = &self.symbols[group];
+        if let [only] = group {
+            return (self.name(only), false);
+        }
         let names = |rank: u8| group.iter().filter(move |s| s.rank <= rank).take(MAX_ALIASES).map(|s| self.name(s));
         let underscores = |name: &[u8]| name.iter().take_while(|&&byte| byte == b'_').count();
         let best = names(group[0].rank).min_by_key(|&name| (underscores(name), name.len(), name)).unwrap_or_default();

@@ -1,6 +1,7 @@
 //! Runs a unit's line program once, keeping only the rows of the addresses that were asked for.
 
 use super::cursor::{Fault, Parsed};
+use super::outline::Parts;
 use super::scopes::{NONE, Position};
 use super::sections::Reader;
 use super::unit::{Unit, Value};
@@ -11,6 +12,8 @@ pub(super) struct LineTable<'u, 'a> {
     unit: &'u Unit<'a>,
     program: gimli::IncompleteLineProgram<Reader<'a>>,
     folder: &'a [u8],
+    /// What each special opcode adds to the address and the line. This spares a division for each row.
+    special: [(u16, i16); 256],
 }
 
 /// Gives each address the last row at or before it.
@@ -22,7 +25,16 @@ struct Rows<'r> {
     next: (u64, usize),
 }
 
-impl Rows<'_> {
+impl<'r> Rows<'r> {
+    fn new(addresses: &'r [u64]) -> Self {
+        Self {
+            addresses,
+            found: vec![Position::UNKNOWN; addresses.len()],
+            missing: addresses.len(),
+            next: (u64::MAX, 0),
+        }
+    }
+
     #[inline]
     fn seek(&mut self, index: usize) {
         self.next = (self.addresses.get(index).copied().unwrap_or(u64::MAX), index);
@@ -53,28 +65,53 @@ impl<'u, 'a> LineTable<'u, 'a> {
             return Err(Fault::NotCovered);
         }
         let folder = unit.folder.map(|folder| unit.string(folder)).transpose()?.unwrap_or_default();
-        Ok(Some(Self { unit, program, folder }))
+        let header = program.header();
+        let special = std::array::from_fn(|opcode| {
+            let (number, range) = ((opcode as u8).wrapping_sub(header.opcode_base()), header.line_range().max(1));
+            let bytes = u16::from(number / range) * u16::from(header.minimum_instruction_length());
+            (bytes, i16::from(header.line_base()) + i16::from(number % range))
+        });
+        Ok(Some(Self { unit, program, folder, special }))
     }
 
     /// The position of each of the sorted `addresses`. Sequences below `code_start` are of code that the linker dropped.
-    pub fn positions(&self, addresses: &[u64], code_start: u64) -> Parsed<Vec<Position>> {
-        const FIRST: Position = Position { file: 1, line: 1, column: 0 };
-        let header = self.program.header();
-        let (opcode_base, line_range) = (header.opcode_base(), header.line_range().max(1));
-        let step = u64::from(header.minimum_instruction_length());
-        // What each special opcode adds to the address and the line. This spares a division for each row.
-        let special: [(u16, i16); 256] = std::array::from_fn(|opcode| {
-            let number = (opcode as u8).wrapping_sub(opcode_base);
-            (
-                u16::from(number / line_range) * step as u16,
-                i16::from(header.line_base()) + i16::from(number % line_range),
-            )
-        });
+    /// It also lists the others in `sequences`, if given.
+    pub fn positions(
+        &self,
+        sequences: Option<&mut Parts>,
+        addresses: &[u64],
+        code_start: u64,
+    ) -> Parsed<Vec<Position>> {
+        let mut rows = Rows::new(addresses);
+        self.run(None, sequences, &mut rows, code_start)?;
+        Ok(rows.found)
+    }
 
-        let found = vec![Position::UNKNOWN; addresses.len()];
-        let mut rows = Rows { addresses, found, missing: addresses.len(), next: (u64::MAX, 0) };
-        let mut input = self.unit.data.cursor(header.raw_program_buf().slice(), 0);
+    /// The same from known `sequences`.
+    pub fn positions_in(&self, sequences: &Parts, addresses: &[u64], code_start: u64) -> Parsed<Vec<Position>> {
+        let mut rows = Rows::new(addresses);
+        for start in sequences.holding(addresses) {
+            self.run(Some(start), None, &mut rows, code_start)?;
+        }
+        Ok(rows.found)
+    }
+
+    /// Runs the sequence at offset `only`, or all.
+    fn run(
+        &self,
+        only: Option<usize>,
+        mut sequences: Option<&mut Parts>,
+        rows: &mut Rows<'_>,
+        code_start: u64,
+    ) -> Parsed<()> {
+        const FIRST: Position = Position { file: 1, line: 1, column: 0 };
+        let (header, special) = (self.program.header(), &self.special);
+        let (opcode_base, step) = (header.opcode_base(), u64::from(header.minimum_instruction_length()));
+        let mut input = self.unit.data.cursor(header.raw_program_buf().slice(), only.unwrap_or(0) as u64);
         let (mut address, mut state, mut last_row) = (0u64, FIRST, Position::UNKNOWN);
+        // The offset and the lowest live address of the current sequence.
+        let (mut start, mut lowest) = (input.at, u64::MAX);
+        rows.next.0 = u64::MAX;
         while !input.is_done() {
             let (opcode, mut ends) = (input.byte()?, false);
             if opcode >= opcode_base {
@@ -94,9 +131,10 @@ impl<'u, 'a> LineTable<'u, 'a> {
                             rows.seek(if to < code_start {
                                 usize::MAX
                             } else {
-                                addresses.partition_point(|&at| at < to)
+                                rows.addresses.partition_point(|&at| at < to)
                             });
                         }
+                        lowest = if to < code_start { lowest } else { lowest.min(to) };
                         address = to;
                         continue;
                     }
@@ -120,16 +158,23 @@ impl<'u, 'a> LineTable<'u, 'a> {
             }
             if rows.next.0 < address {
                 rows.cover(address, last_row);
-                if rows.missing == 0 {
+                if rows.missing == 0 && sequences.is_none() {
                     break;
                 }
             }
             last_row = state;
             if ends {
+                if only.is_some() {
+                    break;
+                }
+                if let Some(sequences) = sequences.as_deref_mut().filter(|_| lowest < address) {
+                    sequences.add(lowest..address, start);
+                }
+                (start, lowest) = (input.at, u64::MAX);
                 (address, state, last_row, rows.next.0) = (0, FIRST, Position::UNKNOWN, u64::MAX);
             }
         }
-        Ok(rows.found)
+        Ok(())
     }
 
     /// Empty if there is no such file.

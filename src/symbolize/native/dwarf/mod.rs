@@ -10,6 +10,7 @@ mod general;
 mod index;
 mod lines;
 mod origin;
+mod outline;
 mod scopes;
 mod sections;
 mod split;
@@ -27,6 +28,7 @@ use gimli::SectionId;
 use index::{Index, Job};
 use object::{Object, ObjectSection};
 use origin::{File, Units};
+use outline::Visited;
 use sections::Sections;
 use split::{Missing, SplitFiles};
 use std::sync::Arc;
@@ -46,6 +48,8 @@ pub(super) struct Dwarf {
     package: Option<Option<Sections>>,
     /// The units in `.debug_aranges`, and the others. Each is read when it is first needed.
     indexes: Vec<Index>,
+    /// By the unit's offset.
+    visited: foldhash::HashMap<u64, Visited>,
     /// Linkers leave the debug info of dropped functions behind, at or near address 0.
     code_start: u64,
 }
@@ -69,7 +73,7 @@ impl Dwarf {
         search.note(format!("DWARF from {}{with}", file.path().display()));
         let code = object.sections().filter(|section| is_code(section) && section.size() > 0);
         let code_start = code.map(|section| section.address()).min().unwrap_or(1);
-        Some(Self { sections, shared, package: None, indexes: Vec::new(), code_start })
+        Some(Self { sections, shared, package: None, indexes: Vec::new(), visited: Default::default(), code_start })
     }
 
     /// Makes the first `info` bytes of `.debug_info` readable, and all that they may refer to.
@@ -126,7 +130,7 @@ impl Dwarf {
     }
 
     /// Returns the jobs that failed.
-    fn sweep_all(&self, jobs: Vec<Job>, batch: &mut Batch<'_>, search: &mut Search<'_>) -> Vec<(Job, Fault)> {
+    fn sweep_all(&mut self, jobs: Vec<Job>, batch: &mut Batch<'_>, search: &mut Search<'_>) -> Vec<(Job, Fault)> {
         let shared = self.shared.as_ref().map(Sections::data).unwrap_or_default();
         let files = [File::new(Data { shared_str: shared.str, ..self.sections.data() }), File::new(shared)];
         let (file, threads) = (&self.sections.file, search.threads());
@@ -140,7 +144,8 @@ impl Dwarf {
                 let (offset, points) = &jobs[job];
                 let unit = units.parse(Reference { shared: false, offset: *offset })?;
                 let addresses: Vec<u64> = points.iter().map(|point| point.address).collect();
-                let findings = sweep::sweep(units, &unit, &split_files, &addresses, self.code_start);
+                let findings =
+                    sweep::sweep(units, &unit, &split_files, self.visited.get(offset), &addresses, self.code_start);
                 file.release(&unit.data.info[unit.span.clone()]);
                 findings
             },
@@ -156,6 +161,10 @@ impl Dwarf {
                     (own, names) = names.split_at(findings.callees.len());
                     findings.answer(&job.1, own, batch);
                     missing.extend(findings.missing);
+                    let visited = self.visited.entry(job.0).or_insert(Visited::Once);
+                    if let Some(outline) = findings.outline {
+                        *visited = Visited::Often(outline);
+                    }
                 }
                 Err(fault) => failed.push((job, fault)),
             }
@@ -199,6 +208,11 @@ impl Resolver for Dwarf {
 
     fn memory(&self) -> usize {
         let files = [Some(&self.sections), self.shared.as_ref(), self.package.as_ref().and_then(Option::as_ref)];
-        files.into_iter().flatten().map(Sections::memory).chain(self.indexes.iter().map(Index::memory)).sum()
+        let outlines = self.visited.values().map(|visited| match visited {
+            Visited::Once => size_of::<Visited>(),
+            Visited::Often(outline) => size_of::<Visited>() + outline.memory(),
+        });
+        let indexes = self.indexes.iter().map(Index::memory);
+        files.into_iter().flatten().map(Sections::memory).chain(indexes).chain(outlines).sum()
     }
 }

@@ -2,6 +2,7 @@
 
 use super::abbrev::{Abbreviation, Role};
 use super::cursor::{Cursor, Parsed};
+use super::outline::Parts;
 use super::unit::{Code, Reference, Unit};
 use gimli::constants as dw;
 use std::ops::Range;
@@ -39,14 +40,41 @@ pub(super) struct Scopes {
 }
 
 /// `addresses` are sorted. Ranges that start below `code_start` belong to code that the linker dropped.
-pub(super) fn find(unit: &Unit<'_>, addresses: &[u64], code_start: u64) -> Parsed<Scopes> {
+pub(super) fn find(unit: &Unit<'_>, functions: Option<&Parts>, addresses: &[u64], code_start: u64) -> Parsed<Scopes> {
     let scopes = Scopes { list: Vec::new(), innermost: vec![NONE; addresses.len()] };
     let mut sweep = Sweep { unit, addresses, code_start, scopes, homeless: addresses.len(), open: Vec::new() };
-    // A function can hide in a subtree, as the method of a local class does. That is rare enough for a second pass.
-    if sweep.run(true)? && sweep.homeless > 0 {
-        sweep.run(false)?;
+    if let Some(functions) = functions {
+        for start in functions.holding(addresses) {
+            sweep.run::<true>(start, true)?;
+        }
+    } else if sweep.run::<false>(unit.children, true)? && sweep.homeless > 0 {
+        // A function can hide in a subtree, as the method of a local class does. That is rare enough for a second pass.
+        sweep.run::<false>(unit.children, false)?;
     }
     Ok(sweep.scopes)
+}
+
+/// All the functions of a unit.
+pub(super) fn functions(unit: &Unit<'_>, code_start: u64) -> Parsed<Parts> {
+    let (mut input, mut functions) = (unit.entries_at(unit.children), Parts::default());
+    while !input.is_done() {
+        let (offset, code) = (input.at, input.unsigned()?);
+        if code == 0 {
+            continue;
+        }
+        let entry = unit.abbreviations.get(code)?;
+        if entry.role == Role::Function {
+            let mut code = Code::default();
+            unit.read(entry, &mut unit.entries_at(input.at), |name, value| code.take(name, value))?;
+            unit.ranges(&code, |range| {
+                if range.start >= code_start {
+                    functions.add(range, offset);
+                }
+            })?;
+        }
+        unit.abbreviations.skip(entry, &mut input, unit.encoding)?;
+    }
+    Ok(functions)
 }
 
 struct Sweep<'u, 'a> {
@@ -70,15 +98,17 @@ struct Open {
 }
 
 impl<'a> Sweep<'_, 'a> {
+    /// Reads from `start` to the end of the unit or, with `ONE`, of the function there.
+    ///
     /// With `jump`, it follows `DW_AT_sibling` over subtrees that are unlikely to matter. Returns whether it did.
-    fn run(&mut self, jump: bool) -> Parsed<bool> {
+    fn run<const ONE: bool>(&mut self, start: usize, jump: bool) -> Parsed<bool> {
         let (unit, table, encoding) = (self.unit, &*self.unit.abbreviations, self.unit.encoding);
-        let mut input = unit.entries_at(unit.children);
+        let mut input = unit.entries_at(start);
         let mut jumped = false;
         self.open.clear();
         // The depth below the innermost of `open`, and whether that holds an address. Other entries only count depth.
         let (mut depth, mut live) = (0usize, false);
-        while !input.is_done() {
+        while !(input.is_done() || ONE && input.at > start && self.open.is_empty()) {
             let offset = input.at;
             let code = input.unsigned()?;
             if code == 0 {

@@ -4,6 +4,7 @@ use super::super::table::{Batch, Function, Line, Name, Point};
 use super::cursor::{Fault, Parsed};
 use super::lines::LineTable;
 use super::origin::{Callee, File, Units};
+use super::outline::{Outline, Parts, Visited};
 use super::scopes::{self, NONE, Position, Scopes};
 use super::split::{Missing, SplitFiles};
 use super::unit::{Reference, Unit};
@@ -21,38 +22,44 @@ pub(super) struct Findings<'a> {
     paths: Vec<Vec<u8>>,
     /// The unit is split, and its other half was not found.
     pub missing: Option<Missing>,
+    /// Made on the second visit.
+    pub outline: Option<Outline>,
 }
 
 /// The part of a unit's findings that comes from its entries.
-type Entries<'a> = (Scopes, Vec<u32>, Vec<Callee<'a>>);
+type Entries<'a> = (Scopes, Vec<u32>, Vec<Callee<'a>>, Option<Parts>);
 
 /// `addresses` are sorted.
 pub(super) fn sweep<'a>(
     units: &mut Units<'_, 'a>,
     unit: &Unit<'a>,
     split_files: &SplitFiles<'_>,
+    visited: Option<&Visited>,
     addresses: &[u64],
     code_start: u64,
 ) -> Parsed<Findings<'a>> {
     let split = unit.dwo_id.map(|id| {
         split_files.with_unit(unit, id, |split| {
             let files = [File::new(split.data), File::new(Default::default())];
-            let (scopes, callee_of, callees) = entries(&mut Units::new(&files), split, addresses, code_start)?;
+            let found = entries(&mut Units::new(&files), split, visited, addresses, code_start)?;
             // The file closes after this.
             let own = |callee: Callee<'_>| Callee { symbol: callee.symbol.into_owned().into(), ..callee };
-            Ok((scopes, callee_of, callees.into_iter().map(own).collect()))
+            Ok((found.0, found.1, found.2.into_iter().map(own).collect(), found.3))
         })
     });
-    let ((mut scopes, callee_of, callees), missing): (Entries<'a>, _) = match split.transpose()? {
+    let ((mut scopes, callee_of, callees, functions), missing): (Entries<'a>, _) = match split.transpose()? {
+        None => (entries(units, unit, visited, addresses, code_start)?, None),
         Some(Ok(found)) => (found, None),
         // A skeleton still has the lines, and may have inlined calls of its own.
-        other => (entries(units, unit, addresses, code_start)?, other.and_then(Result::err)),
+        Some(Err(missing)) => (entries(units, unit, None, addresses, code_start)?, Some(missing)),
     };
 
-    let table = LineTable::new(unit)?;
-    let mut positions = match &table {
-        Some(table) => table.positions(addresses, code_start)?,
-        None => vec![Position::UNKNOWN; addresses.len()],
+    let (table, mut outline) =
+        (LineTable::new(unit)?, functions.map(|functions| Outline { functions, sequences: Parts::default() }));
+    let mut positions = match (&table, visited) {
+        (None, _) => vec![Position::UNKNOWN; addresses.len()],
+        (Some(table), Some(Visited::Often(known))) => table.positions_in(&known.sequences, addresses, code_start)?,
+        (Some(table), _) => table.positions(outline.as_mut().map(|new| &mut new.sequences), addresses, code_start)?,
     };
     let (mut paths, mut numbers) = (Vec::new(), HashMap::default());
     for position in positions.iter_mut().chain(scopes.list.iter_mut().map(|scope| &mut scope.call)) {
@@ -66,11 +73,19 @@ pub(super) fn sweep<'a>(
         }
         position.file = number;
     }
-    Ok(Findings { scopes, callee_of, callees, positions, paths, missing })
+    Ok(Findings { scopes, callee_of, callees, positions, paths, missing, outline })
 }
 
-fn entries<'a>(units: &mut Units<'_, 'a>, unit: &Unit<'a>, addresses: &[u64], code_start: u64) -> Parsed<Entries<'a>> {
-    let scopes = scopes::find(unit, addresses, code_start)?;
+fn entries<'a>(
+    units: &mut Units<'_, 'a>,
+    unit: &Unit<'a>,
+    visited: Option<&Visited>,
+    addresses: &[u64],
+    code_start: u64,
+) -> Parsed<Entries<'a>> {
+    let made = matches!(visited, Some(Visited::Once)).then(|| scopes::functions(unit, code_start)).transpose()?;
+    let functions = if let Some(Visited::Often(known)) = visited { Some(&known.functions) } else { made.as_ref() };
+    let scopes = scopes::find(unit, functions, addresses, code_start)?;
     let (mut callees, mut numbers) = (Vec::new(), HashMap::<Reference, u32>::default());
     let callee_of = scopes.list.iter().map(|scope| {
         let number = *numbers.entry(scope.origin).or_insert(callees.len() as u32);
@@ -80,7 +95,7 @@ fn entries<'a>(units: &mut Units<'_, 'a>, unit: &Unit<'a>, addresses: &[u64], co
         Ok(number)
     });
     let callee_of = callee_of.collect::<Result<_, Fault>>()?;
-    Ok((scopes, callee_of, callees))
+    Ok((scopes, callee_of, callees, made))
 }
 
 impl Findings<'_> {
