@@ -18,6 +18,12 @@ impl CProgram {
         Self::link(source, compiler, &[&format!("-L{folder}"), &format!("-Wl,-rpath,{folder}"), "-lpprof_deck_capi"])
     }
 
+    /// Like [`build`](Self::build), with the static library.
+    pub fn build_static(source: &str, compiler: &[&str]) -> Self {
+        let archive = libraries().join("libpprof_deck_capi.a");
+        Self::link(source, compiler, &[archive.to_str().unwrap(), "-ldl", "-lm"])
+    }
+
     fn link(source: &str, compiler: &[&str], libraries: &[&str]) -> Self {
         let program = Self(tempfile::tempdir().unwrap());
         let mut command = Command::new(compiler[0]);
