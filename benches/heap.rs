@@ -2,6 +2,7 @@
 //!
 //! The peer for retention is the usual way: a hash map of objects, and a breadth-first search that notes each one's
 //! holder. It stops there, and makes no paths or profile. Memory is the peak of what the allocator has handed out.
+//! `growth` is the time for each object over that of the smallest graph, so 1 is linear.
 
 use pprof_deck::heap::{Block, ObjectGraph, RootKind, Sampler, Tracker};
 use pprof_deck::{AddressSpace, Sample};
@@ -10,7 +11,9 @@ use std::collections::{HashMap, VecDeque};
 use std::hint::black_box;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Instant;
+
+/// Beyond this, the peer would take most of the run.
+const MAX_PEER_OBJECTS: u64 = 2_000_000;
 
 static IN_USE: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
@@ -48,12 +51,27 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
+/// CPU time, the kernel's included, where the OS has it.
+fn nanoseconds() -> f64 {
+    #[cfg(unix)]
+    // SAFETY: all zeros are a time, and the call only writes to it.
+    unsafe {
+        let mut time: libc::timespec = std::mem::zeroed();
+        libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time);
+        time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
+    }
+    #[cfg(not(unix))]
+    {
+        std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as f64
+    }
+}
+
 /// Nanoseconds and peak bytes, for each of `count` items.
 fn measure(count: u64, work: impl FnOnce()) -> (f64, f64) {
-    let (before, start) = (IN_USE.load(Relaxed), Instant::now());
+    let (before, start) = (IN_USE.load(Relaxed), nanoseconds());
     PEAK.store(before, Relaxed);
     work();
-    (start.elapsed().as_nanos() as f64 / count as f64, (PEAK.load(Relaxed) - before) as f64 / count as f64)
+    ((nanoseconds() - start) / count as f64, (PEAK.load(Relaxed) - before) as f64 / count as f64)
 }
 
 fn address(object: u64) -> u64 {
@@ -129,16 +147,18 @@ fn plain(shape: Shape, count: u64) {
 
 fn retention(counts: &[u64]) {
     let types: Vec<_> = (0..500).map(|kind| format!("Shop.Orders.Model.Type{kind}")).collect();
-    println!("for each object         objects      ns   bytes   peer ns  peer bytes   peer/ours   ns/first row's");
+    println!("for each object     objects      ns   bytes   growth   peer ns   peer bytes   peer/ours");
     for (name, shape) in SHAPES {
         let mut first = None;
         for &count in counts {
             let (time, bytes) = measure(count, || ours(shape, count, &types));
-            let (peer_time, peer_bytes) = measure(count, || plain(shape, count));
-            let (ratio, growth) = (peer_time / time, time / *first.get_or_insert(time));
-            println!(
-                "{name:20} {count:10} {time:7.0} {bytes:7.1} {peer_time:9.0} {peer_bytes:11.1} {ratio:11.2} {growth:16.2}"
-            );
+            let growth = time / *first.get_or_insert(time);
+            print!("{name:16} {count:10} {time:7.0} {bytes:7.1} {growth:8.2}");
+            if count <= MAX_PEER_OBJECTS {
+                let (peer_time, peer_bytes) = measure(count, || plain(shape, count));
+                print!(" {peer_time:9.0} {peer_bytes:12.1} {:11.2}", peer_time / time);
+            }
+            println!();
         }
     }
 }
