@@ -187,6 +187,10 @@ impl<'u, 'a> LineTable<'u, 'a> {
             join(&mut path, self.string(folder)?);
         }
         join(&mut path, self.string(file.path_name())?);
+        if self.unit.is_go && path.starts_with(b"./") {
+            // Go gives every unit the folder `.`, and its runtime shows the paths without it.
+            path.drain(..2);
+        }
         Ok(path)
     }
 

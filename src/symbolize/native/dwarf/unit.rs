@@ -112,6 +112,7 @@ pub(super) struct Unit<'a> {
     pub code: Code,
     pub line_table: Option<u64>,
     pub folder: Option<Value>,
+    pub is_go: bool,
     pub dwo_name: Option<Value>,
     pub dwo_id: Option<u64>,
     base_address: u64,
@@ -161,6 +162,7 @@ impl<'a> Unit<'a> {
             code: Code::default(),
             line_table: None,
             folder: None,
+            is_go: false,
             dwo_name: None,
             dwo_id,
             base_address: skeleton.map_or(0, |skeleton| skeleton.base_address),
@@ -184,6 +186,7 @@ impl<'a> Unit<'a> {
             match attribute.name {
                 dw::DW_AT_stmt_list => self.line_table = Some(value.raw),
                 dw::DW_AT_comp_dir => self.folder = Some(value),
+                dw::DW_AT_language => self.is_go = value.raw == u64::from(dw::DW_LANG_Go.0),
                 dw::DW_AT_dwo_name | dw::DW_AT_GNU_dwo_name => self.dwo_name = Some(value),
                 dw::DW_AT_GNU_dwo_id => self.dwo_id = Some(value.raw),
                 dw::DW_AT_str_offsets_base => self.str_offsets_base = value.raw,
