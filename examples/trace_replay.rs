@@ -31,7 +31,7 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(mut args: impl Iterator<Item = OsString>) -> Result<()> {
+pub(crate) fn run(mut args: impl Iterator<Item = OsString>) -> Result<()> {
     let (mut paths, mut options, mut timeline) = (Vec::new(), Options::new(), None);
     while let Some(arg) = args.next() {
         match arg.to_str() {

@@ -74,3 +74,19 @@ fn push_never_allocates_and_draining_a_repeated_sample_does_not() {
     });
     assert_eq!(allocations, [(0, true), (0, false)]);
 }
+
+#[test]
+fn recording_a_call_allocates_nothing() {
+    use pprof_deck::trace::{Event, Options, Recorder};
+
+    let space = AddressSpace::new();
+    let options = Options::new().with_buffer_bytes(2048).with_max_open_calls(128).with_address_space(&space);
+    let mut thread = Recorder::new(&options).unwrap().thread(1, "worker");
+    let before = ALLOCATIONS.get();
+    // Deeper than there is room for, with ends that are missing and ends that match nothing.
+    for _ in 0..20 {
+        (0..300).for_each(|function| thread.record(Event::enter(function)));
+        (0..900).rev().step_by(3).for_each(|function| thread.record(Event::leave(function)));
+    }
+    assert_eq!(ALLOCATIONS.get(), before);
+}

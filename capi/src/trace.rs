@@ -1,6 +1,6 @@
 //! The flight recorder for calls.
 
-use crate::input::{Growable, pprof_deck_str, read_options};
+use crate::input::{Growable, pprof_deck_str, read_options, with_limit};
 use crate::output::{Callback, pprof_deck_write_fn, write_file};
 use crate::profile::pprof_deck_raw_profile;
 use crate::space::pprof_deck_space;
@@ -68,18 +68,14 @@ pub unsafe extern "C" fn pprof_deck_recorder_new(
         // SAFETY: the caller's contract.
         let (given, space) = unsafe { read_options(options).map(|given| (given, given.space.as_ref())) }?;
         let mut options = Options::new();
-        options = unless_zero(options, given.buffer_bytes, Options::with_buffer_bytes);
-        options = unless_zero(options, given.max_threads, Options::with_max_threads);
-        options = unless_zero(options, given.max_open_calls, Options::with_max_open_calls);
+        options = with_limit(options, Options::with_buffer_bytes, given.buffer_bytes);
+        options = with_limit(options, Options::with_max_threads, given.max_threads);
+        options = with_limit(options, Options::with_max_open_calls, given.max_open_calls);
         if let Some(space) = space {
             options = options.with_address_space(&space.0);
         }
         Recorder::new(&options).map(pprof_deck_recorder)
     })
-}
-
-fn unless_zero<T, V: Default + PartialEq>(settings: T, value: V, set: impl FnOnce(T, V) -> T) -> T {
-    if value == V::default() { settings } else { set(settings, value) }
 }
 
 /// Frees a recorder. Its memory goes with the last of its thread recorders.
@@ -266,8 +262,10 @@ unsafe fn view(
     let given = unsafe { read_options(options) }?;
     let end = if given.end == 0 { u64::MAX } else { given.end };
     let mut snapshot = required(trace, "trace")?.0.clone().with_window(given.start..end);
-    snapshot = unless_zero(snapshot, Duration::from_nanos(given.last), Snapshot::with_last);
-    snapshot = unless_zero(snapshot, given.profile_max_frames, Snapshot::with_profile_max_frames);
+    if given.last != 0 {
+        snapshot = snapshot.with_last(Duration::from_nanos(given.last));
+    }
+    snapshot = with_limit(snapshot, Snapshot::with_profile_max_frames, given.profile_max_frames);
     Ok(snapshot.with_timeline_min_duration(Duration::from_nanos(given.timeline_min_duration)))
 }
 

@@ -3,7 +3,7 @@
 //! A record is a tag, the nanoseconds since the record before, and for some tags more numbers. A number is its length
 //! in nibbles (4 bits, where 15 means 16), then the nibbles. A function is stored as its distance from the last one.
 
-use super::words::{AtomicU64, Ordering, TINY};
+use super::sync::{AtomicU64, Ordering, TINY};
 
 pub(super) const PAYLOAD_WORDS: usize = if TINY { 6 } else { 56 };
 /// The last word is spare, so that a write can always touch two.

@@ -1,10 +1,10 @@
 //! Copies a recorder while its threads write, and works out the stack that each thread's kept history starts with.
 
 use super::block::{Block, Call, Record};
-use super::words::TINY;
-use super::{Member, Names, Shared};
+use super::shared::{Member, Names, Shared};
+use super::sync::{Ordering, TINY};
 use crate::space::Pin;
-use crate::{AddressSpace, Epoch, escape_bytes, lock};
+use crate::{AddressSpace, Epoch, lock};
 use foldhash::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -29,7 +29,7 @@ pub(super) struct Capture {
 /// What is kept of one thread: blocks with no gap between them.
 pub(super) struct History {
     pub id: u64,
-    pub name: String,
+    pub name: Box<[u8]>,
     blocks: Vec<usize>,
     pub start: u64,
     /// The calls that were open at `start`, outermost first.
@@ -103,7 +103,7 @@ impl Capture {
             threads.push(history);
         }
         let (names, space) = (lock(&shared.names).clone(), shared.space.clone());
-        let unrecorded_calls = shared.unrecorded_calls();
+        let unrecorded_calls = shared.unrecorded_calls.0.load(Ordering::Relaxed);
         Self { blocks, threads, names, space, _pins, lost_until, overwritten_calls, unrecorded_calls, refused_threads }
     }
 
@@ -121,7 +121,7 @@ impl History {
             Some(thread) => (thread.member.id, thread.member.name.clone()),
             None => last.ended_thread()?,
         };
-        let name = if name.is_empty() { id.to_string() } else { escape_bytes(&name).into_owned() };
+        let name = if name.is_empty() { id.to_string().into_bytes().into() } else { name };
         let records = || blocks.iter().flat_map(|&index| all[index].records());
         let start = if first.header.calls == 0 { records().next()?.0 } else { first.header.time };
 

@@ -35,9 +35,11 @@ mod event;
 mod options;
 mod profile;
 mod ring;
+mod shared;
 mod slot;
 mod snapshot;
 mod stack;
+mod sync;
 mod thread;
 mod timeline;
 mod tree;
@@ -48,11 +50,10 @@ pub use options::Options;
 pub use snapshot::Snapshot;
 pub use thread::ThreadRecorder;
 
-use crate::{AddressSpace, Result, escape_bytes, lock};
-use foldhash::HashMap;
-use std::sync::{Arc, Mutex};
+use crate::{Result, escape_bytes, lock};
+use shared::Shared;
+use std::sync::Arc;
 use std::time::SystemTime;
-use words::{AtomicU64, Ordering};
 
 /// The buffer that all threads record into. It is a handle: clones share the buffer, and any thread can use it.
 ///
@@ -61,41 +62,6 @@ use words::{AtomicU64, Ordering};
 #[derive(Clone)]
 pub struct Recorder(Arc<Shared>);
 
-struct Shared {
-    ring: ring::Ring,
-    slots: slot::Slots,
-    pages: stack::Pages,
-    clock: clock::Clock,
-    space: Option<AddressSpace>,
-    /// Taken when a thread starts or ends, and by a snapshot; never for an event.
-    roster: Mutex<Roster>,
-    /// A snapshot shares the map, and the next change copies it.
-    names: Mutex<Arc<Names>>,
-    /// The calls of threads that found no slot.
-    unrecorded_calls: AtomicU64,
-}
-
-type Names = HashMap<u64, Arc<str>>;
-
-/// Which thread has which slot.
-#[derive(Default)]
-struct Roster {
-    /// By slot, up to the highest that was ever used.
-    members: Vec<Option<Member>>,
-    vacant: Vec<usize>,
-    next_serial: u64,
-    ended_calls: u64,
-    refused_threads: u64,
-}
-
-#[derive(Clone)]
-struct Member {
-    /// Unlike a thread's id, this is never used again.
-    serial: u64,
-    id: u64,
-    name: Box<[u8]>,
-}
-
 impl Recorder {
     /// Allocates all the memory that recording will use.
     ///
@@ -103,17 +69,7 @@ impl Recorder {
     ///
     /// If the buffer's size or the number of threads is 0, or the memory is not to be had.
     pub fn new(options: &Options) -> Result<Self> {
-        options.check()?;
-        Ok(Self(Arc::new(Shared {
-            ring: ring::Ring::new(options.buffer_bytes)?,
-            slots: slot::Slots::new(options.max_threads)?,
-            pages: stack::Pages::new(options.max_threads, options.max_open_calls)?,
-            clock: clock::Clock::new(),
-            space: options.space.clone(),
-            roster: Mutex::default(),
-            names: Mutex::default(),
-            unrecorded_calls: AtomicU64::new(0),
-        })))
+        Shared::new(options).map(|shared| Self(Arc::new(shared)))
     }
 
     /// Starts to record a thread. Drop the result when the thread ends: its place is free again then, and its events
@@ -169,18 +125,6 @@ impl Recorder {
     /// how many seconds the buffer holds.
     pub fn recorded_bytes(&self) -> u64 {
         self.0.ring.recorded_bytes()
-    }
-}
-
-impl Shared {
-    /// 0 if functions are not addresses.
-    #[inline]
-    fn epoch(&self) -> u64 {
-        self.space.as_ref().map_or(0, |space| space.epoch().to_bits())
-    }
-
-    fn unrecorded_calls(&self) -> u64 {
-        self.unrecorded_calls.load(Ordering::Relaxed)
     }
 }
 

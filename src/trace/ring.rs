@@ -1,7 +1,9 @@
 //! The full blocks of all threads. A new one takes the place of the oldest, and nobody ever waits.
 
 use super::block::{Block, Header, PAYLOAD_WORDS, Position};
-use super::words::{self, AtomicU64, Ordering, TINY, fence};
+use super::shared::Apart;
+use super::sync::{AtomicU64, Ordering, TINY, fence};
+use super::words;
 use crate::Result;
 
 /// A cell is a stamp; the thread's serial, the position and the time of the last record; the header; the payload.
@@ -17,11 +19,9 @@ const MAX_TRIES: usize = if TINY { 2 } else { 64 };
 
 pub(super) struct Ring {
     words: Box<[AtomicU64]>,
-    counters: Counters,
+    counters: Apart<Counters>,
 }
 
-/// Every flush writes these, so they keep off the cache lines that every event reads.
-#[repr(align(128))]
 struct Counters {
     next_ticket: AtomicU64,
     /// The time of the latest record that is gone.
@@ -31,7 +31,8 @@ struct Counters {
 impl Ring {
     pub fn new(bytes: usize) -> Result<Self> {
         let words = words::zeroed(bytes.div_ceil(8 * CELL_WORDS), CELL_WORDS, "the buffer")?;
-        Ok(Self { words, counters: Counters { next_ticket: AtomicU64::new(0), lost_until: AtomicU64::new(0) } })
+        let counters = Apart(Counters { next_ticket: AtomicU64::new(0), lost_until: AtomicU64::new(0) });
+        Ok(Self { words, counters })
     }
 
     fn cells(&self) -> u64 {
@@ -45,7 +46,7 @@ impl Ring {
     /// Copies a block in. If every cell that it tries is being written, the block counts as overwritten at once.
     pub fn push(&self, serial: u64, position: Position, last_time: u64, header: Header, payload: &[AtomicU64]) {
         let Some((cell, stamp)) = (0..MAX_TRIES).find_map(|_| self.claim()) else {
-            self.counters.lost_until.fetch_max(last_time, Ordering::Relaxed);
+            self.counters.0.lost_until.fetch_max(last_time, Ordering::Relaxed);
             return;
         };
         // A reader that sees any of the new words also sees the busy stamp.
@@ -59,21 +60,21 @@ impl Ring {
     }
 
     fn claim(&self) -> Option<(&[AtomicU64], u64)> {
-        let ticket = self.counters.next_ticket.fetch_add(1, Ordering::Relaxed);
+        let ticket = self.counters.0.next_ticket.fetch_add(1, Ordering::Relaxed);
         let (cell, stamp) = (self.cell(ticket), 2 * (ticket + 1));
         let old = cell[0].load(Ordering::Acquire);
         if old & BUSY != 0 || old > stamp {
             return None;
         }
         // First, so that a reader who misses the old block learns that something is gone.
-        self.counters.lost_until.fetch_max(cell[LAST_TIME].load(Ordering::Relaxed), Ordering::Relaxed);
+        self.counters.0.lost_until.fetch_max(cell[LAST_TIME].load(Ordering::Relaxed), Ordering::Relaxed);
         cell[0].compare_exchange(old, stamp | BUSY, Ordering::AcqRel, Ordering::Relaxed).ok()?;
         Some((cell, stamp))
     }
 
     /// Appends every block that stays unchanged while it is copied. The oldest come first: they are the next to go.
     pub fn copy_into(&self, blocks: &mut Vec<Block>) {
-        let next = self.counters.next_ticket.load(Ordering::Relaxed);
+        let next = self.counters.0.next_ticket.load(Ordering::Relaxed);
         for cell in (next.saturating_sub(self.cells())..next).map(|ticket| self.cell(ticket)) {
             let stamp = cell[0].load(Ordering::Acquire);
             if stamp == 0 || stamp & BUSY != 0 {
@@ -90,15 +91,15 @@ impl Ring {
     }
 
     pub fn filled_cells(&self) -> usize {
-        self.counters.next_ticket.load(Ordering::Relaxed).min(self.cells()) as usize
+        self.counters.0.next_ticket.load(Ordering::Relaxed).min(self.cells()) as usize
     }
 
     pub fn lost_until(&self) -> u64 {
-        self.counters.lost_until.load(Ordering::Relaxed)
+        self.counters.0.lost_until.load(Ordering::Relaxed)
     }
 
     pub fn recorded_bytes(&self) -> u64 {
-        self.counters.next_ticket.load(Ordering::Relaxed).saturating_mul(8 * CELL_WORDS as u64)
+        self.counters.0.next_ticket.load(Ordering::Relaxed).saturating_mul(8 * CELL_WORDS as u64)
     }
 
     pub fn bytes(&self) -> usize {

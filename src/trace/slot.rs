@@ -1,7 +1,8 @@
 //! The block that a thread is filling. Only that thread writes it, and a snapshot can read it at any moment.
 
 use super::block::{Block, Header, PAYLOAD_WORDS, Position};
-use super::words::{self, AtomicU64, Ordering, TINY, fence};
+use super::sync::{AtomicU64, Ordering, TINY, fence};
+use super::words;
 use crate::Result;
 
 /// A slot is the position, two headers and the payload. Blocks use the headers in turn, so that one store moves on to

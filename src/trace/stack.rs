@@ -1,7 +1,8 @@
 //! The open calls of each thread, in linked pages. A thread owns its first page, and borrows the others from a pool.
 
 use super::block::Call;
-use super::words::{self, AtomicU64, Ordering, TINY, fence};
+use super::sync::{AtomicU64, Ordering, TINY, fence};
+use super::words;
 use crate::Result;
 
 const PAGE_CALLS: usize = if TINY { 1 } else { 64 };

@@ -1,9 +1,10 @@
 //! The recording path: it matches each end with its call, and writes records that need no more mending.
 
 use super::block::{Call, Encoder, Exit, Header, MAX_RECORD_BITS, PAYLOAD_BITS, Position, Record};
+use super::event::Event;
+use super::shared::{Member, Shared};
 use super::stack::{Open, Stack};
-use super::words::Ordering;
-use super::{Event, Member, Shared};
+use super::sync::Ordering;
 use crate::lock;
 use std::sync::Arc;
 
@@ -45,7 +46,7 @@ impl ThreadRecorder {
         let shared = &*self.shared;
         let Some(writer) = &mut self.writer else {
             if event.exit.is_none() {
-                shared.unrecorded_calls.fetch_add(1, Ordering::Relaxed);
+                shared.unrecorded_calls.0.fetch_add(1, Ordering::Relaxed);
             }
             return;
         };

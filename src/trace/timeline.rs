@@ -5,7 +5,7 @@ use super::block::{Exit, Record};
 use super::capture::{Capture, History};
 use super::profile::unnamed;
 use super::tree::{Callee, TOO_DEEP};
-use crate::{Epoch, ProfileBuilder, Sample, StackKind, Symbolizer};
+use crate::{Epoch, LabelValue, Labels, ProfileBuilder, Sample, StackKind, Symbolizer, escape_bytes};
 use foldhash::{HashMap, HashSet};
 use std::fmt;
 use std::io::{self, BufWriter, Write};
@@ -48,7 +48,7 @@ pub(super) fn write(snapshot: &Snapshot, out: &mut dyn Write, symbolizer: &dyn S
         let track = tracks.claim(thread.id);
         writeln!(out, "{}", std::mem::replace(&mut separator, ","))?;
         write!(out, r#"{{"name":"thread_name","ph":"M","pid":1,"tid":{track},"#)?;
-        write!(out, r#""args":{{"name":{}}}}}"#, Quoted(&thread.name))?;
+        write!(out, r#""args":{{"name":{}}}}}"#, Quoted(&escape_bytes(&thread.name)))?;
         for slice in &slices {
             write_slice(&mut out, snapshot, track, &names[&(slice.callee, slice.epoch)], slice)?;
         }
@@ -137,7 +137,7 @@ fn quoted_names(
             (None, None) => unnamed(function),
             (None, Some(space)) => {
                 // The label keeps the samples apart, and leads back to the callee.
-                let (address, label) = ([function], crate::Labels::default().with_number("index", index as i64, ""));
+                let (address, label) = ([function], Labels::default().with_number("index", index as i64, ""));
                 let sample = Sample::new(space, &address, &[1]).kind(StackKind::Adjusted).labels(&label);
                 _ = builder.add(sample.epoch(Epoch::from_bits(epoch)));
                 format!("{function:#x}")
@@ -145,9 +145,7 @@ fn quoted_names(
         });
     }
     for sample in builder.take().resolve(symbolizer).samples() {
-        if let (Some(crate::LabelValue::Number(index, _)), Some(frame)) =
-            (sample.label("index"), sample.frames().last())
-        {
+        if let (Some(LabelValue::Number(index, _)), Some(frame)) = (sample.label("index"), sample.frames().last()) {
             frame.name().clone_into(&mut names[index as usize]);
         }
     }

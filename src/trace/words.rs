@@ -1,14 +1,7 @@
 //! The memory that threads share: atomic words, so that a reader may race with a writer and check afterwards.
 
+use super::sync::{AtomicU64, Ordering, allocate};
 use crate::{Error, Result};
-
-#[cfg(all(loom, test))]
-pub(super) use loom::sync::atomic::{AtomicU64, Ordering, fence};
-#[cfg(not(all(loom, test)))]
-pub(super) use std::sync::atomic::{AtomicU64, Ordering, fence};
-
-/// Whether sizes are so small that a model checker reaches their edges.
-pub(super) const TINY: bool = cfg!(all(loom, test));
 
 /// `count` runs of `stride` zeros. `what` names them in the error.
 pub(super) fn zeroed(count: usize, stride: usize, what: &str) -> Result<Box<[AtomicU64]>> {
@@ -16,24 +9,6 @@ pub(super) fn zeroed(count: usize, stride: usize, what: &str) -> Result<Box<[Ato
         .checked_mul(stride)
         .and_then(allocate)
         .ok_or_else(|| Error::limit(format!("cannot allocate {} bytes for {what}", 8 * count as u128 * stride as u128)))
-}
-
-/// The system hands out such memory as it is first touched, so a generous limit costs nothing until it is needed.
-#[cfg(not(all(loom, test)))]
-fn allocate(len: usize) -> Option<Box<[AtomicU64]>> {
-    if len == 0 {
-        return Some(Box::default());
-    }
-    let layout = std::alloc::Layout::array::<AtomicU64>(len).ok()?;
-    // SAFETY: the layout's size is not 0.
-    let start = std::ptr::NonNull::new(unsafe { std::alloc::alloc_zeroed(layout) })?;
-    // SAFETY: this is the global allocator's memory, with the layout of `len` atomics, and 0 is a valid atomic.
-    Some(unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(start.as_ptr().cast(), len)) })
-}
-
-#[cfg(all(loom, test))]
-fn allocate(len: usize) -> Option<Box<[AtomicU64]>> {
-    Some((0..len).map(|_| AtomicU64::new(0)).collect())
 }
 
 #[inline]

@@ -14,3 +14,5 @@ mod from_c;
 mod leak_hunt;
 #[path = "../../../tests/support/mod.rs"]
 mod support;
+#[cfg(target_os = "linux")]
+mod trace;
