@@ -2,7 +2,43 @@
 
 pub mod sync {
     pub use loom::sync::Mutex;
-    pub use loom::sync::atomic::{AtomicU64, Ordering, fence};
+    pub use loom::sync::atomic::{Ordering, fence};
+    use std::cell::Cell;
+
+    /// Loom's, but a relaxed store of the value that is there already is left out. No reader can tell, and loom would
+    /// try each load both with and without it.
+    pub struct AtomicU64 {
+        word: loom::sync::atomic::AtomicU64,
+        /// The value, if the last change was a store.
+        stored: Cell<Option<u64>>,
+    }
+
+    impl AtomicU64 {
+        pub fn new(value: u64) -> Self {
+            Self { word: value.into(), stored: Some(value).into() }
+        }
+
+        pub fn load(&self, order: Ordering) -> u64 {
+            self.word.load(order)
+        }
+
+        pub fn store(&self, value: u64, order: Ordering) {
+            if order != Ordering::Relaxed || self.stored.get() != Some(value) {
+                self.word.store(value, order);
+                self.stored.set(Some(value));
+            }
+        }
+    }
+
+    /// For the read-modify-write operations.
+    impl std::ops::Deref for AtomicU64 {
+        type Target = loom::sync::atomic::AtomicU64;
+
+        fn deref(&self) -> &Self::Target {
+            self.stored.set(None);
+            &self.word
+        }
+    }
 
     pub const TINY: bool = true;
 
@@ -46,15 +82,15 @@ impl Error {
 
 /// The models have none.
 #[derive(Clone, Debug)]
-pub enum AddressSpace {}
+pub struct AddressSpace;
 
 impl AddressSpace {
     pub fn epoch(&self) -> Epoch {
-        match *self {}
+        unreachable!()
     }
 
     pub fn pin(&self, _: Epoch) -> space::Pin {
-        match *self {}
+        unreachable!()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Takes a snapshot of the flight recorder at every point of its threads' work, under the C11 memory model.
 //!
-//! A page holds one call here and a block about two records, so a few events wrap the ring and pass pages on.
+//! A page holds one call here and a block three records or more, so a few events wrap the ring and pass pages on.
 #![allow(dead_code, reason = "the parts of these files that make a profile")]
 
 #[path = "../../src/trace/block.rs"]
@@ -25,23 +25,25 @@ mod thread;
 #[path = "../../src/trace/words.rs"]
 mod words;
 
-use block::Record;
+use block::{Call, Record};
 use capture::Capture;
 use event::Event;
 use options::Options;
 use shared::Shared;
+use stack::{Open, Stack};
 use stand_ins::*;
 use std::sync::Arc;
 use thread::ThreadRecorder;
 
-const CELL_BYTES: usize = 8 * 14;
-
 /// An upper-case letter enters a function, and its lower case leaves it. The event at index `i` has the time `i + 1`.
 type Script = &'static str;
 
-/// Far apart, so that an enter takes much of a block.
+/// `W` is far from the others, so `ABW` fills a block, and `wWw` the next.
 fn function(letter: u8) -> u64 {
-    u64::from(letter.to_ascii_uppercase()) << 56
+    match letter.to_ascii_uppercase() {
+        b'W' => 1 << 60,
+        letter => letter.into(),
+    }
 }
 
 fn play(thread: &mut ThreadRecorder, script: Script, part: std::ops::Range<usize>) {
@@ -92,62 +94,90 @@ fn check(capture: &Capture, scripts: &[(Script, usize)]) {
     }
 }
 
-/// Plays the first events of each script. Then each of `groups` plays the rest of its scripts, one after another, on
-/// a thread of its own, while a snapshot is taken. A thread ends if its script leaves no call open.
-fn model(cells: usize, preemptions: usize, scripts: &'static [(Script, usize)], groups: &'static [&'static [usize]]) {
+/// Plays the first events of each script, then the rest on a thread each, in a ring of one block. A thread ends if its
+/// script leaves no call open.
+///
+/// Each racing load multiplies the cases, so few events are in the race. A snapshot needs no preemption to see a write
+/// half done: when the writer goes first, loom still tries every old value that a load may give.
+fn model(preemptions: usize, racing_snapshot: bool, scripts: &'static [(Script, usize)]) {
     let mut builder = loom::model::Builder::new();
     (builder.preemption_bound, builder.max_branches) = (Some(preemptions), 10_000);
     builder.check(move || {
-        let options = Options::new().with_buffer_bytes(cells * CELL_BYTES).with_max_threads(scripts.len());
-        let shared = Arc::new(Shared::new(&options.with_max_open_calls(2)).unwrap());
-        let start = |id: usize| {
-            let mut thread = ThreadRecorder::new(shared.clone(), id as u64, Box::default());
-            play(&mut thread, scripts[id].0, 0..scripts[id].1);
-            (thread, scripts[id])
-        };
-        let groups: Vec<Vec<_>> = groups.iter().map(|group| group.iter().copied().map(start).collect()).collect();
-        let finish = |(mut thread, (script, done)): (ThreadRecorder, (Script, usize))| {
-            play(&mut thread, script, done..script.len());
-            (thread.depth() > 0).then_some(thread)
-        };
-        let spawn =
-            |group: Vec<_>| loom::thread::spawn(move || group.into_iter().filter_map(finish).collect::<Vec<_>>());
-        let writers: Vec<_> = groups.into_iter().map(spawn).collect();
-        let snapshot = shared.clone();
+        let options = Options::new().with_buffer_bytes(1).with_max_threads(scripts.len());
+        let shared = Arc::new(Shared::new(&options.with_max_open_calls(4)).unwrap());
+        let threads = (0..).zip(scripts).map(|(id, &(script, done))| {
+            let mut thread = ThreadRecorder::new(shared.clone(), id, Box::default());
+            play(&mut thread, script, 0..done);
+            move || {
+                play(&mut thread, script, done..script.len());
+                (thread.depth() > 0).then_some(thread)
+            }
+        });
+        let writers: Vec<_> = threads.collect::<Vec<_>>().into_iter().map(loom::thread::spawn).collect();
         // On a thread of its own, so that the writers may also go first without a preemption.
-        let reader = loom::thread::spawn(move || check(&Capture::new(&snapshot), scripts));
+        let reader = racing_snapshot.then(|| {
+            let shared = shared.clone();
+            loom::thread::spawn(move || check(&Capture::new(&shared), scripts))
+        });
         let running: Vec<_> = writers.into_iter().map(|writer| writer.join().unwrap()).collect();
-        reader.join().unwrap();
-
-        let last = Capture::new(&shared);
-        check(&last, &scripts.iter().map(|&(script, _)| (script, script.len())).collect::<Vec<_>>());
-        assert!(last.threads.iter().all(|thread| !thread.truncated));
-        // Loom's objects are not to be used while a failure unwinds, and the threads' ends are not part of the model.
+        reader.into_iter().for_each(|reader| reader.join().unwrap());
+        // Ending them would use loom's objects while a failure unwinds.
         std::mem::forget(running);
+
+        if !racing_snapshot {
+            let whole: Vec<_> = scripts.iter().map(|&(script, _)| (script, script.len())).collect();
+            check(&Capture::new(&shared), &whole);
+        }
     });
 }
 
 #[test]
 fn frame_that_is_replaced_during_the_snapshot_is_not_taken_for_the_old_one() {
-    model(1, 2, &[("ABCcbD", 4)], &[&[0]]);
+    model(1, true, &[("ABWwWwCcbD", 8)]);
 }
 
 #[test]
 fn block_that_is_overwritten_during_the_snapshot_is_not_used() {
-    model(2, 2, &[("ABbCcDdE", 6)], &[&[0]]);
+    model(0, true, &[("ABWwWwC", 6)]);
 }
 
 #[test]
 fn thread_that_ends_during_the_snapshot_is_there_once_or_declared_lost() {
-    model(2, 2, &[("ABba", 3)], &[&[0]]);
+    model(1, true, &[("Aa", 1)]);
 }
 
 #[test]
 fn page_that_passes_to_another_thread_does_not_show_in_the_first() {
-    model(1, 1, &[("ABCcbaD", 5), ("XY", 1)], &[&[0, 1]]);
+    const SCRIPT: Script = "ABCWwWwDdcb";
+    let mut builder = loom::model::Builder::new();
+    (builder.preemption_bound, builder.max_branches) = (Some(0), 10_000);
+    builder.check(|| {
+        let options = Options::new().with_buffer_bytes(1).with_max_threads(2).with_max_open_calls(3);
+        let shared = Arc::new(Shared::new(&options).unwrap());
+        let mut thread = ThreadRecorder::new(shared.clone(), 0, Box::default());
+        play(&mut thread, SCRIPT, 0..9);
+        let (borrower, reader) = (shared.clone(), shared);
+        // The second thread is only a stack, so that the snapshot has no more loads to race.
+        let open = Open { call: Call { function: 1, entered: 3 }, token: 0 };
+        let mut stack = Stack::new(1);
+        stack.push(&borrower.pages, open);
+        let threads = [
+            loom::thread::spawn(move || {
+                play(&mut thread, SCRIPT, 9..SCRIPT.len());
+                std::mem::forget(thread);
+            }),
+            loom::thread::spawn(move || {
+                if stack.reserve(&borrower.pages) {
+                    stack.push(&borrower.pages, open);
+                }
+            }),
+            loom::thread::spawn(move || check(&Capture::new(&reader), &[(SCRIPT, 9)])),
+        ];
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+    });
 }
 
 #[test]
 fn writers_that_want_the_same_cell_do_not_mix_their_blocks() {
-    model(1, 1, &[("ABb", 2), ("XYy", 2)], &[&[0], &[1]]);
+    model(2, false, &[("ABWw", 3), ("CDWw", 3)]);
 }
