@@ -40,6 +40,9 @@ impl Contention {
         } else if rest.eat("format =") || rest.eat("resolution =") {
             let message = format!("{} is of Java's contention format, which has no addresses", quoted(line));
             return Err(Error::new(ErrorKind::Unsupported, message));
+        } else if !line.iter().take_while(|&&byte| byte != b'=').all(|byte| matches!(byte, b'\t' | b' '..=b'~')) {
+            // It may be one of the keys above with an invisible character in it.
+            return Err(Error::malformed(format!("the key in {} is not plain text", quoted(line))));
         } else {
             if samples.header.comments.len() < MAX_COMMENTS {
                 samples.header.comments.push(escape_bytes(line).into());

@@ -10,6 +10,13 @@ use crate::{Error, ErrorKind, Labels, Result};
 const COLUMNS: [(&str, &str); 4] =
     [("alloc_objects", "count"), ("alloc_space", "bytes"), ("inuse_objects", "count"), ("inuse_space", "bytes")];
 
+/// Go's text keeps the allocator's frames, which its own profile.proto hides. Viewers are told to drop them.
+const GO_ALLOCATOR: &str = concat!(
+    r"runtime\.mallocgc.*|runtime\.newobject|runtime\.newarray|runtime\.makeslice.*|runtime\.growslice.*|",
+    r"runtime\.makemap.*|runtime\.mapassign.*|runtime\.makechan|runtime\.convT.*|runtime\.concatstring.*|",
+    r"runtime\.rawstring.*|runtime\.rawbyteslice|runtime\.slicebytetostring|runtime\.stringtoslice.*"
+);
+
 /// Some blocks, and their size together.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Blocks {
@@ -81,6 +88,7 @@ impl Weights {
 }
 
 struct Heap {
+    from_go: bool,
     weights: Weights,
     total: Total,
     stack: Stack,
@@ -106,7 +114,12 @@ pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn Format>>> {
     let with_totals = differs(total.objects, live.objects) || differs(total.bytes, live.bytes);
     // pprof rounds towards zero.
     let weights = Weights { rate: rate.max(1), with_totals, round: f64::trunc };
-    Ok(Some(Box::new(Heap { weights, total: Total::new(live.objects), stack: Stack::default() })))
+    Ok(Some(Box::new(Heap {
+        from_go: kind.eq_ignore_ascii_case(b"heap"),
+        weights,
+        total: Total::new(live.objects),
+        stack: Stack::default(),
+    })))
 }
 
 impl Format for Heap {
@@ -114,6 +127,9 @@ impl Format for Heap {
         let mut header = self.weights.header();
         if !self.weights.with_totals {
             header.sample_types = vec![("objects", "count").into(), ("space", "bytes").into()];
+        }
+        if self.from_go {
+            header.drop_frames = GO_ALLOCATOR.into();
         }
         header
     }

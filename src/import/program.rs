@@ -2,6 +2,7 @@
 
 use super::map::Map;
 use super::{ImportOptions, go};
+use crate::builder::{Run, Table};
 use crate::space::{elf_note, file};
 use crate::text::{file_name, path_text};
 use crate::{AddressSpace, Error, Mapping, Profile, RawProfile, Result};
@@ -57,7 +58,12 @@ pub(super) fn bind(stacks: Stacks, options: &ImportOptions) -> Result<RawProfile
     }
     match &binary {
         Some(binary) if main.is_none() => {
-            mappings.extend(layout(binary, witnesses)?);
+            let code = layout(binary, witnesses)?;
+            if misses_every_address(&code, &raw.tables) {
+                let cure = "if it is position-independent, add the process's /proc/PID/maps under MAPPED_LIBRARIES:";
+                notes.push(format!("no address is in {} as it was linked; {cure}", binary.display()));
+            }
+            mappings.extend(code);
         }
         None if mappings.is_empty() => {
             notes.push("the input has no memory map, so nothing can be named; pass --binary with the program".into());
@@ -70,6 +76,13 @@ pub(super) fn bind(stacks: Stacks, options: &ImportOptions) -> Result<RawProfile
     raw.all_logical = options.logical.unwrap_or_else(|| comments.is_some() && from_go());
     mappings.into_iter().for_each(|mapping| space.map_in_place(mapping));
     Ok(raw)
+}
+
+/// False if there is no address.
+fn misses_every_address(code: &[Mapping], tables: &[Table]) -> bool {
+    let runs = tables.iter().flat_map(Table::rows).flat_map(|row| row.runs());
+    let mut pcs = runs.flat_map(|run| if let Run::Pcs { pcs, .. } = run { pcs } else { &[] }).peekable();
+    pcs.peek().is_some() && !pcs.any(|pc| code.iter().any(|segment| segment.range().contains(pc)))
 }
 
 /// Puts the binary, if there is one, in the place of a pprof profile's main file. The build id stays, and is checked.

@@ -95,7 +95,9 @@ impl<'a> Scanner<'a> {
 pub(super) fn quoted(bytes: &[u8]) -> String {
     const SHOWN: usize = 80;
     let more = if bytes.len() > SHOWN { "…" } else { "" };
-    format!("\"{}{more}\"", escape_bytes(&bytes[..bytes.len().min(SHOWN)]))
+    // Text pasted from a web page has no-break spaces, which would look right.
+    let shown = escape_bytes(&bytes[..bytes.len().min(SHOWN)]).replace('\u{a0}', "\\u{a0}");
+    format!("\"{shown}{more}\"")
 }
 
 /// Hex digits of any case, with or without `0x`.

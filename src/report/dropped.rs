@@ -6,24 +6,37 @@ use crate::profile::Header;
 /// Each name is held to all of them.
 const MAX_PATTERNS: usize = 1000;
 
-pub(super) struct Dropped<'a> {
-    /// Names, some of which end in `.*`.
-    patterns: Vec<&'a str>,
+pub(super) struct Dropped {
+    patterns: Vec<Pattern>,
     /// The answer for each name so far, by number.
     known: Vec<bool>,
 }
 
-impl<'a> Dropped<'a> {
-    pub fn new(header: &'a Header) -> Self {
-        let is_plain = |pattern: &&str| {
-            let literal = pattern.strip_suffix(".*").unwrap_or(pattern);
-            !literal.is_empty() && literal.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_: ".contains(&byte))
-        };
-        let mut patterns: Vec<_> = header.drop_frames.split('|').take(MAX_PATTERNS + 1).collect();
-        if patterns.len() > MAX_PATTERNS || !patterns.iter().all(is_plain) || !header.keep_frames.is_empty() {
-            patterns.clear();
-        }
-        Self { patterns, known: Vec::new() }
+/// A name, or the start of some.
+struct Pattern {
+    text: String,
+    open: bool,
+}
+
+impl Pattern {
+    /// `None` if it uses more of a regular expression than `\.` and a last `.*`.
+    fn parse(pattern: &str) -> Option<Self> {
+        let literal = pattern.strip_suffix(".*").unwrap_or(pattern);
+        let mut bytes = literal.split("\\.").flat_map(str::bytes);
+        let plain = !literal.is_empty() && bytes.all(|byte| byte.is_ascii_alphanumeric() || b"_: ".contains(&byte));
+        plain.then(|| Self { text: literal.replace('\\', ""), open: literal != pattern })
+    }
+
+    fn fits(&self, name: &str) -> bool {
+        name.strip_prefix(&self.text).is_some_and(|rest| self.open || rest.is_empty() || rest.starts_with('('))
+    }
+}
+
+impl Dropped {
+    pub fn new(header: &Header) -> Self {
+        let patterns = header.drop_frames.split('|').take(MAX_PATTERNS + 1).map(Pattern::parse);
+        let usable = |patterns: &Vec<_>| patterns.len() <= MAX_PATTERNS && header.keep_frames.is_empty();
+        Self { patterns: patterns.collect::<Option<_>>().filter(usable).unwrap_or_default(), known: Vec::new() }
     }
 
     /// How many frames of a stack stay, from its root: those before the first dropped one that has a caller to count
@@ -33,13 +46,8 @@ impl<'a> Dropped<'a> {
         if self.patterns.is_empty() {
             return depth;
         }
-        let new = names.list[self.known.len()..].iter().map(|name| {
-            let bare = name.split('(').next().unwrap_or(name);
-            let fits =
-                |pattern: &&str| pattern.strip_suffix(".*").map_or(bare == *pattern, |start| bare.starts_with(start));
-            self.patterns.iter().any(fits)
-        });
-        self.known.extend(new);
+        let new = names.list[self.known.len()..].iter();
+        self.known.extend(new.map(|name| self.patterns.iter().any(|pattern| pattern.fits(name))));
         let frames = stack.map(|name| self.known[name as usize]).enumerate();
         frames.skip_while(|&(_, dropped)| dropped).find(|&(_, dropped)| dropped).map_or(depth, |(at, _)| at)
     }

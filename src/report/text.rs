@@ -69,7 +69,8 @@ fn sample(profile: &Profile, sample: &SampleView<'_>, out: &mut dyn Write) -> io
 fn location(location: &LocationView<'_>, out: &mut dyn Write) -> io::Result<()> {
     let mut address = if location.address() == 0 { String::new() } else { format!("{:#x}", location.address()) };
     if location.frames().len() == 0 {
-        return writeln!(out, "  {address:>18}  {}", address_name(location));
+        let name = Some(address_name(location)).filter(|name| *name != address);
+        return writeln!(out, "  {address:>18}  {}", name.as_deref().unwrap_or("[no mapping]"));
     }
     for frame in location.frames() {
         let name = if frame.name().is_empty() { frame.system_name() } else { frame.name() };

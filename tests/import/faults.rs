@@ -40,6 +40,7 @@ fn each_fault_is_named_with_its_place() {
         ("heap profile: 1: 8 [1: 8] @ other/5\n".into(), Unsupported, "in:1: \"other\" is no known kind"),
         ("heap profile: 1: 8 [1: 8] @ heapprofile\n0: 8 [1: 8] @ 0x1\n".into(), Malformed, "in:2: 0 objects cannot"),
         ("--- contentionz 1 ---\nformat = java\n".into(), Unsupported, "in:2: "),
+        ("--- contentionz 1 ---\nsampling\u{a0}period = 5\n".into(), Malformed, "in:2: the key in \"sampling\\u{a0}"),
         ("--- mutex:\n".into(), Malformed, "cut short"),
         (
             "--- Thread a (name: x/1) stack: ---\n[same as previous thread]\n".into(),

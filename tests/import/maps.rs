@@ -42,7 +42,7 @@ fn the_program_is_the_first_mapping_though_a_library_lies_below_it() {
 
 /// A 64-bit ELF image that is only a note with the build id `abcdef01`.
 fn elf_with_build_id() -> Vec<u8> {
-    let mut image = vec![0; 120];
+    let mut image = [0; 120];
     image[..6].copy_from_slice(b"\x7fELF\x02\x01");
     for (at, value) in [(32, 64), (56, 1), (64, 4), (72, 120), (96, 20)] {
         image[at] = value;

@@ -103,7 +103,9 @@ fn go_stacks(profile: &Profile, keep: &str) -> BTreeMap<String, Vec<i64>> {
 fn go_text_with_its_binary_equals_gos_own_profile() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
-    for (name, flags) in [("exe", &[][..]), ("pie", &["-buildmode=pie"])] {
+    for (name, flags) in
+        [("exe", &[][..]), ("pie", &["-buildmode=pie"]), ("stripped", &["-buildmode=pie", "-ldflags=-s -w"])]
+    {
         let source = project("tests/fixtures/import/profiles.go");
         run(Command::new("go").args(["build", "-o"]).arg(path(name)).args(flags).arg(source));
         run(Command::new(path(name)).current_dir(&folder));
@@ -120,8 +122,14 @@ fn go_text_with_its_binary_equals_gos_own_profile() {
             assert!(!go_stacks(&gos, function).is_empty());
             assert_eq!(go_stacks(&ours, function), go_stacks(&gos, function), "{name} {kind}");
         }
+        let heap = convert(&path("heap.txt"), &options);
+        assert_eq!(under(&heap, "inuse_space", &["main.allocate", "main.outer", "main.inner"]), 100 * 4096);
         assert!(convert(&path("threadcreate.txt"), &options).totals()[0] > 0);
     }
+
+    let bare = "x profile: total 1\n1 @ 0x555555554001\n".as_bytes();
+    let lost = import::read(bare, &ImportOptions::new().with_binary(path("pie"))).unwrap().resolve(&());
+    assert!(lost.diagnostics().to_string().contains("position-independent"));
 
     // As if the program had been edited and built again.
     let text = std::fs::read_to_string(path("goroutine.txt")).unwrap().replace("profiles.go:", "profiles.go:1");

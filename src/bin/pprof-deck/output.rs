@@ -114,6 +114,9 @@ pub fn summarize(profile: &Profile, common: &Common) {
     tell(format_args!("{} in {stacks} distinct stack{plural}", totals.collect::<Vec<_>>().join(", ")));
     match common.verbose {
         true => tell(format_args!("{:#}", profile.diagnostics())),
-        false => tell(profile.diagnostics()),
+        false => profile.diagnostics().to_string().lines().for_each(|line| match line.split_once("; looked for ") {
+            Some((what, _)) => tell(format_args!("{what}; --verbose says where it looked")),
+            None => tell(line),
+        }),
     }
 }
