@@ -1,4 +1,4 @@
-//! Runs the queue's lock-free parts through every interleaving, under the C11 memory model.
+//! Runs the queue's lock-free parts through their interleavings, under the C11 memory model.
 #![cfg(test)]
 
 #[path = "../../src/queue/blocks.rs"]
@@ -33,6 +33,13 @@ use loom::thread::spawn;
 use loss::Loss;
 use std::rc::Rc;
 
+/// Three preemptions are enough for a drain and two producers each to be stopped halfway.
+fn model(body: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(3);
+    builder.check(body);
+}
+
 /// Pushes the record `[id, id]`, and returns the id if it was kept.
 fn push(blocks: &Blocks, id: u64) -> Option<u64> {
     let mut writer = blocks.reserve(0, 2)?;
@@ -46,8 +53,20 @@ fn drain(blocks: &Blocks, ids: &mut Vec<u64>) {
         assert_eq!(record, [record[0]; 2]);
         record[0]
     };
-    // SAFETY: only a model's main thread drains.
+    // SAFETY: a model has one drain at a time.
     unsafe { blocks.drain(|words| ids.extend(words.chunks(2).map(check))) };
+}
+
+/// Drains on a thread that starts after the producers. Loom finds a race from the later access back to the last one
+/// before it, so a drain that came first would be hidden behind a producer's own load, and never moved.
+fn racing_drain(blocks: &Rc<Blocks>) -> Vec<u64> {
+    let blocks = blocks.clone();
+    let thread = spawn(move || {
+        let mut ids = Vec::new();
+        drain(&blocks, &mut ids);
+        ids
+    });
+    thread.join().unwrap()
 }
 
 #[test]
@@ -56,14 +75,14 @@ fn each_kept_record_is_read_once_and_whole() {
     let cases: [(_, _, &[&[u64]]); 4] =
         [(1, 4, &[&[1, 2, 3]]), (1, 4, &[&[1], &[2]]), (2, 2, &[&[1], &[2]]), (1, 2, &[&[1, 2], &[3]])];
     for (count, words, producers) in cases {
-        loom::model(move || {
+        model(move || {
             let blocks = Rc::new(Blocks::new(count, words));
             let start = |ids: &'static [u64]| {
                 let blocks = blocks.clone();
                 spawn(move || ids.iter().filter_map(|&id| push(&blocks, id)).collect::<Vec<_>>())
             };
-            let (producers, mut read): (Vec<_>, _) = (producers.iter().copied().map(start).collect(), Vec::new());
-            drain(&blocks, &mut read);
+            let producers: Vec<_> = producers.iter().copied().map(start).collect();
+            let mut read = racing_drain(&blocks);
             let kept: Vec<_> = producers.into_iter().flat_map(|producer| producer.join().unwrap()).collect();
             drain(&blocks, &mut read);
             read.sort();
@@ -75,8 +94,8 @@ fn each_kept_record_is_read_once_and_whole() {
 
 #[test]
 fn handler_that_interrupts_a_push_is_kept_and_earlier_records_are_not_held_up() {
-    loom::model(|| {
-        let (blocks, mut read) = (Rc::new(Blocks::new(2, 4)), Vec::new());
+    model(|| {
+        let blocks = Rc::new(Blocks::new(2, 4));
         push(&blocks, 1).unwrap();
         let shared = blocks.clone();
         let producer = spawn(move || {
@@ -86,7 +105,7 @@ fn handler_that_interrupts_a_push_is_kept_and_earlier_records_are_not_held_up() 
             interrupted.write(&[2]);
             interrupted.commit();
         });
-        drain(&blocks, &mut read);
+        let mut read = racing_drain(&blocks);
         assert!(read.contains(&1));
         producer.join().unwrap();
         drain(&blocks, &mut read);
@@ -97,14 +116,14 @@ fn handler_that_interrupts_a_push_is_kept_and_earlier_records_are_not_held_up() 
 
 #[test]
 fn losses_add_up_over_takes() {
-    loom::model(|| {
+    model(|| {
         let loss = Rc::new(Loss::new(1));
         let producers = [10, 200].map(|value| {
             let loss = loss.clone();
             spawn(move || loss.add(1, &[value]))
         });
-        let (mut early, mut late) = ([0], [0]);
-        let first = loss.take(&mut early);
+        let (shared, mut early, mut late) = (loss.clone(), [0], [0]);
+        let (first, early) = spawn(move || (shared.take(&mut early), early)).join().unwrap();
         producers.into_iter().for_each(|producer| producer.join().unwrap());
         loss.refuse();
         let second = loss.take(&mut late);
