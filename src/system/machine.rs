@@ -256,9 +256,8 @@ impl Machine {
         let Some(Life { value: process, .. }) = self.process(pid, at, tail) else { return };
         let current = process.identity.current();
         if new_program || !name.is_empty() && *current.name.get_or_init(|| name.clone()) != name {
-            let next = identity(pid, current.process, number + 1, Some(name));
+            let next = identity(pid, current.process, number, Some(name));
             process.identity.set(at, next, horizon);
-            self.identities += 1;
         }
     }
 

@@ -5,7 +5,9 @@ use super::keys::Part;
 use super::machine::Identity;
 use super::{ProcessSummary, Summary};
 use crate::space::Pin;
-use crate::{AddressSpace, Counter, Diagnostics, Frame, Labels, ProfileBuilder, RawProfile, Sample, Segment};
+use crate::{
+    AddressSpace, Counter, Diagnostics, Frame, Labels, ProfileBuilder, RawProfile, Sample, Segment, StackKind,
+};
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 use std::hash::{Hash, Hasher};
@@ -87,7 +89,7 @@ pub(super) struct Row {
     pub parts: SmallVec<[Part; 2]>,
     /// Whether no part is missing.
     pub whole: bool,
-    /// Whether the parts came with the sample, and so need not start on the side that `ip` is on.
+    /// Whether the parts came with the sample. Then the host has said which addresses are the kernel's.
     pub given: bool,
     pub truncated: bool,
 }
@@ -169,10 +171,21 @@ impl Output {
             if pieces.iter().any(|(_, pcs)| pcs.is_none()) {
                 self.diagnostics.add(Counter::PartialStack, samples(values));
             }
-            segments.extend(pieces.iter().map(|&(kernel, pcs)| match pcs {
-                Some(pcs) => row.images.segment(kernel, pcs, &self.nowhere),
-                None => Segment::named(&marks[if kernel { 1 } else { 2 }]),
-            }));
+            for &(kernel, pcs) in &pieces {
+                match pcs {
+                    None => segments.push(Segment::named(&marks[if kernel { 1 } else { 2 }])),
+                    Some(pcs) if kernel || row.given => segments.push(row.images.segment(kernel, pcs, &self.nowhere)),
+                    // Windows calls back from the kernel into user mode, so a user part may have kernel frames.
+                    Some(pcs) => {
+                        let is_kernel = |pc: u64| pc >= self.kernel_start;
+                        let runs = pcs.chunk_by(|&a, &b| is_kernel(a) == is_kernel(b)).enumerate();
+                        segments.extend(runs.map(|(index, run)| {
+                            let kind = if index == 0 { StackKind::ExactLeaf } else { StackKind::ReturnAddresses };
+                            row.images.segment(is_kernel(run[0]), run, &self.nowhere).kind(kind)
+                        }));
+                    }
+                }
+            }
         }
         add(&mut self.builder, &segments, &labels, row.truncated, values);
     }

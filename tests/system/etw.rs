@@ -96,7 +96,8 @@ fn real_traces_give_the_known_figures_with_and_without_thread_rundown() {
         assert!(go_pprof(&profile, &["-sample_index=0", "-tags"]).contains(&format!("Test.{name}.exe")));
 
         // Images move by whole pages, so an address's low bits stay.
-        let shape = |pcs: &mut dyn Iterator<Item = u64>| Vec::from_iter(pcs.map(|pc| pc & (K | 0xfff)));
+        let shape =
+            |pcs: &mut dyn Iterator<Item = u64>| Vec::from_iter(pcs.filter(|&pc| pc != 0).map(|pc| pc & (K | 0xfff)));
         let events = Vec::from_iter(text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
         let mut expected = std::collections::BTreeMap::<_, i64>::new();
         for ((thread, pcs), count) in samples_by_reference(&events) {
@@ -109,6 +110,10 @@ fn real_traces_give_the_known_figures_with_and_without_thread_rundown() {
         });
         let wrong = Vec::from_iter(found.iter().filter(|(stack, count)| expected.get(stack) != Some(count)));
         assert!(found == expected, "{name}: {wrong:x?}");
+
+        // These are win32k.sys's addresses. It calls back into user mode, so they are inside user parts too.
+        let mut unmapped = profile.samples().flat_map(|sample| sample.locations()).filter(|at| at.mapping().is_none());
+        assert!(unmapped.all(|at| !(0xffff_f960_0000_0000..0xffff_f961_0000_0000).contains(&at.address())));
 
         let pdbs = events.iter().filter(|event| event["e"] == "rsds");
         let pdbs = HashSet::<_>::from_iter(

@@ -138,8 +138,12 @@ fn records_are_sorted_across_a_round_and_chains_split_at_their_markers_in_either
         pipe.sample(40, USER, 0x1002, &[-640i64 as u64, 0x1234]);
         pipe.sample(41, 4, 0xc000_0111, &[-2176i64 as u64, 0xc000_0111]);
         let (profile, _) = read(&pipe.bytes).unwrap();
-        let expected =
-            ["+2 [truncated]", "/a b+3001", "[no stack]", "[snd_pcm]+1 [kernel.kallsyms]_text+10 /a b+3010 /a b+3020"];
+        let expected = [
+            "/a b+3001",
+            "/tmp/perf-5.map+1002 [truncated]",
+            "[no stack]",
+            "[snd_pcm]+1 [kernel.kallsyms]_text+10 /a b+3010 /a b+3020",
+        ];
         assert_eq!(rows(&profile), expected.map(|frames| format!("[pid 5] 5/5: {frames} x1")));
         assert_eq!(profile.diagnostics().count(Counter::LateEvent), 0);
     }

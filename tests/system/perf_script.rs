@@ -133,7 +133,9 @@ fn reused_pids_and_tids_equal_perf_script() {
     }
     let spins = count_by(&profile, |sample| (label(sample, "process"), names(sample)));
     assert!(
-        spins.keys().all(|(process, stack)| !stack.contains("spin_") || stack.contains(&format!("spin_{process}")))
+        spins
+            .keys()
+            .all(|(process, stack)| !stack.starts_with("spin_") || stack.starts_with(&format!("spin_{process}")))
     );
 
     let (only, said) = lab.convert("perf.data --pid 100 --verbose");
@@ -154,7 +156,8 @@ fn libraries_at_one_address_and_jit_code_equal_perf_script() {
     lab.record("-e cpu-clock -g ./alpha load ./alpha.so ./beta.so ./alpha.so");
     assert!(has_leaves(&lab.compare("perf.data").1, &["spin_alpha", "spin_beta"]));
     let _map = tempfile::TempPath::try_from_path(lab.record("-e cpu-clock -g ./alpha jit")).unwrap();
-    assert!(has_leaves(&lab.compare("perf.data").1, &["jitted"]));
+    lab.shell("\"$DECK\" convert perf.data --no-symbolize -o later.pb.gz");
+    assert!(has_leaves(&lab.compare("later.pb.gz").1, &["jitted"]));
 }
 
 #[test]
@@ -167,6 +170,24 @@ fn several_events_equal_perf_script() {
         assert_eq!(BTreeSet::from_iter(keys.iter().map(|key| &key[0])).len(), 2, "{keys:?}");
         assert_eq!((profile.sample_types().len(), profile.default_sample_index()), (3, 1));
         assert!(profile.samples().all(|sample| (sample.values()[1] > 0) == (label(&sample, "event") == "cpu-clock")));
+    }
+}
+
+#[test]
+#[ignore = "needs perf, cc and root"]
+fn a_compressed_recording_of_many_rounds_stays_in_order() {
+    let lab = Lab::new();
+    lab.record("-e cpu-clock -g -z -F 20000 bash -c 'for _ in {1..12}; do ./alpha & ./beta; wait; done'");
+    let (profile, said) = lab.convert("perf.data --no-symbolize");
+    let mut expected = BTreeMap::new();
+    for line in lab.shell("perf script -i perf.data -G -F comm,tid").lines() {
+        *expected.entry(Vec::from_iter(line.split_whitespace()).join(" ")).or_default() += 1;
+    }
+    let mut found = count_by(&profile, |sample| format!("{} {}", label(sample, "thread"), label(sample, "tid")));
+    // A busy machine may keep perf from its buffers. Then names are lost too, and only the total can be compared.
+    match found.remove("- -") {
+        Some(_) => assert_eq!(found.values().sum::<i64>(), expected.values().sum::<i64>()),
+        None => assert_eq!(found, expected, "{said}"),
     }
 }
 

@@ -107,6 +107,16 @@ fn odd_stacks_keep_all_that_is_known_of_them() {
 }
 
 #[test]
+fn kernel_frames_inside_a_user_part_are_the_kernels() {
+    let profile = profile_of(vec![
+        sample(7, 0x10),
+        Event::image_load(0, image(K, "kernel")),
+        part(1, 7, 0, &[0x10, K + 5, 0x21]),
+    ]);
+    assert_eq!(rows(&profile), ["[pid 1] 1/7: 10 kernel+4 20 x1"]);
+}
+
+#[test]
 fn a_key_means_its_next_definition_on_its_own_side() {
     let profile = profile_of(vec![
         sample(7, K + 1),

@@ -25,13 +25,17 @@ impl Mmap<'_> {
     pub fn in_process(&self, header: &Header) -> Mapping {
         let anonymous = ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[anon", "[heap]", "[stack"];
         if self.path.is_empty() || anonymous.iter().any(|name| self.path.starts_with(name.as_bytes())) {
-            return Mapping::new(self.range.clone(), 0, "").with_pid(self.pid);
+            // A profile stores no pid, so the path says where the names are. With this offset, parts of a region that
+            // has grown are alike.
+            let map = format!("/tmp/perf-{}.map", self.pid);
+            return Mapping::new(self.range.clone(), self.range.start, map).with_pid(self.pid);
         }
         let build_id = self.build_id(header, self.path);
         // Another file may have the path by now, and only a build id would tell.
         let path = self.path.strip_suffix(b" (deleted)").filter(|_| !build_id.is_empty()).unwrap_or(self.path);
         // .NET runs its JIT's code from such a file.
-        let may_be_jit = build_id.is_empty() && path.starts_with(b"/memfd:");
+        let may_be_jit =
+            build_id.is_empty() && (path.starts_with(b"/memfd:") || path.starts_with(b"/dev/shm/shm-dotnet"));
         let mapping = Mapping::new(self.range.clone(), self.offset, path_from_bytes(path)).with_build_id(build_id);
         if may_be_jit { mapping.with_pid(self.pid) } else { mapping }
     }
