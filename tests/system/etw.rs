@@ -7,6 +7,7 @@ mod example;
 use crate::support::{go_pprof, shared};
 use crate::{K, count_by, frames, label, rows};
 use pprof_deck::Counter;
+use pprof_deck::profile::SampleView;
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 use std::io::Read;
@@ -98,7 +99,9 @@ fn real_traces_give_the_known_figures_with_and_without_thread_rundown() {
         // Images move by whole pages, so an address's low bits stay.
         let shape =
             |pcs: &mut dyn Iterator<Item = u64>| Vec::from_iter(pcs.filter(|&pc| pc != 0).map(|pc| pc & (K | 0xfff)));
-        let events = Vec::from_iter(text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
+        let is_idle = |line: &&str| line.contains(r#""tid":0,"ip""#) && line.ends_with("\"}");
+        let busy = Vec::from_iter(text.lines().filter(|line| !is_idle(line)));
+        let events = Vec::from_iter(busy.iter().map(|line| serde_json::from_str::<Value>(line).unwrap()));
         let mut expected = std::collections::BTreeMap::<_, i64>::new();
         for ((thread, pcs), count) in samples_by_reference(&events) {
             *expected.entry(pcs.map(|pcs| (thread, shape(&mut pcs.into_iter())))).or_default() += count;
@@ -125,7 +128,7 @@ fn real_traces_give_the_known_figures_with_and_without_thread_rundown() {
         }
 
         let is_rundown = |line: &&str| line.contains(r#""e":"thread","ph":"dc"#);
-        let without = Vec::from_iter(text.lines().filter(|line| !is_rundown(line))).join("\n");
+        let without = Vec::from_iter(busy.into_iter().filter(|line| !is_rundown(line))).join("\n");
         let (blind, summary) = example::replay(without.as_bytes()).unwrap();
         let with_stacks = |profile| Vec::from_iter(rows(profile).into_iter().filter(|row| !row.contains("[no stack]")));
         assert_eq!((blind.totals(), with_stacks(&blind)), (profile.totals(), with_stacks(&profile)));
@@ -134,6 +137,10 @@ fn real_traces_give_the_known_figures_with_and_without_thread_rundown() {
         // Without stacks either, the owners of the old threads cannot be known.
         let tells_owner = |line: &&str| line.contains(r#""et":"#) || line.contains(r#""e":"thread","ph":"stop"#);
         let bare = Vec::from_iter(without.lines().filter(|line| !tells_owner(line))).join("\n");
-        assert_eq!(example::replay(bare.as_bytes()).unwrap().1.unowned(), unknown);
+        let starts = events.iter().filter(|event| event["e"] == "thread" && event["ph"] == "start");
+        let young = HashSet::<_>::from_iter(starts.map(|start| start["tid"].to_string()).chain(["0".into()]));
+        let old = |sample: &SampleView<'_>| (!young.contains(&label(sample, "tid"))).then(|| label(sample, "process"));
+        let owners = count_by(&example::replay(bare.as_bytes()).unwrap().0, old);
+        assert_eq!((owners.len(), owners[&Some("[unknown]".into())]), (2, unknown as i64));
     }
 }
