@@ -43,7 +43,8 @@ static void start_thread(void) {
   get_current_thread_id(&thread);
   pthread_mutex_lock(&lock);
   append_thread_name(&name, thread);
-  succeeded(pprof_deck_thread_recorder_new(recorder, gettid(), pprof_deck_cstr(name.text), &this_thread, &error), &error);
+  pprof_deck_str text = pprof_deck_cstr(name.text);
+  succeeded(pprof_deck_thread_recorder_new(recorder, gettid(), text, &this_thread, &error), &error);
   pthread_mutex_unlock(&lock);
   pthread_setspecific(thread_key, this_thread);
   errno = saved_errno;

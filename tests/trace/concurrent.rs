@@ -6,7 +6,8 @@ use pprof_deck::{Counter, LabelValue};
 
 /// A call's function follows from its thread and its callers, so a frame from another moment shows.
 fn callee(caller: u64, turn: u64) -> u64 {
-    (caller << 8 | turn % 2).wrapping_mul(0x9e37_79b9) >> 8 << 1 & 0xffff_ffff | turn % 2
+    let mixed = (2 * caller + turn % 2).wrapping_mul(0x9e37_79b9) >> 8;
+    mixed % (1 << 31) * 2 + turn % 2
 }
 
 fn descend(thread: &mut ThreadRecorder, caller: u64, turn: u64, depth: u64) {

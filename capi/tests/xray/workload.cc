@@ -44,7 +44,9 @@ CALLED void attempt(unsigned n) {
 
 CALLED unsigned next_random(unsigned &state) { return (state = state * 1664525 + 1013904223) >> 16; }
 
-CALLED bool shorter(const std::string &a, const std::string &b) { return a.size() != b.size() ? a.size() < b.size() : a < b; }
+CALLED bool shorter(const std::string &a, const std::string &b) {
+  return a.size() != b.size() ? a.size() < b.size() : a < b;
+}
 
 CALLED void count_words(unsigned seed) {
   std::map<std::string, unsigned> counts;
