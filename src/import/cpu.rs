@@ -65,6 +65,9 @@ impl Words<'_> {
     /// Appends a record's addresses to `pcs`. Gives `None` for the trailer.
     fn record(&mut self, period: i64, pcs: &mut Vec<u64>) -> Result<Option<Record>> {
         let (count, depth, start) = (self.next()?, self.next()?, pcs.len());
+        if (count, depth) == (0, 0) {
+            return Err(Error::malformed("there are zeros where a record should be"));
+        }
         if depth > MAX_DEPTH {
             return Err(Error::limit(format!("a stack of {depth} frames is over the limit of {MAX_DEPTH}")));
         }

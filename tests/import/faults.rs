@@ -54,6 +54,7 @@ fn each_fault_is_named_with_its_place() {
         ("heap_v2/1\nt*: 1: 8 [0: 0]\nt*: 1: 8 [0: 0]\n".into(), Malformed, "in:3: "),
         (cpu[..60].into(), Malformed, "in: byte 40: the CPU profile is cut short"),
         (cpu[..cpu.len() - 24].into(), Malformed, "in: byte 72: the CPU profile is cut short"),
+        (cpu_profile(&[&[0; 100]]), Malformed, "in: byte 40: there are zeros"),
         (cpu_profile(&[&[1, u64::MAX]]), LimitExceeded, "in: byte 40: a stack of"),
         (cpu_profile(&[&[1 << 60, 1, 0x10]]), LimitExceeded, "in: byte 40: "),
         (pprof[..pprof.len() - 12].into(), Malformed, "cut short"),

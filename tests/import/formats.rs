@@ -135,6 +135,8 @@ fn threads_and_the_size_of_reads_make_no_difference() {
     let text = format!("x profile: total 1\n{}", records.collect::<String>());
     let expected = read(&text);
     assert_eq!(expected.totals(), [9000 * 9001 / 2]);
+    // Tabs take the parser that shares nothing between lines.
+    assert_eq!(bytes(&read(text.replace(" 0x", "\t0x"))), bytes(&expected));
     let threaded = import::read(Trickle(text.as_bytes()), &ImportOptions::new().with_threads(2)).unwrap();
     assert_eq!(bytes(&threaded.resolve(&())), bytes(&expected));
 }
