@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Type-checks and lints the library for macOS. Nothing here can run it.
+set -euo pipefail
+# shellcheck source=.ci/env
+. .ci/env
+
+# conda-forge has the macOS std for a few releases only, so this step has a compiler of its own.
+export PATH="$PPROF_DECK_TOOLS/macos-rust/bin:$PATH" CARGO_TARGET_DIR=target/macos
+cargo clippy --locked -p pprof-deck --lib --features perf --target aarch64-apple-darwin -- -D warnings
