@@ -2,7 +2,7 @@
 # Formats and lints the packages outside the workspace, and builds the fuzz targets.
 set -euo pipefail
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$PWD/target}"
-for package in fuzz benches/peers; do
+for package in fuzz benches/peers benches/peers/pdb; do
   cargo fmt --check --manifest-path "$package/Cargo.toml"
   cargo clippy --locked --all-features --manifest-path "$package/Cargo.toml" -- -D warnings
 done

@@ -8,6 +8,7 @@ mod ask;
 mod llvm;
 
 mod caches;
+mod cross;
 mod elf;
 mod elf_search;
 mod elf_tools;

@@ -3,6 +3,7 @@
 mod damage;
 mod msf;
 mod msvc;
+pub mod oracle;
 mod search;
 
 use crate::Row;

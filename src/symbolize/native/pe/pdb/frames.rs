@@ -18,6 +18,8 @@ use std::collections::BTreeSet;
 /// The names of the source files come after this header.
 const NAMES_HEADER_LEN: usize = 12;
 const MAX_PATH_LEN: usize = 1 << 15;
+/// Many short records can share one long scope or path, so one batch's names may be only this many times the file.
+const MAX_TEXT_GROWTH: usize = 8;
 /// Marks a function id as an index into the module's imports.
 const IMPORTED: u32 = 1 << 31;
 
@@ -47,6 +49,7 @@ pub(super) struct Lookup<'a, 'b> {
     last_public: Option<(Place, Name)>,
     damaged: BTreeSet<usize>,
     text: Vec<u8>,
+    text_left: usize,
 }
 
 impl<'a, 'b> Lookup<'a, 'b> {
@@ -64,6 +67,7 @@ impl<'a, 'b> Lookup<'a, 'b> {
             last_public: None,
             damaged: BTreeSet::new(),
             text: Vec::new(),
+            text_left: pdb.file.len().saturating_mul(MAX_TEXT_GROWTH),
         }
     }
 
@@ -226,8 +230,10 @@ impl<'a, 'b> Lookup<'a, 'b> {
     fn file(&mut self, unit: Unit<'a>, file: u32) -> u32 {
         let pdb = self.pdb;
         *self.files.entry((unit.number, file)).or_insert_with(|| {
-            let path = unit.index.file_name(unit.stream, file).and_then(|at| pdb_name(pdb, at));
-            self.batch.string(&escape_bytes(&path.unwrap_or_default()))
+            let path = unit.index.file_name(unit.stream, file).filter(|_| self.text_left > 0);
+            let path = path.and_then(|at| pdb_name(pdb, at)).unwrap_or_default();
+            self.text_left = self.text_left.saturating_sub(path.len());
+            self.batch.string(&escape_bytes(&path))
         })
     }
 
@@ -250,7 +256,11 @@ impl<'a, 'b> Lookup<'a, 'b> {
         if let Some(&name) = self.names.get(&id) {
             return Some(name);
         }
+        if self.text_left == 0 {
+            return None;
+        }
         self.pdb.ids.function_name(self.pdb.msf(), id, &mut self.text)?;
+        self.text_left = self.text_left.saturating_sub(self.text.len());
         let name = self.batch.demangled("", &escape_bytes(&self.text));
         self.names.insert(id, name);
         Some(name)

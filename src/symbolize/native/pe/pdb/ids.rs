@@ -21,8 +21,8 @@ const LF_STRUCTURE2: u16 = 0x1609;
 const LF_UNION2: u16 = 0x160a;
 const LF_INTERFACE2: u16 = 0x160b;
 
-/// A long scope is stored in pieces. This many bytes of it are kept.
-const MAX_SCOPE_LEN: usize = 1 << 16;
+/// A long scope is stored in pieces. Compilers use a few dozen.
+const MAX_PIECES: u32 = 256;
 
 #[derive(Default)]
 pub(super) struct Ids {
@@ -87,10 +87,8 @@ impl Ids {
         let string = |id| self.id(msf, id).filter(|record| record.kind == LF_STRING_ID);
         let last = string(id)?;
         if let Some(list) = self.id(msf, last.body.u32_at(0)?).filter(|record| record.kind == LF_SUBSTR_LIST) {
-            for piece in words(list.body.get(4..)?).take(list.body.u32_at(0)? as usize) {
-                if name.len() < MAX_SCOPE_LEN {
-                    name.extend(string(piece)?.body.text_at(4)?);
-                }
+            for piece in words(list.body.get(4..)?).take(list.body.u32_at(0)?.min(MAX_PIECES) as usize) {
+                name.extend(string(piece)?.body.text_at(4)?);
             }
         }
         name.extend(last.body.text_at(4)?);

@@ -13,8 +13,10 @@ const S_INLINESITE: u16 = 0x114d;
 const S_INLINESITE_END: u16 = 0x114e;
 const S_INLINESITE2: u16 = 0x115d;
 
-/// How many sites may claim an address, on average over a procedure. Compilers reach a few hundred.
-const MAX_DEPTH: usize = 2048;
+/// A procedure's sites may claim each address this often on average, and then some more. Compilers rarely inline
+/// 50 deep, and a few KiB of records could otherwise stand for gigabytes of frames.
+const MAX_MEAN_DEPTH: usize = 256;
+const SPARE_CLAIMS: usize = 1 << 16;
 /// No call.
 const NONE: u32 = u32::MAX;
 
@@ -55,7 +57,7 @@ impl Chains {
         self.open.clear();
         self.innermost.clear();
         self.innermost.resize(offsets.len(), NONE);
-        self.claims_left = offsets.len().saturating_mul(MAX_DEPTH).min(NONE as usize);
+        self.claims_left = offsets.len().saturating_mul(MAX_MEAN_DEPTH).saturating_add(SPARE_CLAIMS).min(NONE as usize);
         let swept = self.sweep(offsets, records, base, inlinees);
         if swept.is_none() {
             self.innermost.fill(NONE);
@@ -217,6 +219,7 @@ mod tests {
 
     #[test]
     fn callers_without_the_range_are_still_frames_up_to_the_limit() {
-        assert_eq!([3, MAX_DEPTH, MAX_DEPTH + 1].map(depth_found), [Some(3), Some(MAX_DEPTH), None]);
+        let limit = MAX_MEAN_DEPTH + SPARE_CLAIMS;
+        assert_eq!([3, limit, limit + 1].map(depth_found), [Some(3), Some(limit), None]);
     }
 }
