@@ -10,7 +10,7 @@ use std::process::Command;
 
 /// Freestanding C with loops, cold branches and calls inlined six deep, from several files.
 fn program() -> String {
-    let mut text = String::from("volatile int sink;\n");
+    let mut text = String::from("volatile int sink;\nvoid first(void) {}\n");
     for level in 0..7 {
         writeln!(text, "#line 1 \"level{level}.h\"").unwrap();
         for n in 0..10 {
@@ -58,10 +58,10 @@ fn pdbs_from_clang_agree_with_llvm_symbolizer() {
 #[test]
 #[ignore = "needs mingw and llvm-symbolizer"]
 fn dwarf_from_mingw_agrees_with_llvm_symbolizer() {
-    // llvm-symbolizer names MinGW's startup code after the labels and sections in it.
+    // llvm-symbolizer names MinGW's startup code after the labels in it, and the first function after the linker's.
     compare(
         &[
-            "x86_64-w64-mingw32-gcc -O2 -g -nostdlib -Dmain=start -e start -Wl,--build-id,--disable-runtime-pseudo-reloc a.c -o a.exe",
+            "x86_64-w64-mingw32-gcc -O2 -g -fno-toplevel-reorder -nostdlib -Dmain=start -e start -Wl,--build-id,--disable-runtime-pseudo-reloc a.c -o a.exe",
         ],
         "a.exe",
     );

@@ -42,6 +42,11 @@ fn ours(input: &Input<'_>) -> Measured {
     Ok((time, frames.filter(|frame| frame.line() != 0).count()))
 }
 
+/// Two numbers stand for "no line", and pdb-addr2line passes them on.
+fn line(frame: &pdb_addr2line::Frame<'_>) -> i64 {
+    frame.line.filter(|line| !matches!(line, 0xf0_0f00 | 0xfe_efee)).unwrap_or(0).into()
+}
+
 fn pdb_addr2line(input: &Input<'_>) -> Measured {
     let (start, mut count) = (Instant::now(), 0);
     let data = ContextPdbData::try_from_pdb(PDB::open(File::open(input.image.with_extension("pdb"))?)?)?;
@@ -50,7 +55,7 @@ fn pdb_addr2line(input: &Input<'_>) -> Measured {
     let context = data.make_context_with_formatter_flags(flags)?;
     for address in &input.addresses {
         let frames = context.find_frames((address - input.base) as u32)?.map(|found| found.frames).unwrap_or_default();
-        count += frames.iter().filter(|frame| frame.line.is_some_and(|line| line != 0)).count();
+        count += frames.iter().filter(|frame| line(frame) != 0).count();
     }
     Ok((start.elapsed(), count))
 }
@@ -75,7 +80,7 @@ fn differences(input: &Input<'_>) -> Result<usize, Box<dyn Error>> {
     for location in profile.samples().flat_map(|sample| sample.locations()) {
         let found = context.find_frames((location.address() - input.base) as u32)?;
         let theirs = found.map(|found| found.frames).unwrap_or_default();
-        let theirs = theirs.iter().map(|frame| (frame.file.as_deref().unwrap_or(""), frame.line.unwrap_or(0).into()));
+        let theirs = theirs.iter().map(|frame| (frame.file.as_deref().unwrap_or(""), line(frame)));
         let ours: Vec<_> = location.frames().map(|frame| (frame.file(), frame.line())).collect();
         count += usize::from(!ours.into_iter().rev().skip(1).eq(theirs.rev().skip(1)));
     }
