@@ -74,6 +74,9 @@ fn llvm_symbolizer(input: &Input<'_>) -> Measured {
 }
 
 /// The number of addresses whose inlined frames have other files or lines in pdb-addr2line.
+///
+/// Some do: where a PDB declares one inlined function twice, we and LLVM count lines from the first declaration, and
+/// pdb-addr2line from the last.
 fn differences(input: &Input<'_>) -> Result<usize, Box<dyn Error>> {
     let data = ContextPdbData::try_from_pdb(PDB::open(File::open(input.image.with_extension("pdb"))?)?)?;
     let (context, (_, profile), mut count) = (data.make_context()?, profile(input)?, 0);

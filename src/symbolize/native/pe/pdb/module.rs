@@ -24,7 +24,7 @@ pub(super) struct Module {
     /// Sorted.
     line_tables: Vec<(Span, Range<usize>)>,
     files: Range<usize>,
-    /// By function id.
+    /// By function id. If the linker has given two functions one id, nothing tells them apart, and the first stays.
     pub inlinees: HashMap<u32, Inlinee>,
     /// With link-time code generation, a module refers to functions by another module's private ids. For each such
     /// module, this has the offset of its name and the ids.
