@@ -1,8 +1,8 @@
 //! `cargo bench --features cli --bench system [-- PERF.DATA]`: `pprof-deck convert` beside `perf script`.
 //!
 //! Without a recording it makes one of 1,500 short processes, which needs perf's permissions. We name every inlined
-//! frame and write a gzipped profile; perf names no inlined frame, and its text is thrown away. A second table shows
-//! the memory for traces that have the same stacks and differ in length.
+//! frame, as `perf script` does unless it has `--no-inline`, and write a gzipped profile; perf's text is thrown away.
+//! A second table shows the memory for traces that have the same stacks and differ in length.
 
 #[cfg(target_os = "linux")]
 fn main() {
@@ -57,7 +57,7 @@ mod linux {
 
     /// Runs the command that is being measured, as a program that is at hand and has debug info.
     fn record(folder: &Path) -> PathBuf {
-        let script = r#"for _ in {1..1500}; do "$0" top "$1"; done"#;
+        let script = r#"for _ in {1..1500}; do "$0" top --no-symbolize "$1"; done"#;
         let input = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/system/plain.data");
         let mut perf = Command::new("perf");
         perf.args("record -N -e cpu-clock -F 20000 -g --buildid-mmap -o perf.data bash -c".split(' '));
@@ -87,16 +87,19 @@ mod linux {
         let given = std::env::args_os().skip(1).find(|argument| argument != "--bench");
         let input = given.map_or_else(|| record(folder.path()), PathBuf::from);
         let output = folder.path().join("out.pb.gz");
-        let peer = best(Command::new("perf").args(["script", "--no-inline", "-i"]).arg(&input));
+        let plain = best(Command::new("perf").args(["script", "--no-inline", "-i"]).arg(&input));
+        let peer = run(Command::new("perf").args(["script", "-i"]).arg(&input), drop);
         let rows = [
-            ("perf script --no-inline", peer),
+            ("perf script", peer),
+            ("perf script --no-inline", plain),
             ("convert --no-symbolize", best(convert(&input, &output).arg("--no-symbolize"))),
             ("convert --threads 1", best(convert(&input, &output).args(["--threads", "1"]))),
             ("convert", best(&mut convert(&input, &output))),
         ];
-        println!("{:24} {:>8} {:>8} {:>8} {:>14} {:>12}", "", "wall s", "CPU s", "MiB", "perf/ours wall", "CPU");
+        println!("{:24}   wall s    CPU s      MiB  times as fast as perf script  as --no-inline  by CPU", "");
         for (name, [wall, cpu, memory]) in rows {
-            println!("{name:24} {wall:8.3} {cpu:8.3} {memory:8.1} {:13.1}x {:11.1}x", peer[0] / wall, peer[1] / cpu);
+            let ratios = format!("{:29.1} {:15.1} {:7.1}", peer[0] / wall, plain[0] / wall, plain[1] / cpu);
+            println!("{name:24} {wall:8.3} {cpu:8.3} {memory:8.1} {ratios}");
         }
         let size = |path: &Path| path.metadata().unwrap().len() as f64 / f64::from(1 << 20);
         println!("{:.1} MiB in, {:.1} MiB out\n", size(&input), size(&output));

@@ -94,8 +94,8 @@ impl Header {
                 self.wall_clock = (version == 1).then(|| wall.wrapping_sub(own));
             }
             Feature::DIR_FORMAT => {
-                let advice = "join its files with `perf inject -i FOLDER -o perf.data`, or record without --threads";
-                return Err(Error::new(ErrorKind::Unsupported, format!("the samples are in other files; {advice}")));
+                let message = "its samples are in other files, which are not read; record without --threads";
+                return Err(Error::new(ErrorKind::Unsupported, message));
             }
             _ => {}
         }

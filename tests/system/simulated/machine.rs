@@ -53,10 +53,12 @@ struct Process {
     hidden: bool,
 }
 
+/// Its user stack, and the samples that wait for that, each with the frames that it will then have.
+type SystemCall = (Vec<u64>, Vec<(usize, String)>);
+
 struct Thread {
     pid: u32,
-    /// The user stack of the system call that it is in, and the samples that wait for it.
-    call: Option<(Vec<u64>, Vec<(usize, String)>)>,
+    call: Option<SystemCall>,
 }
 
 #[derive(Default)]
@@ -191,14 +193,14 @@ impl Machine {
     fn sample(&mut self, pid: u32, tid: u32, place: u8, style: u8) {
         let pc = |bits: u8| (1 + u64::from(bits) % SLOTS) * SLOT_BYTES + 0x10 + u64::from(bits % 2);
         let call = self.threads[&tid].call.as_ref().map(|(user, _)| user.clone());
-        let in_kernel = call.is_some() || place % 3 == 0;
+        let in_kernel = call.is_some() || place.is_multiple_of(3);
         let user = call.unwrap_or(vec![pc(place / 3), pc(place / 16)]);
         let kernel = if in_kernel { vec![K + 0x10 + u64::from(place % 4), K + 0x40] } else { vec![] };
         let (id, time, ip) = (self.truth.len(), self.log.len() as u64, *kernel.first().unwrap_or(&user[0]));
         let (inner, outer) = (self.describe(pid, &kernel), self.describe(pid, &user));
         let mut frames = format!("{inner} {outer}").trim().to_owned();
         let (told, stack) =
-            (Some(pid).filter(|_| style % 8 == 0), (style % 8 < 2).then(|| [kernel.clone(), user.clone()]));
+            (Some(pid).filter(|_| style.is_multiple_of(8)), (style % 8 < 2).then(|| [kernel.clone(), user.clone()]));
         self.log.push(Logged::Sample { id, pid: told, tid, ip, stack });
         let key = |bits: u8| Some(u64::from(bits % 4)).filter(|&key| key < 2);
         match style % 8 {
@@ -220,7 +222,7 @@ impl Machine {
     fn leave_kernel(&mut self, tid: u32, choice: u8) {
         let Thread { pid, call } = self.threads.get_mut(&tid).unwrap();
         let (pid, Some((pcs, waiting))) = (*pid, call.take()) else { return };
-        let named = if choice % 2 == 0 { waiting[0].0 } else { waiting[waiting.len() - 1].0 };
+        let named = if choice.is_multiple_of(2) { waiting[0].0 } else { waiting[waiting.len() - 1].0 };
         let time = self.log.iter().position(|event| matches!(event, Logged::Sample { id, .. } if *id == named));
         let key = Some(u64::from(choice / 2 % 4)).filter(|&key| key < 2);
         self.backlog.push(Logged::Part { pid, tid, time: time.unwrap() as u64, pcs, key });
