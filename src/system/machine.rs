@@ -215,7 +215,9 @@ impl Machine {
     }
 
     fn end_thread(&mut self, tid: u32, at: Moment, may_end_process: bool) {
-        let Some(pid) = self.threads.end(tid, at).map(|thread| thread.pid) else { return };
+        // A late event may move the end of an earlier thread with this id. The process has let go of that one already.
+        let running = self.threads.get(tid, at).is_some_and(|thread| thread.ended == Moment::NEVER);
+        let Some(pid) = self.threads.end(tid, at).map(|thread| thread.pid).filter(|_| running) else { return };
         let Some(Life { value: process, .. }) = self.processes.get(pid, at) else { return };
         process.threads.remove(&tid);
         process.leader_ended |= tid == pid;

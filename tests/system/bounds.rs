@@ -95,6 +95,18 @@ fn a_process_that_has_ended_is_freed() {
 }
 
 #[test]
+fn a_late_end_of_an_earlier_thread_does_not_hide_the_later_one_from_its_process() {
+    let mut profiler = profiler();
+    profiler.set_window(std::time::Duration::ZERO);
+    let (start, end) = (Event::thread_start(1, 7), Event::thread_end(1, 7));
+    for (time, event) in [(10, start.clone()), (30, start), (20, end), (40, Event::process_end(1))] {
+        profiler.add(time, event).unwrap();
+    }
+    profiler.advance(60 * SECOND);
+    assert_eq!(size(&profiler, "threads"), 0);
+}
+
+#[test]
 fn a_profiler_can_move_to_another_thread() {
     assert_eq!(
         std::thread::scope(|scope| {
