@@ -43,6 +43,12 @@ impl History {
         }
     }
 
+    /// The epochs from `first` on that have ended, and are still kept.
+    pub fn ended_since(&self, first: u64) -> impl Iterator<Item = Arc<Layout>> {
+        let recent = (first..self.number).zip(self.recent.iter().rev()).map(|(_, layout)| layout.clone());
+        recent.chain(self.held.range(first..).filter_map(|(_, layout)| layout.upgrade()))
+    }
+
     /// Runs `change` on a copy of the current tree. If it returns true, the copy starts a new epoch.
     pub fn advance_if(&mut self, change: impl FnOnce(&mut Tree) -> bool) {
         let mut next = lock(&self.current).clone();

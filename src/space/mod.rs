@@ -62,6 +62,8 @@ struct Live {
     list: List,
     /// What the OS listed last time.
     listed: Vec<Arc<Mapping>>,
+    /// The epoch that was current just before that.
+    listed_in: u64,
 }
 
 /// A moment in the life of an [`AddressSpace`], for a sample that is added later than it was taken.
@@ -124,7 +126,7 @@ impl AddressSpace {
     }
 
     fn listed_by(list: List) -> Result<Self> {
-        let space = Self::with(Some(Live { list, listed: Vec::new() }));
+        let space = Self::with(Some(Live { list, listed: Vec::new(), listed_in: 0 }));
         space.refresh()?;
         Ok(space)
     }
@@ -186,7 +188,7 @@ impl AddressSpace {
     pub fn refresh(&self) -> Result<()> {
         let Some(live) = &self.0.live else { return Ok(()) };
         let mut live = lock(live);
-        let listed = (live.list)()?;
+        let (epoch, listed) = (self.epoch(), (live.list)()?);
         let missing_from = |all: &[Arc<Mapping>], others: &[Arc<Mapping>]| -> Vec<Arc<Mapping>> {
             let others: HashSet<_> = others.iter().map(Arc::as_ptr).collect();
             all.iter().filter(|mapping| !others.contains(&Arc::as_ptr(mapping))).cloned().collect()
@@ -195,6 +197,12 @@ impl AddressSpace {
         self.edit(|history| {
             // The new ones may have been sampled already, so they go into the epoch that is about to end, too.
             fresh.iter().for_each(|mapping| lock(history.current()).fill(mapping));
+            // So do libraries into those that `map` and `unmap` have ended meanwhile. Anonymous code is left out: it is
+            // what such a host announces itself, and there may be a great deal of it.
+            let libraries: Vec<_> = fresh.iter().filter(|mapping| !mapping.path().as_os_str().is_empty()).collect();
+            for layout in history.ended_since(live.listed_in) {
+                libraries.iter().for_each(|mapping| lock(&layout).fill(mapping));
+            }
             history.advance_if(|tree| {
                 let cuts = gone.iter().filter(|old| tree.cut(&old.range(), |mapping| Arc::ptr_eq(mapping, old)));
                 let changed = cuts.count() > 0;
@@ -202,7 +210,7 @@ impl AddressSpace {
                 changed
             });
         });
-        live.listed = listed;
+        (live.listed, live.listed_in) = (listed, epoch.0);
         Ok(())
     }
 

@@ -3,9 +3,14 @@
 use crate::support::{run, stacks};
 use crate::{builder, in_own_process, queue_of};
 use pprof_deck::queue::QueuedSample;
-use pprof_deck::{AddressSpace, NativeSymbolizer};
+use pprof_deck::{AddressSpace, Mapping, NativeSymbolizer};
 use std::ffi::{CString, c_void};
 use std::process::Command;
+
+fn compile(name: &str) {
+    std::fs::write("source.c", format!("int in_{name}(void) {{ return 1; }}")).unwrap();
+    run(Command::new("gcc").args(["-g", "-shared", "-fPIC", "source.c", "-o", &format!("lib{name}.so")]));
+}
 
 /// Loads `libNAME.so`, and returns its handle and the address of its function `in_NAME`.
 fn load(name: &str) -> (*mut c_void, u64) {
@@ -25,10 +30,7 @@ fn one_address_in_two_libraries_in_turn_gets_both_names() {
     if in_own_process(folder.path()).is_some() {
         return;
     }
-    for name in ["x", "y"] {
-        std::fs::write("source.c", format!("int in_{name}(void) {{ return 1; }}")).unwrap();
-        run(Command::new("gcc").args(["-g", "-shared", "-fPIC", "source.c", "-o", &format!("lib{name}.so")]));
-    }
+    ["x", "y"].into_iter().for_each(compile);
     let space = AddressSpace::current_process().unwrap();
     let (queue, mut builder, symbols) = (queue_of(&space, 4 << 10), builder(), NativeSymbolizer::new());
 
@@ -51,4 +53,28 @@ fn one_address_in_two_libraries_in_turn_gets_both_names() {
     queue.push(QueuedSample::new(&[pc], &[1, 30]));
     queue.drain(&mut builder).unwrap();
     assert_eq!(stacks(&builder.take().resolve(&symbols)), [("in_y".into(), vec![1, 30])].into());
+}
+
+#[test]
+#[ignore = "needs gcc"]
+fn new_library_is_found_although_a_jit_has_ended_the_epochs_of_its_samples() {
+    let folder = tempfile::tempdir().unwrap();
+    if in_own_process(folder.path()).is_some() {
+        return;
+    }
+    compile("x");
+    let space = AddressSpace::current_process().unwrap();
+    let (queue, mut builder) = (queue_of(&space, 4 << 10), builder());
+    let recompile = |times| (0..times).for_each(|_| space.map(Mapping::new(0x1000..0x2000, 0, "")).unwrap());
+    let pc = load("x").1;
+
+    // One epoch is so old that only the builder holds it. The other is recent, and its sample still queued.
+    queue.push(QueuedSample::new(&[pc], &[1, 10]));
+    queue.drain(&mut builder).unwrap();
+    recompile(1_100);
+    queue.push(QueuedSample::new(&[pc], &[1, 20]));
+    recompile(3);
+    space.refresh().unwrap();
+    queue.drain(&mut builder).unwrap();
+    assert_eq!(stacks(&builder.take().resolve(&NativeSymbolizer::new())), [("in_x".into(), vec![2, 30])].into());
 }
