@@ -4,8 +4,8 @@
 //! into a builder. At the end, the addresses get their names and the profile goes to `self_profile.pb.gz`.
 
 use pprof_deck::queue::{QueueOptions, SampleQueue};
+use pprof_deck::report::{Report, ReportOptions};
 use pprof_deck::{AddressSpace, Labels, NativeSymbolizer, Profile, ProfileBuilder};
-use std::collections::BTreeMap;
 use std::error::Error;
 use std::fs::File;
 use std::sync::OnceLock;
@@ -48,7 +48,7 @@ pub(crate) fn main() -> Result<(), Box<dyn Error>> {
     // A profiler that goes on would keep the symbolizer, and do this at the end of each interval.
     let profile = builder.take().resolve(&NativeSymbolizer::new());
     profile.write_gzip(File::create(OUTPUT)?)?;
-    print_hottest(&profile);
+    print_hottest(&profile)?;
     println!("\n{}\nWrote {OUTPUT}. To explore it: go tool pprof -http=: {OUTPUT}", profile.diagnostics());
     Ok(())
 }
@@ -66,26 +66,21 @@ fn drain_for_a_while(queue: &SampleQueue, builder: &mut ProfileBuilder) -> pprof
     Ok(())
 }
 
-fn print_hottest(profile: &Profile) {
-    // For each function, inlined or not: its samples as the leaf, and anywhere in the stack.
-    let mut counts = BTreeMap::<(&str, bool), (i64, i64)>::new();
-    for sample in profile.samples() {
-        let stack: Vec<_> = sample.frames().map(|frame| (frame.name(), frame.is_inlined())).collect();
-        for (depth, function) in stack.iter().enumerate().filter(|&(depth, own)| !stack[..depth].contains(own)) {
-            let (own, total) = counts.entry(*function).or_default();
-            *own += if depth == 0 { sample.values()[0] } else { 0 };
-            *total += sample.values()[0];
-        }
-    }
-    let mut hottest: Vec<_> = counts.into_iter().filter(|(_, (own, _))| *own > 0).collect();
-    hottest.sort_by_key(|&(_, counts)| std::cmp::Reverse(counts));
-
+fn print_hottest(profile: &Profile) -> pprof_deck::Result<()> {
+    let report = Report::new(profile, &ReportOptions::new().with_sample_type("samples").with_inline_marks(true))?;
     let samples = profile.totals()[0];
     let percent = |count: i64| 100.0 * count as f64 / samples as f64;
     println!("{samples} samples, one for every {PERIOD:?} of CPU time\n\n  self   total  function");
-    for ((name, inlined), (own, total)) in hottest.into_iter().take(10) {
-        println!("{:5.1}%  {:5.1}%  {name}{}", percent(own), percent(total), if inlined { " (inlined)" } else { "" });
+    for function in report.functions().iter().take(10).filter(|function| function.flat() > 0) {
+        let mark = match (function.has_inlined_calls(), function.has_real_calls()) {
+            (false, _) => "",
+            (true, false) => " (inlined)",
+            (true, true) => " (partly inlined)",
+        };
+        let (own, total) = (percent(function.flat()), percent(function.cumulative()));
+        println!("{own:5.1}%  {total:5.1}%  {}{mark}", function.name());
     }
+    Ok(())
 }
 
 /// The host's half of a profiler: the timer and the unwinder. 32-bit Arm has another unwinding interface.

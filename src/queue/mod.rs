@@ -142,7 +142,7 @@ impl SampleQueue {
         })
     }
 
-    /// The most addresses that a stack keeps: about 8,000 by default, and 2,000 or more in a queue of at least 64 KiB.
+    /// The most addresses that a stack keeps: about 8,000 by default, and 1,990 or more in a queue of at least 64 KiB.
     /// A deeper one keeps those nearest its leaf, under `[truncated]`.
     pub fn max_depth(&self) -> usize {
         self.max_depth

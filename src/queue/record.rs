@@ -89,7 +89,7 @@ impl<'a> QueuedSample<'a> {
 
     #[inline]
     pub(super) fn write(&self, space: &AddressSpace, writer: &mut Writer<'_>) {
-        let small = u32::from_le_bytes([self.numbers.len() as u8, self.kind as u8, self.truncated.into(), 0]);
+        let small = u32::from_le_bytes([self.numbers.len() as u8, code_of(self.kind), self.truncated.into(), 0]);
         let epoch = self.epoch.unwrap_or_else(|| space.epoch());
         writer.write(&[u64::from(small) << 32 | self.pcs.len() as u64, epoch.to_bits(), self.labels.to_bits()]);
         writer.write(unsigned(self.values));
@@ -100,7 +100,6 @@ impl<'a> QueuedSample<'a> {
     /// Takes the first record off `words`.
     #[inline]
     pub(super) fn read(words: &mut &'a [u64], values: usize) -> Option<Self> {
-        use StackKind::{Adjusted, ExactLeaf, Logical, ReturnAddresses};
         let &[head, epoch, labels] = words.split_off(..HEAD_WORDS)? else { return None };
         let [numbers, kind, truncated, _] = ((head >> 32) as u32).to_le_bytes();
         Some(Self {
@@ -109,7 +108,7 @@ impl<'a> QueuedSample<'a> {
             pcs: words.split_off(..head as u32 as usize)?,
             labels: LabelsId::from_bits(labels),
             epoch: Some(Epoch::from_bits(epoch)),
-            kind: [ExactLeaf, ReturnAddresses, Adjusted, Logical].into_iter().find(|&known| known as u8 == kind)?,
+            kind: KINDS[usize::from(kind)],
             truncated: truncated != 0,
         })
     }
@@ -120,6 +119,20 @@ impl<'a> QueuedSample<'a> {
         let sample = Sample::new(space, self.pcs, self.values).kind(self.kind);
         let sample = self.epoch.map_or(sample, |epoch| sample.epoch(epoch));
         if self.truncated { sample.truncated() } else { sample }
+    }
+}
+
+const KINDS: [StackKind; 4] =
+    [StackKind::ExactLeaf, StackKind::ReturnAddresses, StackKind::Adjusted, StackKind::Logical];
+
+/// The place in [`KINDS`]. It is a `match` so that a new kind cannot be forgotten here.
+#[inline]
+fn code_of(kind: StackKind) -> u8 {
+    match kind {
+        StackKind::ExactLeaf => 0,
+        StackKind::ReturnAddresses => 1,
+        StackKind::Adjusted => 2,
+        StackKind::Logical => 3,
     }
 }
 

@@ -5,6 +5,8 @@ mod continuous;
 mod dlopen;
 #[cfg(all(target_os = "linux", not(target_arch = "arm"), feature = "native"))]
 mod example;
+#[cfg(all(target_os = "linux", feature = "native"))]
+mod fork;
 mod queue;
 #[cfg(target_os = "linux")]
 mod storm;
