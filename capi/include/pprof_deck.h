@@ -351,7 +351,7 @@ typedef struct pprof_deck_segment {
    */
   pprof_deck_epoch epoch;
   /**
-   * What the addresses are.
+   * What the addresses are. Those that called an interpreter's frames are `PPROF_DECK_STACK_RETURN_ADDRESSES`.
    */
   pprof_deck_stack_kind kind;
   /**
@@ -998,6 +998,31 @@ typedef struct pprof_deck_span {
 #define PPROF_DECK_COUNTER_REFUSED_SAMPLE 16
 
 /**
+ * System-wide samples whose process is unknown.
+ */
+#define PPROF_DECK_COUNTER_UNKNOWN_OWNER 17
+
+/**
+ * System-wide samples whose stack never came.
+ */
+#define PPROF_DECK_COUNTER_MISSING_STACK 18
+
+/**
+ * System-wide samples that lack their user or their kernel stack.
+ */
+#define PPROF_DECK_COUNTER_PARTIAL_STACK 19
+
+/**
+ * System events that came later than the window allows.
+ */
+#define PPROF_DECK_COUNTER_LATE_EVENT 20
+
+/**
+ * System events of unknown kinds that the source lost.
+ */
+#define PPROF_DECK_COUNTER_LOST_EVENT 21
+
+/**
  * The interrupted instruction, then return addresses: what a signal handler, perf or ETW gives.
  */
 #define PPROF_DECK_STACK_EXACT_LEAF 0
@@ -1329,6 +1354,24 @@ pprof_deck_status pprof_deck_profile_symbolize(const struct pprof_deck_profile *
                                                struct pprof_deck_error **error);
 
 /**
+ * Makes the sum of one or more profiles with the same sample types. One binary at different load addresses counts as
+ * one. The sum has the earliest time and the summed duration.
+ */
+pprof_deck_status pprof_deck_profile_merge(const struct pprof_deck_profile *const *profiles,
+                                           size_t profiles_len,
+                                           struct pprof_deck_profile **out,
+                                           struct pprof_deck_error **error);
+
+/**
+ * Makes `later` minus `base`, such as what a heap has grown by. Stacks that did not change are left out, and those
+ * that shrank have negative values. The sample types must be the same.
+ */
+pprof_deck_status pprof_deck_profile_diff(const struct pprof_deck_profile *base,
+                                          const struct pprof_deck_profile *later,
+                                          struct pprof_deck_profile **out,
+                                          struct pprof_deck_error **error);
+
+/**
  * Frees a profile.
  */
 void pprof_deck_profile_free(struct pprof_deck_profile *profile);
@@ -1435,6 +1478,12 @@ pprof_deck_status pprof_deck_space_new_for_process(uint32_t pid,
                                                    size_t max_open_files,
                                                    struct pprof_deck_space **out,
                                                    struct pprof_deck_error **error);
+
+/**
+ * Makes the address space of the running Linux kernel and its modules, for the kernel's segment of a stack. It fails
+ * if the kernel hides its addresses from us.
+ */
+pprof_deck_status pprof_deck_space_new_kernel(struct pprof_deck_space **out, struct pprof_deck_error **error);
 
 /**
  * Makes an address space from the text of a stored `/proc/PID/maps`.

@@ -70,6 +70,16 @@ pub(crate) unsafe fn slice<'a, T>(ptr: *const T, len: usize, name: &str) -> Resu
     unsafe { checked_slice(ptr, len) }.ok_or_else(|| invalid(format!("`{name}` at {ptr:p} cannot have length {len}")))
 }
 
+/// An array of pointers to objects, none of them NULL.
+pub(crate) unsafe fn objects<'a, T>(ptr: *const *const T, len: usize, name: &str) -> Result<Vec<&'a T>> {
+    // SAFETY: the caller's contract.
+    unsafe {
+        let each = slice(ptr, len, name)?.iter().enumerate();
+        each.map(|(index, object)| object.as_ref().ok_or_else(|| invalid(format!("`{name}[{index}]` is NULL"))))
+            .collect()
+    }
+}
+
 /// Refuses the bits of `flags` that are not in `known`.
 #[inline]
 pub(crate) fn known_flags(flags: u32, known: u32, name: &str) -> Result<u32> {
@@ -166,4 +176,25 @@ pub(crate) unsafe fn read_structs<T: Growable>(
 /// Applies a limit, unless it is 0, which means the default.
 pub(crate) fn with_limit<T>(settings: T, with: impl FnOnce(T, usize) -> T, limit: usize) -> T {
     if limit == 0 { settings } else { with(settings, limit) }
+}
+
+#[cfg(all(test, target_pointer_width = "64"))]
+mod tests {
+    use super::Growable;
+    use crate::*;
+
+    /// A struct that gets a field must state its `FIRST_SIZE`, or programs built before that are refused.
+    #[test]
+    fn sizes_of_the_first_release_stay_valid() {
+        assert_eq!(pprof_deck_budget::FIRST_SIZE, 32);
+        assert_eq!(pprof_deck_builder_options::FIRST_SIZE, 96);
+        assert_eq!(pprof_deck_frame::FIRST_SIZE, 80);
+        assert_eq!(pprof_deck_mapping::FIRST_SIZE, 80);
+        assert_eq!(pprof_deck_native_options::FIRST_SIZE, 72);
+        assert_eq!(pprof_deck_queue_options::FIRST_SIZE, 40);
+        assert_eq!(pprof_deck_queued_sample::FIRST_SIZE, 80);
+        assert_eq!(pprof_deck_sample::FIRST_SIZE, 56);
+        assert_eq!(pprof_deck_segment::FIRST_SIZE, 64);
+        assert_eq!(pprof_deck_write_options::FIRST_SIZE, 24);
+    }
 }

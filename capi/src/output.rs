@@ -8,7 +8,7 @@ use std::ffi::c_void;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Bytes that the library made. They never change, so any threads may read them at once.
 #[derive(Debug)]
@@ -154,8 +154,10 @@ fn replace(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
         return write(&File::options().write(true).open(path)?);
     }
     // A link stays, and its target is replaced.
-    let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
-    let temporary = path.with_file_name(format!(".pprof-deck-{:016x}.tmp", RandomState::new().hash_one(0)));
+    let path = if old.is_some() { fs::canonicalize(path)? } else { end_of_links(path)? };
+    // The children of a fork all draw the same random numbers.
+    let (pid, random) = (std::process::id(), RandomState::new().hash_one(0));
+    let temporary = path.with_file_name(format!(".pprof-deck-{pid}-{random:016x}.tmp"));
     let file = File::create_new(&temporary)?;
     let finish = || {
         old.map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
@@ -167,9 +169,36 @@ fn replace(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
     finish().inspect_err(|_| _ = fs::remove_file(&temporary))
 }
 
+/// Where a file that does not exist yet is to be made.
+fn end_of_links(path: &Path) -> io::Result<PathBuf> {
+    let mut path = path.to_owned();
+    // As many as Linux follows.
+    for _ in 0..=40 {
+        let Ok(target) = fs::read_link(&path) else { return Ok(path) };
+        path.pop();
+        path.push(target);
+    }
+    Err(io::Error::other("too many levels of symbolic links"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[cfg(unix)]
+    #[test]
+    fn link_stays_whether_or_not_its_target_exists() {
+        let folder = tempfile::tempdir().unwrap();
+        let [link, target, cycle] = ["link", "target", "cycle"].map(|name| folder.path().join(name));
+        std::os::unix::fs::symlink("target", &link).unwrap();
+        for text in ["made", "replaced"] {
+            replace(&link, |mut file| Ok(file.write_all(text.as_bytes())?)).unwrap();
+            assert!(link.is_symlink());
+            assert_eq!(fs::read_to_string(&target).unwrap(), text);
+        }
+        std::os::unix::fs::symlink("cycle", &cycle).unwrap();
+        assert_eq!(replace(&cycle, |_| Ok(())).unwrap_err().to_string(), "too many levels of symbolic links");
+    }
 
     #[test]
     fn failed_write_leaves_the_old_file_and_nothing_else() {

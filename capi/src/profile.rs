@@ -1,11 +1,11 @@
 //! Raw and finished profiles, and their diagnostics.
 
 use crate::exclusive::Exclusive;
-use crate::input::{known_flags, slice};
+use crate::input::{known_flags, objects, slice};
 use crate::output::pprof_deck_buffer;
 use crate::status::{create, free, guard, invalid, pprof_deck_error, pprof_deck_status, required};
 use crate::symbolizer::{or_none, pprof_deck_symbolizer};
-use pprof_deck::{Counter, Error, Profile, RawProfile};
+use pprof_deck::{Counter, Error, Profile, RawProfile, Result};
 
 /// The samples of one interval, as addresses. It is for one call at a time, on any thread.
 #[derive(Debug)]
@@ -62,6 +62,44 @@ pub const PPROF_DECK_COUNTER_UNRECORDED_CALL: pprof_deck_counter = 14;
 pub const PPROF_DECK_COUNTER_EXPIRED_LABELS: pprof_deck_counter = 15;
 /// Samples that a queue refused.
 pub const PPROF_DECK_COUNTER_REFUSED_SAMPLE: pprof_deck_counter = 16;
+/// System-wide samples whose process is unknown.
+pub const PPROF_DECK_COUNTER_UNKNOWN_OWNER: pprof_deck_counter = 17;
+/// System-wide samples whose stack never came.
+pub const PPROF_DECK_COUNTER_MISSING_STACK: pprof_deck_counter = 18;
+/// System-wide samples that lack their user or their kernel stack.
+pub const PPROF_DECK_COUNTER_PARTIAL_STACK: pprof_deck_counter = 19;
+/// System events that came later than the window allows.
+pub const PPROF_DECK_COUNTER_LATE_EVENT: pprof_deck_counter = 20;
+/// System events of unknown kinds that the source lost.
+pub const PPROF_DECK_COUNTER_LOST_EVENT: pprof_deck_counter = 21;
+
+fn counter_of(counter: pprof_deck_counter) -> Result<Counter> {
+    Ok(match counter {
+        PPROF_DECK_COUNTER_EMPTY_STACK => Counter::EmptyStack,
+        PPROF_DECK_COUNTER_TRUNCATED => Counter::Truncated,
+        PPROF_DECK_COUNTER_LOST => Counter::Lost,
+        PPROF_DECK_COUNTER_OVER_BUDGET => Counter::OverBudget,
+        PPROF_DECK_COUNTER_FOLDED => Counter::Folded,
+        PPROF_DECK_COUNTER_SATURATED => Counter::Saturated,
+        PPROF_DECK_COUNTER_EXPIRED_EPOCH => Counter::ExpiredEpoch,
+        PPROF_DECK_COUNTER_UNMAPPED_ADDRESS => Counter::UnmappedAddress,
+        PPROF_DECK_COUNTER_UNRESOLVED_ADDRESS => Counter::UnresolvedAddress,
+        PPROF_DECK_COUNTER_MISSING_LEAVE => Counter::MissingLeave,
+        PPROF_DECK_COUNTER_STRAY_LEAVE => Counter::StrayLeave,
+        PPROF_DECK_COUNTER_BACKWARD_TIME => Counter::BackwardTime,
+        PPROF_DECK_COUNTER_TOO_DEEP_CALL => Counter::TooDeepCall,
+        PPROF_DECK_COUNTER_OVERWRITTEN_CALL => Counter::OverwrittenCall,
+        PPROF_DECK_COUNTER_UNRECORDED_CALL => Counter::UnrecordedCall,
+        PPROF_DECK_COUNTER_EXPIRED_LABELS => Counter::ExpiredLabels,
+        PPROF_DECK_COUNTER_REFUSED_SAMPLE => Counter::RefusedSample,
+        PPROF_DECK_COUNTER_UNKNOWN_OWNER => Counter::UnknownOwner,
+        PPROF_DECK_COUNTER_MISSING_STACK => Counter::MissingStack,
+        PPROF_DECK_COUNTER_PARTIAL_STACK => Counter::PartialStack,
+        PPROF_DECK_COUNTER_LATE_EVENT => Counter::LateEvent,
+        PPROF_DECK_COUNTER_LOST_EVENT => Counter::LostEvent,
+        _ => return Err(invalid(format!("{counter} is no PPROF_DECK_COUNTER_*"))),
+    })
+}
 
 /// For `pprof_deck_profile_report`: list every module, not only the five with the most unnamed addresses.
 pub const PPROF_DECK_REPORT_ALL_MODULES: u32 = 1;
@@ -127,6 +165,36 @@ pub extern "C" fn pprof_deck_profile_symbolize(
     })
 }
 
+/// Makes the sum of one or more profiles with the same sample types. One binary at different load addresses counts as
+/// one. The sum has the earliest time and the summed duration.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pprof_deck_profile_merge(
+    profiles: *const *const pprof_deck_profile,
+    profiles_len: usize,
+    out: Option<&mut *mut pprof_deck_profile>,
+    error: Option<&mut *mut pprof_deck_error>,
+) -> pprof_deck_status {
+    create(out, error, || {
+        // SAFETY: the caller's contract.
+        let profiles = unsafe { objects(profiles, profiles_len, "profiles") }?;
+        Profile::merge(profiles.iter().map(|profile| &profile.0)).map(pprof_deck_profile)
+    })
+}
+
+/// Makes `later` minus `base`, such as what a heap has grown by. Stacks that did not change are left out, and those
+/// that shrank have negative values. The sample types must be the same.
+#[unsafe(no_mangle)]
+pub extern "C" fn pprof_deck_profile_diff(
+    base: Option<&pprof_deck_profile>,
+    later: Option<&pprof_deck_profile>,
+    out: Option<&mut *mut pprof_deck_profile>,
+    error: Option<&mut *mut pprof_deck_error>,
+) -> pprof_deck_status {
+    create(out, error, || {
+        Profile::diff(&required(base, "base")?.0, &required(later, "later")?.0).map(pprof_deck_profile)
+    })
+}
+
 /// Frees a profile.
 #[unsafe(no_mangle)]
 pub extern "C" fn pprof_deck_profile_free(profile: Option<Box<pprof_deck_profile>>) {
@@ -158,26 +226,7 @@ pub extern "C" fn pprof_deck_profile_count(
     error: Option<&mut *mut pprof_deck_error>,
 ) -> pprof_deck_status {
     guard(error, || {
-        let counter = match counter {
-            PPROF_DECK_COUNTER_EMPTY_STACK => Counter::EmptyStack,
-            PPROF_DECK_COUNTER_TRUNCATED => Counter::Truncated,
-            PPROF_DECK_COUNTER_LOST => Counter::Lost,
-            PPROF_DECK_COUNTER_OVER_BUDGET => Counter::OverBudget,
-            PPROF_DECK_COUNTER_FOLDED => Counter::Folded,
-            PPROF_DECK_COUNTER_SATURATED => Counter::Saturated,
-            PPROF_DECK_COUNTER_EXPIRED_EPOCH => Counter::ExpiredEpoch,
-            PPROF_DECK_COUNTER_UNMAPPED_ADDRESS => Counter::UnmappedAddress,
-            PPROF_DECK_COUNTER_UNRESOLVED_ADDRESS => Counter::UnresolvedAddress,
-            PPROF_DECK_COUNTER_MISSING_LEAVE => Counter::MissingLeave,
-            PPROF_DECK_COUNTER_STRAY_LEAVE => Counter::StrayLeave,
-            PPROF_DECK_COUNTER_BACKWARD_TIME => Counter::BackwardTime,
-            PPROF_DECK_COUNTER_TOO_DEEP_CALL => Counter::TooDeepCall,
-            PPROF_DECK_COUNTER_OVERWRITTEN_CALL => Counter::OverwrittenCall,
-            PPROF_DECK_COUNTER_UNRECORDED_CALL => Counter::UnrecordedCall,
-            PPROF_DECK_COUNTER_EXPIRED_LABELS => Counter::ExpiredLabels,
-            PPROF_DECK_COUNTER_REFUSED_SAMPLE => Counter::RefusedSample,
-            _ => return Err(invalid(format!("{counter} is no PPROF_DECK_COUNTER_*"))),
-        };
+        let counter = counter_of(counter)?;
         *required(count, "count")? = required(profile, "profile")?.0.diagnostics().count(counter);
         Ok(())
     })
@@ -196,4 +245,30 @@ pub extern "C" fn pprof_deck_profile_report(
         let all = known_flags(flags, PPROF_DECK_REPORT_ALL_MODULES, "flags")? != 0;
         Ok(if all { format!("{diagnostics:#}") } else { diagnostics.to_string() }.into_bytes().into())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `Counter` is not exhaustive, so the compiler cannot ask for a new variant's constant. Its source can.
+    #[test]
+    fn every_counter_has_a_constant_of_its_name_in_the_header() {
+        let read = |path| std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let (source, header) = (read("../src/diagnostics.rs"), read("include/pprof_deck.h"));
+        let list = source.split_once("\ncounters! {").unwrap().1.split_once("\n}").unwrap().0;
+        let mut variants: Vec<_> = list.lines().filter_map(|line| Some(line.split_once(" =>")?.0.trim())).collect();
+
+        let constants = header.lines().filter_map(|line| line.strip_prefix("#define PPROF_DECK_COUNTER_"));
+        let counters = constants.map(|constant| {
+            let (name, number) = constant.split_once(' ').unwrap();
+            let counter = format!("{:?}", counter_of(number.parse().unwrap()).unwrap());
+            assert_eq!(name.replace('_', ""), counter.to_uppercase());
+            counter
+        });
+        let mut counters: Vec<_> = counters.collect();
+        counters.sort();
+        variants.sort();
+        assert_eq!(counters, variants, "add a PPROF_DECK_COUNTER_* with the next number, and run capi/header.sh");
+    }
 }

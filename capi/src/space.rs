@@ -135,6 +135,16 @@ pub extern "C" fn pprof_deck_space_new_for_process(
     create(out, error, || AddressSpace::for_process(pid, max_open_files).map(pprof_deck_space))
 }
 
+/// Makes the address space of the running Linux kernel and its modules, for the kernel's segment of a stack. It fails
+/// if the kernel hides its addresses from us.
+#[unsafe(no_mangle)]
+pub extern "C" fn pprof_deck_space_new_kernel(
+    out: Option<&mut *mut pprof_deck_space>,
+    error: Option<&mut *mut pprof_deck_error>,
+) -> pprof_deck_status {
+    create(out, error, || AddressSpace::kernel().map(pprof_deck_space))
+}
+
 /// Makes an address space from the text of a stored `/proc/PID/maps`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pprof_deck_space_new_from_proc_maps(

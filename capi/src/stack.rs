@@ -72,7 +72,7 @@ pub struct pprof_deck_segment {
     pub frames_len: usize,
     /// When the addresses were taken; 0 for now.
     pub epoch: pprof_deck_epoch,
-    /// What the addresses are.
+    /// What the addresses are. Those that called an interpreter's frames are `PPROF_DECK_STACK_RETURN_ADDRESSES`.
     pub kind: pprof_deck_stack_kind,
     /// None are defined; 0.
     pub flags: u32,

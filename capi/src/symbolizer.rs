@@ -1,6 +1,6 @@
 //! Symbolizers: the native one, a callback, and chains of them.
 
-use crate::input::{Growable, pprof_deck_str, read_options, read_struct, slice};
+use crate::input::{Growable, objects, pprof_deck_str, read_options, read_struct};
 use crate::space::pprof_deck_mapping;
 use crate::stack::{Escaped, pprof_deck_frame};
 use crate::status::{PPROF_DECK_OK, create, free, guard, invalid, pprof_deck_error, pprof_deck_status, required};
@@ -52,7 +52,7 @@ unsafe impl Growable for pprof_deck_native_options {}
 
 #[cfg(feature = "native")]
 unsafe fn native(options: pprof_deck_native_options) -> Result<Shared> {
-    use crate::input::with_limit;
+    use crate::input::{slice, with_limit};
     use pprof_deck::NativeSymbolizer;
 
     let mut native = with_limit(NativeSymbolizer::new(), NativeSymbolizer::with_threads, options.threads);
@@ -172,9 +172,8 @@ pub unsafe extern "C" fn pprof_deck_symbolizer_new_chain(
 ) -> pprof_deck_status {
     // SAFETY: the caller's contract.
     create(out, error, || unsafe {
-        let links = slice(links, links_len, "links")?.iter();
-        let links = links.map(|link| Ok(required(link.as_ref(), "links[i]")?.0.clone()));
-        Ok(pprof_deck_symbolizer(Arc::new(links.collect::<Result<Box<[Shared]>>>()?)))
+        let links: Box<[Shared]> = objects(links, links_len, "links")?.iter().map(|link| link.0.clone()).collect();
+        Ok(pprof_deck_symbolizer(Arc::new(links)))
     })
 }
 

@@ -62,7 +62,7 @@ static void settings(void) {
   CHECK(no_builder == NULL);
   INVALID(pprof_deck_builder_new(NEW(builder_options, .period = -1), &no_builder, &error), "negative");
   INVALID(pprof_deck_labels_new(&(pprof_deck_label){.key = S("n"), .number = 1}, 1, &no_labels, &error), "NUMBER");
-  INVALID(pprof_deck_symbolizer_new_chain((const pprof_deck_symbolizer *[]){NULL}, 1, &no_chain, &error), "links");
+  INVALID(pprof_deck_symbolizer_new_chain((const pprof_deck_symbolizer *[]){NULL}, 1, &no_chain, &error), "links[0]");
   INVALID(pprof_deck_space_map(space, NEW(mapping, .start = 2, .end = 1), &error), "empty");
   INVALID(pprof_deck_space_unmap(space, 2, 1, &error), "ends before");
   for (int file = -1; file < 1000; file += 900) {
@@ -120,6 +120,9 @@ static void profiles(void) {
   FAILS(pprof_deck_profile_write_file(profile, NULL, S("."), &error), IO, ".: ");
   FAILS(pprof_deck_profile_fit(profile, NEW(budget, .max_bytes = 1), &none, &error), LIMIT_EXCEEDED, "1 bytes");
   FAILS(pprof_deck_profile_read((const uint8_t *)"\xff", 1, &none, &error), MALFORMED, "");
+  INVALID(pprof_deck_profile_merge(NULL, 0, &none, &error), "no profiles");
+  INVALID(pprof_deck_profile_merge((const pprof_deck_profile *[]){profile, NULL}, 2, &none, &error), "`profiles[1]`");
+  INVALID(pprof_deck_profile_diff(NULL, profile, &none, &error), "`base` is NULL");
 
   /* Only what succeeded is in the profile. */
   OK(pprof_deck_profile_count(profile, PPROF_DECK_COUNTER_REFUSED_SAMPLE, &count, &error));

@@ -31,6 +31,28 @@ fn c_program_gets_every_frame_and_label_it_described() {
 
 #[test]
 #[ignore = "needs gcc"]
+fn profiles_of_forked_interpreters_merge_and_diff() {
+    let program = CProgram::build("tests/c/workers.c", C_SANITIZED);
+    run(&mut program.command());
+    for (file, expected) in [
+        ("sum.pb.gz", &[("fib fib serve", 10), ("serve", 4), ("setup serve", 1)][..]),
+        ("growth.pb.gz", &[("fib fib serve", 3), ("setup serve", -1)]),
+    ] {
+        let expected = expected.iter().map(|&(stack, count)| (stack.to_owned(), vec![count, 10 * count]));
+        assert_eq!(stacks(&Profile::read(File::open(program.file(file)).unwrap()).unwrap()), expected.collect());
+    }
+}
+
+#[test]
+fn kernel_space_is_made_wherever_rust_can_make_it() {
+    let mut space = std::ptr::null_mut();
+    let status = pprof_deck_capi::pprof_deck_space_new_kernel(Some(&mut space), None);
+    let possible = pprof_deck::AddressSpace::kernel().is_ok();
+    assert_eq!((status == pprof_deck_capi::PPROF_DECK_OK, !space.is_null()), (possible, possible));
+}
+
+#[test]
+#[ignore = "needs gcc"]
 fn misuse_gets_a_status_and_a_message() {
     assert_eq!(run(&mut CProgram::build("tests/c/misuse.c", C_SANITIZED).command()), "done\n");
 }
