@@ -1,7 +1,9 @@
 //! What stayed unresolved, cut or lost, and why.
 
-use crate::text::Printable;
+use crate::intern::Interner;
+use crate::text::{Printable, drop_repeats};
 use std::fmt;
+use std::sync::Arc;
 
 macro_rules! counters {
     ($($(#[$doc:meta])* $name:ident => $text:literal,)*) => {
@@ -76,7 +78,7 @@ pub struct Diagnostics {
 /// How one module's addresses were named.
 #[derive(Clone, Debug)]
 pub struct ModuleReport {
-    pub(crate) path: String,
+    pub(crate) path: Arc<str>,
     pub(crate) addresses: u64,
     pub(crate) named: u64,
     pub(crate) notes: Vec<String>,
@@ -122,6 +124,23 @@ impl Diagnostics {
         self.modules.extend_from_slice(&other.modules);
         self.notes.extend_from_slice(&other.notes);
     }
+
+    /// Leaves one report for each path, and each note once, so that a running sum of profiles does not grow with time.
+    pub(crate) fn join_repeats(&mut self) {
+        let mut paths = Interner::default();
+        for mut module in std::mem::take(&mut self.modules) {
+            match self.modules.get_mut(paths.intern(module.path.clone()) as usize) {
+                Some(known) => {
+                    known.addresses = known.addresses.saturating_add(module.addresses);
+                    known.named = known.named.saturating_add(module.named);
+                    known.notes.append(&mut module.notes);
+                }
+                None => self.modules.push(module),
+            }
+        }
+        self.modules.iter_mut().for_each(|module| drop_repeats(&mut module.notes));
+        drop_repeats(&mut self.notes);
+    }
 }
 
 impl ModuleReport {
@@ -130,7 +149,7 @@ impl ModuleReport {
         &self.path
     }
 
-    /// The number of its distinct addresses in the profile.
+    /// The number of its distinct addresses in the profile; after a merge, the sum of those numbers.
     pub fn addresses(&self) -> u64 {
         self.addresses
     }
@@ -152,8 +171,8 @@ const MODULES_SHOWN: usize = 5;
 /// `{}` lists the counts and the five modules with the most unnamed addresses; `{:#}` lists every module.
 impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sum = |field: fn(&ModuleReport) -> u64| self.modules.iter().map(field).sum::<u64>();
-        let addresses = sum(ModuleReport::addresses) + self.count(Counter::UnmappedAddress);
+        let sum = |field: fn(&ModuleReport) -> u64| self.modules.iter().map(field).fold(0, u64::saturating_add);
+        let addresses = sum(ModuleReport::addresses).saturating_add(self.count(Counter::UnmappedAddress));
         match addresses {
             0 => write!(f, "no addresses to name")?,
             _ => write!(f, "named {} of {addresses} addresses", sum(ModuleReport::named))?,

@@ -80,6 +80,17 @@ pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit(['/', '\\']).next().unwrap_or(path)
 }
 
+/// As much of the start of `text` as fits in `bytes`.
+pub(crate) fn start_of(text: &str, bytes: usize) -> &str {
+    (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
+}
+
+/// Keeps the first of each text.
+pub(crate) fn drop_repeats(texts: &mut Vec<String>) {
+    let mut seen = foldhash::HashSet::default();
+    texts.retain(|text| seen.insert(text.clone()));
+}
+
 /// Lower-case hex, as build ids are written.
 pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()

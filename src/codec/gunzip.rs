@@ -39,7 +39,7 @@ impl<R: Read> Gunzip<R> {
 impl<R: Read> Read for Gunzip<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let (decoder, total) = match self {
-            Self::Plain(input) => return input.read(buffer),
+            Self::Plain(input) => return read_on(input, buffer),
             Self::Gzip(decoder, total) => (decoder, total),
         };
         let count = decoder.read(buffer).map_err(|error| match error.kind() {
@@ -58,8 +58,18 @@ impl<R: Read> Read for Gunzip<R> {
 
 impl<R: Read> Read for Counted<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let result = self.inner.read(buffer);
+        let result = read_on(&mut self.inner, buffer);
         self.failed = result.is_err();
         result.inspect(|&count| self.bytes += count as u64)
+    }
+}
+
+/// Tries again when a signal interrupts the read: a profiler's process gets many.
+fn read_on(input: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
+    loop {
+        match input.read(buffer) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            result => return result,
+        }
     }
 }

@@ -54,7 +54,8 @@ impl Header {
         Ok(())
     }
 
-    /// As pprof merges: the earliest time, the summed duration, the largest period and each comment once.
+    /// As pprof merges: the earliest time, the summed duration and the largest period. Comments may repeat: to look
+    /// for that in each of many merges would take quadratic time.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
         self.check_same_types(other)?;
         if self.time_nanos == 0 || other.time_nanos != 0 && other.time_nanos < self.time_nanos {
@@ -64,9 +65,7 @@ impl Header {
         if self.period_type.is_none() || self.period_type == other.period_type && self.period < other.period {
             (self.period_type, self.period) = (other.period_type.clone(), other.period);
         }
-        let mut known: foldhash::HashSet<&String> = self.comments.iter().collect();
-        let new: Vec<_> = other.comments.iter().filter(|comment| known.insert(comment)).cloned().collect();
-        self.comments.extend(new);
+        self.comments.extend_from_slice(&other.comments);
         for (own, other) in
             [(&mut self.default_sample_type, &other.default_sample_type), (&mut self.doc_url, &other.doc_url)]
         {

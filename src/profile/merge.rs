@@ -2,6 +2,8 @@
 
 use super::{FunctionRow, LabelRow, LineRow, LocationRow, MappingRow, Profile};
 use crate::intern::{Interner, ListInterner};
+use crate::resolve::LOGICAL_KEY;
+use crate::text::drop_repeats;
 use crate::{Counter, Diagnostics, Error, Result};
 
 const PAGE: u64 = 0x1000;
@@ -22,7 +24,7 @@ impl Profile {
             sum.profile.header.merge(&profile.header)?;
             sum.add(profile, 1);
         }
-        Ok(sum.profile.compact())
+        Ok(sum.finish())
     }
 
     /// `new` minus `base`, as `pprof -base` shows it. Stacks that did not change are left out, and those that shrank
@@ -32,16 +34,17 @@ impl Profile {
     ///
     /// If their sample types differ.
     pub fn diff(base: &Profile, new: &Profile) -> Result<Profile> {
+        // The error lists the types in the order of the arguments.
         base.header.check_same_types(&new.header)?;
         let mut sum = Sum::starting_with(new);
         sum.profile.header.merge(&base.header)?;
         sum.add(base, -1);
-        Ok(sum.profile.compact())
+        Ok(sum.finish())
     }
 }
 
 /// What makes two mappings one.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct MappingKey {
     pages: u64,
     file_offset: u64,
@@ -104,11 +107,13 @@ impl Sum {
         });
         let locations: Vec<u32> = locations.collect();
 
+        let ranks = key_ranks(other);
         let label_sets = other.label_sets.iter().map(|set| {
-            let translate =
-                |row: &LabelRow| LabelRow { key: text(row.key), text: text(row.text), unit: text(row.unit), ..*row };
-            let mut set: Vec<_> = set.iter().map(translate).collect();
-            set.sort_by_key(|label| &self.profile.symbols.strings[label.key]);
+            let mut set = set.to_vec();
+            set.sort_by_key(|label| ranks[label.key as usize]);
+            for row in &mut set {
+                *row = LabelRow { key: text(row.key), text: text(row.text), unit: text(row.unit), ..*row };
+            }
             self.profile.label_sets.intern(&set)
         });
         let label_sets: Vec<u32> = label_sets.collect();
@@ -123,6 +128,32 @@ impl Sum {
             diagnostics.add(Counter::Saturated, value.checked_mul(sign).is_none().into());
             value.saturating_mul(sign)
         }));
+    }
+
+    fn finish(mut self) -> Profile {
+        self.join_named_twins();
+        drop_repeats(&mut self.profile.header.comments);
+        self.profile.diagnostics.join_repeats();
+        self.profile.compact()
+    }
+
+    /// One address without a name clears a mapping's flags, so two profiles of one process may differ in them. A
+    /// location that has the same names in both is still the same.
+    fn join_named_twins(&mut self) {
+        let profile = &mut self.profile;
+        // The deck needs all the PCs of a run in one mapping.
+        if profile.label_sets.items().iter().any(|label| &profile.symbols.strings[label.key] == LOGICAL_KEY) {
+            return;
+        }
+        let twin = |row: &LocationRow| {
+            let own = row.mapping.filter(|_| !self.lines[row.lines].is_empty())? as usize;
+            let other = self.mappings.find(&MappingKey { symbolized: true, ..self.mappings[own] })?;
+            let (from, to) = (profile.mappings[own].start, profile.mappings[other as usize].start);
+            let address = if row.address == 0 { 0 } else { row.address.wrapping_sub(from).wrapping_add(to) };
+            self.locations.find(&LocationRow { mapping: Some(other), address, ..*row })
+        };
+        let ids: Vec<u32> = self.locations.iter().zip(0..).map(|(row, id)| twin(row).unwrap_or(id)).collect();
+        profile.samples.stacks.items_mut().iter_mut().for_each(|id| *id = ids[*id as usize]);
     }
 
     fn mapping(&mut self, row: MappingRow) -> u32 {
@@ -152,4 +183,16 @@ impl Sum {
         }
         id
     }
+}
+
+/// For each string that is a label's key, its place among the keys by text. Long keys are compared once, not in
+/// every set.
+fn key_ranks(profile: &Profile) -> Vec<u32> {
+    let strings = &profile.symbols.strings;
+    let mut ranks = vec![0; strings.len()];
+    profile.label_sets.items().iter().for_each(|label| ranks[label.key as usize] = 1);
+    let mut keys: Vec<u32> = (0..strings.len() as u32).filter(|&id| ranks[id as usize] != 0).collect();
+    keys.sort_unstable_by_key(|&key| &strings[key]);
+    keys.into_iter().zip(0..).for_each(|(key, rank)| ranks[key as usize] = rank);
+    ranks
 }

@@ -1,6 +1,6 @@
 //! The label that says which parts of a stack are logical and still wait for the deck.
 //!
-//! It is part of the stored format; `docs/formats.md` defines it. Positions count from the root, so that cutting off
+//! It is part of the stored format; `docs/output.md` defines it. Positions count from the root, so that cutting off
 //! a stack's leaves keeps it true, and a wholly logical stack is `0..` whatever its depth.
 
 use super::deck::Deck;
@@ -11,6 +11,7 @@ use crate::symbolize::Answers;
 use foldhash::HashMap;
 use std::fmt::Write;
 use std::ops::Range;
+use std::rc::Rc;
 
 pub(crate) const LOGICAL_KEY: &str = "pprof_deck::logical";
 
@@ -46,14 +47,17 @@ impl Marker {
     }
 }
 
-/// The ranges, from the root and in order. A label that is not in our form marks nothing.
+/// The ranges, from the root and in order. None is empty, so a stack is in no more of them than it has locations.
+/// A label that is not in our form marks nothing.
 fn parse(text: &str) -> Option<Vec<Range<usize>>> {
     let ranges = text.split(',').map(|range| {
         let (start, end) = range.split_once("..")?;
         Some(start.parse().ok()?..if end.is_empty() { usize::MAX } else { end.parse().ok()? })
     });
-    let ranges: Vec<_> = ranges.collect::<Option<_>>()?;
-    ranges.iter().flat_map(|range| [range.start, range.end]).is_sorted().then_some(ranges)
+    let mut ranges: Vec<_> = ranges.collect::<Option<_>>()?;
+    let in_order = ranges.iter().flat_map(|range| [range.start, range.end]).is_sorted();
+    ranges.retain(|range| !range.is_empty());
+    in_order.then_some(ranges)
 }
 
 /// Runs the deck over every marked range. The label stays only for PCs whose mapping can still be symbolized.
@@ -62,11 +66,15 @@ pub(super) fn gather(profile: &mut Profile, answers: &Answers) {
     if !profile.label_sets.items().iter().any(|label| label.key == key) {
         return;
     }
-    let sets: Vec<(u32, Vec<Range<usize>>)> = (0..profile.label_sets.len() as u32)
+    // By the label's text, which many sets may share.
+    let mut parsed = HashMap::<u32, Rc<[Range<usize>]>>::default();
+    let sets: Vec<(u32, Rc<[Range<usize>]>)> = (0..profile.label_sets.len() as u32)
         .map(|set| {
             let (ours, others): (Vec<_>, Vec<_>) = profile.label_sets[set].iter().partition(|label| label.key == key);
-            let ranges = ours.first().and_then(|label: &LabelRow| parse(&profile.symbols.strings[label.text]));
-            (profile.label_sets.intern(&others), ranges.unwrap_or_default())
+            let text = ours.first().map_or(0, |label: &LabelRow| label.text);
+            let ranges =
+                parsed.entry(text).or_insert_with(|| parse(&profile.symbols.strings[text]).unwrap_or_default().into());
+            (profile.label_sets.intern(&others), ranges.clone())
         })
         .collect();
 

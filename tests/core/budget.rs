@@ -1,8 +1,10 @@
 //! Output budgets.
 
 use crate::support::{reread, stacks};
-use crate::{add_named, assert_stacks, counting, plain_bytes};
-use pprof_deck::{AddressSpace, Budget, Counter, ErrorKind, LabelValue, Labels, Profile, ProfileBuilder, Sample};
+use crate::{add_named, assert_stacks, counting, plain_bytes, space_with};
+use pprof_deck::{
+    AddressSpace, Budget, Counter, ErrorKind, LabelValue, Labels, Mapping, Profile, ProfileBuilder, Sample, StackKind,
+};
 
 fn small() -> Profile {
     let mut builder = counting();
@@ -67,4 +69,41 @@ fn byte_budget_is_nearly_used_up() {
     let fitted = builder.take().resolve(&()).fit(&Budget::new().with_max_bytes(50_000)).unwrap();
     assert!((48_500..=50_000).contains(&plain_bytes(&fitted).len()));
     assert_eq!((fitted.totals()[0], stacks(&fitted)[&format!("function_{:080} main", 2000)][0]), (2_001_000, 2000));
+}
+
+#[test]
+fn every_budget_keeps_logical_stacks_marked() {
+    let (space, mut builder) = (space_with([Mapping::new(0..0x100, 0, "app")]), counting());
+    for n in 1..=6 {
+        let (labels, pcs) =
+            (Labels::default().with_number("span", n, ""), [0x10 + n as u64, 0x20 + n as u64 % 2, 0x30]);
+        let kind = if n == 1 { StackKind::ReturnAddresses } else { StackKind::Logical };
+        builder.add(Sample::new(&space, &pcs, &[n]).kind(kind).labels(&labels)).unwrap();
+    }
+    builder.add(Sample::new(&space, &[0x40], &[1])).unwrap();
+    let profile = builder.take().resolve(&());
+    let budgets = (1..8).map(|samples| Budget::new().with_max_samples(samples));
+    for budget in
+        budgets.chain((160..plain_bytes(&profile).len()).step_by(5).map(|bytes| Budget::new().with_max_bytes(bytes)))
+    {
+        let fitted = profile.clone().fit(&budget.with_max_depth(3)).unwrap();
+        assert_eq!(fitted.totals(), [22]);
+        for sample in fitted.samples() {
+            assert!(sample.locations().len() <= 3, "{sample:?}");
+            let logical = sample.locations().any(|location| location.address() == 0x1f);
+            assert!(!logical || sample.label("pprof_deck::logical").is_some(), "{sample:?}");
+        }
+    }
+}
+
+#[test]
+fn byte_budget_never_adds_a_leaf_past_the_depth() {
+    let mut builder = counting();
+    (1..=200).for_each(|n| add_named(&mut builder, &format!("function_{n}"), &[n]));
+    let profile = builder.take().resolve(&());
+    for bytes in (4000..6000).step_by(100) {
+        let fitted = profile.clone().fit(&Budget::new().with_max_bytes(bytes).with_max_depth(1)).unwrap();
+        assert!(fitted.diagnostics().count(Counter::Folded) > 0);
+        assert!(fitted.samples().all(|sample| sample.locations().len() == 1), "{bytes}");
+    }
 }

@@ -118,3 +118,20 @@ fn failed_write_is_an_error() {
     let error = counting().take().resolve(&()).write_gzip(&mut [0; 12][..]).unwrap_err();
     assert_eq!((error.kind(), error.io_kind()), (ErrorKind::Io, Some(std::io::ErrorKind::WriteZero)));
 }
+
+/// Gives a byte at a time, and is interrupted before each.
+struct Signalled<'a>(&'a [u8], bool);
+
+impl Read for Signalled<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        self.1 = !self.1;
+        if self.1 { Err(std::io::ErrorKind::Interrupted.into()) } else { (&mut self.0).take(1).read(buffer) }
+    }
+}
+
+#[test]
+fn signal_during_a_read_is_no_error() {
+    for input in [gzip(&by_hand(&[])), by_hand(&[])] {
+        assert_eq!(Profile::read(Signalled(&input, false)).unwrap().totals(), [3]);
+    }
+}

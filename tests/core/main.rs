@@ -11,6 +11,7 @@ mod deck;
 mod live;
 mod merge;
 mod model;
+mod odd;
 mod output;
 mod pprof;
 mod properties;

@@ -1,8 +1,8 @@
 //! Merging and subtracting.
 
 use crate::support::reread;
-use crate::{ByOffset, add_named, assert_stacks, counting, space_with};
-use pprof_deck::{ErrorKind, Mapping, Profile, ProfileBuilder, Sample, Symbolizer};
+use crate::{ByOffset, Listed, add_named, assert_stacks, counting, space_with};
+use pprof_deck::{ErrorKind, Frame, Mapping, Profile, ProfileBuilder, Sample, Symbolizer};
 use std::time::{Duration, UNIX_EPOCH};
 
 /// `samples` are offsets and values.
@@ -61,4 +61,25 @@ fn different_sample_types_are_an_error_that_lists_both() {
         assert_eq!(error.to_string(), "the sample types differ: [samples/count] and [samples/count, cpu/nanoseconds]");
     }
     assert_eq!(Profile::merge([]).unwrap_err().kind(), ErrorKind::InvalidArgument);
+}
+
+#[test]
+fn unchanged_stack_cancels_although_one_unnamed_address_cleared_the_flags() {
+    let symbols = Listed(vec![(0x1008, vec![Frame::new("f")]), (0x7008, vec![Frame::new("f")])]);
+    let named = loaded_at(0x1000, "libc.so", "aa", &[(8, 5)], &symbols);
+    let partly = loaded_at(0x7000, "libc.so", "aa", &[(8, 5), (9, 2)], &symbols);
+    for (base, new, change) in [(&named, &partly, 2), (&partly, &named, -2)] {
+        let diff = Profile::diff(base, new).unwrap();
+        assert_stacks(&diff.symbolize(&ByOffset), &[("libc.so:9", change)]);
+    }
+}
+
+#[test]
+fn running_sum_has_one_report_for_each_module() {
+    let (space, mut builder) = (space_with([Mapping::new(0x1000..0x2000, 0, "app")]), counting());
+    builder.add(Sample::new(&space, &[0x1008], &[1])).unwrap();
+    let one = builder.take().resolve(&ByOffset);
+    let sum = (0..9).fold(one.clone(), |sum, _| Profile::merge([&sum, &one]).unwrap());
+    let reports = sum.diagnostics().modules().iter().map(|module| (module.path(), module.addresses(), module.named()));
+    assert_eq!(reports.collect::<Vec<_>>(), [("app", 10, 10)]);
 }

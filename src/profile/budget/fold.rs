@@ -84,10 +84,13 @@ impl Folding {
         for ((stack, &set), &end) in self.samples.stacks.iter().zip(&self.samples.labels).zip(&self.ends) {
             let path =
                 std::iter::successors(Some(&self.nodes[end as usize]), |node| self.nodes.get(node.parent as usize));
-            let lost = path.take_while(|node| node.rank as usize > kept).count();
+            let (lost, last) =
+                path.enumerate().find(|(_, node)| node.rank as usize <= kept).unwrap_or((0, &self.nodes[0]));
             let (leaf, stack, labels) = match lost {
                 0 => (None, stack, set),
                 1 => (None, stack, self.coarse[set as usize]),
+                // It has no callees to join, and a leaf could take it past the depth limit.
+                2 if last.children == 1 => (None, stack, self.coarse[set as usize]),
                 _ => match stack.get(lost - 2..) {
                     // If only the end is lost, the stack's own values join those of its lost callees.
                     Some(callers) => (Some(self.leaf), callers, self.coarse[set as usize]),
@@ -114,13 +117,15 @@ fn weights(profile: &Profile) -> Vec<f64> {
 }
 
 /// For each label set, what is left of it when so many keys are dropped that at most `limit` sets remain. The keys
-/// with the most values go first, and our own last.
+/// with the most values go first. Our own always stays: without it, a logical stack would get wrong frames.
 fn coarse_sets(profile: &mut Profile, limit: usize) -> Vec<u32> {
     let mut values = HashMap::<u32, usize>::default();
     let distinct: HashSet<_> = profile.label_sets.items().iter().collect();
     distinct.into_iter().for_each(|label| *values.entry(label.key).or_default() += 1);
     let mut keys: Vec<u32> = values.keys().copied().collect();
-    keys.sort_unstable_by_key(|key| (&profile.symbols.strings[*key] != LOGICAL_KEY, values[key], *key));
+    let is_ours = |key: &u32| &profile.symbols.strings[*key] == LOGICAL_KEY;
+    keys.sort_unstable_by_key(|key| (!is_ours(key), values[key], *key));
+    let ours = keys.partition_point(is_ours);
     let rank: HashMap<u32, usize> = keys.iter().copied().zip(0..).collect();
 
     let sets = profile.label_sets.len() as u32;
@@ -133,7 +138,7 @@ fn coarse_sets(profile: &mut Profile, limit: usize) -> Vec<u32> {
         .partition_point(|&kept| (1..sets).map(|set| cut(profile, set, kept)).collect::<HashSet<_>>().len() <= limit);
     (0..sets)
         .map(|set| {
-            let labels = cut(profile, set, kept);
+            let labels = cut(profile, set, kept.max(ours));
             profile.label_sets.intern(&labels)
         })
         .collect()

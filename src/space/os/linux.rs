@@ -58,7 +58,7 @@ impl Process {
         self.open.retain(|_, file| file.strong_count() > 0);
         let mut before = std::mem::take(&mut self.known);
         let (mut listed, mut headers) = (Vec::new(), HashMap::default());
-        for line in proc_maps::parse(&text)? {
+        for line in without_outdated(proc_maps::parse(&text)?) {
             let inode = (line.device, line.inode);
             if line.file_offset == 0 {
                 headers.insert(inode, line.range.start);
@@ -127,7 +127,34 @@ impl Process {
     }
 }
 
+/// The map is read in pieces while the process runs, so a range that changed in between may come twice. The later
+/// line holds.
+fn without_outdated(lines: Vec<Line<'_>>) -> Vec<Line<'_>> {
+    let mut kept: Vec<Line<'_>> = Vec::with_capacity(lines.len());
+    for line in lines {
+        while kept.pop_if(|earlier| earlier.range.end > line.range.start).is_some() {}
+        kept.push(line);
+    }
+    kept
+}
+
 #[allow(clippy::unnecessary_cast, reason = "dev_t is narrower on some targets")]
 fn device(line: &Line<'_>) -> u64 {
     libc::makedev(line.device.0, line.device.1) as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::AddressSpace;
+
+    #[test]
+    fn range_that_grew_while_the_map_was_read_leaves_no_hole() {
+        let (folder, grown) = (tempfile::tempdir().unwrap(), "1000-3000 r-xp 0 00:00 0\n");
+        fs::write(folder.path().join("maps"), format!("1000-2000 r-xp 0 00:00 0\n{grown}")).unwrap();
+        let space = AddressSpace::watching(Process::in_folder(folder.path().into(), 0)).unwrap();
+        fs::write(folder.path().join("maps"), grown).unwrap();
+        space.refresh().unwrap();
+        assert_eq!(space.tree().find(0x1000).map(|mapping| mapping.range()), Some(0x1000..0x3000));
+    }
 }
