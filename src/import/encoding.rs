@@ -5,6 +5,8 @@ use std::io::{self, Read};
 
 /// A binary format has a control byte among this many.
 const PROBE_BYTES: usize = 64;
+/// Or before its first line feed, if that comes after this many.
+const MIN_FIRST_LINE: usize = 16;
 const CHUNK_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Copy)]
@@ -27,7 +29,10 @@ impl Encoding {
         let probe = &head[..head.len().min(PROBE_BYTES)];
         let text = match utf16 {
             Some(unit) => probe.as_chunks().0.iter().all(|&pair| is_text(unit(pair))),
-            None => probe.iter().all(|&byte| is_text(byte.into())),
+            // Damage just under a header is then reported with its line.
+            None => (probe.iter().enumerate())
+                .take_while(|&(at, &byte)| at < MIN_FIRST_LINE || byte != b'\n')
+                .all(|(_, &byte)| is_text(byte.into())),
         };
         let bare_returns = head.contains(&b'\r') && !head[..head.len().saturating_sub(2)].contains(&b'\n');
         text.then_some(Self { utf16, bare_returns: bare_returns && !ends_only_line(head) })

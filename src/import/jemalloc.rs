@@ -18,6 +18,8 @@ const ENTRY_POINTS: &str = "malloc|calloc|realloc|posix_memalign|aligned_alloc|m
 
 struct Jemalloc {
     weights: Weights,
+    /// The live blocks that the header counts, until a record has come.
+    awaited: i64,
     /// Whether `stack` still waits for its `t*:` line.
     open: bool,
     stack: Stack,
@@ -35,10 +37,12 @@ pub(super) fn rate(mut line: Scanner<'_>) -> Result<Option<i64>> {
 /// Takes the second line.
 pub(super) fn start(rate: i64, mut line: Scanner<'_>) -> Result<Box<dyn Format>> {
     line.expect("t* :")?;
-    let with_totals = Usage::parse(&mut line)?.total != Blocks::default();
+    let Usage { live, total } = Usage::parse(&mut line)?;
+    let with_totals = total != Blocks::default();
     // jeprof adds up fractions, and rounding to the nearest keeps our sums closest to its.
     Ok(Box::new(Jemalloc {
         weights: Weights { rate, with_totals, round: f64::round },
+        awaited: live.objects,
         open: false,
         stack: Stack::default(),
     }))
@@ -59,7 +63,7 @@ impl Format for Jemalloc {
         let mut rest = Scanner::new(line);
         if rest.eat("@") {
             self.expect_closed()?;
-            self.open = true;
+            (self.open, self.awaited) = (true, 0);
             self.stack.parse(line, rest)
         } else if rest.eat("t* :") {
             if !std::mem::take(&mut self.open) {
@@ -79,6 +83,9 @@ impl Format for Jemalloc {
     }
 
     fn finish(&mut self, at_end: bool, samples: &mut Samples<'_>) -> Result<()> {
+        if at_end && self.awaited > 0 {
+            return Err(Error::malformed(format!("the header counts {}, but no record follows", self.awaited)));
+        }
         if at_end {
             samples.notes.push("the input may be cut short: jemalloc ends a dump with MAPPED_LIBRARIES".into());
         }

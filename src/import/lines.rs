@@ -40,8 +40,8 @@ impl<'a> Lines<'a> {
             self.start = self.end.min(end + 1);
             self.searched = self.start;
             self.number += 1;
-            // Files that were joined have a mark in the middle.
-            if self.buffer[start..end].starts_with(BOM) {
+            // Files that were joined have a mark in the middle, and one that was re-encoded may have two.
+            while self.buffer[start..end].starts_with(BOM) {
                 start += BOM.len();
             }
             let end = start + self.buffer[start..end].trim_ascii_end().len();

@@ -155,7 +155,10 @@ fn read_any(input: &mut dyn Read, options: &ImportOptions, bad_line: &mut Option
     let stacks = if head.is_empty() {
         return Err(Error::malformed("the input is empty"));
     } else if head.starts_with(b"PERFILE2") || head.starts_with(b"2ELIFREP") {
-        return Err(Error::new(ErrorKind::Unsupported, "this is perf.data, which must be a plain file of its own"));
+        return Err(Error::new(
+            ErrorKind::Unsupported,
+            "this is perf.data; it has a reader of its own, and must not be gzipped",
+        ));
     } else if let Some(word) = cpu::Word::of(&head) {
         cpu::read(&mut whole, word)?
     } else if let Some(encoding) = encoding::Encoding::of(&head) {

@@ -7,7 +7,9 @@ use crate::space::{elf_note, file};
 use crate::text::{file_name, path_text};
 use crate::{AddressSpace, Error, Mapping, Profile, RawProfile, Result};
 use foldhash::HashMap;
+use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 #[cfg(feature = "native")]
 use super::layout::{is_go, layout};
@@ -35,7 +37,7 @@ pub(super) struct Stacks {
 pub(super) fn bind(stacks: Stacks, options: &ImportOptions) -> Result<RawProfile> {
     let Stacks { mut raw, space, map: Map { mut mappings, deleted, .. }, comments } = stacks;
     let witnesses = comments.as_ref().map_or(&[][..], |comments| &comments.witnesses);
-    let binary = options.binary.as_deref().map(readable).transpose()?;
+    let (binary, opened) = options.binary.as_deref().map(open).transpose()?.unzip();
     let mut main = main_path(&mappings, binary.as_deref());
     let notes = &mut raw.diagnostics.notes;
 
@@ -74,7 +76,13 @@ pub(super) fn bind(stacks: Stacks, options: &ImportOptions) -> Result<RawProfile
     main = binary.or_else(|| main.map(|path| under_sysroot(&path, options)));
     let from_go = || !witnesses.is_empty() || main.as_deref().is_some_and(is_go);
     raw.all_logical = options.logical.unwrap_or_else(|| comments.is_some() && from_go());
-    mappings.into_iter().for_each(|mapping| space.map_in_place(mapping));
+    for mapping in mappings {
+        // The binary is this host's file. Without a build id, a symbolizer would seek its path only in its sysroot.
+        space.map_in_place(match &opened {
+            Some(file) if Some(mapping.path()) == main.as_deref() => mapping.with_file(file.clone()),
+            _ => mapping,
+        });
+    }
     Ok(raw)
 }
 
@@ -87,7 +95,7 @@ fn misses_every_address(code: &[Mapping], tables: &[Table]) -> bool {
 
 /// Puts the binary, if there is one, in the place of a pprof profile's main file. The build id stays, and is checked.
 pub(super) fn rename_main(profile: &mut Profile, options: &ImportOptions) -> Result<()> {
-    let Some(binary) = options.binary.as_deref().map(readable).transpose()? else { return Ok(()) };
+    let Some((binary, _)) = options.binary.as_deref().map(open).transpose()? else { return Ok(()) };
     // pprof gives a profile without a map one mapping that starts at 0.
     let Some(&main) = profile.mappings.first().filter(|row| row.start > 0 || row.path != 0) else {
         return Err(Error::invalid("it has no memory map to put the binary in; give --binary with the raw stacks"));
@@ -99,10 +107,10 @@ pub(super) fn rename_main(profile: &mut Profile, options: &ImportOptions) -> Res
     Ok(())
 }
 
-/// The path as a profile should store it: one that holds in any working directory.
-fn readable(binary: &Path) -> Result<PathBuf> {
-    let path = file::open_regular(binary).and_then(|_| std::path::absolute(binary));
-    path.map_err(|error| Error::from(error).at(binary.display()))
+/// Also gives the path as a profile should store it: one that holds in any working directory.
+fn open(binary: &Path) -> Result<(PathBuf, Arc<File>)> {
+    let opened = file::open_regular(binary).and_then(|file| Ok((std::path::absolute(binary)?, Arc::new(file))));
+    opened.map_err(|error| Error::from(error).at(binary.display()))
 }
 
 /// The map's file that has the binary's name, or else the first that is no library.

@@ -61,11 +61,13 @@ fn locate(error: Error, lines: &Lines<'_>, bad_line: &mut Option<u64>) -> Error 
 
 fn find_header(lines: &mut Lines<'_>, bad_line: &mut Option<u64>) -> Result<Box<dyn Format>> {
     let (mut first, mut skipped, mut near_miss) = (None, 0, None);
+    let mut unfinished = false;
     while let Some(line) = lines.next()? {
         if line.starts_with(b"#") {
             continue;
         }
-        if let Ok(Some(rate)) = jemalloc::rate(Scanner::new(line)) {
+        let rate = jemalloc::rate(Scanner::new(line));
+        if let Ok(Some(rate)) = rate {
             let format = jemalloc::start(rate, Scanner::new(next_uncommented(lines)?.as_slice()));
             return format.map_err(|error| locate(error, lines, bad_line));
         }
@@ -73,7 +75,9 @@ fn find_header(lines: &mut Lines<'_>, bad_line: &mut Option<u64>) -> Result<Box<
         first.get_or_insert_with(|| quoted(line));
         // A title is skipped, but a record would be lost.
         let is_record = is_record(line);
-        match FORMATS.iter().find_map(|start| start(Scanner::new(line)).transpose()) {
+        let header = FORMATS.iter().find_map(|start| start(Scanner::new(line)).transpose());
+        unfinished = lines.ended();
+        match header.or(rate.err().map(Err)) {
             Some(Ok(format)) => return Ok(format),
             // A title may start as a header does.
             Some(Err(error)) => near_miss = Some((lines.explain(error), lines.number())),
@@ -92,7 +96,9 @@ fn find_header(lines: &mut Lines<'_>, bad_line: &mut Option<u64>) -> Result<Box<
         (None, None) => Error::malformed("the input is empty, but for blank lines and comments"),
         (None, Some(first)) => {
             let known = "a count, heap, contention or thread profile or a jemalloc dump (from Go, ask for debug=1)";
-            Error::new(ErrorKind::Unsupported, format!("the text starts with {first}, and has no header of {known}"))
+            let cut = if unfinished { "; it may be cut short" } else { "" };
+            let message = format!("the text starts with {first}, and has no header of {known}{cut}");
+            Error::new(ErrorKind::Unsupported, message)
         }
     })
 }
@@ -108,7 +114,7 @@ fn next_uncommented(lines: &mut Lines<'_>) -> Result<Vec<u8>> {
 }
 
 /// Whether the line has the shape `NUMBERS @ 0x…`.
-fn is_record(line: &[u8]) -> bool {
+pub(super) fn is_record(line: &[u8]) -> bool {
     let mut scanner = Scanner::new(line);
     scanner.take(|byte| byte.is_ascii_digit() || b" \t:[]".contains(&byte));
     scanner.eat("@ 0x")
@@ -141,10 +147,10 @@ impl Body<'_, '_> {
         }
         self.format.finish(false, self.samples)?;
         while let Some(line) = lines.next()? {
-            if starts_section(line) {
-                in_map = self.section(line);
-            } else if is_record(line) {
+            if is_record(line) || in_map && self.format.owns(line) {
                 return Err(Error::malformed("a record comes after the records have ended; is this two profiles?"));
+            } else if starts_section(line) {
+                in_map = self.section(line);
             } else if in_map {
                 self.map.line(line)?;
             }

@@ -2,7 +2,7 @@
 
 use super::samples::{self, Samples};
 use super::scanner::{Scanner, after_0x};
-use super::text::Format;
+use super::text::{Format, is_record};
 use super::{addresses, cpu};
 use crate::profile::Header;
 use crate::{Error, Result, StackKind};
@@ -17,7 +17,9 @@ struct Threads {
 
 pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn Format>>> {
     let current = starts_thread(line.rest()).then(Default::default);
-    Ok((current.is_some() || line.eat("--- threadz")).then(|| Box::new(Threads { current, previous: None }) as _))
+    // Everything before the first thread is skipped, so a title that merely starts in this way would hide any records.
+    let is_header = line.eat("--- threadz") && (line.number("a number").is_ok() || line.eat("---"));
+    Ok((current.is_some() || is_header).then(|| Box::new(Threads { current, previous: None }) as _))
 }
 
 fn starts_thread(line: &[u8]) -> bool {
@@ -68,7 +70,9 @@ impl Format for Threads {
             return Ok(());
         }
         // Text before the first thread describes the process.
-        let Some((pcs, repeats)) = &mut self.current else { return Ok(()) };
+        let Some((pcs, repeats)) = &mut self.current else {
+            return if is_record(line) { Err(Error::malformed("a record comes before any thread")) } else { Ok(()) };
+        };
         let mut words = Scanner::new(line);
         words.take(|byte| !byte.is_ascii_alphanumeric());
         if words.eat("same as previous thread") {

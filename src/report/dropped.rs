@@ -1,4 +1,4 @@
-//! The frames that a profile asks its viewers to leave out.
+//! The frames that a profile asks its viewers to leave out, and those that the user hides.
 
 use super::names::Names;
 use crate::profile::Header;
@@ -50,5 +50,31 @@ impl Dropped {
         self.known.extend(new.map(|name| self.patterns.iter().any(|pattern| pattern.fits(name))));
         let frames = stack.map(|name| self.known[name as usize]).enumerate();
         frames.skip_while(|&(_, dropped)| dropped).find(|&(_, dropped)| dropped).map_or(depth, |(at, _)| at)
+    }
+}
+
+pub(super) struct Hidden<'a> {
+    texts: &'a [String],
+    /// The answer for each name so far, by number.
+    known: Vec<bool>,
+}
+
+impl<'a> Hidden<'a> {
+    pub fn new(texts: &'a [String]) -> Self {
+        Self { texts, known: Vec::new() }
+    }
+
+    /// `stack` is root first and not empty, and stays so.
+    pub fn remove(&mut self, stack: &mut Vec<u32>, name_of: impl Fn(u32) -> u32, names: &Names) {
+        if self.texts.is_empty() {
+            return;
+        }
+        let new = names.list[self.known.len()..].iter();
+        self.known.extend(new.map(|name| self.texts.iter().any(|text| name.contains(text))));
+        let root = stack[0];
+        stack.retain(|&entry| !self.known[name_of(entry) as usize]);
+        if stack.is_empty() {
+            stack.push(root);
+        }
     }
 }

@@ -32,8 +32,9 @@ impl Report {
 
 fn folded_name(name: &str) -> String {
     let mut name = name.replace(';', ":");
-    if name.starts_with("# ") {
-        name.replace_range(1..2, "_");
+    // Readers trim a line, and skip it if it starts with `# `. After a lone `#` comes the space before the sum.
+    if let Some(rest) = name.trim_start().strip_prefix('#').filter(|rest| rest.is_empty() || rest.starts_with(' ')) {
+        name = format!("#_{}", rest.get(1..).unwrap_or_default());
     }
     let before_number = name.trim_end().trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').len();
     if name[..before_number].ends_with(' ') {

@@ -29,7 +29,7 @@ pub use text::write_text;
 
 use crate::intern::ListInterner;
 use crate::{Error, Frame, Profile, Result};
-use dropped::Dropped;
+use dropped::{Dropped, Hidden};
 use names::Names;
 
 /// A small file can put a long inline chain into a deep stack, and so stand for their product.
@@ -40,6 +40,7 @@ const MAX_FRAMES: u64 = 1 << 28;
 pub struct ReportOptions {
     sample_type: Option<String>,
     inline_marks: bool,
+    hidden: Vec<String>,
 }
 
 impl ReportOptions {
@@ -59,6 +60,14 @@ impl ReportOptions {
     #[must_use]
     pub fn with_inline_marks(mut self, marks: bool) -> Self {
         self.inline_marks = marks;
+        self
+    }
+
+    /// Leaves out the functions whose names contain `text`, such as an allocator's, so that they count towards their
+    /// callers. What they call stays, and so does the root of a stack that has nothing else. Each call adds a text.
+    #[must_use]
+    pub fn with_hidden(mut self, text: impl Into<String>) -> Self {
+        self.hidden.push(text.into());
         self
     }
 }
@@ -102,10 +111,12 @@ impl Report {
         let (mut names, mut paths) = (Names::default(), ListInterner::default());
         let (mut path, mut sums) = (Vec::new(), Vec::<i128>::new());
         let mut dropped = Dropped::new(&profile.header);
+        let mut hidden = Hidden::new(&options.hidden);
         for sample in profile.samples().filter(|sample| sample.values()[column] != 0) {
             path.clear();
             names.of_stack(&sample, |name, inlined| path.push(2 * name + u32::from(inlined && options.inline_marks)));
             path.truncate(dropped.kept(path.iter().map(|entry| entry / 2), &names));
+            hidden.remove(&mut path, |entry| entry / 2, &names);
             let number = paths.intern(&path) as usize;
             sums.resize(sums.len().max(number + 1), 0);
             sums[number] += i128::from(sample.values()[column]);

@@ -110,6 +110,8 @@ flat   flat%  cum     cum%  function
    5  83.33%    5   83.33%  b (inlined)
 ";
     assert_eq!(folder.stdout("top old --cum -n 2"), expected);
+    assert!(folder.stdout("top old --hide b -n 1").ends_with("5  83.33%    6  100.00%  a\n"));
+    assert_eq!(folder.stdout("convert old --hide b -f folded"), "a 5\na;c 1\n");
     assert!(folder.stdout("top heap -s alloc_space").starts_with("alloc_space/bytes: 405B in total"));
 }
 
@@ -134,6 +136,9 @@ fn a_failure_has_its_status_and_cause_and_leaves_the_output_alone() {
         ("convert count -o out.svg.gz", 2, "only pprof"),
         ("convert count -o out -f folded -s cpu", 2, "[goroutine/count]"),
         ("convert count -o out -s goroutine", 2, "--sample-type"),
+        ("convert count -o out --hide a", 2, "--hide"),
+        ("convert ./out -o out -f text", 2, "also an input"),
+        ("merge old out -o out -f svg", 2, "also an input"),
         ("diff - - -o out", 2, "only once"),
     ] {
         let outcome = folder.run(arguments);
@@ -141,6 +146,40 @@ fn a_failure_has_its_status_and_cause_and_leaves_the_output_alone() {
         assert_eq!(folder.file("out"), b"precious");
         assert_eq!(std::fs::read_dir(&folder.0).unwrap().count(), 6, "{arguments}");
     }
+}
+
+#[test]
+fn pprof_may_replace_its_input_but_not_a_read_only_file() {
+    let folder = Folder::standard();
+    folder.stdout("merge old new -o old");
+    let path = folder.0.path().join("old");
+    let mut permissions = path.metadata().unwrap().permissions();
+    permissions.set_readonly(true);
+    std::fs::set_permissions(path, permissions).unwrap();
+    let outcome = folder.run("convert new -o old");
+    assert!(outcome.status == 1 && outcome.stderr.contains("old: the file is read-only"), "{outcome:?}");
+    assert_eq!(read(folder.file("old")).totals(), [16]);
+}
+
+#[test]
+fn a_binary_without_a_build_id_is_used_beside_a_sysroot() {
+    let raw = "x profile: total 1\n1 @ 0x7271\nMAPPED_LIBRARIES:\n7000-8000: /gone/server\n";
+    let folder = Folder::with(&[
+        ("app", include_bytes!("../fixtures/elf/bin/no-id")),
+        ("raw", raw.as_bytes()),
+        ("pprof", &bytes(&read(raw))),
+        ("mapless", b"x profile: total 1\n1 @ 0x271\n"),
+    ]);
+    let root = folder.0.path().join("root");
+    std::fs::create_dir(&root).unwrap();
+    for input in ["raw", "pprof", "mapless"] {
+        let folded = folder.stdout(&format!("convert {input} --binary app --sysroot root -f folded"));
+        assert!(folded.starts_with("other"), "{input}: {folded}");
+    }
+    let options = pprof_deck::import::ImportOptions::new().with_binary(folder.0.path().join("app")).with_sysroot(&root);
+    let imported = pprof_deck::import::read(raw.as_bytes(), &options).unwrap();
+    let profile = imported.resolve(&pprof_deck::NativeSymbolizer::new().with_sysroot(root));
+    assert!(listing(&profile)[0].contains("other"));
 }
 
 #[test]

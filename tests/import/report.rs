@@ -30,6 +30,8 @@ fn a_name_cannot_change_the_shape_of_a_folded_line() {
         ("\x1b[2J", "\\u{1b}[2J"),
         ("worker 12", "worker_12"),
         ("# main", "#_main"),
+        (" # main", "#_main"),
+        ("#", "#_"),
         ("opérateur ()", "opérateur ()"),
     ] {
         assert_eq!(folded(&named(&[(&[name], 1)]), &ReportOptions::new()), format!("{shown} 1\n"));
@@ -82,6 +84,17 @@ fn an_allocators_own_frames_count_towards_their_caller() {
     let dump =
         "heap_v2/1\nt*: 1: 8 [0: 0]\n@ 0x11 0x12 0x13 0x14\nt*: 1: 8 [0: 0]\nMAPPED_LIBRARIES:\n10-20: /absent\n";
     assert_eq!(folded(&read(dump).symbolize(&Names), &ReportOptions::new()), "main;malloc_twice 8\n");
+}
+
+#[test]
+fn hidden_functions_count_towards_their_callers_and_no_value_is_lost() {
+    let profile = named(&[
+        (&["*__rust_alloc", "<alloc::Vec>::push", "work", "<alloc::Box>::call", "main"], 5),
+        (&["work", "main"], 2),
+        (&["__rust_alloc", "alloc::start"], 1),
+    ]);
+    let options = ReportOptions::new().with_inline_marks(true).with_hidden("alloc::").with_hidden("__rust");
+    assert_eq!(folded(&profile, &options), "alloc::start 1\nmain;work 7\n");
 }
 
 #[test]

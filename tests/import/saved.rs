@@ -20,11 +20,13 @@ fn upper_hex(text: &str) -> String {
 #[test]
 fn each_way_of_saving_each_format_gives_the_same_bytes() {
     type Save = fn(&str) -> Vec<u8>;
-    let ways: [(&str, Save); 17] = [
+    let ways: [(&str, Save); 19] = [
         ("CRLF", |text| text.replace('\n', "\r\n").into()),
         ("CR", |text| text.replace('\n', "\r").into()),
         ("CR CR LF", |text| text.replace('\n', "\r\r\n").into()),
         ("BOM", |text| format!("\u{feff}{text}").into()),
+        ("a BOM kept in re-encoding", |text| utf16(&format!("\u{feff}\u{feff}{text}"), u16::to_le_bytes)),
+        ("a title like a header", |text| format!("--- threadz and heap, Monday ---\n{text}").into()),
         ("PowerShell", |text| utf16(&format!("\u{feff}{}", text.replace('\n', "\r\n")), u16::to_le_bytes)),
         ("UTF-16BE", |text| utf16(&format!("\u{feff}{text}"), u16::to_be_bytes)),
         ("UTF-16 without a BOM", |text| utf16(text, u16::to_le_bytes)),

@@ -5,8 +5,8 @@ use std::num::NonZero;
 use std::path::PathBuf;
 
 const OVERVIEW: &str = "\
-Every command reads any of these, gzipped or not, and tells them apart by their content:
-  pprof (profile.proto), perf.data, gperftools CPU and heap profiles, jemalloc dumps,
+Every command reads perf.data, and any of these gzipped or not, told apart by their content:
+  pprof (profile.proto), gperftools CPU and heap profiles, jemalloc dumps,
   Go's debug=1 text, and the count, contention and thread formats.
 
 Examples:
@@ -135,6 +135,9 @@ pub struct Writing {
     /// The values that folded and svg show, such as alloc_space [default: the profile's own, else its last]
     #[arg(short, long, value_name = "NAME")]
     pub sample_type: Option<String>,
+    /// In folded and svg, count functions whose names contain this towards their callers; may be repeated
+    #[arg(long, value_name = "TEXT")]
+    pub hide: Vec<String>,
     /// In folded stacks, end the names of inlined calls in _[i]
     #[arg(long)]
     pub mark_inlined: bool,
@@ -179,6 +182,9 @@ pub struct Table {
     /// The values to show, such as alloc_space [default: the profile's own, else its last]
     #[arg(short, long, value_name = "NAME")]
     pub sample_type: Option<String>,
+    /// Count functions whose names contain this, such as an allocator's, towards their callers; may be repeated
+    #[arg(long, value_name = "TEXT")]
+    pub hide: Vec<String>,
     /// Show whole numbers in the profile's own unit, not 1.25s or 3.50MiB
     #[arg(long)]
     pub exact: bool,

@@ -30,10 +30,16 @@ impl Destination {
             }
             match fs::read_link(&path) {
                 Ok(target) => path = folder(&path).join(target),
-                Err(_) => return fs::metadata(folder(&path)).map(|_| Self::File(path)),
+                Err(_) => return check_replaceable(&path).map(|()| Self::File(path)),
             }
         }
         Err(io::Error::other("too many levels of symbolic links"))
+    }
+
+    /// Whether writing would take the place of the file at `other`.
+    pub fn replaces(&self, other: &Path) -> bool {
+        let Self::File(path) = self else { return false };
+        fs::canonicalize(path).is_ok_and(|path| fs::canonicalize(other).is_ok_and(|other| path == other))
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -58,6 +64,18 @@ impl Destination {
         let written = write(&mut file);
         drop(file);
         written.and_then(|()| Ok(fs::rename(&temporary, path)?)).inspect_err(|_| _ = fs::remove_file(&temporary))
+    }
+}
+
+fn check_replaceable(path: &Path) -> io::Result<()> {
+    match fs::metadata(path) {
+        // A rename would not ask.
+        Ok(old) if old.permissions().readonly() => {
+            Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is read-only"))
+        }
+        Ok(_) => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => fs::metadata(folder(path)).map(drop),
+        Err(error) => Err(error),
     }
 }
 

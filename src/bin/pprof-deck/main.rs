@@ -29,20 +29,20 @@ fn run(Arguments { command, common }: &Arguments) -> Result<()> {
     let load = |reading, paths: &[&PathBuf]| load(paths, reading, common);
     match command {
         Command::Convert { input, reading, writing } => {
-            Output::new(writing, common)?.write(load(reading, &[input])?.remove(0))
+            Output::new(writing, &[input], common)?.write(load(reading, &[input])?.remove(0))
         }
         Command::Merge { inputs, reading, writing } => {
-            let output = Output::new(writing, common)?;
-            output.write(Profile::merge(&load(reading, &inputs.iter().collect::<Vec<_>>())?)?)
+            let inputs: Vec<_> = inputs.iter().collect();
+            Output::new(writing, &inputs, common)?.write(Profile::merge(&load(reading, &inputs)?)?)
         }
         Command::Diff { base, new, reading, writing } => {
-            let output = Output::new(writing, common)?;
+            let output = Output::new(writing, &[base, new], common)?;
             let profiles = load(reading, &[base, new])?;
             output.write(Profile::diff(&profiles[0], &profiles[1])?)
         }
         Command::Top { input, reading, table } => {
             let profile = load(reading, &[input])?.remove(0);
-            let report = output::report_of(&profile, table.sample_type.as_deref(), true)?;
+            let report = output::report_of(&profile, table.sample_type.as_deref(), &table.hide, true)?;
             let written = top::write(&report, table, &mut std::io::stdout().lock());
             written.map_err(|error| Failure::at(Path::new("standard output"), error))?;
             output::summarize(&profile, common);

@@ -8,7 +8,7 @@ use crate::progress::Progress;
 use crate::quantity::quantity;
 use pprof_deck::report::{self, Report, ReportOptions};
 use pprof_deck::{Budget, ErrorKind, Profile, WriteOptions};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub struct Output<'a> {
     writing: &'a Writing,
@@ -20,17 +20,24 @@ pub struct Output<'a> {
 
 impl<'a> Output<'a> {
     /// Checks the arguments, before any input is read.
-    pub fn new(writing: &'a Writing, common: &'a Common) -> Result<Self> {
+    pub fn new(writing: &'a Writing, inputs: &[&PathBuf], common: &'a Common) -> Result<Self> {
         let path = writing.output.as_deref().unwrap_or(Path::new("-"));
         let format = writing.format.map_or_else(|| guess_format(path), Ok)?;
-        if writing.sample_type.is_some() && matches!(format, Format::Pprof | Format::Text) {
-            return Err(Failure::Usage("--sample-type is for folded and svg; pprof and text hold every type".into()));
+        let narrowed = writing.sample_type.is_some() || !writing.hide.is_empty();
+        if narrowed && matches!(format, Format::Pprof | Format::Text) {
+            let message = "--sample-type and --hide are for folded and svg; pprof and text hold everything";
+            return Err(Failure::Usage(message.into()));
         }
         let destination = Destination::new(path).map_err(|error| Failure::at(path, error))?;
         if format == Format::Pprof && destination.is_terminal() {
             let message = "pprof is binary, and the output is a terminal; name a file with -o, or pass --format text";
             return Err(Failure::Usage(message.into()));
         }
+        if format != Format::Pprof && inputs.iter().any(|input| destination.replaces(input)) {
+            let message = format!("{path:?} is also an input, and only pprof could be read again; name another file");
+            return Err(Failure::Usage(message));
+        }
+        let path = if path == Path::new("-") { Path::new("standard output") } else { path };
         Ok(Self { writing, common, path, format, destination })
     }
 
@@ -41,7 +48,7 @@ impl<'a> Output<'a> {
         if let Some(budget) = self.budget() {
             profile = profile.fit(&budget)?;
         }
-        let report = |marks| report_of(&profile, self.writing.sample_type.as_deref(), marks);
+        let report = |marks| report_of(&profile, self.writing.sample_type.as_deref(), &self.writing.hide, marks);
         let written = match self.format {
             Format::Pprof => {
                 let options = WriteOptions::new().with_threads(self.common.threads());
@@ -91,8 +98,8 @@ fn guess_format(path: &Path) -> Result<Format> {
     plain.is_none().then_some(format).ok_or_else(only_pprof)
 }
 
-pub fn report_of(profile: &Profile, sample_type: Option<&str>, inline_marks: bool) -> Result<Report> {
-    let options = ReportOptions::new().with_inline_marks(inline_marks);
+pub fn report_of(profile: &Profile, sample_type: Option<&str>, hide: &[String], inline_marks: bool) -> Result<Report> {
+    let options = hide.iter().fold(ReportOptions::new().with_inline_marks(inline_marks), ReportOptions::with_hidden);
     let options = sample_type.into_iter().fold(options, ReportOptions::with_sample_type);
     Report::new(profile, &options).map_err(|error| match error.kind() {
         ErrorKind::InvalidArgument if sample_type.is_some() => Failure::Usage(format!("--sample-type: {error}")),
