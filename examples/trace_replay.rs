@@ -7,7 +7,7 @@
 //! Each line is `NANOSECONDS THREAD enter|leave|tail|unwind NAME`, where the name is the rest of the line. Empty lines
 //! and lines that start with `#` are skipped. The snapshot is taken at the latest time in the file.
 
-use pprof_deck::trace::{Event, Options, Recorder, Snapshot, ThreadRecorder};
+use pprof_deck::trace::{Event, Recorder, RecorderOptions, Snapshot, ThreadRecorder};
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::File;
@@ -32,7 +32,7 @@ fn main() -> ExitCode {
 }
 
 pub(crate) fn run(mut args: impl Iterator<Item = OsString>) -> Result<()> {
-    let (mut paths, mut options, mut timeline) = (Vec::new(), Options::new(), None);
+    let (mut paths, mut options, mut timeline) = (Vec::new(), RecorderOptions::new(), None);
     while let Some(arg) = args.next() {
         match arg.to_str() {
             Some("--buffer-bytes") => {
@@ -76,7 +76,7 @@ fn open(path: &Path) -> std::io::Result<Box<dyn Input>> {
     Ok(Box::new(Cursor::new(bytes)))
 }
 
-fn replay(input: &mut dyn Input, path: &Path, options: Options) -> Result<Snapshot> {
+fn replay(input: &mut dyn Input, path: &Path, options: RecorderOptions) -> Result<Snapshot> {
     // No event says that a thread has ended, so a first pass finds the last line of each.
     let (mut last_lines, mut now) = (HashMap::<Box<[u8]>, usize>::new(), 0);
     for_each_line(input, path, |line| {

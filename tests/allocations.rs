@@ -77,10 +77,10 @@ fn push_never_allocates_and_draining_a_repeated_sample_does_not() {
 
 #[test]
 fn recording_a_call_allocates_nothing() {
-    use pprof_deck::trace::{Event, Options, Recorder};
+    use pprof_deck::trace::{Event, Recorder, RecorderOptions};
 
     let space = AddressSpace::new();
-    let options = Options::new().with_buffer_bytes(2048).with_max_open_calls(128).with_address_space(&space);
+    let options = RecorderOptions::new().with_buffer_bytes(2048).with_max_open_calls(128).with_address_space(&space);
     let mut thread = Recorder::new(&options).unwrap().thread(1, "worker");
     let before = ALLOCATIONS.get();
     // Deeper than there is room for, with ends that are missing and ends that match nothing.

@@ -4,7 +4,7 @@
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-use pprof_deck::trace::{Event, Options, Recorder};
+use pprof_deck::trace::{Event, Recorder, RecorderOptions};
 use std::hint::black_box;
 use std::process::Command;
 use std::time::Instant;
@@ -26,7 +26,7 @@ fn main() {
     compare(ours, "a reading of the clock", clock);
     compare(ours, "XRay's flight recorder", xray);
 
-    let recorder = Recorder::new(&Options::new().with_buffer_bytes(16 << 20)).unwrap();
+    let recorder = Recorder::new(&RecorderOptions::new().with_buffer_bytes(16 << 20)).unwrap();
     let mut thread = recorder.thread(1, "bench");
     // Three calls deep, among 256 functions.
     let ours = fastest(|turn| {

@@ -436,7 +436,7 @@ typedef struct pprof_deck_heap_tracker_options {
 } pprof_deck_heap_tracker_options;
 
 /**
- * The allocator's own `realloc`.
+ * The allocator's own `realloc`. It takes no context, so that `realloc` itself, or what `dlsym` found, can be passed.
  */
 typedef void *(*pprof_deck_realloc_fn)(void *block, size_t size);
 
@@ -695,6 +695,16 @@ typedef pprof_deck_status (*pprof_deck_symbolize_fn)(void *context,
 typedef void (*pprof_deck_release_fn)(void *context);
 
 /**
+ * The settings of a dump. This version has none, so NULL will do.
+ */
+typedef struct pprof_deck_thread_dump_options {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+} pprof_deck_thread_dump_options;
+
+/**
  * A thread. All but its id may be unknown.
  */
 typedef struct pprof_deck_thread {
@@ -809,38 +819,20 @@ typedef struct pprof_deck_trace_options {
   /**
    * The start of a window.
    */
-  uint64_t start;
+  uint64_t start_nanos;
   /**
    * The time after the window. The default is none.
    */
-  uint64_t end;
+  uint64_t end_nanos;
   /**
    * Keeps only this much at the end of the window. The default is all.
    */
-  uint64_t last;
+  uint64_t last_nanos;
   /**
    * In a timeline: leaves shorter calls out.
    */
-  uint64_t timeline_min_duration;
+  uint64_t timeline_min_duration_nanos;
 } pprof_deck_trace_options;
-
-/**
- * The time that a trace covers, in nanoseconds. Final.
- */
-typedef struct pprof_deck_span {
-  /**
-   * The oldest event kept, or the window's start.
-   */
-  uint64_t start;
-  /**
-   * After this, nothing of any thread is overwritten.
-   */
-  uint64_t complete_since;
-  /**
-   * The moment of the snapshot, or the window's end.
-   */
-  uint64_t end;
-} pprof_deck_span;
 
 /**
  * Success.
@@ -1571,7 +1563,9 @@ pprof_deck_status pprof_deck_sink_note(struct pprof_deck_sink *sink,
 /**
  * Makes a dump with no threads.
  */
-pprof_deck_status pprof_deck_thread_dump_new(struct pprof_deck_thread_dump **out, struct pprof_deck_error **error);
+pprof_deck_status pprof_deck_thread_dump_new(const struct pprof_deck_thread_dump_options *options,
+                                             struct pprof_deck_thread_dump **out,
+                                             struct pprof_deck_error **error);
 
 /**
  * Frees a dump.
@@ -1700,7 +1694,7 @@ pprof_deck_status pprof_deck_thread_recorder_record_at(struct pprof_deck_thread_
                                                        pprof_deck_call_event event,
                                                        uint64_t function,
                                                        uint64_t token,
-                                                       uint64_t time);
+                                                       uint64_t time_nanos);
 
 /**
  * How many calls are open. 0 for NULL.
@@ -1715,11 +1709,11 @@ pprof_deck_status pprof_deck_recorder_snapshot(const struct pprof_deck_recorder 
                                                struct pprof_deck_error **error);
 
 /**
- * Like `pprof_deck_recorder_snapshot`, for events with times of your own. Later events than `now` are left out, and
- * the profile takes the times to be since 1970.
+ * Like `pprof_deck_recorder_snapshot`, for events with times of your own. Later events than `now_nanos` are left out,
+ * and the profile takes the times to be since 1970.
  */
 pprof_deck_status pprof_deck_recorder_snapshot_at(const struct pprof_deck_recorder *recorder,
-                                                  uint64_t now,
+                                                  uint64_t now_nanos,
                                                   struct pprof_deck_trace **out,
                                                   struct pprof_deck_error **error);
 
@@ -1729,12 +1723,22 @@ pprof_deck_status pprof_deck_recorder_snapshot_at(const struct pprof_deck_record
 void pprof_deck_trace_free(struct pprof_deck_trace *trace);
 
 /**
- * Sets `*span` to what a profile or a timeline with these options covers.
+ * Gives the time that a profile or a timeline with these options covers: from the oldest event kept to the moment of
+ * the snapshot, or the part of that which is in the window.
  */
 pprof_deck_status pprof_deck_trace_span(const struct pprof_deck_trace *trace,
                                         const struct pprof_deck_trace_options *options,
-                                        struct pprof_deck_span *span,
+                                        uint64_t *start_nanos,
+                                        uint64_t *end_nanos,
                                         struct pprof_deck_error **error);
+
+/**
+ * Gives the time in that span after which nothing of any thread is overwritten.
+ */
+pprof_deck_status pprof_deck_trace_complete_since(const struct pprof_deck_trace *trace,
+                                                  const struct pprof_deck_trace_options *options,
+                                                  uint64_t *nanos,
+                                                  struct pprof_deck_error **error);
 
 /**
  * Sums a trace up by stack, with the values `calls/count` and `wall/nanoseconds` (self time).

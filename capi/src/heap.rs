@@ -136,7 +136,7 @@ pub extern "C" fn pprof_deck_heap_tracker_record_free(tracker: Option<&pprof_dec
     }
 }
 
-/// The allocator's own `realloc`.
+/// The allocator's own `realloc`. It takes no context, so that `realloc` itself, or what `dlsym` found, can be passed.
 pub type pprof_deck_realloc_fn = Option<unsafe extern "C" fn(block: *mut c_void, size: usize) -> *mut c_void>;
 
 /// Returns `reallocate(block, size)`, and records the old block as freed, unless that is NULL and `size` is not 0.

@@ -189,12 +189,18 @@ mod tests {
         assert_eq!(pprof_deck_budget::FIRST_SIZE, 32);
         assert_eq!(pprof_deck_builder_options::FIRST_SIZE, 96);
         assert_eq!(pprof_deck_frame::FIRST_SIZE, 80);
+        assert_eq!(pprof_deck_heap_tracker_options::FIRST_SIZE, 24);
         assert_eq!(pprof_deck_mapping::FIRST_SIZE, 80);
         assert_eq!(pprof_deck_native_options::FIRST_SIZE, 72);
+        assert_eq!(pprof_deck_object_graph_options::FIRST_SIZE, 16);
         assert_eq!(pprof_deck_queue_options::FIRST_SIZE, 40);
         assert_eq!(pprof_deck_queued_sample::FIRST_SIZE, 80);
+        assert_eq!(pprof_deck_recorder_options::FIRST_SIZE, 40);
         assert_eq!(pprof_deck_sample::FIRST_SIZE, 56);
         assert_eq!(pprof_deck_segment::FIRST_SIZE, 64);
+        assert_eq!(pprof_deck_thread::FIRST_SIZE, 72);
+        assert_eq!(pprof_deck_thread_dump_options::FIRST_SIZE, 8);
+        assert_eq!(pprof_deck_trace_options::FIRST_SIZE, 48);
         assert_eq!(pprof_deck_write_options::FIRST_SIZE, 24);
     }
 }

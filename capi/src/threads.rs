@@ -2,7 +2,7 @@
 
 use crate::builder::{pprof_deck_sample, with_sample};
 use crate::exclusive::Exclusive;
-use crate::input::{Growable, known_flags, pprof_deck_str, read_struct};
+use crate::input::{Growable, known_flags, pprof_deck_str, read_options, read_struct};
 use crate::output::pprof_deck_buffer;
 use crate::profile::pprof_deck_raw_profile;
 use crate::status::{create, free, guard, invalid, pprof_deck_error, pprof_deck_status, required};
@@ -48,13 +48,29 @@ pub struct pprof_deck_thread {
 // SAFETY: it starts with its size, and holds only numbers and raw pointers.
 unsafe impl Growable for pprof_deck_thread {}
 
+/// The settings of a dump. This version has none, so NULL will do.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct pprof_deck_thread_dump_options {
+    /// The sizeof this struct.
+    pub size: usize,
+}
+
+// SAFETY: it is only its size.
+unsafe impl Growable for pprof_deck_thread_dump_options {}
+
 /// Makes a dump with no threads.
 #[unsafe(no_mangle)]
-pub extern "C" fn pprof_deck_thread_dump_new(
+pub unsafe extern "C" fn pprof_deck_thread_dump_new(
+    options: *const pprof_deck_thread_dump_options,
     out: Option<&mut *mut pprof_deck_thread_dump>,
     error: Option<&mut *mut pprof_deck_error>,
 ) -> pprof_deck_status {
-    create(out, error, || Ok(pprof_deck_thread_dump(Exclusive::new(ThreadDump::new()))))
+    create(out, error, || {
+        // SAFETY: the caller's contract.
+        unsafe { read_options(options) }?;
+        Ok(pprof_deck_thread_dump(Exclusive::new(ThreadDump::new())))
+    })
 }
 
 /// Frees a dump.

@@ -9,7 +9,7 @@ use crate::status::{
     pprof_deck_status, required,
 };
 use crate::symbolizer::{or_none, pprof_deck_symbolizer};
-use pprof_deck::trace::{Event, Options, Recorder, Snapshot, ThreadRecorder};
+use pprof_deck::trace::{Event, Recorder, RecorderOptions, Snapshot, ThreadRecorder};
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
@@ -67,10 +67,10 @@ pub unsafe extern "C" fn pprof_deck_recorder_new(
     create(out, error, || {
         // SAFETY: the caller's contract.
         let (given, space) = unsafe { read_options(options).map(|given| (given, given.space.as_ref())) }?;
-        let mut options = Options::new();
-        options = with_limit(options, Options::with_buffer_bytes, given.buffer_bytes);
-        options = with_limit(options, Options::with_max_threads, given.max_threads);
-        options = with_limit(options, Options::with_max_open_calls, given.max_open_calls);
+        let mut options = RecorderOptions::new();
+        options = with_limit(options, RecorderOptions::with_buffer_bytes, given.buffer_bytes);
+        options = with_limit(options, RecorderOptions::with_max_threads, given.max_threads);
+        options = with_limit(options, RecorderOptions::with_max_open_calls, given.max_open_calls);
         if let Some(space) = space {
             options = options.with_address_space(&space.0);
         }
@@ -176,9 +176,9 @@ pub extern "C" fn pprof_deck_thread_recorder_record_at(
     event: pprof_deck_call_event,
     function: u64,
     token: u64,
-    time: u64,
+    time_nanos: u64,
 ) -> pprof_deck_status {
-    record(thread, event, function, |event| event.with_token(token).with_time(time))
+    record(thread, event, function, |event| event.with_token(token).with_time(time_nanos))
 }
 
 #[inline(always)]
@@ -215,16 +215,16 @@ pub extern "C" fn pprof_deck_recorder_snapshot(
     create(out, error, || Ok(pprof_deck_trace(required(recorder, "recorder")?.0.snapshot())))
 }
 
-/// Like `pprof_deck_recorder_snapshot`, for events with times of your own. Later events than `now` are left out, and
-/// the profile takes the times to be since 1970.
+/// Like `pprof_deck_recorder_snapshot`, for events with times of your own. Later events than `now_nanos` are left out,
+/// and the profile takes the times to be since 1970.
 #[unsafe(no_mangle)]
 pub extern "C" fn pprof_deck_recorder_snapshot_at(
     recorder: Option<&pprof_deck_recorder>,
-    now: u64,
+    now_nanos: u64,
     out: Option<&mut *mut pprof_deck_trace>,
     error: Option<&mut *mut pprof_deck_error>,
 ) -> pprof_deck_status {
-    create(out, error, || Ok(pprof_deck_trace(required(recorder, "recorder")?.0.snapshot_at(now))))
+    create(out, error, || Ok(pprof_deck_trace(required(recorder, "recorder")?.0.snapshot_at(now_nanos))))
 }
 
 /// Frees a trace.
@@ -242,13 +242,13 @@ pub struct pprof_deck_trace_options {
     /// In a profile: the frames of all stacks together. Past it, deep stacks lose their middle. The default is 2^26.
     pub profile_max_frames: usize,
     /// The start of a window.
-    pub start: u64,
+    pub start_nanos: u64,
     /// The time after the window. The default is none.
-    pub end: u64,
+    pub end_nanos: u64,
     /// Keeps only this much at the end of the window. The default is all.
-    pub last: u64,
+    pub last_nanos: u64,
     /// In a timeline: leaves shorter calls out.
-    pub timeline_min_duration: u64,
+    pub timeline_min_duration_nanos: u64,
 }
 
 // SAFETY: it starts with its size, and holds only numbers.
@@ -260,40 +260,45 @@ unsafe fn view(
 ) -> pprof_deck::Result<Snapshot> {
     // SAFETY: the caller's contract.
     let given = unsafe { read_options(options) }?;
-    let end = if given.end == 0 { u64::MAX } else { given.end };
-    let mut snapshot = required(trace, "trace")?.0.clone().with_window(given.start..end);
-    if given.last != 0 {
-        snapshot = snapshot.with_last(Duration::from_nanos(given.last));
+    let end = if given.end_nanos == 0 { u64::MAX } else { given.end_nanos };
+    let mut snapshot = required(trace, "trace")?.0.clone().with_window(given.start_nanos..end);
+    if given.last_nanos != 0 {
+        snapshot = snapshot.with_last(Duration::from_nanos(given.last_nanos));
     }
     snapshot = with_limit(snapshot, Snapshot::with_profile_max_frames, given.profile_max_frames);
-    Ok(snapshot.with_timeline_min_duration(Duration::from_nanos(given.timeline_min_duration)))
+    Ok(snapshot.with_timeline_min_duration(Duration::from_nanos(given.timeline_min_duration_nanos)))
 }
 
-/// The time that a trace covers, in nanoseconds. Final.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct pprof_deck_span {
-    /// The oldest event kept, or the window's start.
-    pub start: u64,
-    /// After this, nothing of any thread is overwritten.
-    pub complete_since: u64,
-    /// The moment of the snapshot, or the window's end.
-    pub end: u64,
-}
-
-/// Sets `*span` to what a profile or a timeline with these options covers.
+/// Gives the time that a profile or a timeline with these options covers: from the oldest event kept to the moment of
+/// the snapshot, or the part of that which is in the window.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pprof_deck_trace_span(
     trace: Option<&pprof_deck_trace>,
     options: *const pprof_deck_trace_options,
-    span: Option<&mut pprof_deck_span>,
+    start_nanos: Option<&mut u64>,
+    end_nanos: Option<&mut u64>,
+    error: Option<&mut *mut pprof_deck_error>,
+) -> pprof_deck_status {
+    guard(error, || {
+        let (start_nanos, end_nanos) = (required(start_nanos, "start_nanos")?, required(end_nanos, "end_nanos")?);
+        // SAFETY: the caller's contract.
+        let span = unsafe { view(trace, options) }?.span();
+        (*start_nanos, *end_nanos) = (span.start, span.end);
+        Ok(())
+    })
+}
+
+/// Gives the time in that span after which nothing of any thread is overwritten.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pprof_deck_trace_complete_since(
+    trace: Option<&pprof_deck_trace>,
+    options: *const pprof_deck_trace_options,
+    nanos: Option<&mut u64>,
     error: Option<&mut *mut pprof_deck_error>,
 ) -> pprof_deck_status {
     guard(error, || {
         // SAFETY: the caller's contract.
-        let snapshot = unsafe { view(trace, options) }?;
-        let (covered, complete_since) = (snapshot.span(), snapshot.complete_since());
-        *required(span, "span")? = pprof_deck_span { start: covered.start, complete_since, end: covered.end };
+        *required(nanos, "nanos")? = unsafe { view(trace, options) }?.complete_since();
         Ok(())
     })
 }

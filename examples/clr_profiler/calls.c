@@ -158,9 +158,9 @@ HRESULT calls_install_hooks(void) {
 static bool parse_arguments(char *arguments, pprof_deck_trace_options *options) {
   for (char *word; (word = strtok_r(NULL, " \t", &arguments));) {
     if (strncmp(word, "last=", 5) == 0) {
-      if (!parse_amount("last", word + 5, 1000000000, &options->last)) return false;
+      if (!parse_amount("last", word + 5, 1000000000, &options->last_nanos)) return false;
     } else if (strncmp(word, "min-us=", 7) == 0) {
-      if (!parse_amount("min-us", word + 7, 1000, &options->timeline_min_duration)) return false;
+      if (!parse_amount("min-us", word + 7, 1000, &options->timeline_min_duration_nanos)) return false;
     } else {
       say("calls: \"%s\" is neither last=SECONDS nor min-us=MICROSECONDS", word);
       return false;
@@ -174,7 +174,7 @@ void calls_dump(char *arguments, const char *stem) {
     say("calls: CLR_PROFILER_CALLS is off");
     return;
   }
-  pprof_deck_trace_options options = {.size = sizeof options, .timeline_min_duration = 50000};
+  pprof_deck_trace_options options = {.size = sizeof options, .timeline_min_duration_nanos = 50000};
   pprof_deck_error *error = NULL;
   pprof_deck_trace *trace;
   if (!parse_arguments(arguments, &options)) return;

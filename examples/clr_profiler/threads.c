@@ -102,7 +102,7 @@ void threads_dump(char *arguments, const char *stem) {
   pprof_deck_thread_dump *dump = NULL;
   pprof_deck_buffer *waits = NULL, *tree = NULL;
   pprof_deck_raw_profile *raw;
-  if (has_no_arguments("threads", arguments) && succeeded(pprof_deck_thread_dump_new(&dump, &error), &error) &&
+  if (has_no_arguments("threads", arguments) && succeeded(pprof_deck_thread_dump_new(NULL, &dump, &error), &error) &&
       add_threads(dump) && succeeded(pprof_deck_thread_dump_wait_report(dump, &waits, &error), &error) &&
       succeeded(pprof_deck_thread_dump_stack_tree(dump, NULL, &tree, &error), &error) &&
       succeeded(pprof_deck_thread_dump_snapshot(dump, &raw, &error), &error)) {

@@ -2,9 +2,9 @@
 //! what is left into a profile or a timeline.
 //!
 //! ```
-//! use pprof_deck::trace::{Event, Options, Recorder};
+//! use pprof_deck::trace::{Event, RecorderOptions, Recorder};
 //!
-//! let recorder = Recorder::new(&Options::new().with_buffer_bytes(1 << 20))?;
+//! let recorder = Recorder::new(&RecorderOptions::new().with_buffer_bytes(1 << 20))?;
 //! let (main, parse) = (1, 2);
 //! recorder.name_function(main, "main");
 //! recorder.name_function(parse, "parse");
@@ -46,7 +46,7 @@ mod tree;
 mod words;
 
 pub use event::Event;
-pub use options::Options;
+pub use options::RecorderOptions;
 pub use snapshot::Snapshot;
 pub use thread::ThreadRecorder;
 
@@ -58,7 +58,7 @@ use std::time::SystemTime;
 /// The buffer that all threads record into. It is a handle: clones share the buffer, and any thread can use it.
 ///
 /// A function is a `u64` of the host's choice. It shows under the name that [`name_function`](Self::name_function)
-/// gave it; without one, it is an address in the [address space](Options::with_address_space).
+/// gave it; without one, it is an address in the [address space](RecorderOptions::with_address_space).
 #[derive(Clone)]
 pub struct Recorder(Arc<Shared>);
 
@@ -68,7 +68,7 @@ impl Recorder {
     /// # Errors
     ///
     /// If the buffer's size or the number of threads is 0, or the memory is not to be had.
-    pub fn new(options: &Options) -> Result<Self> {
+    pub fn new(options: &RecorderOptions) -> Result<Self> {
         Shared::new(options).map(|shared| Self(Arc::new(shared)))
     }
 
@@ -78,7 +78,7 @@ impl Recorder {
     /// `id` and `name` become the labels `tid` and `thread`. An empty name shows as the id, and a long one is cut at
     /// 256 bytes.
     ///
-    /// While [`max_threads`](Options::with_max_threads) others are recorded, the result only counts its calls, as
+    /// While [`max_threads`](RecorderOptions::with_max_threads) others are recorded, the result only counts its calls, as
     /// [`Counter::UnrecordedCall`](crate::Counter::UnrecordedCall).
     pub fn thread(&self, id: u64, name: impl AsRef<[u8]>) -> ThreadRecorder {
         ThreadRecorder::new(self.0.clone(), id, thread_name(name.as_ref()))

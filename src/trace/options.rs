@@ -4,14 +4,14 @@ use crate::{AddressSpace, Error, Result};
 
 /// How much a [`Recorder`](super::Recorder) holds. The three sizes fix its memory.
 #[derive(Clone, Debug)]
-pub struct Options {
+pub struct RecorderOptions {
     pub(super) buffer_bytes: usize,
     pub(super) max_threads: usize,
     pub(super) max_open_calls: usize,
     pub(super) space: Option<AddressSpace>,
 }
 
-impl Options {
+impl RecorderOptions {
     /// A buffer of 64 MiB, 4,096 threads at a time and 1,048,576 open calls.
     pub fn new() -> Self {
         Self { buffer_bytes: 64 << 20, max_threads: 4096, max_open_calls: 1 << 20, space: None }
@@ -58,7 +58,7 @@ impl Options {
     }
 }
 
-impl Default for Options {
+impl Default for RecorderOptions {
     fn default() -> Self {
         Self::new()
     }

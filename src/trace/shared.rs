@@ -1,7 +1,7 @@
 //! What a recorder, its threads and its snapshots share.
 
 use super::clock::Clock;
-use super::options::Options;
+use super::options::RecorderOptions;
 use super::ring::Ring;
 use super::slot::Slots;
 use super::stack::Pages;
@@ -50,7 +50,7 @@ pub(super) struct Member {
 }
 
 impl Shared {
-    pub fn new(options: &Options) -> Result<Self> {
+    pub fn new(options: &RecorderOptions) -> Result<Self> {
         options.check()?;
         Ok(Self {
             ring: Ring::new(options.buffer_bytes)?,

@@ -28,7 +28,7 @@ mod words;
 use block::{Call, Record};
 use capture::Capture;
 use event::Event;
-use options::Options;
+use options::RecorderOptions;
 use shared::Shared;
 use stack::{Open, Stack};
 use stand_ins::*;
@@ -103,7 +103,7 @@ fn model(preemptions: usize, racing_snapshot: bool, scripts: &'static [(Script, 
     let mut builder = loom::model::Builder::new();
     (builder.preemption_bound, builder.max_branches) = (Some(preemptions), 10_000);
     builder.check(move || {
-        let options = Options::new().with_buffer_bytes(1).with_max_threads(scripts.len());
+        let options = RecorderOptions::new().with_buffer_bytes(1).with_max_threads(scripts.len());
         let shared = Arc::new(Shared::new(&options.with_max_open_calls(4)).unwrap());
         let threads = (0..).zip(scripts).map(|(id, &(script, done))| {
             let mut thread = ThreadRecorder::new(shared.clone(), id, Box::default());
@@ -152,7 +152,7 @@ fn page_that_passes_to_another_thread_does_not_show_in_the_first() {
     let mut builder = loom::model::Builder::new();
     (builder.preemption_bound, builder.max_branches) = (Some(0), 10_000);
     builder.check(|| {
-        let options = Options::new().with_buffer_bytes(1).with_max_threads(2).with_max_open_calls(3);
+        let options = RecorderOptions::new().with_buffer_bytes(1).with_max_threads(2).with_max_open_calls(3);
         let shared = Arc::new(Shared::new(&options).unwrap());
         let mut thread = ThreadRecorder::new(shared.clone(), 0, Box::default());
         play(&mut thread, SCRIPT, 0..9);

@@ -2,7 +2,7 @@
 
 use crate::support::{go_pprof, reread, stacks};
 use crate::{play, recorder};
-use pprof_deck::trace::{Event, Options, Recorder, Snapshot};
+use pprof_deck::trace::{Event, Recorder, RecorderOptions, Snapshot};
 use pprof_deck::{AddressSpace, Counter, ErrorKind, Frame, FrameSink, LabelValue, Mapping, Profile, Symbolizer};
 use std::time::{Duration, SystemTime};
 
@@ -16,8 +16,8 @@ fn text(profile: &Profile) -> String {
     rows.collect::<Vec<_>>().join(", ")
 }
 
-fn small() -> Options {
-    Options::new().with_buffer_bytes(2048)
+fn small() -> RecorderOptions {
+    RecorderOptions::new().with_buffer_bytes(2048)
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn windows_cut_time_and_count_a_call_where_it_begins() {
 #[test]
 fn outer_frames_outlive_their_enters_at_any_depth() {
     for (depth, returns) in [(1, false), (1, true), (64, false), (65, true), (20_000, false), (300, true)] {
-        let recorder = recorder(Options::new().with_buffer_bytes(8 << 10));
+        let recorder = recorder(RecorderOptions::new().with_buffer_bytes(8 << 10));
         let mut thread = recorder.thread(1, "");
         let outer: Vec<_> = ('C'..='Z').cycle().take(depth).collect();
         let mut script: String = outer.iter().map(|letter| format!("+{letter} ")).collect();
@@ -170,7 +170,7 @@ fn calls_without_room_keep_their_count_and_time_under_a_named_frame() {
 
 #[test]
 fn recursion_past_the_frame_limit_keeps_its_totals_its_root_and_its_slowest_stack() {
-    let recorder = recorder(Options::new());
+    let recorder = recorder(RecorderOptions::new());
     let mut thread = recorder.thread(1, "");
     let end = play(&mut thread, 0, &format!("+M {}+S", "+R ".repeat(398)));
     let profile = profile(&recorder.snapshot_at(end + 990).with_profile_max_frames(129 * 130 / 2 + 400));

@@ -1,7 +1,7 @@
 //! Snapshots of threads that are recording, by the real clock. `tests/loom` tries every order on a smaller scale.
 
 use crate::recorder;
-use pprof_deck::trace::{Event, Options, ThreadRecorder};
+use pprof_deck::trace::{Event, RecorderOptions, ThreadRecorder};
 use pprof_deck::{Counter, LabelValue};
 
 /// A call's function follows from its thread and its callers, so a frame from another moment shows.
@@ -23,7 +23,7 @@ fn descend(thread: &mut ThreadRecorder, caller: u64, turn: u64, depth: u64) {
 fn every_stack_of_every_snapshot_is_one_that_ran() {
     const ROUNDS: u64 = 300;
     const DEPTH: u64 = 140;
-    let recorder = recorder(Options::new().with_buffer_bytes(4096).with_max_threads(3));
+    let recorder = recorder(RecorderOptions::new().with_buffer_bytes(4096).with_max_threads(3));
     let check = || {
         let profile = recorder.snapshot().profile().resolve(&());
         // A thread that laps this tiny buffer during each try loses its outer frames, and says so.
@@ -60,7 +60,7 @@ fn every_stack_of_every_snapshot_is_one_that_ran() {
 
 #[test]
 fn open_call_lasts_from_its_enter_to_the_snapshot_by_the_clock() {
-    let recorder = recorder(Options::new());
+    let recorder = recorder(RecorderOptions::new());
     let (before, mut thread) = (recorder.now(), recorder.thread(1, ""));
     thread.record(Event::enter(1));
     std::thread::sleep(std::time::Duration::from_millis(2));

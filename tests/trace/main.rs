@@ -9,10 +9,10 @@ mod replay;
 mod support;
 mod timeline;
 
-use pprof_deck::trace::{Event, Options, Recorder, ThreadRecorder};
+use pprof_deck::trace::{Event, Recorder, RecorderOptions, ThreadRecorder};
 
 /// A recorder in which the function `'A' as u64` has the name `A`.
-fn recorder(options: Options) -> Recorder {
+fn recorder(options: RecorderOptions) -> Recorder {
     let recorder = Recorder::new(&options).unwrap();
     ('A'..='Z').for_each(|letter| recorder.name_function(letter.into(), letter.to_string()));
     recorder

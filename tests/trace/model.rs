@@ -1,7 +1,7 @@
 //! Runs events through a recorder and through a plain model that forgets nothing, and compares the two.
 //! The fuzz target `trace` uses it too.
 
-use pprof_deck::trace::{Event, Options, Recorder, Snapshot, ThreadRecorder};
+use pprof_deck::trace::{Event, Recorder, RecorderOptions, Snapshot, ThreadRecorder};
 use pprof_deck::{Counter, LabelValue, Profile};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -61,7 +61,7 @@ struct Run {
 pub fn check(tape: &[u8]) {
     let Some((&size, tape)) = tape.split_first() else { return };
     let buffer_bytes = 512 << (size % 6);
-    let options = Options::new().with_buffer_bytes(buffer_bytes as usize).with_max_threads(THREADS);
+    let options = RecorderOptions::new().with_buffer_bytes(buffer_bytes as usize).with_max_threads(THREADS);
     let recorder = Recorder::new(&options.with_max_open_calls(1 << 16)).unwrap();
     (0..).zip(FUNCTIONS).for_each(|(index, function)| recorder.name_function(function, index.to_string()));
     let mut run = Run { recorder, buffer_bytes, running: Default::default(), threads: Vec::new(), now: 0 };

@@ -2,7 +2,7 @@
 
 use crate::{play, recorder};
 use pprof_deck::Symbolizer;
-use pprof_deck::trace::{Options, Snapshot};
+use pprof_deck::trace::{RecorderOptions, Snapshot};
 use serde_json::{Value, json};
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ pub fn names(snapshot: &Snapshot, symbolizer: &dyn Symbolizer) -> Vec<String> {
 
 #[test]
 fn calls_are_cut_to_the_window_and_say_how_they_ended() {
-    let recorder = recorder(Options::new());
+    let recorder = recorder(RecorderOptions::new());
     let mut thread = recorder.thread(7, "worker");
     let end = play(&mut thread, 1 << 62, "+A +Z -Z +B >B +C +D +E !E -C +F -F");
     let snapshot = recorder.snapshot_at(end).with_window((1 << 62) + 33..end);
@@ -46,7 +46,7 @@ fn calls_are_cut_to_the_window_and_say_how_they_ended() {
 
 #[test]
 fn call_whose_enter_was_overwritten_still_says_when_it_began() {
-    let recorder = recorder(Options::new().with_buffer_bytes(1024));
+    let recorder = recorder(RecorderOptions::new().with_buffer_bytes(1024));
     let mut thread = recorder.thread(1, "");
     let snapshot = recorder.snapshot_at(play(&mut thread, 5, &format!("+M +S {}-S", "+A -A ".repeat(2000))));
     let events = events(&snapshot, &());
@@ -56,7 +56,7 @@ fn call_whose_enter_was_overwritten_still_says_when_it_began() {
 
 #[test]
 fn any_name_stays_text_and_each_thread_has_its_own_track() {
-    let (recorder, name) = (recorder(Options::new()), "a\"},\\\n\0\u{9b}é");
+    let (recorder, name) = (recorder(RecorderOptions::new()), "a\"},\\\n\0\u{9b}é");
     recorder.name_function('A'.into(), name);
     assert!(events(&recorder.snapshot(), &()).is_empty());
     for id in [3, 3, u64::MAX] {
@@ -70,6 +70,6 @@ fn any_name_stays_text_and_each_thread_has_its_own_track() {
 
 #[test]
 fn failed_write_is_an_error() {
-    let error = recorder(Options::new()).snapshot().write_timeline(&mut [0; 10][..], &()).unwrap_err();
+    let error = recorder(RecorderOptions::new()).snapshot().write_timeline(&mut [0; 10][..], &()).unwrap_err();
     assert_eq!(error.io_kind(), Some(std::io::ErrorKind::WriteZero));
 }

@@ -99,7 +99,9 @@ static void thread_dump(void) {
   pprof_deck_thread_dump *dump;
   pprof_deck_raw_profile *raw;
   pprof_deck_buffer *text;
-  OK(pprof_deck_thread_dump_new(&dump, &error));
+  const pprof_deck_thread_dump_options no_size = {0}, options = {.size = sizeof options};
+  REFUSED(pprof_deck_thread_dump_new(&no_size, &dump, NULL));
+  OK(pprof_deck_thread_dump_new(&options, &dump, &error));
   pprof_deck_thread thread = {.size = sizeof thread, .name = S("main"), .state = S("running")};
   OK(pprof_deck_thread_dump_add(dump, &thread, in("work"), &error));
   REFUSED(pprof_deck_thread_dump_add(dump, &thread, in("again"), NULL));

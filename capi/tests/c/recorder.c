@@ -44,12 +44,16 @@ int main(void) {
   pprof_deck_thread_recorder_free(too_many);
   pprof_deck_thread_recorder_free(thread);
 
-  pprof_deck_trace_options window = {.size = sizeof window, .end = 500, .last = 250, .timeline_min_duration = 6};
-  pprof_deck_span span;
-  OK(pprof_deck_trace_span(trace, NULL, &span, &error));
-  CHECK(span.start == 100 && span.complete_since == 100 && span.end == 1000);
-  OK(pprof_deck_trace_span(trace, &window, &span, &error));
-  CHECK(span.start == 250 && span.end == 500);
+  pprof_deck_trace_options window = {
+      .size = sizeof window, .end_nanos = 500, .last_nanos = 250, .timeline_min_duration_nanos = 6};
+  uint64_t start, end, complete;
+  OK(pprof_deck_trace_span(trace, NULL, &start, &end, &error));
+  OK(pprof_deck_trace_complete_since(trace, NULL, &complete, &error));
+  CHECK(start == 100 && complete == 100 && end == 1000);
+  OK(pprof_deck_trace_span(trace, &window, &start, &end, &error));
+  OK(pprof_deck_trace_complete_since(trace, &window, &complete, &error));
+  CHECK(start == 250 && complete == 250 && end == 500);
+  CHECK(pprof_deck_trace_span(trace, NULL, &start, NULL, NULL) == PPROF_DECK_INVALID_ARGUMENT);
   CHECK(pprof_deck_trace_write_timeline(trace, NULL, NULL, print, NULL, NULL) == PPROF_DECK_IO);
   OK(pprof_deck_trace_write_timeline(trace, &window, NULL, print, stdout, &error));
 
