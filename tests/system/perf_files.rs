@@ -150,6 +150,17 @@ fn records_are_sorted_across_a_round_and_chains_split_at_their_markers_in_either
 }
 
 #[test]
+fn junk_in_a_user_chain_is_no_marker() {
+    for junk in [u64::MAX, IN_KERNEL, IN_USER, -640i64 as u64] {
+        let mut pipe = Pipe::new(false);
+        pipe.sample(1, USER, 0x10, &[IN_USER, 0x10, junk, 0x21]);
+        let (profile, _) = read(&pipe.bytes).unwrap();
+        assert_eq!(rows(&profile), [format!("[pid 5] 5/5: 10 K+{:x} 20 x1", junk - 1 - crate::K)]);
+        assert_eq!(Vec::from_iter(profile.diagnostics().notes()), [""; 0]);
+    }
+}
+
+#[test]
 fn a_loss_that_perf_reports_twice_counts_once() {
     let mut pipe = Pipe::new(false);
     pipe.record(2, 0, &[Word(1), Word(30), Pair(5, 5), Word(10)]);

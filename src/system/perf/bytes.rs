@@ -41,8 +41,11 @@ impl<'a> Bytes<'a> {
     }
 
     #[inline]
-    pub fn words(mut self) -> impl Iterator<Item = u64> {
-        (0..self.rest.len() / 8).map_while(move |_| self.u64().ok())
+    pub fn words(self) -> impl Iterator<Item = u64> {
+        self.rest.as_chunks().0.iter().map(move |&word| match self.endian {
+            Endianness::LittleEndian => u64::from_le_bytes(word),
+            Endianness::BigEndian => u64::from_be_bytes(word),
+        })
     }
 
     /// Up to the first NUL.

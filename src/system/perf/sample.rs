@@ -55,8 +55,15 @@ impl Fields {
         };
         (self.deferred, self.foreign) = (false, own == PERF_CONTEXT_MAX);
         let (depth, mut context) = (if has(Has::CALLCHAIN) { body.u64()? } else { 0 }, own);
-        for entry in body.take(depth, 8)?.words() {
+        let mut chain = body.take(depth, 8)?;
+        while !chain.rest.is_empty() {
+            let entry = chain.u64()?;
             match context {
+                // The user part is the last. Frame pointers can lead to any number there, also to a marker's.
+                _ if entry == PERF_CONTEXT_USER => {
+                    self.user.extend(chain.words());
+                    break;
+                }
                 _ if entry >= PERF_CONTEXT_MAX => {
                     context = entry;
                     self.deferred |= entry == CONTEXT_USER_DEFERRED;
