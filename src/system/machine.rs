@@ -102,8 +102,14 @@ impl Machine {
     pub fn locate(&mut self, pid: Option<u32>, tid: u32, at: Moment, in_kernel: bool) -> Place {
         let mut place = Place { kernel: self.kernel.at(at).cloned(), ..Place::default() };
         let Some(pid) = pid.or_else(|| self.owner(tid, at)) else { return place };
-        self.learn(pid, tid, at, in_kernel);
-        place.thread_name = self.threads.get(tid, at).and_then(|thread| thread.value.name.at(at)?.clone());
+        let name = |thread: &mut Life<Thread>| thread.value.name.at(at)?.clone();
+        place.thread_name = match self.threads.get(tid, at) {
+            Some(thread) if thread.value.pid == pid && at < thread.ended => name(thread),
+            _ => {
+                self.learn(pid, tid, at, in_kernel);
+                self.threads.get(tid, at).and_then(name)
+            }
+        };
         if let Some(Life { value: process, .. }) = self.process(pid, at, true) {
             place.process = Some(process.identity.at(at).unwrap_or(process.identity.current()).clone());
             place.user = process.images.at(at).cloned();

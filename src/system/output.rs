@@ -130,7 +130,7 @@ impl Output {
     pub fn add_whole(&mut self, owner: &Owner, images: &Images, stack: [&[u64]; 2], truncated: bool, values: &[i64]) {
         let Some(labels) = self.count(owner, values) else { return };
         let segments = [images.segment(true, stack[0], &self.nowhere), images.segment(false, stack[1], &self.nowhere)];
-        add(&mut self.builder, &segments, &labels, truncated, values);
+        add(&mut self.builder, &segments[usize::from(stack[0].is_empty())..], &labels, truncated, values);
     }
 
     /// Adds a sample as it is. A frame stands for each part that it lacks.
@@ -254,6 +254,15 @@ pub(super) fn samples(values: &[i64]) -> u64 {
 
 fn add(builder: &mut ProfileBuilder, segments: &[Segment<'_>], labels: &Labels, truncated: bool, values: &[i64]) {
     let sample = Sample::from_segments(segments, values).labels(labels);
+    // The builder counts these once for each call, and a call here may stand for many samples.
+    let counters = [Counter::Truncated, Counter::OverBudget];
+    let before = counters.map(|counter| builder.diagnostics_mut().count(counter));
     // The number of values was checked when the event came.
     _ = builder.add(if truncated { sample.truncated() } else { sample });
+    let diagnostics = builder.diagnostics_mut();
+    for (counter, before) in counters.into_iter().zip(before) {
+        if diagnostics.count(counter) > before {
+            diagnostics.set(counter, before.saturating_add(samples(values)));
+        }
+    }
 }

@@ -66,12 +66,14 @@ fn the_builders_limits_hold() {
     builder.set_max_depth(2);
     builder.set_max_memory(8 << 10);
     let mut profiler = SystemProfiler::new(builder).unwrap();
-    for pc in 1..=1000 {
-        profiler.add(pc, ThreadSample::new(7, pc, &[1]).with_pid(1).with_stack(&[], &[pc, 0x21, 0x31])).unwrap();
+    // The process has no name, so equal samples add up before the builder sees them.
+    for pc in (1..=1000).chain(1..=1000) {
+        profiler.add(pc, ThreadSample::new(7, pc, &[3]).with_pid(1).with_stack(&[], &[pc, 0x21, 0x31])).unwrap();
     }
     let profile = profiler.finish().0.resolve(&());
     let counts = count_by(&profile, frames);
-    assert_eq!((counts["1 20 [truncated]"], profile.totals()[0]), (1, 1000));
+    assert_eq!((counts["1 20 [truncated]"], profile.totals()[0]), (6, 6000));
+    assert_eq!(profile.diagnostics().count(Counter::Truncated), 6000);
     assert_eq!(counts["[over budget]"] as u64, profile.diagnostics().count(Counter::OverBudget));
 }
 
