@@ -54,7 +54,8 @@ type Origin = Option<(Option<u32>, Option<(u64, u64)>, usize)>;
 fn is_movable(mapping: &Mapping) -> bool {
     let path = path_text(mapping.path());
     let by_address = path.is_empty() || path.starts_with('[') && path != "[vdso]" || is_generated(&path);
-    mapping.pid().is_none() && !by_address
+    // Every mapping of a live process has its pid, but a JIT's has no build id.
+    (mapping.pid().is_none() || mapping.build_id().is_some()) && !by_address
 }
 
 impl Lowering {
@@ -127,10 +128,8 @@ impl Lowering {
             let base = if self.share_files && is_movable(mapping) { row.start } else { 0 };
             let id = self.by_value.intern((MappingRow { start: row.start - base, end: row.end - base, ..row }, origin));
             match self.modules.get_mut(id as usize) {
-                Some(known)
-                    if known.file().is_none() && mapping.file().is_some() && known.range() == mapping.range() =>
-                {
-                    *known = mapping.clone()
+                Some(known) if known.file().is_none() && mapping.file().is_some() => {
+                    *known = Arc::new(mapping.moved_to(known.range()))
                 }
                 Some(_) => {}
                 None => {

@@ -109,6 +109,11 @@ impl Mapping {
         self.file.as_deref()
     }
 
+    /// The same bytes of the same file, at other addresses.
+    pub(crate) fn moved_to(&self, range: Range<u64>) -> Self {
+        Self { start: range.start, end: range.end, ..self.clone() }
+    }
+
     /// Where a run-time address of this mapping is in the file; for PE and Mach-O, in the image.
     pub(crate) fn offset_of(&self, address: u64) -> FileOffset {
         FileOffset(address.wrapping_sub(self.start).wrapping_add(self.file_offset))
