@@ -110,7 +110,7 @@ impl Consumer {
             // Process/Start, End, DCStart and DCEnd. A defunct process ended before the trace began.
             ("process", "start") => Event::process_start(pid()?, event.text("name")?),
             ("process", "stop") => Event::process_end(pid()?),
-            ("process", "dcstart" | "dcstop") => Event::process_rundown(pid()?, event.text("name")?),
+            ("process", "dcstart" | "dcstop") => Event::process_name(pid()?, event.text("name")?),
 
             // Thread/Start, End, DCStart and DCEnd. The ids are the payload's: the header has those of the creator.
             ("thread", "start") => Event::thread_start(pid()?, tid()?),

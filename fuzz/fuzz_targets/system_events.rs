@@ -40,7 +40,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let sample = ThreadSample::new(tid, address(b), &[1]).with_pid(pid).with_cpu((a & 1).into());
         let event = match kind % 22 {
             0 => Event::process_start(pid, name),
-            1 => Event::process_rundown(pid, name),
+            1 => Event::process_name(pid, name),
             2 => Event::process_end(pid),
             3 => Event::fork(id(a), id(b), pid, tid),
             4 => Event::exec(pid, name),

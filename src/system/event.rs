@@ -53,12 +53,9 @@ impl<'a> Event<'a> {
         Self::change(Change::ProcessStart { pid, name: name.as_ref().into() })
     }
 
-    /// A process is running.
-    pub fn process_rundown(pid: u32, name: impl AsRef<[u8]>) -> Self {
-        Self::process_name(pid, name)
-    }
-
-    /// A process has this name from now on. Its first name also goes to the samples that have not been taken yet.
+    /// A process is running, and has this name from now on. This is also its rundown: its first name goes to the
+    /// samples that have not been taken yet.
+    #[doc(alias = "process_rundown")]
     pub fn process_name(pid: u32, name: impl AsRef<[u8]>) -> Self {
         Self::change(Change::ProcessName { pid, name: name.as_ref().into() })
     }
@@ -90,7 +87,7 @@ impl<'a> Event<'a> {
         Self::change(Change::ThreadRundown { pid, tid })
     }
 
-    /// A thread has this name from now on.
+    /// A thread is running, and has this name from now on. Its earlier samples do not get it.
     pub fn thread_name(pid: u32, tid: u32, name: impl AsRef<[u8]>) -> Self {
         Self::change(Change::ThreadName { pid, tid, name: name.as_ref().into() })
     }

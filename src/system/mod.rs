@@ -9,7 +9,7 @@
 //! use std::time::Duration;
 //!
 //! let mut profiler = SystemProfiler::new(ProfileBuilder::cpu(Duration::from_millis(1)))?;
-//! profiler.add(10, Event::process_rundown(300, "app.exe"))?;
+//! profiler.add(10, Event::process_name(300, "app.exe"))?;
 //! profiler.add(11, Event::image_rundown(300, Mapping::new(0x40_0000..0x48_0000, 0, r"C:\app.exe")))?;
 //! // Nothing has told of thread 7. Its stack, which comes later, says whose it is.
 //! profiler.add(500, ThreadSample::new(7, 0x40_1010, &[1, 1_000_000]))?;
@@ -158,7 +158,8 @@ impl SystemProfiler {
     /// later profile.
     ///
     /// A file that several processes have at different addresses is one mapping of the profile, at the addresses that
-    /// it has in one of them. A mapping [with a pid](crate::Mapping::with_pid) stays where it is.
+    /// it has in one of them. A mapping [with a pid](crate::Mapping::with_pid) and no build id may be a JIT's, and
+    /// stays where it is.
     pub fn take(&mut self) -> (RawProfile, Summary) {
         self.engine.take()
     }

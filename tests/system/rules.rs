@@ -2,7 +2,7 @@
 
 use crate::{K, SECOND, count_by, label, profile_of, profiler, rows};
 use pprof_deck::system::{Event, StackPart, SystemProfiler, ThreadSample};
-use pprof_deck::{Counter, ErrorKind, Labels, Mapping, ProfileBuilder};
+use pprof_deck::{Counter, ErrorKind, FrameSink, Labels, Mapping, ProfileBuilder, Symbolizer};
 use std::time::Duration;
 
 fn sample(tid: u32, ip: u64) -> Event<'static> {
@@ -207,7 +207,7 @@ fn a_process_outlives_its_first_thread() {
 fn rundown_at_the_end_of_a_long_trace_names_its_first_sample() {
     let mut profiler = profiler();
     profiler.add(0, whole(1, 7, &[], &[0x1001])).unwrap();
-    profiler.add(60 * SECOND, Event::process_rundown(1, "old")).unwrap();
+    profiler.add(60 * SECOND, Event::process_name(1, "old")).unwrap();
     profiler.add(60 * SECOND, Event::image_rundown(1, image(0x1000, "old.exe"))).unwrap();
     assert_eq!(rows(&profiler.finish().0.resolve(&())), ["old 1/7: old.exe+1 x1"]);
 }
@@ -221,6 +221,41 @@ fn one_file_at_many_addresses_is_one_mapping_but_jit_code_stays_apart() {
     })));
     assert_eq!(count_by(&profile, crate::frames), [("lib+1 +1".into(), 3)].into());
     assert_eq!(Vec::from_iter(profile.mappings().map(|file| file.range().start)), [0x1000, 0x1800, 0x2800, 0x3800]);
+}
+
+#[test]
+fn a_file_that_live_processes_list_with_their_pids_is_one_mapping_if_it_has_a_build_id() {
+    for (build_id, expected) in [("ab", &[0x1000][..]), ("", &[0x1000, 0x2000])] {
+        let listed = |pid, start| Event::image_rundown(pid, image(start, "lib").with_pid(pid).with_build_id(build_id));
+        let events =
+            vec![listed(1, 0x1000), listed(2, 0x2000), whole(1, 1, &[], &[0x1001]), whole(2, 2, &[], &[0x2002])];
+        let profile = profile_of(events);
+        assert_eq!(rows(&profile), ["[pid 1] 1/1: lib+1 x1", "[pid 2] 2/2: lib+2 x1"]);
+        assert_eq!(Vec::from_iter(profile.mappings().map(|file| file.range().start)), expected);
+    }
+}
+
+#[test]
+fn a_shared_mapping_has_the_open_file_of_any_of_its_processes() {
+    struct FromOpenFile;
+    impl Symbolizer for FromOpenFile {
+        fn symbolize(&self, module: &Mapping, addresses: &[u64], _: &mut FrameSink<'_>) -> pprof_deck::Result<()> {
+            assert_eq!(
+                (module.file().is_some(), module.range().start, addresses),
+                (true, 0x1000, &[0x1001, 0x1002][..])
+            );
+            Ok(())
+        }
+    }
+    let (mut profiler, file) = (profiler(), tempfile::tempfile().unwrap().into());
+    let events = [
+        Event::image_rundown(1, image(0x1000, "lib").with_build_id("ab")),
+        Event::image_rundown(2, image(0x2000, "lib").with_build_id("ab").with_file(file)),
+        whole(1, 1, &[], &[0x1001]),
+        whole(2, 2, &[], &[0x2002]),
+    ];
+    events.into_iter().for_each(|event| profiler.add(0, event).unwrap());
+    assert_eq!(profiler.finish().0.resolve(&FromOpenFile).diagnostics().modules()[0].addresses(), 2);
 }
 
 #[test]

@@ -199,7 +199,7 @@ impl Converter {
         }
         if *pid == 0 && !self.seen.idle {
             self.seen.idle = true;
-            self.profiler.add(time, Event::process_rundown(0, "swapper"))?;
+            self.profiler.add(time, Event::process_name(0, "swapper"))?;
         }
         self.profiler.add(time, sample.with_truncated(cut))?;
         self.values[index] = 0;
@@ -229,8 +229,8 @@ impl Converter {
         let period = self.period().max(1).try_into().unwrap_or(i64::MAX);
         let builder = self.profiler.builder_mut();
         let (name, unit) = builder.sample_types().take(2).last().unwrap_or_default();
-        let owned = [name, unit].map(String::from);
-        builder.set_period((&owned[0], &owned[1]), period);
+        let (name, unit) = (name.to_owned(), unit.to_owned());
+        builder.set_period((&name, &unit), period);
         let (first, last) = self.seen.span.unwrap_or_default();
         let start = Duration::from_nanos(header.wall_clock.map_or(0, |offset| offset.wrapping_add(first)));
         let start = SystemTime::UNIX_EPOCH.checked_add(start).unwrap_or(SystemTime::UNIX_EPOCH);

@@ -109,7 +109,7 @@ impl Machine {
     fn run_down(&mut self, pid: u32) {
         let Process { name, files, .. } = self.process(pid).clone();
         self.process(pid).hidden = false;
-        self.say(Event::process_rundown(pid, name));
+        self.say(Event::process_name(pid, name));
         files.iter().for_each(|(&slot, file)| self.say(Event::image_rundown(pid, image(slot, file))));
     }
 
