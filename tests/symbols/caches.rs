@@ -25,25 +25,43 @@ fn threads_that_share_a_symbolizer_get_the_same_answers_under_any_limit() {
     }
 }
 
+/// How many descriptors and maps this process has of files in `folder`.
+#[cfg(target_os = "linux")]
+fn held(folder: &std::path::Path) -> (usize, usize) {
+    let links = std::fs::read_dir("/proc/self/fd").unwrap().filter_map(|fd| fd.ok()?.path().read_link().ok());
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    (links.filter(|link| link.starts_with(folder)).count(), maps.matches(folder.to_str().unwrap()).count())
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_module_over_a_limit_pushes_out_no_other_and_says_when_it_is_read_again() {
+    const LIMIT: usize = 50_000;
+    let (small, folder) = (Program::new("gcc5"), tempfile::tempdir().unwrap());
+    let module = small.at(install("gcc5", folder.path().join("app")));
+    let (large, new) = (crate::llvm::load(&std::env::current_exe().unwrap()), NativeSymbolizer::new);
+    let addresses: Vec<u64> = large.text.clone().take(4000).collect();
+    for (symbolizer, again) in
+        [(new().with_max_debug_memory(LIMIT), true), (new().with_max_answer_memory(LIMIT), false)]
+    {
+        small.expect(&symbolizer, &module, &WITH_DWARF, "");
+        let asked = [&addresses[1..], &addresses[1..], &addresses];
+        let noted = asked.map(|addresses| large.ask(&symbolizer, addresses).1.contains("raise max_debug_memory"));
+        assert_eq!((noted, held(folder.path())), ([false, false, again], (1, 1)));
+    }
+}
+
 #[test]
 #[cfg(target_os = "linux")]
 fn files_stay_within_the_limit_and_close_with_the_symbolizer() {
     let (program, folder) = (Program::new("gcc5"), tempfile::tempdir().unwrap());
-    let held = || {
-        let links = std::fs::read_dir("/proc/self/fd").unwrap().filter_map(|fd| fd.ok()?.path().read_link().ok());
-        let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
-        (
-            links.filter(|link| link.starts_with(folder.path())).count(),
-            maps.matches(folder.path().to_str().unwrap()).count(),
-        )
-    };
     let modules: Vec<_> = (0..100).map(|n| program.at(install("gcc5", folder.path().join(n.to_string())))).collect();
     let new = NativeSymbolizer::new;
     for (symbolizer, files) in [(new(), 64), (new().with_max_open_files(5), 5), (new().with_max_debug_memory(0), 0)] {
         modules.iter().for_each(|module| _ = program.expect(&symbolizer, module, &WITH_DWARF, ""));
-        assert_eq!(held(), (files, files));
+        assert_eq!(held(folder.path()), (files, files));
         drop(symbolizer);
-        assert_eq!(held(), (0, 0));
+        assert_eq!(held(folder.path()), (0, 0));
     }
 }
 

@@ -32,6 +32,8 @@ pub(super) struct Entry {
     table: Table,
     backend: Option<Box<dyn Backend>>,
     trail: Trail,
+    /// What the backend held, if it was closed for being over the limit all by itself.
+    outgrew: Option<usize>,
 }
 
 impl Entry {
@@ -47,7 +49,12 @@ impl Entry {
             *self = Self::default();
         }
         let offsets: Vec<FileOffset> = addresses.iter().map(|&address| module.offset_of(address)).collect();
-        let result = self.learn(self.table.unknown(&offsets), open, options, module);
+        let unknown = self.table.unknown(&offsets);
+        if let Some(bytes) = self.outgrew.take_if(|_| !unknown.is_empty()) {
+            let size = bytes.div_ceil(1 << 20);
+            sink.note(format!("its debug data was read again; raise max_debug_memory above {size} MiB to keep it"));
+        }
+        let result = self.learn(unknown, open, options, module);
         self.table.replay(&offsets, addresses, sink);
         self.trail.notes.iter().for_each(|note| sink.note(note));
         if result.is_err() {
@@ -75,6 +82,17 @@ impl Entry {
         batch.finish();
         self.trail.files().for_each(|file| file.release(&file));
         Ok(())
+    }
+
+    /// Drops what would not fit even in an empty cache. It would push out every other module, and then go too.
+    fn shed(&mut self, limits: &Limits) {
+        let usage = self.usage();
+        if usage.answers > limits.answers {
+            *self = Self::default();
+        } else if usage.debug_data > limits.debug_data || usage.files > limits.files {
+            self.backend = None;
+            self.outgrew = Some(usage.debug_data).filter(|&bytes| bytes > limits.debug_data);
+        }
     }
 
     fn usage(&self) -> Limits {
@@ -113,6 +131,7 @@ impl Cache {
         let shared = lock(&self.0).entry(&key);
         let mut entry = lock(&shared);
         let result = work(&mut entry);
+        entry.shed(limits);
         let usage = entry.usage();
         let mut slots = lock(&self.0);
         slots.put(key, shared.clone(), usage);

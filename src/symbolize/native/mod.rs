@@ -29,6 +29,9 @@ use std::path::PathBuf;
 /// It picks a backend for each module by itself; `docs/symbols.md` has the formats and the search order. Keep one for
 /// as long as you make profiles, and share it between threads: it remembers its answers, within limits.
 ///
+/// It memory-maps binaries and debug files. **If one is cut short while a call reads it, the process gets `SIGBUS`**;
+/// `cp` over an existing file does that. Renaming over a file, deleting it, and any change between calls are safe.
+///
 /// ```
 /// use pprof_deck::{AddressSpace, Mapping, NativeSymbolizer, ProfileBuilder, Sample};
 ///
@@ -87,6 +90,9 @@ impl NativeSymbolizer {
     }
 
     /// Limits the bytes of parsed and decompressed debug data that are kept between calls. The default is 256 MiB.
+    ///
+    /// Compressed DWARF counts at its full size. A module that does not fit is read again for each profile that has a
+    /// new address in it, and its diagnostics say so.
     #[must_use]
     pub fn with_max_debug_memory(mut self, bytes: usize) -> Self {
         self.limits.debug_data = bytes;
