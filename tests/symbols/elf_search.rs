@@ -46,6 +46,18 @@ fn a_debug_dir_serves_with_the_stripped_binary_and_without() {
 }
 
 #[test]
+fn a_file_with_only_symbols_serves_but_hides_no_debug_file() {
+    let (program, folder) = (Program::new("clang5"), tempdir().unwrap());
+    let module = program.at(install("stripped", folder.path().join("app")));
+    let [first, second] = ["first", "second"].map(|name| folder.path().join(name));
+    let symbolizer = NativeSymbolizer::new().with_debug_dir(&first).with_debug_dir(&second);
+    install("symtab", first.join("app"));
+    program.expect(&symbolizer, &module, &WITH_SYMBOLS, "found no debug info; looked for ");
+    install("clang5.debug", second.join("app.debug"));
+    program.expect(&symbolizer, &module, &WITH_DWARF, "app.debug");
+}
+
+#[test]
 fn a_debug_file_alone_serves_a_mapping_of_an_odd_length() {
     let (program, folder) = (Program::new("clang5"), tempdir().unwrap());
     install("clang5.debug", folder.path().join("app.debug"));
@@ -214,6 +226,25 @@ fn a_cut_or_damaged_file_costs_only_its_names() {
             assert!(!ask(&NativeSymbolizer::new(), &module, &program.marks).1.is_empty(), "{name}, damaged at {at}");
             fs::write(module.path(), &whole[..at]).unwrap();
             program.expect(&NativeSymbolizer::new(), &module, &UNNAMED, "app: ");
+        }
+    }
+}
+
+#[test]
+fn a_damaged_part_leaves_every_address_a_name() {
+    for (name, part) in [("dwo-gcc5", "a.dwo"), ("dwp-clang5", "app.dwp"), ("dwz", "common.debug")] {
+        let (program, folder) = (Program::new(&format!("{name}/app")), tempdir().unwrap());
+        let module = program.at(install(&format!("{name}/app"), folder.path().join("app")));
+        let whole = fs::read(fixture(name).join(part)).unwrap();
+        for at in (0..whole.len()).step_by(7) {
+            let (mut damaged, symbolizer) = (whole.clone(), NativeSymbolizer::new());
+            damaged[at] ^= [0xff, 0x80, 0x01][at % 3];
+            fs::write(folder.path().join(part), damaged).unwrap();
+            // A unit is read differently on its first, second and later visits.
+            for marks in [&program.marks[..1], &program.marks[..2], &program.marks] {
+                let (chains, notes) = ask(&symbolizer, &module, marks);
+                assert!(chains.iter().all(|chain| !chain.is_empty()), "{part}, damaged at {at}\n{notes}");
+            }
         }
     }
 }

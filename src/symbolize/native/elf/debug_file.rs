@@ -51,13 +51,48 @@ pub(in super::super) fn by_id(id: &str, search: &mut Search<'_>) -> Option<Arc<M
         let named = search.debug_dirs().iter().flat_map(|folder| names.iter().map(move |name| under(folder, name)));
         paths.extend(named.filter(|path| !path.is_dir()));
     }
-    search.find(paths, |file| check_build_id(&build_ids(&file), id).and_then(|()| with_symbols(file)))
+    best(paths, search, |file| check_build_id(&build_ids(file), id))
 }
 
-fn with_symbols(file: Arc<MappedFile>) -> Result<Arc<MappedFile>, String> {
-    let object = object::File::parse(&**file).map_err(|error| format!("damaged or cut short: {error}"))?;
-    let useful = object.has_debug_symbols() || object.section_by_name(".zdebug_info").is_some();
-    if useful || object.symbol_table().is_some() { Ok(file) } else { Err("it is stripped too".into()) }
+/// The debug file of a binary without DWARF. If there is none with DWARF, that is noted.
+pub(super) fn find(image: &MappedFile, object: &object::File<'_>, search: &mut Search<'_>) -> Option<Arc<MappedFile>> {
+    let is_full = |file: &Arc<MappedFile>| file.object().is_ok_and(|object| has_dwarf(&object));
+    let filed = build_ids(image).first().and_then(|id| by_id(id, search));
+    if filed.as_ref().is_some_and(is_full) {
+        return filed;
+    }
+    let linked = by_link(image, object, search);
+    if linked.as_ref().is_some_and(is_full) {
+        return linked;
+    }
+    let failure = search.failure("debug info");
+    search.note(failure.to_string());
+    filed.or(linked)
+}
+
+fn has_dwarf(object: &object::File<'_>) -> bool {
+    object.has_debug_symbols() || object.section_by_name(".zdebug_info").is_some()
+}
+
+/// Of the files that `matches` accepts, the first with DWARF, or else the first with a symbol table. The latter is
+/// often just a copy of the binary, which must not hide its debug file.
+fn best(
+    paths: Vec<PathBuf>,
+    search: &mut Search<'_>,
+    matches: impl Fn(&MappedFile) -> Result<(), String>,
+) -> Option<Arc<MappedFile>> {
+    let mut symbols_only = None;
+    let full = search.find(paths, |file| {
+        matches(&file)?;
+        let object = object::File::parse(&**file).map_err(|error| format!("damaged or cut short: {error}"))?;
+        if has_dwarf(&object) {
+            return Ok(file);
+        }
+        object.symbol_table().ok_or("it is stripped too")?;
+        symbols_only.get_or_insert(file);
+        Err("it has symbols, but no DWARF".into())
+    });
+    full.or(symbols_only)
 }
 
 /// The file that `.gnu_debuglink` names. It must have the binary's build id, or else the link's CRC.
@@ -81,9 +116,9 @@ pub(in super::super) fn by_link(
     paths.retain(|path| path != image.path() && seen.insert(path.clone()));
 
     let id = build_ids(image);
-    search.find(paths, |file| {
+    best(paths, search, |file| {
         // Equal ids spare us reading the whole file, and survive tools that rewrite it, such as dwz.
-        if id.is_empty() || build_ids(&file) != id {
+        if id.is_empty() || build_ids(file) != id {
             let mut sum = flate2::Crc::new();
             for part in file.chunks(4 << 20) {
                 sum.update(part);
@@ -93,7 +128,7 @@ pub(in super::super) fn by_link(
                 return Err(format!("CRC {:08x} is not the debuglink's {crc:08x}", sum.sum()));
             }
         }
-        with_symbols(file)
+        Ok(())
     })
 }
 

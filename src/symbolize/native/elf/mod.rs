@@ -64,15 +64,7 @@ fn open(image: Arc<MappedFile>, search: &mut Search<'_>) -> Opened {
     };
 
     let mut dwarf = Dwarf::new(&image, 0, &object, search);
-    let mut debug = None;
-    if dwarf.is_none() {
-        debug = build_ids(&image).first().and_then(|id| debug_file::by_id(id, search));
-        debug = debug.or_else(|| debug_file::by_link(&image, &object, search));
-        if debug.is_none() {
-            let failure = search.failure("debug info");
-            search.note(failure.to_string());
-        }
-    }
+    let debug = if dwarf.is_none() { debug_file::find(&image, &object, search) } else { None };
     let mut has_symtab = object.symbol_table().is_some();
     if let Some(file) = &debug {
         let object = file.object()?;
