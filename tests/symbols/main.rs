@@ -10,6 +10,7 @@ mod llvm;
 mod caches;
 mod cross;
 mod elf;
+mod elf_namespace;
 mod elf_search;
 mod elf_tools;
 mod macho;

@@ -102,6 +102,14 @@ impl<'a> Search<'a> {
         process.into_iter().chain(self.sysroot().map(|root| under(root, path))).chain([path.to_owned()]).collect()
     }
 
+    /// The folder of one of the module's files, and the module's own. A file that was opened when it was mapped, or
+    /// through `map_files`, has a path that does not lead to its neighbours in another mount namespace.
+    pub fn beside(&self, file: &Path) -> Vec<PathBuf> {
+        let own = file.parent().map(Path::to_owned);
+        let recorded = self.module.path().parent().map(|folder| self.rooted(folder)).unwrap_or_default();
+        own.iter().chain(recorded.iter().filter(|&folder| Some(folder) != own.as_ref())).cloned().collect()
+    }
+
     /// Adds a line to the module's diagnostics, once. It is repeated in each profile that uses the cached answers.
     pub fn note(&mut self, text: impl Into<String>) {
         let (text, notes) = (text.into(), &mut self.trail.notes);

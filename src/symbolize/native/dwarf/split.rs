@@ -63,8 +63,7 @@ impl SplitFiles<'_> {
         let (mut recorded, name) = (text(skeleton.folder)?.to_vec(), text(skeleton.dwo_name)?);
         join(&mut recorded, name);
         let (mut paths, name) = (self.search.rooted(&path_from_bytes(&recorded)), path_from_bytes(name));
-        let folders = self.main.parent().into_iter().chain(self.search.debug_dirs().iter().map(PathBuf::as_path));
-        for folder in folders {
+        for folder in self.search.beside(self.main).iter().chain(self.search.debug_dirs()) {
             paths.extend([under(folder, &name), folder.join(name.file_name().unwrap_or_default())]);
         }
         paths.dedup();
@@ -129,14 +128,12 @@ pub(super) fn find_shared(
     let (path, id) = (path_from_bytes(path), hex(id));
     // A relative path starts from the real file, and `.build-id` is full of links.
     let real = main.path().canonicalize().unwrap_or_else(|_| main.path().to_owned());
-    let mut paths = if path.has_root() {
-        search.rooted(&path)
-    } else {
-        real.parent().map(|at| at.join(&path)).into_iter().collect()
-    };
+    let beside = search.beside(&real);
+    let mut paths =
+        if path.has_root() { search.rooted(&path) } else { beside.iter().map(|at| at.join(&path)).collect() };
     paths.extend(elf::paths_by_id(&id, elf::Kind::Debug, search));
     let inside = path.strip_prefix(elf::SYSTEM_DIR).unwrap_or(&path);
-    for folder in search.debug_dirs().iter().map(PathBuf::as_path).chain(real.parent()) {
+    for folder in search.debug_dirs().iter().chain(&beside) {
         paths.extend([under(folder, inside), folder.join(path.file_name().unwrap_or_default())]);
     }
     let found = search.find(paths, |file| {
