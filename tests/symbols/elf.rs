@@ -119,6 +119,23 @@ fn names_are_demangled_by_their_own_language() {
 }
 
 #[test]
+fn nested_templates_are_demangled_or_left_whole() {
+    let (program, folder) = (Program::new("names"), tempfile::tempdir().unwrap());
+    for (depth, readable) in [(10, true), (250, false)] {
+        let symbol = format!("_Z1f{}i{}", "N2ns3BoxI".repeat(depth), "EE".repeat(depth));
+        let mut bytes = std::fs::read(fixture("names")).unwrap();
+        for at in memchr::memmem::find_iter(&bytes, "_Z1fPPP").collect::<Vec<_>>() {
+            bytes[at..=at + symbol.len()].copy_from_slice(format!("{symbol}\0").as_bytes());
+        }
+        let module = program.at(folder.path().join("app"));
+        std::fs::write(module.path(), bytes).unwrap();
+        let (chains, _) = ask::ask(&NativeSymbolizer::new(), &module, &program.marks[5..6]);
+        let name = format!("f({}int>{})", "ns::Box<".repeat(depth), " >".repeat(depth - 1));
+        assert_eq!(chains[0][0].name, if readable { name } else { symbol });
+    }
+}
+
+#[test]
 fn folded_code_is_marked_and_an_alias_is_not() {
     let program = Program::new("names");
     let (chains, _) = ask::ask(&NativeSymbolizer::new(), &program.segments[0], &program.marks[7..9]);

@@ -92,6 +92,7 @@ fn rust(symbol: &str, out: &mut String) -> Option<()> {
     (!out[start..].contains("{recursion limit reached}")).then_some(())
 }
 
+/// It keeps the default recursion limits. Unoptimized, a limit of 256 overflows a stack of 2 MiB.
 fn cpp(symbol: &str, out: &mut String) -> Option<()> {
     let parsed = cpp_demangle::BorrowedSymbol::new(symbol.as_bytes()).ok()?;
     parsed.structured_demangle(&mut Bounded { out, room: MAX_NAME }, &Default::default()).ok()
