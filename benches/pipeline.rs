@@ -2,7 +2,7 @@
 //!
 //! `benches/peers` compares the same steps with other libraries, on real recordings.
 
-use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{BatchSize, Criterion, Throughput};
 use pprof_deck::{AddressSpace, NativeSymbolizer, ProfileBuilder, Sample};
 use std::ops::Range;
 
@@ -51,5 +51,6 @@ fn pipeline(criterion: &mut Criterion) {
     group.bench_function("write", |bencher| bencher.iter(|| profile.write_gzip(std::io::sink()).unwrap()));
 }
 
-criterion_group!(benches, pipeline);
-criterion_main!(benches);
+fn main() {
+    pipeline(&mut Criterion::default().configure_from_args());
+}

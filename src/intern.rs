@@ -206,6 +206,7 @@ impl Strings {
     }
 
     /// The length of all the text.
+    #[cfg(feature = "native")]
     pub fn bytes(&self) -> usize {
         self.text.len()
     }

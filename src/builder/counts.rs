@@ -1,11 +1,9 @@
 //! Adds up equal rows: one flat vector under an open-addressing index.
 //!
 //! A row is its values and then its key, so a sample seen before touches one slot and one run of memory. Both are
-//! usually cache misses. Rows therefore wait in a small batch, whose misses the processor can overlap.
+//! usually cache misses. Rows therefore wait in a small batch, while the processor fetches what they will need.
 
 use crate::{Diagnostics, lock};
-use foldhash::fast::RandomState;
-use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
 
@@ -14,6 +12,9 @@ const BATCH_WORDS: usize = 1024;
 const MIN_SLOTS: usize = 4 * BATCH_ROWS;
 const WORDS_PER_CACHE_LINE: usize = 8;
 
+/// The limit for the two placeholder rows that a full table must still take. It grows by their size and no more.
+pub(super) const BEYOND_BUDGET: usize = usize::MAX;
+
 /// Where a resolved profile leaves its memory for the builder's next interval. Page faults on fresh memory would
 /// cost a third of the time of adding.
 pub(super) type Spare = Arc<Mutex<Vec<u64>>>;
@@ -21,14 +22,13 @@ pub(super) type Spare = Arc<Mutex<Vec<u64>>>;
 pub(super) struct Counts {
     columns: usize,
     words: Vec<u64>,
-    /// The top half of a key's hash, then its row's place in `words` plus 1; or 0. At most half are in use.
+    /// The top half of a key's hash, then its row's place in `words` plus 1; or 0. About half may be in use.
     slots: Vec<u64>,
     rows: usize,
-    hasher: RandomState,
     /// Rows that are not counted yet. There is room for them, even if all are new.
     batch: Vec<u64>,
-    /// Where each of them ends.
-    ends: [usize; BATCH_ROWS],
+    /// The hash of each of them, and where it ends.
+    ends: [(u32, usize); BATCH_ROWS],
     batched: usize,
     spare: Weak<Mutex<Vec<u64>>>,
 }
@@ -41,9 +41,8 @@ impl Counts {
             words: Vec::new(),
             slots: vec![0; (2 * rows).next_power_of_two().max(MIN_SLOTS)],
             rows: 0,
-            hasher: RandomState::default(),
             batch: Vec::with_capacity(BATCH_WORDS),
-            ends: [0; BATCH_ROWS],
+            ends: [(0, 0); BATCH_ROWS],
             batched: 0,
             spare: Arc::downgrade(spare),
         }
@@ -63,20 +62,22 @@ impl Counts {
         8 * (self.words.len() + self.batch.len() + self.slots.len())
     }
 
-    /// Counts the row of `len` words that `write` appends to a vector, unless that returns `None`. Returns false if it
-    /// did, or if the row is new and would take [`bytes`](Self::bytes) past the limit that `write` returned.
+    /// Counts a row of `len` words. `write` is given the [`bytes`](Self::bytes) in use; it appends the row to a vector,
+    /// and returns the hash of its key and a limit on the bytes.
+    ///
+    /// Returns false if `write` gave up, or if the row is new and would pass that limit.
     #[inline(always)]
     pub fn add(
         &mut self,
         len: usize,
         diagnostics: &mut Diagnostics,
-        write: impl FnOnce(&mut Vec<u64>, usize) -> Option<usize>,
+        write: impl FnOnce(&mut Vec<u64>, usize) -> Option<(u32, usize)>,
     ) -> bool {
         if self.batched == BATCH_ROWS || self.batch.len() + len > self.batch.capacity() {
             self.flush(diagnostics);
         }
         let (start, bytes) = (self.batch.len(), self.bytes());
-        let Some(max_bytes) = write(&mut self.batch, bytes) else {
+        let Some((hash, max_bytes)) = write(&mut self.batch, bytes) else {
             self.batch.truncate(start);
             return false;
         };
@@ -84,19 +85,19 @@ impl Counts {
             && 2 * (self.rows + self.batched) < self.slots.len()
             && self.bytes() <= max_bytes;
         if !fits {
-            return self.add_now(start, max_bytes, diagnostics);
+            return self.add_now(hash, start, max_bytes, diagnostics);
         }
-        self.ends[self.batched] = self.batch.len();
+        prefetch(&self.slots, hash as usize & (self.slots.len() - 1));
+        self.ends[self.batched] = (hash, self.batch.len());
         self.batched += 1;
         true
     }
 
     /// Counts the last row of the batch at once, so that only a row which really is new makes anything grow.
     #[inline(never)]
-    fn add_now(&mut self, start: usize, max_bytes: usize, diagnostics: &mut Diagnostics) -> bool {
+    fn add_now(&mut self, hash: u32, start: usize, max_bytes: usize, diagnostics: &mut Diagnostics) -> bool {
         self.count_batch(diagnostics);
         let row = start..self.batch.len();
-        let hash = self.hash(&row);
         let counted = self.find(hash, &row).is_ok() || self.make_room(row.len(), max_bytes);
         if counted {
             self.count(hash, row, diagnostics);
@@ -106,8 +107,9 @@ impl Counts {
     }
 
     fn make_room(&mut self, len: usize, max_bytes: usize) -> bool {
-        let slots = if 2 * self.rows < self.slots.len() { self.slots.len() } else { 2 * self.slots.len() };
-        let (end, room) = (self.words.len() + len, (max_bytes / 8).saturating_sub(slots));
+        let (end, crowded) = (self.words.len() + len, 2 * self.rows >= self.slots.len());
+        let slots = if crowded && max_bytes != BEYOND_BUDGET { 2 * self.slots.len() } else { self.slots.len() };
+        let room = if max_bytes == BEYOND_BUDGET { end } else { (max_bytes / 8).saturating_sub(slots) };
         if end > room {
             return false;
         }
@@ -139,46 +141,25 @@ impl Counts {
     #[inline(never)]
     fn count_batch(&mut self, diagnostics: &mut Diagnostics) {
         let (ends, count) = (self.ends, std::mem::take(&mut self.batched));
-        let row = |n: usize| if n == 0 { 0..ends[0] } else { ends[n - 1]..ends[n] };
-        let mut hashes = [0; BATCH_ROWS];
-        (0..count).for_each(|n| hashes[n] = self.hash(&row(n)));
-        self.prefetch(&hashes[..count]);
-        (0..count).for_each(|n| self.count(hashes[n], row(n), diagnostics));
-    }
-
-    /// Reads the slots and rows that these hashes are likely to need, with no branch that waits for a load.
-    #[inline]
-    fn prefetch(&self, hashes: &[u32]) {
-        let Some(last) = self.words.len().checked_sub(1) else { return };
-        let (mask, mut places) = (self.slots.len() - 1, [0; BATCH_ROWS]);
-        for (place, &hash) in places.iter_mut().zip(hashes) {
+        let rows = ends[..count].iter().scan(0, |start, &(hash, end)| Some((hash, std::mem::replace(start, end)..end)));
+        let mask = self.slots.len() - 1;
+        for (hash, row) in rows.clone() {
+            // The likely place of the row, found with no branch to mispredict.
             let hit = |probe| {
                 let slot = self.slots[(hash as usize + probe) & mask];
                 slot as u32 & u32::from((slot >> 32) as u32 == hash).wrapping_neg()
             };
-            *place = (hit(0) | hit(1) | hit(2)).saturating_sub(1) as usize;
+            let (at, last) = ((hit(0) | hit(1) | hit(2)).saturating_sub(1) as usize, row.len() - 1);
+            (0..4).for_each(|line| prefetch(&self.words, at + last.min(line * WORDS_PER_CACHE_LINE)));
+            prefetch(&self.words, at + last);
         }
-        let lines =
-            places[..hashes.len()].iter().flat_map(|at| (0..4).map(move |line| at + line * WORDS_PER_CACHE_LINE));
-        std::hint::black_box(lines.fold(0, |sum, at| sum ^ self.words[at.min(last)]));
-    }
-
-    #[inline(always)]
-    fn key(&self, row: &Range<usize>) -> &[u64] {
-        &self.batch[row.start + self.columns..row.end]
-    }
-
-    #[inline(always)]
-    fn hash(&self, row: &Range<usize>) -> u32 {
-        let mut hasher = self.hasher.build_hasher();
-        u64::hash_slice(self.key(row), &mut hasher);
-        (hasher.finish() >> 32) as u32
+        rows.for_each(|(hash, row)| self.count(hash, row, diagnostics));
     }
 
     /// The place of the stored row with the key of this one; or else the free slot for it.
     #[inline(always)]
     fn find(&self, hash: u32, row: &Range<usize>) -> Result<usize, usize> {
-        let (key, mask) = (self.key(row), self.slots.len() - 1);
+        let (key, mask) = (&self.batch[row.start + self.columns..row.end], self.slots.len() - 1);
         let mut index = hash as usize & mask;
         loop {
             let slot = self.slots[index];
@@ -203,8 +184,20 @@ impl Counts {
                 self.slots[index] = u64::from(hash) << 32 | (self.words.len() as u64 + 1);
                 self.words.extend_from_slice(&self.batch[row]);
                 self.rows += 1;
+                (8..12).for_each(|line| prefetch(&self.words, self.words.len() + line * WORDS_PER_CACHE_LINE));
             }
         }
+    }
+}
+
+/// Asks the processor to fetch `words[at]` into its cache, without waiting for it. `at` may be out of bounds.
+#[inline(always)]
+fn prefetch(words: &[u64], at: usize) {
+    let _address = words.as_ptr().wrapping_add(at);
+    // SAFETY: a prefetch is a hint. It cannot fault, at any address, and every x86-64 processor has it.
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse"))]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T0);
     }
 }
 

@@ -201,7 +201,7 @@ impl ProfileBuilder {
             Placeholder::OverBudget
         });
         let key = Key { parts: std::iter::empty(), part_count: 0, depth: 0, root: Some(root), labels: None };
-        self.table.add(key, values, usize::MAX, &mut self.diagnostics);
+        self.table.add(key, values, counts::BEYOND_BUDGET, &mut self.diagnostics);
     }
 
     #[cold]

@@ -1,12 +1,14 @@
 //! One interval's distinct samples, and the epochs, label sets and named frames that their rows refer to by number.
 
 use super::Labels;
-use super::counts::{Counts, Spare};
+use super::counts::{BEYOND_BUDGET, Counts, Spare};
 use super::row::{Head, Part, Placeholder, Row};
 use crate::intern::{Interner, Strings};
 use crate::space::Pin;
 use crate::{AddressSpace, Counter, Diagnostics, Epoch, Frame};
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use std::hash::{BuildHasher, Hash, Hasher};
 
 /// What a pin, a label set, a string or a named frame costs in its vector and hash table, with their spare room.
 const ENTRY_BYTES: usize = 96;
@@ -26,11 +28,13 @@ pub(crate) struct Table {
     columns: usize,
     counts: Counts,
     names: Names,
+    hasher: RandomState,
 }
 
 impl Table {
     pub(super) fn new(columns: usize, expected_rows: usize, spare: &Spare) -> Self {
-        Self { columns, counts: Counts::new(columns, expected_rows, spare), names: Names::default() }
+        let counts = Counts::new(columns, expected_rows, spare);
+        Self { columns, counts, names: Names::default(), hasher: RandomState::default() }
     }
 
     /// Adds `values` to the key's row. Returns false if that is new, and would take the table past `max_bytes`.
@@ -42,30 +46,39 @@ impl Table {
         max_bytes: usize,
         diagnostics: &mut Diagnostics,
     ) -> bool {
-        let (names, mut expired) = (&mut self.names, false);
+        let (names, mut hasher, mut expired) = (&mut self.names, self.hasher.build_hasher(), false);
         let len = values.len() + 1 + key.part_count + key.depth;
         let counted = self.counts.add(len, diagnostics, |row, row_bytes| {
             let room = max_bytes.saturating_sub(row_bytes);
             let labels = key.labels.map_or(Some(0), |labels| Some(names.labels(labels, room)? + 1))?;
             row.extend(values.iter().map(|&value| value as u64));
             row.push(Head::new(labels, key.root.map_or(0, |root| root as u8), key.part_count).0);
+            hasher.write_u32(labels);
             for part in key.parts {
                 match part {
                     Part::Pcs { space, epoch, pcs, .. } => {
                         let pin = names.pin(space, epoch, room)?;
                         expired |= names.pins[pin as usize].expired();
-                        row.push(Head::new(pin, part.tag(), pcs.len()).0);
+                        let head = Head::new(pin, part.tag(), pcs.len()).0;
+                        hasher.write_u64(head);
+                        u64::hash_slice(pcs, &mut hasher);
+                        row.push(head);
                         row.extend_from_slice(pcs);
                     }
                     Part::Named(frames) => {
                         row.push(Head::new(0, part.tag(), frames.len()).0);
                         for frame in frames {
-                            row.push(names.frame(frame, room)?.into());
+                            let number = names.frame(frame, room)?;
+                            hasher.write_u32(number);
+                            row.push(number.into());
                         }
                     }
                 }
             }
-            Some(max_bytes.saturating_sub(names.bytes))
+            Some((
+                (hasher.finish() >> 32) as u32,
+                if max_bytes == BEYOND_BUDGET { max_bytes } else { max_bytes.saturating_sub(names.bytes) },
+            ))
         });
         if expired && counted {
             diagnostics.add(Counter::ExpiredEpoch, 1);

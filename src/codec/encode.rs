@@ -2,6 +2,7 @@
 
 use super::{field, proto};
 use crate::Profile;
+use crate::intern::Strings;
 use crate::profile::ValueType;
 use prost::Message;
 use std::io;
@@ -133,16 +134,21 @@ impl<'a> Pieces<'a> {
         }
     }
 
-    /// The header's strings go at the end of the string table.
+    /// Those of the header's strings that the table lacks go at its end.
     fn header(&self, out: &mut Vec<u8>) {
-        let (header, mut next) = (&self.profile.header, self.profile.symbols.strings.len() as i64 - 1);
+        let (header, known) = (&self.profile.header, &self.profile.symbols.strings);
+        let mut added = Strings::default();
         let mut text = |text: &str| {
-            if text.is_empty() {
-                return 0;
-            }
-            put_string(text, out);
-            next += 1;
-            next
+            known.find(text).map_or_else(
+                || {
+                    let (count, number) = (added.len(), added.intern(text));
+                    if added.len() > count {
+                        put_string(text, out);
+                    }
+                    known.len() as i64 - 1 + i64::from(number)
+                },
+                i64::from,
+            )
         };
         let mut value_type = |row: &ValueType| proto::ValueType { r#type: text(&row.name), unit: text(&row.unit) };
         let message = proto::Profile {

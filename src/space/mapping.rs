@@ -104,6 +104,11 @@ impl Mapping {
         self.pid
     }
 
+    /// Whether it was [marked](Self::with_main) as the program itself.
+    pub fn is_main(&self) -> bool {
+        self.main
+    }
+
     /// The file, if it was opened when it was mapped. Threads share it, so read it by position or map it.
     pub fn file(&self) -> Option<&File> {
         self.file.as_deref()

@@ -13,6 +13,7 @@ pub(crate) mod proc_maps;
 mod replay;
 mod tree;
 
+#[cfg(feature = "native")]
 pub(crate) use mapping::FileOffset;
 pub use mapping::Mapping;
 pub(crate) use tree::Tree;

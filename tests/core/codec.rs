@@ -60,6 +60,14 @@ fn first_fault_is_named() {
 }
 
 #[test]
+fn reading_and_writing_our_own_output_gives_the_same_bytes() {
+    let mut builder = counting();
+    add_named(&mut builder, "f main", &[1]);
+    let bytes = plain_bytes(&builder.take().resolve(&()));
+    assert_eq!(plain_bytes(&Profile::read(&bytes[..]).unwrap()), bytes);
+}
+
+#[test]
 fn no_cut_of_our_own_output_reads_as_a_profile() {
     let mut builder = counting();
     add_named(&mut builder, "f main", &[1]);
