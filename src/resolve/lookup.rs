@@ -14,6 +14,9 @@ const MAX_FILE_NAME_BYTES: usize = 255;
 /// Of all modules together.
 const MAX_NOTE_BYTES: usize = 16 << 20;
 
+/// The frames of an address in optimized Rust or C++, rounded up.
+const TYPICAL_CHAIN: usize = 8;
+
 /// What the symbolizer is told of a profile's mappings.
 #[derive(Clone, Copy)]
 pub(super) enum Modules<'a> {
@@ -65,7 +68,10 @@ pub(super) fn name_locations(profile: &mut Profile, modules: Modules<'_>, symbol
     profile.diagnostics.set(Counter::UnresolvedAddress, 0);
     profile.diagnostics.modules.clear();
 
-    let mut answers = Answers::new(profile.locations.len());
+    // Growing would copy, and fault in twice the pages. Room that stays unused costs nothing.
+    let expected_frames = (TYPICAL_CHAIN * points.len()).min(1 << 20);
+    let mut answers = Answers::new(profile.locations.len(), expected_frames);
+    profile.lines.items_mut().reserve(expected_frames);
     let (mut paths, mut note_bytes) = (HashMap::<u32, Arc<str>>::default(), 0usize);
     for points in points.chunk_by(|a, b| a.0 == b.0) {
         let mut notes = match modules.get(profile, points[0].0) {

@@ -28,8 +28,8 @@ pub(crate) struct Answers {
 }
 
 impl Answers {
-    pub fn new(locations: usize) -> Self {
-        Self { frames: Vec::new(), chains: vec![(0, 0); locations] }
+    pub fn new(locations: usize, expected_frames: usize) -> Self {
+        Self { frames: Vec::with_capacity(expected_frames), chains: vec![(0, 0); locations] }
     }
 
     /// Innermost first; empty if nobody knew the address.

@@ -5,6 +5,7 @@ mod destination;
 mod failure;
 mod flame;
 mod input;
+mod memory;
 mod output;
 mod perf;
 mod progress;
@@ -22,6 +23,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
+    memory::tune();
     run(&Arguments::parse()).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
