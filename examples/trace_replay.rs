@@ -8,7 +8,7 @@
 //! and lines that start with `#` are skipped. The snapshot is taken at the latest time in the file.
 
 use pprof_deck::trace::{Event, Recorder, RecorderOptions, Snapshot, ThreadRecorder};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, Read, Seek};
@@ -92,7 +92,9 @@ fn replay(input: &mut dyn Input, path: &Path, options: RecorderOptions) -> Resul
     let mut functions = HashMap::<Box<[u8]>, u64>::new();
     // By their last lines, which tell them apart as well as their names do.
     let mut threads = HashMap::<usize, ThreadRecorder>::new();
-    let mut started = 0;
+    // For the threads that go by a name: ids that no other has.
+    let numbered: HashSet<u64> = last_lines.keys().filter_map(|thread| number(thread)).collect();
+    let mut spare_ids = (1..).filter(|id| !numbered.contains(id));
     for_each_line(input, path, |line| {
         let function = functions.get(line.name).copied().unwrap_or_else(|| {
             let id = functions.len() as u64;
@@ -102,8 +104,7 @@ fn replay(input: &mut dyn Input, path: &Path, options: RecorderOptions) -> Resul
         });
         let last_line = last_lines.get(line.thread).copied().unwrap_or(line.number);
         let thread = threads.entry(last_line).or_insert_with(|| {
-            started += 1;
-            recorder.thread(number(line.thread).unwrap_or(started), line.thread)
+            recorder.thread(number(line.thread).or_else(|| spare_ids.next()).unwrap_or(0), line.thread)
         });
         thread.record((line.event)(function).with_time(line.time));
         // A thread with open calls lives on, so that they count up to the snapshot.
@@ -123,16 +124,21 @@ struct Line<'a> {
 }
 
 fn for_each_line(input: &mut dyn Input, path: &Path, mut each: impl FnMut(Line<'_>)) -> Result<()> {
-    let mut bytes = Vec::new();
-    for number in 1.. {
+    let (mut bytes, mut number) = (Vec::new(), 0);
+    while input.read_until(b'\n', &mut bytes).map_err(|error| format!("{}: {error}", path.display()))? > 0 {
+        if number == 0 && matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
+            return Err(format!("{}: it is UTF-16; save it as UTF-8", path.display()).into());
+        }
+        // Joined files have a byte-order mark on later lines too.
+        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        // A lone CR ends a line as well, or the rest of the file would become one name.
+        for text in text.trim_ascii_end().split(|&byte| byte == b'\r').map(<[u8]>::trim_ascii) {
+            number += 1;
+            if !text.is_empty() && !text.starts_with(b"#") {
+                each(parse(text, number).map_err(|error| format!("{}:{number}: {error}", path.display()))?);
+            }
+        }
         bytes.clear();
-        if input.read_until(b'\n', &mut bytes).map_err(|error| format!("{}: {error}", path.display()))? == 0 {
-            break;
-        }
-        let text = bytes.trim_ascii();
-        if !text.is_empty() && !text.starts_with(b"#") {
-            each(parse(text, number).map_err(|error| format!("{}:{number}: {error}", path.display()))?);
-        }
     }
     Ok(())
 }
@@ -148,7 +154,8 @@ fn parse(mut rest: &[u8], line: usize) -> Result<Line<'_>> {
         return Err("expected NANOSECONDS THREAD enter|leave|tail|unwind NAME".into());
     };
     let quoted = |field: &[u8]| format!("\"{}\"", field[..field.len().min(40)].escape_ascii());
-    let time = number(time).ok_or_else(|| format!("{} is not a whole number of nanoseconds", quoted(time)))?;
+    let time = number(time)
+        .ok_or_else(|| format!("{} is not a whole number of nanoseconds from 0 to 2^64 - 1", quoted(time)))?;
     let event = match kind {
         b"enter" => Event::enter,
         b"leave" => Event::leave,

@@ -1,7 +1,7 @@
 //! Copies a recorder while its threads write, and works out the stack that each thread's kept history starts with.
 
 use super::block::{Block, Call, Record};
-use super::shared::{Member, Names, Shared};
+use super::shared::{Member, Names, Shared, Unrecorded};
 use super::sync::{Ordering, TINY};
 use crate::space::Pin;
 use crate::{AddressSpace, Epoch, lock};
@@ -23,6 +23,8 @@ pub(super) struct Capture {
     pub lost_until: u64,
     pub overwritten_calls: u64,
     pub unrecorded_calls: u64,
+    /// The kept ones among those, as batches: the time of the last call, and the number of calls.
+    pub unrecorded: Vec<(u64, u64)>,
     pub refused_threads: u64,
 }
 
@@ -77,6 +79,11 @@ impl Capture {
         let mut blocks = Vec::with_capacity(shared.ring.filled_cells() + running.len());
         shared.ring.copy_into(&mut blocks);
         let lost_until = shared.ring.lost_until();
+        let batches = blocks.iter().filter(|block| block.serial == Unrecorded::SERIAL);
+        let mut unrecorded: Vec<_> = batches.map(|block| (block.header.time, Unrecorded::BATCH)).collect();
+        let unrecorded_calls = shared.unrecorded.0.calls.load(Ordering::Acquire);
+        let rest = (shared.unrecorded.0.latest_time.load(Ordering::Relaxed), unrecorded_calls % Unrecorded::BATCH);
+        unrecorded.extend((rest.1 > 0 && rest.0 >= lost_until).then_some(rest));
         // What was flushed after the slots were read has no stack to go with it.
         blocks.retain(|block| match running.get(&block.serial) {
             Some(thread) => block.position.number() < thread.newest.position.number(),
@@ -103,8 +110,18 @@ impl Capture {
             threads.push(history);
         }
         let (names, space) = (lock(&shared.names).clone(), shared.space.clone());
-        let unrecorded_calls = shared.unrecorded_calls.0.load(Ordering::Relaxed);
-        Self { blocks, threads, names, space, _pins, lost_until, overwritten_calls, unrecorded_calls, refused_threads }
+        Self {
+            blocks,
+            threads,
+            names,
+            space,
+            _pins,
+            lost_until,
+            overwritten_calls,
+            unrecorded_calls,
+            unrecorded,
+            refused_threads,
+        }
     }
 
     pub fn blocks<'a>(&'a self, thread: &'a History) -> impl Iterator<Item = &'a Block> {

@@ -39,6 +39,7 @@ mod shared;
 mod slot;
 mod snapshot;
 mod stack;
+mod summary;
 mod sync;
 mod thread;
 mod timeline;
@@ -79,7 +80,8 @@ impl Recorder {
     /// 256 bytes.
     ///
     /// While [`max_threads`](RecorderOptions::with_max_threads) others are recorded, the result only counts its calls, as
-    /// [`Counter::UnrecordedCall`](crate::Counter::UnrecordedCall).
+    /// [`Counter::UnrecordedCall`](crate::Counter::UnrecordedCall). A profile has them under the frame
+    /// `[too many threads]`, with no wall time.
     pub fn thread(&self, id: u64, name: impl AsRef<[u8]>) -> ThreadRecorder {
         ThreadRecorder::new(self.0.clone(), id, thread_name(name.as_ref()))
     }

@@ -25,7 +25,7 @@ impl RecorderOptions {
         self
     }
 
-    /// Sets how many threads can be recorded at the same time. Each takes 2.2 KiB, for its newest events and its 64
+    /// Sets how many threads can be recorded at the same time. Each takes 2.25 KiB, for its newest events and its 64
     /// outermost calls. Threads that have ended do not count.
     #[must_use]
     pub fn with_max_threads(mut self, threads: usize) -> Self {
@@ -33,7 +33,7 @@ impl RecorderOptions {
         self
     }
 
-    /// Sets how many calls can be open on all threads together, beyond the 64 of each. One takes 25 bytes, and a thread
+    /// Sets how many calls can be open on all threads together, beyond the 64 of each. One takes 26 bytes, and a thread
     /// borrows room for 64 at a time. Calls that find no room add up under the frame `[too deep]`.
     #[must_use]
     pub fn with_max_open_calls(mut self, calls: usize) -> Self {

@@ -45,6 +45,11 @@ pub(super) fn build(snapshot: &Snapshot) -> RawProfile {
         // It fails only for another number of values.
         _ = builder.add(if thread.truncated { sample.truncated() } else { sample });
     }
+    let unrecorded = capture.unrecorded.iter().filter(|&&(time, _)| snapshot.holds(time)).map(|&(_, calls)| calls);
+    if let calls @ 1.. = unrecorded.sum::<u64>() {
+        let frames = [Frame::new("[too many threads]")];
+        _ = builder.add(Sample::from_segments(&[Segment::named(&frames)], &[calls as i64, 0]));
+    }
 
     let mut raw = builder.take();
     raw.diagnostics.add(Counter::Truncated, shortened.iter().filter(|&&shortened| shortened).count() as u64);

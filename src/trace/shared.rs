@@ -1,11 +1,12 @@
 //! What a recorder, its threads and its snapshots share.
 
+use super::block::{Header, Position};
 use super::clock::Clock;
 use super::options::RecorderOptions;
 use super::ring::Ring;
 use super::slot::Slots;
 use super::stack::Pages;
-use super::sync::{AtomicU64, Mutex};
+use super::sync::{AtomicU64, Mutex, Ordering};
 use crate::{AddressSpace, Result};
 use foldhash::HashMap;
 use std::sync::Arc;
@@ -20,8 +21,20 @@ pub(super) struct Shared {
     pub roster: Mutex<Roster>,
     /// A snapshot shares the map, and the next change copies it.
     pub names: Mutex<Arc<Names>>,
-    /// The calls of threads that found no slot.
-    pub unrecorded_calls: Apart<AtomicU64>,
+    pub unrecorded: Apart<Unrecorded>,
+}
+
+/// The calls of threads that found no slot. Each full batch leaves an empty block in the ring, which gives it a time
+/// and lets it age like the other history.
+pub(super) struct Unrecorded {
+    pub calls: AtomicU64,
+    pub latest_time: AtomicU64,
+}
+
+impl Unrecorded {
+    pub const BATCH: u64 = 1024;
+    /// Of those blocks.
+    pub const SERIAL: u64 = u64::MAX;
 }
 
 pub(super) type Names = HashMap<u64, Arc<str>>;
@@ -60,8 +73,18 @@ impl Shared {
             space: options.space.clone(),
             roster: Mutex::default(),
             names: Mutex::default(),
-            unrecorded_calls: Apart(AtomicU64::new(0)),
+            unrecorded: Apart(Unrecorded { calls: AtomicU64::new(0), latest_time: AtomicU64::new(0) }),
         })
+    }
+
+    #[cold]
+    pub fn count_unrecorded_call(&self, time: Option<u64>) {
+        let (time, unrecorded) = (time.unwrap_or_else(|| self.clock.now()), &self.unrecorded.0);
+        unrecorded.latest_time.fetch_max(time, Ordering::Relaxed);
+        // A snapshot that sees the count also sees the time.
+        if unrecorded.calls.fetch_add(1, Ordering::Release) % Unrecorded::BATCH == Unrecorded::BATCH - 1 {
+            self.ring.push(Unrecorded::SERIAL, Position::default(), time, Header { time, ..Header::default() }, &[]);
+        }
     }
 
     /// 0 if functions are not addresses.

@@ -29,7 +29,8 @@ impl Snapshot {
     /// `now` is from before the copy. A later one would stretch the open calls over events that the copy has missed.
     pub(super) fn new(shared: &Shared, now: u64, date: SystemTime) -> Self {
         let capture = Arc::new(Capture::new(shared));
-        let start = capture.threads.iter().map(|thread| thread.start).fold(now, u64::min);
+        let starts = capture.threads.iter().map(|thread| thread.start);
+        let start = starts.chain(capture.unrecorded.iter().map(|&(time, _)| time)).fold(now, u64::min);
         Self { capture, span: start..now, closed: true, taken: (now, date), min_duration: 0, max_frames: 1 << 26 }
     }
 

@@ -1,6 +1,7 @@
 //! The open calls of each thread, in linked pages. A thread owns its first page, and borrows the others from a pool.
 
 use super::block::Call;
+use super::summary::{SUMMARY_WORDS, Summary};
 use super::sync::{AtomicU64, Ordering, TINY, fence};
 use super::words;
 use crate::Result;
@@ -22,13 +23,17 @@ pub(super) struct Pages {
     pooled: usize,
     /// A bit for each page of the pool.
     borrowed: Box<[AtomicU64]>,
+    /// For each page, of its calls and all below them. Only a search writes them.
+    summaries: Box<[AtomicU64]>,
 }
 
 impl Pages {
     pub fn new(threads: usize, calls: usize) -> Result<Self> {
         let pooled = calls.div_ceil(PAGE_CALLS);
         let words = words::zeroed(threads.saturating_add(pooled), PAGE_WORDS, "the open calls")?;
-        Ok(Self { words, owned: threads, pooled, borrowed: words::zeroed(pooled.div_ceil(64), 1, "the open calls")? })
+        let summaries = words::zeroed(threads + pooled, SUMMARY_WORDS, "the open calls")?;
+        let borrowed = words::zeroed(pooled.div_ceil(64), 1, "the open calls")?;
+        Ok(Self { words, owned: threads, pooled, borrowed, summaries })
     }
 
     #[inline(always)]
@@ -38,6 +43,15 @@ impl Pages {
 
     fn link(&self, page: usize, link: usize) -> usize {
         self.page(page)[link].load(Ordering::Relaxed) as usize
+    }
+
+    /// Outermost first.
+    fn calls(&self, page: usize, count: usize) -> impl DoubleEndedIterator<Item = Open> {
+        self.page(page)[CALLS..][..count * CALL_WORDS].chunks(CALL_WORDS).map(Open::load)
+    }
+
+    fn summary(&self, page: usize) -> Summary {
+        Summary::from_words(words::load(&self.summaries[page * SUMMARY_WORDS..]))
     }
 
     /// The search starts at the page below, so that a deep descent does not pass its own pages again and again.
@@ -82,7 +96,7 @@ impl Pages {
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(&*self.words) + size_of_val(&*self.borrowed)
+        size_of_val(&*self.words) + size_of_val(&*self.borrowed) + size_of_val(&*self.summaries)
     }
 }
 
@@ -113,11 +127,13 @@ pub(super) struct Stack {
     /// The calls in that page; 0 only in an empty stack.
     filled: usize,
     pub depth: usize,
+    /// How many of the outermost pages have a true summary. The innermost page never has.
+    summarized: usize,
 }
 
 impl Stack {
     pub fn new(slot: usize) -> Self {
-        Self { page: slot, filled: 0, depth: 0 }
+        Self { page: slot, filled: 0, depth: 0, summarized: 0 }
     }
 
     /// Whether the next push will fit.
@@ -160,19 +176,39 @@ impl Stack {
             pages.give_back_above(self.page);
             if self.depth > 0 {
                 (self.page, self.filled) = (pages.link(self.page, BELOW), PAGE_CALLS);
+                self.summarized = self.summarized.min(self.depth / PAGE_CALLS - 1);
             }
         }
     }
 
     /// How many calls are inside the innermost one that matches.
-    pub fn find(&self, pages: &Pages, function: u64, token: u64) -> Option<usize> {
-        let (mut page, mut filled) = (self.page, self.filled);
-        (0..self.depth).find(|_| {
-            if filled == 0 {
-                (page, filled) = (pages.link(page, BELOW), PAGE_CALLS);
+    pub fn find(&mut self, pages: &Pages, function: u64, token: u64) -> Option<usize> {
+        let (mut page, mut filled, mut inside) = (self.page, self.filled, 0);
+        loop {
+            if let Some(index) = pages.calls(page, filled).rev().position(|open| open.matches(function, token)) {
+                return Some(inside + index);
             }
-            filled -= 1;
-            Open::load(&pages.page(page)[CALLS + filled * CALL_WORDS..]).matches(function, token)
-        })
+            inside += filled;
+            if inside == self.depth {
+                return None;
+            }
+            self.summarize(pages);
+            (page, filled) = (pages.link(page, BELOW), PAGE_CALLS);
+            if !pages.summary(page).meets(Summary::of(function, token)) {
+                return None;
+            }
+        }
+    }
+
+    /// Sums up the pages below the innermost that have changed since the last time.
+    fn summarize(&mut self, pages: &Pages) {
+        let full = (self.depth - self.filled) / PAGE_CALLS;
+        let mut page = (self.summarized..full).fold(self.page, |page, _| pages.link(page, BELOW));
+        while self.summarized < full {
+            let below = if self.summarized == 0 { Summary::EMPTY } else { pages.summary(pages.link(page, BELOW)) };
+            let own = pages.calls(page, PAGE_CALLS).map(|open| Summary::of(open.call.function, open.token));
+            words::store(&pages.summaries[page * SUMMARY_WORDS..], own.fold(below, Summary::union).to_words());
+            (page, self.summarized) = (pages.link(page, ABOVE), self.summarized + 1);
+        }
     }
 }

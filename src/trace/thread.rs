@@ -4,7 +4,6 @@ use super::block::{Call, Encoder, Exit, Header, MAX_RECORD_BITS, PAYLOAD_BITS, P
 use super::event::Event;
 use super::shared::{Member, Shared};
 use super::stack::{Open, Stack};
-use super::sync::Ordering;
 use crate::lock;
 use std::sync::Arc;
 
@@ -46,7 +45,7 @@ impl ThreadRecorder {
         let shared = &*self.shared;
         let Some(writer) = &mut self.writer else {
             if event.exit.is_none() {
-                shared.unrecorded_calls.0.fetch_add(1, Ordering::Relaxed);
+                shared.count_unrecorded_call(event.time);
             }
             return;
         };

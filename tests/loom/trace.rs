@@ -20,6 +20,8 @@ mod slot;
 #[path = "../../src/trace/stack.rs"]
 mod stack;
 mod stand_ins;
+#[path = "../../src/trace/summary.rs"]
+mod summary;
 #[path = "../../src/trace/thread.rs"]
 mod thread;
 #[path = "../../src/trace/words.rs"]

@@ -146,9 +146,73 @@ fn thread_too_many_is_counted() {
     let (mut first, mut second) = (recorder.thread(1, ""), recorder.thread(2, ""));
     play(&mut first, 0, "+A");
     let profile = profile(&recorder.snapshot_at(play(&mut second, 0, "+B +B -B")));
-    assert_eq!((&*text(&profile), profile.diagnostics().count(Counter::UnrecordedCall)), ("A=1/30", 2));
+    assert_eq!(
+        (&*text(&profile), profile.diagnostics().count(Counter::UnrecordedCall)),
+        ("A=1/30, [too many threads]=2/0", 2)
+    );
     let stored: Vec<_> = profile.comments().skip(2).collect();
     assert_eq!(stored, ["threads that found no room: 1; raise max_threads", "unrecorded calls: 2"]);
+}
+
+#[test]
+fn calls_of_a_thread_too_many_fall_into_their_windows_and_age_with_the_buffer() {
+    let recorder = recorder(small().with_max_threads(1));
+    let (mut first, mut second) = (recorder.thread(1, ""), recorder.thread(2, ""));
+    let end = play(&mut second, 0, &"+B -B ".repeat(2500));
+    let snapshot = recorder.snapshot_at(end);
+    for (window, calls) in [(0..u64::MAX, 2500), (0..20 * 1024, 1024), (20 * 1024..u64::MAX, 2500 - 1024)] {
+        assert_eq!(text(&profile(&snapshot.clone().with_window(window))), format!("[too many threads]={calls}/0"));
+    }
+    let later = recorder.snapshot_at(play(&mut first, end, &"+A -A ".repeat(5000)));
+    assert!(later.span().start > end && stacks(&profile(&later)).keys().eq(["A"]));
+    assert_eq!(profile(&later).diagnostics().count(Counter::UnrecordedCall), 2500);
+}
+
+/// If each searched the whole stack, this would take many minutes.
+#[test]
+fn strays_do_not_cost_the_depth_of_the_stack() {
+    const DEPTH: u64 = 400_000;
+    const STRAYS: u64 = 20_000;
+    // The function and the token of the nth call, and of the nth stray.
+    type Nth = fn(u64) -> (u64, u64);
+    let cases: [(Nth, Nth); 3] = [
+        (|n| (n % 2 * 1_000_000, 0), |n| (n + 1, 0)),
+        (|n| (n, 0), |_| (DEPTH, 0)),
+        (|n| (7, 2 * DEPTH - n), |n| (7, n + 1)),
+    ];
+    for (call, stray) in cases {
+        let mut thread = recorder(small()).thread(1, "");
+        let mut record = |event: fn(u64) -> Event, (function, token)| {
+            thread.record(event(function).with_token(token).with_time(0));
+            thread.depth()
+        };
+        assert!((0..DEPTH).all(|n| record(Event::enter, call(n)) == n + 1));
+        assert!((0..STRAYS).all(|n| record(Event::leave, stray(n)) == DEPTH));
+    }
+}
+
+#[test]
+fn end_finds_its_call_in_a_deep_stack_that_keeps_changing() {
+    let mut thread = recorder(small()).thread(1, "");
+    let (mut open, mut state) = (Vec::new(), 1u64);
+    let mut random = |limit: u64| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (state >> 33) % limit
+    };
+    for round in 0..3000 {
+        for _ in 0..random(150) {
+            let (function, token) = (round * 4 + random(4), random(20) * (round + 1));
+            thread.record(Event::enter(function).with_token(token));
+            open.push((function, token));
+        }
+        let near_the_top = open.iter().rev().nth(random(260) as usize).copied();
+        for (function, token) in [(random(round * 4 + 4), 1), (u64::MAX, 0)].into_iter().chain(near_the_top) {
+            thread.record(Event::leave(function).with_token(token));
+            let found = open.iter().rposition(|&(own, mark)| own == function && (mark == token || mark * token == 0));
+            open.truncate(found.unwrap_or(open.len()));
+            assert_eq!(thread.depth(), open.len() as u64, "round {round}");
+        }
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@
 mod example;
 
 use crate::support::stacks;
-use pprof_deck::Profile;
+use pprof_deck::{LabelValue, Profile};
 use std::fs;
 
 fn replay(events: &str, options: &[&str]) -> Result<Profile, String> {
@@ -28,6 +28,23 @@ fn times_are_exact_and_names_are_the_rest_of_the_line() {
     let expected = [("g main", [1, 1]), ("int f(int, char)", [1, 6]), ("main", [1, 6])];
     assert_eq!(stacks(&replay(events, &[]).unwrap()), expected.map(|(stack, sum)| (stack.into(), sum.into())).into());
     assert_eq!(replay("", &[]).unwrap().totals(), [0, 0]);
+}
+
+#[test]
+fn any_line_ending_and_a_byte_order_mark_give_the_same_profile() {
+    for (start, end) in [("", "\n"), ("", "\r\n"), ("", "\r"), ("", "\r\r\n"), ("\u{feff}", "\r\n")] {
+        let events = format!("{start}1 1 enter a b{end}{end}5 1 leave a b{end}");
+        assert_eq!(stacks(&replay(&events, &[]).unwrap()), [("a b".into(), vec![1, 4])].into(), "{events:?}");
+        let error = replay(&(events + "6 1 exit a b"), &[]).unwrap_err();
+        assert!(error.contains("events.txt:4: "), "{error}");
+    }
+}
+
+#[test]
+fn thread_with_a_name_does_not_take_the_id_of_another() {
+    let profile = replay("1 main enter f\n2 1 enter f", &[]).unwrap();
+    let ids: Vec<_> = profile.samples().map(|sample| sample.label("tid")).collect();
+    assert_eq!(ids, [2, 1].map(|id| Some(LabelValue::Number(id, "count"))));
 }
 
 #[test]
