@@ -56,11 +56,11 @@ fn has_path(module: &Mapping) -> bool {
 fn candidates(search: &Search<'_>) -> Vec<PathBuf> {
     let (module, mut paths) = (search.module, Vec::new());
     if has_path(module) {
-        paths = search.rooted(module.path());
-        if search.sysroot().is_some() && module.build_id().is_none() && module.live_inode.is_none() {
+        paths = match search.sysroot().filter(|_| module.build_id().is_none() && module.live_inode.is_none()) {
             // Nothing could show that this host's file of that name is another one.
-            paths.pop();
-        }
+            Some(root) => vec![under(root, module.path())],
+            None => search.rooted(module.path()),
+        };
         if let Some(pid) = module.pid().filter(|_| module.live_inode.is_some()) {
             // The mapped file itself, even if it is deleted. Only a privileged process may open it.
             let mapped = format!("/proc/{pid}/map_files/{:x}-{:x}", module.range().start, module.range().end);

@@ -94,12 +94,13 @@ impl<'a> Search<'a> {
     }
 
     /// Where a path of the profiled system may be on this host: in the process's root, in the sysroot, or as it is.
-    /// Check what you find there by an id.
+    /// Check what you find there by an id. A network path is never taken as it is.
     pub fn rooted(&self, path: &Path) -> Vec<PathBuf> {
         let live = self.module.live_inode.is_some() || self.module.build_id().is_some();
         let process = self.module.pid().filter(|&pid| cfg!(target_os = "linux") && live && pid != std::process::id());
         let process = process.filter(|_| path.has_root()).map(|pid| under(format!("/proc/{pid}/root"), path));
-        process.into_iter().chain(self.sysroot().map(|root| under(root, path))).chain([path.to_owned()]).collect()
+        let as_it_is = super::pe::paths::local(path);
+        process.into_iter().chain(self.sysroot().map(|root| under(root, path))).chain(as_it_is).collect()
     }
 
     /// The folder of one of the module's files, and the module's own. A file that was opened when it was mapped, or
@@ -177,7 +178,8 @@ impl<'a> Search<'a> {
 /// `path` inside `root`, even if it is absolute or starts with `..`.
 pub(super) fn under(root: impl Into<PathBuf>, path: &Path) -> PathBuf {
     let mut inside = PathBuf::new();
-    for part in path.components() {
+    // Twice, because one part of a `\\?\` path can hold slashes, and so a root of its own.
+    for part in path.components().flat_map(|part| Path::new(part.as_os_str()).components()) {
         match part {
             Component::Normal(name) => inside.push(name),
             Component::ParentDir => _ = inside.pop(),

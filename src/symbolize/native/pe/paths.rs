@@ -66,10 +66,13 @@ impl<'a> WindowsPath<'a> {
         roots.map(|root| descend(&root, windows.into_iter().chain(self.parts.iter().copied()))).collect()
     }
 
-    /// Never a remote path: opening one would contact a machine that the input chose.
     fn on_this_host(&self) -> Option<PathBuf> {
+        self.on_windows().filter(|_| cfg!(windows))
+    }
+
+    /// Never a remote path: opening one would contact a machine that the input chose.
+    fn on_windows(&self) -> Option<PathBuf> {
         let root = match self.root {
-            _ if !cfg!(windows) => return None,
             Root::Drive(letter) => format!("{letter}:"),
             Root::Volume(name) => format!(r"\\?\GLOBALROOT\Device\{name}"),
             Root::System => std::env::var("SystemRoot").ok()?,
@@ -78,6 +81,24 @@ impl<'a> WindowsPath<'a> {
         };
         Some(format!("{root}\\{}", self.parts.join("\\")).into())
     }
+}
+
+/// A path from a profile or a binary, as this host may open it. `None` if Windows would ask another machine for it.
+pub(in crate::symbolize::native) fn local(path: &Path) -> Option<PathBuf> {
+    if cfg!(windows) { local_on_windows(path, std::env::current_exe().ok().as_deref()) } else { Some(path.to_owned()) }
+}
+
+/// The folder of the running `program` is allowed even on a share, since the input did not choose it.
+fn local_on_windows(path: &Path, program: Option<&Path>) -> Option<PathBuf> {
+    let text = path_text(path).replace('/', "\\");
+    let folder = |text: &str| text.rsplit_once('\\').map(|(folder, _)| folder.to_owned());
+    // Only these starts lead out of the drives.
+    let on_a_drive = !text.starts_with(r"\\") && !text.starts_with(r"\??\");
+    if on_a_drive || program.is_some_and(|program| folder(&path_text(program)) == folder(&text)) {
+        return Some(path.to_owned());
+    }
+    // Put together anew, since Windows takes `\\.\C:\..\UNC\server` to that server.
+    WindowsPath::parse(&text)?.on_windows()
 }
 
 /// `root` joined with `parts`, each spelled as the entry that is there, in whatever case.
@@ -176,4 +197,33 @@ fn in_debug_dir(folder: &Path, name: &str, id: &str) -> impl Iterator<Item = Pat
     let tier = name.get(..2).filter(|_| is_two_tier(folder));
     let stored = descend(folder, tier.into_iter().chain([name, &id.to_ascii_uppercase(), name]));
     Some(descend(folder, [name])).filter(|file| !file.is_dir()).into_iter().chain([stored])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_path_leads_to_a_share_but_the_programs_own() {
+        for (path, expected) in [
+            (r"C:\app\a.dll", Some(r"C:\app\a.dll")),
+            ("/usr/lib/a.so", Some("/usr/lib/a.so")),
+            ("a.dll", Some("a.dll")),
+            (r"\\?\C:\app\a.dll", Some(r"C:\app\a.dll")),
+            (r"\\.\C:\..\UNC\server\share\a.dll", Some(r"C:\UNC\server\share\a.dll")),
+            (r"\\home\app\a.dll", Some(r"\\home\app\a.dll")),
+            (r"\\home\other\a.dll", None),
+            (r"\\server\share\a.dll", None),
+            ("//server/share/a.so", None),
+            (r"/\server\share\perf-1.map", None),
+            (r"\\?\UNC\server\share\a.dll", None),
+            ("//./UNC/server/share/a.dll", None),
+            (r"\??\UNC\server\share\a.dll", None),
+            (r"\\?\GLOBALROOT\Device\Mup\server\share\a.dll", None),
+            (r"\\.\pipe\a", None),
+        ] {
+            let local = local_on_windows(path.as_ref(), Some(r"\\home\app\profiler.exe".as_ref()));
+            assert_eq!(local.as_deref().and_then(Path::to_str), expected, "{path}");
+        }
+    }
 }
