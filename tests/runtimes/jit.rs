@@ -82,6 +82,30 @@ fn live_map_is_followed_as_it_grows_and_when_it_is_written_anew() {
     assert_eq!(now(), "c|?");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn map_that_is_older_than_its_live_process_names_nothing() {
+    use std::time::{Duration, SystemTime};
+    let (folder, pid, running) = (tempfile::tempdir().unwrap(), std::process::id(), names as *const () as u64);
+    let path = folder.path().join(format!("perf-{pid}.map"));
+    // With the pid, the process's own `/tmp` would come first, and may have a map that is not ours.
+    let shadowed = std::fs::exists(format!("/tmp/perf-{pid}.map")).unwrap();
+    let mut file = std::fs::File::create(&path).unwrap();
+    writeln!(file, "{running:x} 10 live\n1000 10 recorded").unwrap();
+    let ask = |symbols: &NativeSymbolizer, address: u64| {
+        names(Mapping::new(address..address + 0x10, 0, &path).with_pid(pid), symbols, &[address])
+    };
+    let symbols = NativeSymbolizer::new();
+    assert_eq!(ask(&symbols, running).0, "live");
+
+    file.set_modified(SystemTime::now() - Duration::from_secs(86_400)).unwrap();
+    let (name, report) = ask(&symbols, running);
+    assert!(name == "?" && report.contains("left by an earlier process"), "{name}: {report}");
+    assert_eq!(ask(&NativeSymbolizer::new().with_debug_dir(folder.path()), running).0, "live");
+    // This process has no code there, so the mapping is the earlier one's, too.
+    assert!(ask(&symbols, 0x1000).0 == "recorded" || shadowed);
+}
+
 #[test]
 fn only_anonymous_code_is_named_from_the_map() {
     let root = tempfile::tempdir().unwrap();

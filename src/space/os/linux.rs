@@ -20,7 +20,7 @@ type Key = (u64, u64, u64, Inode);
 pub(crate) struct Process {
     folder: PathBuf,
     /// The pid and its start time, which tells it from a later process with that pid. Our own needs neither.
-    other: Option<(u32, String)>,
+    other: Option<(u32, Option<u64>)>,
     max_open_files: usize,
     /// Weak: a file closes when the last epoch that has it expires.
     open: HashMap<Inode, Weak<File>>,
@@ -114,11 +114,8 @@ impl Process {
             })
     }
 
-    fn start_time(&self) -> Result<String> {
-        // Field 22. Field 2 is the name in brackets, which may hold anything.
-        let stat = self.read("stat")?;
-        let after_name = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
-        Ok(String::from_utf8_lossy(after_name).split_whitespace().nth(19).unwrap_or_default().to_owned())
+    fn start_time(&self) -> Result<Option<u64>> {
+        Ok(proc_maps::start_time(&self.read("stat")?))
     }
 
     fn read(&self, name: &str) -> Result<Vec<u8>> {

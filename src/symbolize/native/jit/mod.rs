@@ -1,6 +1,7 @@
 //! JIT code, from the `perf-PID.map` that .NET, the JVM, V8, LuaJIT, Python and others write.
 
 mod map;
+mod process;
 
 use super::backend::{Backend, Key, Source};
 use super::mapped::FileId;
@@ -29,6 +30,11 @@ pub(super) fn source(search: &mut Search<'_>) -> Option<Source> {
     let found = places.iter().find(|place| match std::fs::metadata(&place.path) {
         Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
             search.note(format!("{}: {error}", place.path.display()));
+            false
+        }
+        Ok(file) if place.live && process::started_after(search.module, &file) == Some(true) => {
+            let advice = "to use it anyway, add its folder as a debug dir";
+            search.note(format!("{}: left by an earlier process with this pid; {advice}", place.path.display()));
             false
         }
         outcome => outcome.is_ok(),
@@ -81,19 +87,12 @@ fn places(search: &Search<'_>) -> Option<Vec<Place>> {
     match search.sysroot() {
         // Nothing could show that this host's map for that pid is of another process.
         Some(root) => places.push(Place { path: super::search::under(root, &usual), live: false }),
-        None => places.extend(in_own_root(module).into_iter().chain([usual]).map(|path| Place { path, live: true })),
+        None => {
+            let paths = process::map_in_own_root(module).into_iter().chain(super::pe::paths::local(&usual));
+            places.extend(paths.map(|path| Place { path, live: true }));
+        }
     }
     Some(places)
-}
-
-/// A process in a container writes to its own `/tmp`, under the pid that it knows itself by.
-fn in_own_root(module: &Mapping) -> Option<PathBuf> {
-    let pid = module.pid().filter(|_| cfg!(any(target_os = "linux", target_os = "android")))?;
-    let status = std::fs::read(format!("/proc/{pid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:")).unwrap_or_default();
-    let own = pids.split_whitespace().next_back().and_then(|own| own.parse().ok()).unwrap_or(pid);
-    Some(format!("/proc/{pid}/root/tmp/perf-{own}.map").into())
 }
 
 struct Jit {
