@@ -39,7 +39,7 @@ fn compare(commands: &[&str], binary: &str) {
     }
     let binary = folder.path().join(binary);
     let inlined = match binary.with_extension("pdb").exists() {
-        true => oracle::assert_agreement(&binary),
+        true => oracle::assert_agreement(&binary, 0.995),
         false => assert_agreement(&NativeSymbolizer::new(), &binary, &binary, same_frame),
     };
     assert!(inlined > 1000, "{commands:?}");
@@ -53,6 +53,25 @@ fn pdbs_from_clang_agree_with_llvm_symbolizer() {
             format!("clang-19 --target={arch}-pc-windows-msvc -O2 -g -gcodeview -ffreestanding -c a.c -o a.obj");
         compare(&[&compile, "lld-link-19 /debug /nodefaultlib /entry:main /subsystem:console a.obj"], "a.exe");
     }
+}
+
+#[test]
+#[ignore = "needs clang and lld"]
+fn cleanup_block_has_the_name_of_its_functions_public_symbol() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = r#"extern "C" void __CxxFrameHandler3() {}
+                    extern "C" void __std_terminate() {}
+                    void (*volatile call)();
+                    struct Guard { ~Guard() { call(); } };
+                    extern "C" void guarded() { Guard guard; call(); }"#;
+    std::fs::write(folder.path().join("a.cpp"), source).unwrap();
+    let compile = "--target=x86_64-pc-windows-msvc -O2 -ffunction-sections -fexceptions -c a.cpp -o a.obj";
+    run(Command::new("clang-19").args(compile.split(' ')).current_dir(&folder));
+    let link = "/debug /nodefaultlib /entry:guarded /subsystem:console a.obj";
+    run(Command::new("lld-link-19").args(link.split(' ')).current_dir(&folder));
+    let loaded = crate::llvm::load(&folder.path().join("a.exe"));
+    let (chains, notes) = loaded.ask(&NativeSymbolizer::new(), &[loaded.text.end - 1]);
+    assert_eq!(crate::ask::chain_text(&chains[0]), "guarded", "{notes}");
 }
 
 #[test]
@@ -78,18 +97,51 @@ fn dsyms_agree_with_llvm_symbolizer() {
     }
 }
 
+/// Generic code from std, inlined deep.
+const RUST_PROGRAM: &str = r#"
+use std::collections::{BTreeMap, BinaryHeap, HashMap};
+fn main() {
+    println!("{}", run(&std::env::args().collect::<String>()));
+}
+fn run(text: &str) -> String {
+    let mut counts = HashMap::<String, usize>::new();
+    text.split_whitespace().for_each(|word| *counts.entry(word.to_lowercase()).or_default() += 1);
+    let mut words: Vec<_> = counts.into_iter().collect();
+    words.sort_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+    let mut by_count: BTreeMap<_, _> = words.into_iter().map(|(word, count)| (count, word)).collect();
+    by_count.remove(&text.len());
+    format!("{:?}", by_count.into_values().collect::<BinaryHeap<_>>().into_sorted_vec())
+}
+"#;
+
+#[test]
+#[ignore = "needs Rust's std for Windows, wine's DLLs, lld and llvm-symbolizer"]
+fn pdb_from_rustc_and_lld_follows_its_records() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("a.rs"), RUST_PROGRAM).unwrap();
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join(".ci/windows/sdk.sh");
+    run(Command::new("bash").arg(script).arg(folder.path().join("sdk")));
+    let compile = "a.rs -O -g --edition=2024 --target=x86_64-pc-windows-msvc -Lnative=sdk -Clinker=lld-link-19 \
+                   -Clinker-flavor=lld-link --sysroot";
+    run(Command::new("rustc").args(compile.split(' ')).arg(windows_std()).current_dir(&folder));
+    assert!(oracle::assert_agreement(&folder.path().join("a.exe"), 0.75) > 1000);
+}
+
+fn windows_std() -> PathBuf {
+    let tools = std::env::var_os("PPROF_DECK_TOOLS").expect("PPROF_DECK_TOOLS is not set; see .ci/env");
+    Path::new(&tools).join("windows-std")
+}
+
 /// Rust's own `std.dll`: code from rustc and MSVC, linked by Microsoft's linker.
 fn rust_std() -> PathBuf {
-    let tools = std::env::var_os("PPROF_DECK_TOOLS").expect("PPROF_DECK_TOOLS is not set; see .ci/env");
-    let files =
-        std::fs::read_dir(Path::new(&tools).join("windows-std/lib/rustlib/x86_64-pc-windows-msvc/lib")).unwrap();
+    let files = std::fs::read_dir(windows_std().join("lib/rustlib/x86_64-pc-windows-msvc/lib")).unwrap();
     files.map(|file| file.unwrap().path()).find(|path| path.extension().is_some_and(|end| end == "dll")).unwrap()
 }
 
 #[test]
 #[ignore = "needs Rust's std for Windows, and llvm-symbolizer"]
-fn pdb_of_rust_std_agrees_with_llvm_symbolizer() {
-    assert!(oracle::assert_agreement(&rust_std()) > 1000);
+fn pdb_of_rust_std_follows_its_records() {
+    assert!(oracle::assert_agreement(&rust_std(), 0.75) > 1000);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod damage;
 mod msf;
 mod msvc;
 pub mod oracle;
+mod records;
 mod search;
 
 use crate::Row;

@@ -1,98 +1,104 @@
 //! Compares an image that has a PDB with LLVM's tools.
 //!
-//! llvm-symbolizer 19 alone is no oracle for a PDB, in four cases:
-//!
-//! - Where a function's rows go back and forth between files, or two have one address, it gives a line that is not
-//!   the one in force. So the outermost line is taken from the rows themselves, as llvm-pdbutil prints them.
-//! - In the first range of some inline sites, it gives the line or file of the next range. That is about one address in
-//!   200 of Rust's std, so 99% must do for inlined lines. `benches/peers/pdb` compares them with pdb-addr2line's.
-//! - It names code without any symbol after the nearest export. We give no name.
-//! - It misplaces the ranges of MSVC's inline sites, so in Microsoft's C runtime only the outermost frame counts.
+//! Every instruction in a procedure must have the frames that the records give it. llvm-symbolizer 19 departs from
+//! the records in the ways that `docs/symbols-windows-macos.md` lists, so it is the judge only of the functions.
 
-use crate::ask::Found;
+use super::records::{Records, hex};
+use crate::ask::{Found, chain_text};
 use crate::llvm::{load, reference, same_frame};
 use crate::support::run;
 use pprof_deck::NativeSymbolizer;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
 /// llvm-symbolizer needs over a millisecond for each.
 const MAX_ADDRESSES: usize = 4000;
 
-fn hex(digits: &str) -> Option<u64> {
-    u64::from_str_radix(digits.trim(), 16).ok()
-}
-
-/// Spread evenly, without the padding between functions, which llvm-symbolizer names after the one before.
+/// Without the padding between functions, which llvm-symbolizer names after the one before.
 fn instructions(image: &Path) -> Vec<u64> {
     let listing = run(Command::new("llvm-objdump-19").args(["-d", "--no-show-raw-insn", "--section=.text"]).arg(image));
     let code = listing.lines().filter(|line| !line.contains("int3") && !line.contains("nop"));
-    let all: Vec<_> = code.filter_map(|line| hex(line.split_once(": ")?.0)).collect();
-    all.iter().copied().step_by(all.len().div_ceil(MAX_ADDRESSES)).collect()
+    code.filter_map(|line| hex(line.split_once(": ")?.0)).collect()
 }
 
-/// By offset in `.text`: the file, the line, and the end of the row's table.
-fn rows(pdb: &Path) -> BTreeMap<u64, (String, i64, u64)> {
-    let (mut rows, mut file, mut table) = (BTreeMap::new(), "", None);
-    let (mut starts, mut opening, mut folded) = (BTreeSet::new(), false, false);
-    let dump = run(Command::new("llvm-pdbutil-19").args(["dump", "-l"]).arg(pdb));
-    for line in dump.lines().filter(|line| !line.trim().is_empty()) {
-        if !line.starts_with(' ') {
-            // For a module with no lines, it repeats those of the one before, without their files.
-            file = line.rsplit_once(" (").map_or("", |(file, _)| file);
-        } else if let Some((range, _)) = line.split_once(", line/") {
-            let range = range.trim().strip_prefix("0001:").and_then(|range| range.split_once('-'));
-            (table, opening) = (range.and_then(|(start, end)| hex(start).zip(hex(end))), true);
-        } else if let Some((start, end)) = table.filter(|_| !file.is_empty()) {
-            let words: Vec<_> = line.split_whitespace().filter(|&word| word != "!").collect();
-            // Folded functions each have a table for the same code. The first counts.
-            if std::mem::take(&mut opening) && hex(words[1]) == Some(start) {
-                folded = !starts.insert(start);
-            }
-            for row in words.chunks(2).filter(|_| !folded) {
-                rows.insert(hex(row[1]).unwrap(), (file.to_owned(), row[0].parse().unwrap_or(0), end));
-            }
-        }
+/// `None` outside the procedures.
+fn follows_records(chain: &[Found], records: &Records, offset: u64) -> Option<bool> {
+    let procedure = records.procedure(offset)?;
+    let Some((outer, inner)) = chain.split_last() else { return Some(false) };
+    let is_at = |frame: &Found, (file, line): &(String, i64)| (&frame.file, frame.line) == (file, *line);
+    let inlined = procedure.inlined(offset);
+    // `{ctor}` and `{dtor}` are spelled out, and a name that is a symbol is demangled.
+    let same_call = |(frame, (name, source)): (&Found, &(&str, &(String, i64)))| {
+        is_at(frame, source) && (frame.name.contains(name) || name.starts_with('{'))
+    };
+    Some(
+        (outer.name == procedure.name || outer.system_name == procedure.name)
+            && records.row(offset).map_or(outer.line == 0, |row| is_at(outer, row))
+            && inner.len() == inlined.len()
+            && inner.iter().zip(&inlined).all(same_call),
+    )
+}
+
+const SAME: &str = "same";
+const FUNCTIONS: &str = "other functions";
+
+/// How llvm-symbolizer's frames differ from ours.
+fn difference(ours: &[Found], theirs: &[Found], records: &Records, offset: u64) -> &'static str {
+    let pairs = || ours.iter().zip(theirs).rev();
+    let same_name = |(a, b): (&Found, &Found)| same_frame(a, &Found { system_name: b.name.clone(), ..a.clone() });
+    match records.procedure(offset) {
+        _ if ours.len() == theirs.len() && pairs().all(|(a, b)| same_frame(a, b)) => SAME,
+        None if ours.is_empty() && records.lacks_symbol(offset) => "a name where no record has one",
+        _ if !ours.last().zip(theirs.last()).is_some_and(same_name) => FUNCTIONS,
+        Some(procedure) if procedure.from_msvc && ours.len().max(theirs.len()) > 1 => "MSVC's inline sites",
+        _ if ours.len() != theirs.len() || !pairs().all(same_name) => FUNCTIONS,
+        _ if pairs().skip(1).all(|(a, b)| same_frame(a, b)) => "the outermost line",
+        _ => "an inlined line",
     }
-    rows
 }
 
-/// Asserts that 99.5% of the instructions agree. Returns how many have inline frames.
-pub fn assert_agreement(image: &Path) -> usize {
-    let (loaded, addresses, rows) = (load(image), instructions(image), rows(&image.with_extension("pdb")));
-    let ((ours, notes), theirs) = (loaded.ask(&NativeSymbolizer::new(), &addresses), reference(image, &addresses));
-    assert_eq!(theirs.len(), addresses.len());
-    let (mut uncorrected, mut different, mut inlined_lines) = (0, 0, 0);
-    for ((address, ours), mut theirs) in addresses.iter().zip(&ours).zip(theirs) {
-        let same =
-            |theirs: &[Found]| ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| same_frame(a, b));
-        uncorrected += usize::from(!same(&theirs));
-        let offset = address - loaded.text.start;
-        let row = rows.range(..=offset).next_back().map(|(_, row)| row).filter(|row| offset < row.2);
-        if let (Some((file, line, _)), Some(outermost)) = (row, theirs.last_mut()) {
-            (outermost.file, outermost.line) = (file.clone(), *line);
-        }
-        let guessed = row.is_none() && ours.is_empty();
-        let from_msvc = row.is_some_and(|row| !row.0.ends_with(".rs"));
-        let same_function = || ours.last().zip(theirs.last()).is_some_and(|(a, b)| same_frame(a, b));
-        if !(same(&theirs) || guessed || from_msvc && same_function()) {
-            let same_calls =
-                ours.len() == theirs.len() && ours.iter().zip(&theirs).rev().skip(1).all(|(a, b)| a.name == b.name);
-            *if same_calls && same_function() { &mut inlined_lines } else { &mut different } += 1;
-            let text =
-                |chain: &[Found]| chain.iter().map(|f| format!("{}:{} ", f.system_name, f.line)).collect::<String>();
-            println!("{address:#x}\n  ours   {}\n  theirs {}", text(ours), text(&theirs));
+/// Asserts that all instructions follow the records. Of a sample, at most 0.5% may differ from llvm-symbolizer for no
+/// known reason, and the share `min_same` must not differ at all. Returns how many of the sample have inline frames.
+pub fn assert_agreement(image: &Path, min_same: f64) -> usize {
+    let (loaded, addresses, records) = (load(image), instructions(image), Records::read(&image.with_extension("pdb")));
+    let (ours, notes) = loaded.ask(&NativeSymbolizer::new(), &addresses);
+    let offsets = || addresses.iter().map(|address| address - loaded.text.start).zip(&ours);
+    let checked =
+        offsets().filter_map(|(offset, chain)| Some((offset, chain, follows_records(chain, &records, offset)?)));
+    let (right, wrong): (Vec<_>, Vec<_>) = checked.partition(|own| own.2);
+    for &(offset, chain, _) in wrong.iter().take(10) {
+        let procedure = records.procedure(offset).unwrap();
+        let (inlined, row) = (procedure.inlined(offset), records.row(offset));
+        println!(
+            ".text+{offset:#x}\n  ours    {}\n  records {inlined:?} {} {row:?}",
+            chain_text(chain),
+            procedure.name
+        );
+    }
+
+    let step = addresses.len().div_ceil(MAX_ADDRESSES);
+    let sample: Vec<_> = addresses.iter().copied().step_by(step).collect();
+    let (theirs, mut counts) = (reference(image, &sample), BTreeMap::from([(FUNCTIONS, 0)]));
+    assert_eq!(theirs.len(), sample.len());
+    for ((offset, ours), theirs) in offsets().step_by(step).zip(&theirs) {
+        let kind = difference(ours, theirs, &records, offset);
+        let count = counts.entry(kind).or_default();
+        *count += 1;
+        if kind != SAME && *count <= 4 {
+            println!(".text+{offset:#x}: {kind}\n  ours   {}\n  theirs {}", chain_text(ours), chain_text(theirs));
         }
     }
     let summary = format!(
-        "{different} of {} differ, and {inlined_lines} in inlined lines; {uncorrected} from llvm-symbolizer alone",
-        addresses.len()
+        "{}: {} follow the records and {} do not; llvm-symbolizer has, of {}: {counts:?}",
+        image.display(),
+        right.len(),
+        wrong.len(),
+        sample.len()
     );
-    println!("{}: {summary}", image.display());
-    assert!(
-        different * 200 <= addresses.len() && inlined_lines * 100 <= addresses.len() && !notes.contains("damaged"),
-        "{summary}\n{notes}"
-    );
-    ours.iter().filter(|chain| chain.len() > 1).count()
+    println!("{summary}");
+    assert!(wrong.is_empty() && right.len() * 2 > addresses.len(), "{summary}");
+    assert!(counts[FUNCTIONS] * 200 <= sample.len() && !notes.contains("damaged"), "{summary}\n{notes}");
+    assert!(counts[SAME] as f64 >= min_same * sample.len() as f64, "{summary}");
+    ours.iter().step_by(step).filter(|chain| chain.len() > 1).count()
 }

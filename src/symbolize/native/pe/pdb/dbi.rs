@@ -13,6 +13,7 @@ const HEADER_LEN: usize = 64;
 /// Contributions of this version have a further field.
 const CONTRIBUTIONS_V2: u32 = 0xeffe_0000 + 20_140_516;
 const SECTION_IS_DATA: u32 = 0x40 | 0x80;
+const SECTION_IS_COMDAT: u32 = 0x1000;
 
 pub(super) struct Dbi {
     pub layout: Layout,
@@ -40,6 +41,8 @@ pub(super) struct ModuleEntry {
 pub(super) struct Contribution {
     pub span: Span,
     pub module: u16,
+    /// Whether the compiler made it for a single function.
+    pub is_comdat: bool,
 }
 
 /// The GUID and age that the image has too.
@@ -96,10 +99,11 @@ impl Dbi {
             return Some(Contribution {
                 span: Span { start: Place { offset: 0, ..place }, len: u32::MAX },
                 module: u16::MAX,
+                is_comdat: false,
             });
         }
         let found = last_from(&self.contributions, place, |contribution| contribution.span)?;
-        found.span.contains(place).then_some(Contribution { span: found.span, module: found.module })
+        found.span.contains(place).then_some(Contribution { ..*found })
     }
 }
 
@@ -131,7 +135,8 @@ fn contributions(bytes: &[u8]) -> Vec<Contribution> {
         let start = Place { section: entry.u16_at(0)?, offset: entry.u32_at(4)? };
         let (len, flags, module) = (entry.u32_at(8)?, entry.u32_at(12)?, entry.u16_at(16)?);
         let data = flags & SECTION_IS_DATA != 0 && flags & SECTION_IS_CODE == 0;
-        (len != 0 && !data).then_some(Contribution { span: Span { start, len }, module })
+        let is_comdat = flags & SECTION_IS_COMDAT != 0;
+        (len != 0 && !data).then_some(Contribution { span: Span { start, len }, module, is_comdat })
     });
     let mut code: Vec<_> = code.collect();
     code.sort_by_key(|contribution| contribution.span.start);

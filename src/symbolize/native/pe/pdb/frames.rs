@@ -182,7 +182,7 @@ impl<'a, 'b> Lookup<'a, 'b> {
         Some(())
     }
 
-    /// A symbol reaches to the next, but not into another contribution, procedure or unwind entry.
+    /// A symbol reaches to the next, but not into another contribution, procedure or function's unwind entry.
     fn public(
         &self,
         unit: Option<Unit<'a>>,
@@ -204,7 +204,9 @@ impl<'a, 'b> Lookup<'a, 'b> {
             let past_procedure = procedure.is_some_and(|procedure| procedure.span.start >= public.start);
             let past_entry =
                 !layout.is_reordered() && bounds.is_some_and(|bounds| layout.rva(public.start) < Some(bounds.floor));
-            (!past_procedure && !past_entry).then_some(public)
+            // Its catch and cleanup blocks follow it there, each with an unwind entry.
+            let has_section = contribution.is_comdat && contribution.span.start == public.start;
+            (!past_procedure && (has_section || !past_entry)).then_some(public)
         })
     }
 
