@@ -1,4 +1,39 @@
 //! Turns raw program-counter stacks into pprof profiles, with every inlined frame.
+//!
+//! ```
+//! # #[cfg(feature = "native")] {
+//! use pprof_deck::{AddressSpace, Labels, NativeSymbolizer, ProfileBuilder, Sample};
+//! use std::time::Duration;
+//!
+//! let symbols = NativeSymbolizer::new(); // keep it: it caches across profiles and threads
+//! let mut builder = ProfileBuilder::cpu(Duration::from_millis(10));
+//! let process = AddressSpace::current_process()?;
+//! let labels = Labels::new([("thread", "worker-1")]);
+//!
+//! let pcs = [std::process::abort as *const () as u64]; // from your unwinder, leaf first
+//! builder.add(Sample::new(&process, &pcs, &[1, 10_000_000]).labels(&labels))?;
+//!
+//! let profile = builder.take().resolve(&symbols);
+//! profile.write_gzip(std::io::sink())?;
+//! eprintln!("{}", profile.diagnostics()); // what stayed unnamed, cut or lost, and why
+//! # }
+//! # Ok::<(), pprof_deck::Error>(())
+//! ```
+//!
+//! An [`AddressSpace`] knows which file was mapped where, and when. A [`ProfileBuilder`] counts [`Sample`]s, and hands
+//! them over as a [`RawProfile`]. A [`Symbolizer`] names its addresses, which makes a [`Profile`].
+//!
+//! | If you have | Start with |
+//! |---|---|
+//! | Samples taken in signal handlers | [`queue`] |
+//! | A whole machine's events, from ETW, perf or eBPF | [`system`] |
+//! | Enter, leave and tail-call events | [`trace`] |
+//! | Allocations, or a walk of a garbage-collected heap | [`heap`] |
+//! | The stacks of all threads at one moment | [`threads`] |
+//! | Another tool's file | [`import`] |
+//! | A profile to show | [`report`] |
+//!
+//! The crate opens no socket, prints nothing, keeps no global state, and starts no thread unless an option allows it.
 
 mod builder;
 mod codec;
@@ -38,4 +73,25 @@ pub use text::escape_bytes;
 /// Locks a mutex, poisoned or not: a panic on one of the host's threads must not spread to the others.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Compiles the Rust examples of the manual.
+#[cfg(all(doctest, feature = "native", feature = "perf"))]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+    #[doc = include_str!("../docs/embedding.md")]
+    mod embedding {}
+    #[doc = include_str!("../docs/import.md")]
+    mod import {}
+    #[doc = include_str!("../docs/symbols-runtimes.md")]
+    mod symbols_runtimes {}
+    #[doc = include_str!("../docs/symbols-windows-macos.md")]
+    mod symbols_windows_macos {}
+    #[doc = include_str!("../docs/symbols.md")]
+    mod symbols {}
+    #[doc = include_str!("../docs/system.md")]
+    mod system {}
+    #[doc = include_str!("../docs/trace.md")]
+    mod trace {}
 }

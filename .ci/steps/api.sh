@@ -9,3 +9,7 @@ if [ -n "${UPDATE_GOLDEN:-}" ]; then
 fi
 python3 .ci/api.py "$pages" | diff -u api.txt - ||
   { echo "The public API changed. A released line may never go or change; for additions, set UPDATE_GOLDEN=1."; exit 1; }
+
+git grep -l '^```rust' -- '*.md' | while read -r page; do
+  grep -qF "include_str!(\"../$page\")" src/lib.rs || { echo "$page has Rust examples: add it to src/lib.rs."; exit 1; }
+done

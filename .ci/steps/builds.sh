@@ -4,6 +4,7 @@ set -euo pipefail
 for features in "" native perf cli; do
   cargo clippy --locked -p pprof-deck --no-default-features --features "$features" -- -D warnings
 done
+cargo clippy --locked -p pprof-deck-capi --no-default-features -- -D warnings
 
 oldest="$PPROF_DECK_TOOLS/oldest-rust/bin"
 PATH="$oldest:$PATH" cargo check --locked --workspace --all-features --target-dir "${CARGO_TARGET_DIR:-target}/oldest"
