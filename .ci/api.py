@@ -18,13 +18,17 @@ def text(markup: str) -> str:
 
 
 def items(page: Path) -> Iterator[str]:
-    own = page.read_text().split('id="blanket-implementations"')[0]
+    own = page.read_text().split('id="blanket-implementations"')[0].split('id="aliased-type"')[0]
     inherent = False
     for tag, markup in HEADERS.findall(own):
         line = text(markup)
         if tag == "h3":
             inherent = " for " not in line
-        if tag == "pre" or (not inherent and not NOT_PROMISED.search(line) if tag == "h3" else inherent):
+        if tag == "pre" and " enum " in line:
+            head, variants = line.removesuffix(" }").split(" { ")
+            yield head
+            yield from re.findall(r"\w+(?:\(.*?\))?", variants)
+        elif tag == "pre" or (not inherent and not NOT_PROMISED.search(line) if tag == "h3" else inherent):
             yield line
 
 

@@ -42,6 +42,7 @@ mod error;
 mod frame;
 mod intern;
 mod parallel;
+mod profile;
 mod resolve;
 mod space;
 mod symbolize;
@@ -49,7 +50,6 @@ mod text;
 
 pub mod heap;
 pub mod import;
-pub mod profile;
 pub mod queue;
 pub mod report;
 pub mod system;
@@ -61,9 +61,7 @@ pub use codec::WriteOptions;
 pub use diagnostics::{Counter, Diagnostics, ModuleReport};
 pub use error::{Error, ErrorKind, Result};
 pub use frame::Frame;
-#[doc(inline)]
-pub use profile::Profile;
-pub use profile::budget::Budget;
+pub use profile::{Budget, LocationView, MappingView, Profile, SampleView};
 pub use space::{AddressSpace, Epoch, Mapping};
 #[cfg(feature = "native")]
 pub use symbolize::NativeSymbolizer;

@@ -26,7 +26,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut profiler = SystemProfiler::new(ProfileBuilder::new([("samples", "count")]).unwrap()).unwrap();
     profiler.set_window(Duration::from_nanos(u64::from(window % 16) * TICK));
     profiler.set_max_stack_delay(Duration::from_nanos(u64::from(delay) * TICK));
-    profiler.set_max_waiting(usize::from(room) << 8);
+    profiler.set_max_waiting_memory(usize::from(room) << 8);
     profiler.set_kernel_pids([0, 4]);
     let (mut time, mut last_sample, mut added, mut taken) = (0u64, 0, 0, 0);
     for &[kind, step, ids, a, b] in bytes.as_chunks().0 {

@@ -1,22 +1,6 @@
 //! A finished profile, and read-only views of it.
-//!
-//! ```
-//! use pprof_deck::{Frame, Profile, ProfileBuilder, Sample, Segment};
-//!
-//! let mut builder = ProfileBuilder::new([("calls", "count")])?;
-//! let frames = [Frame::new("parse"), Frame::new("main")];
-//! builder.add(Sample::from_segments(&[Segment::named(&frames)], &[3]))?;
-//! let mut file = Vec::new();
-//! builder.take().resolve(&()).write_gzip(&mut file)?;
-//!
-//! for sample in Profile::read(&file[..])?.samples() {
-//!     let names: Vec<_> = sample.frames().map(|frame| frame.name()).collect();
-//!     assert_eq!((names, sample.values()), (vec!["parse", "main"], &[3][..]));
-//! }
-//! # Ok::<(), pprof_deck::Error>(())
-//! ```
 
-pub(crate) mod budget;
+mod budget;
 mod compact;
 mod header;
 mod merge;
@@ -24,6 +8,7 @@ mod order;
 mod tables;
 mod view;
 
+pub use budget::Budget;
 pub(crate) use header::{Header, ValueType};
 pub(crate) use tables::{FunctionRow, LabelRow, LineRow, LocationRow, MappingRow, Samples, Symbols};
 pub use view::{LocationView, MappingView, SampleView};
@@ -33,6 +18,22 @@ use crate::intern::{ListInterner, Lists};
 use std::time::{Duration, SystemTime};
 
 /// A pprof profile: from [`RawProfile::resolve`](crate::RawProfile::resolve), or [read](Self::read) from a file.
+///
+/// ```
+/// use pprof_deck::{Frame, Profile, ProfileBuilder, Sample, Segment};
+///
+/// let mut builder = ProfileBuilder::new([("calls", "count")])?;
+/// let frames = [Frame::new("parse"), Frame::new("main")];
+/// builder.add(Sample::from_segments(&[Segment::named(&frames)], &[3]))?;
+/// let mut file = Vec::new();
+/// builder.take().resolve(&()).write_gzip(&mut file)?;
+///
+/// for sample in Profile::read(&file[..])?.samples() {
+///     let names: Vec<_> = sample.frames().map(|frame| frame.name()).collect();
+///     assert_eq!((names, sample.values()), (vec!["parse", "main"], &[3][..]));
+/// }
+/// # Ok::<(), pprof_deck::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Profile {
     pub(crate) header: Header,

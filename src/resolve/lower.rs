@@ -39,7 +39,8 @@ struct Lowering {
     /// The `Arc` is kept so that no other mapping gets its address.
     by_pointer: HashMap<*const Mapping, (u32, Arc<Mapping>)>,
     by_value: Interner<(MappingRow, Origin)>,
-    by_address: HashMap<(Option<u32>, u64), u32>,
+    /// The location of each address: first those in no mapping, then each module's.
+    by_address: Vec<HashMap<u64, u32>>,
     by_lines: ListInterner<LineRow>,
     /// The location of each list in `by_lines`.
     named: Vec<u32>,
@@ -60,7 +61,8 @@ fn is_movable(mapping: &Mapping) -> bool {
 
 impl Lowering {
     fn new(profile: Profile, all_logical: bool, share_files: bool) -> Self {
-        let (modules, by_pointer, by_value, by_address, by_lines, named, units) = Default::default();
+        let (modules, by_pointer, by_value, by_lines, named, units) = Default::default();
+        let by_address = vec![HashMap::default()];
         Self { profile, all_logical, share_files, modules, by_pointer, by_value, by_address, by_lines, named, units }
     }
 
@@ -84,7 +86,7 @@ impl Lowering {
                             StackKind::Adjusted => pcs.len(),
                             StackKind::ReturnAddresses | StackKind::Logical => 0,
                         };
-                        stack.extend_from_slice(epochs[pin].locations(pcs, exact, |tree, at| self.location(tree, at)));
+                        stack.extend_from_slice(epochs[pin].locations(pcs, exact, self));
                     }
                 }
             }
@@ -101,14 +103,23 @@ impl Lowering {
     }
 
     #[inline(never)]
-    fn location(&mut self, tree: &Tree, address: u64) -> u32 {
-        let (mapping, address) = tree.find(address).map_or((None, address), |mapping| {
+    fn window(&mut self, tree: &Tree, address: u64) -> Window {
+        tree.find(address).map_or_else(Window::default, |(mapping, range)| {
             let id = self.module(mapping);
-            (Some(id), address - mapping.range().start + self.profile.mappings[id as usize].start)
-        });
-        *self.by_address.entry((mapping, address)).or_insert_with(|| {
+            let shift = self.profile.mappings[id as usize].start.wrapping_sub(mapping.range().start);
+            Window { range, mapping: Some(id), shift }
+        })
+    }
+
+    #[inline]
+    fn location(&mut self, window: &Window, address: u64) -> u32 {
+        let (mapping, address) = (window.mapping, address.wrapping_add(window.shift));
+        let known = &mut self.by_address[mapping.map_or(0, |id| id as usize + 1)];
+        known.get(&address).copied().unwrap_or_else(|| {
+            let location = self.profile.locations.len() as u32;
             self.profile.locations.push(LocationRow { mapping, address, folded: false, lines: 0 });
-            self.profile.locations.len() as u32 - 1
+            known.insert(address, location);
+            location
         })
     }
 
@@ -135,6 +146,7 @@ impl Lowering {
                 None => {
                     self.modules.push(mapping.clone());
                     self.profile.mappings.push(row);
+                    self.by_address.push(HashMap::default());
                 }
             }
             (id, mapping.clone())
@@ -178,10 +190,20 @@ impl Lowering {
     }
 }
 
+/// A range of an epoch's addresses that are all in one mapping of the profile. The default stands for no mapping.
+#[derive(Default)]
+struct Window {
+    range: std::ops::Range<u64>,
+    mapping: Option<u32>,
+    /// What moves an address to where the profile has that mapping.
+    shift: u64,
+}
+
 /// The locations of one epoch's addresses.
 struct Places<'a> {
     tree: Tree,
-    known: HashMap<u64, u32>,
+    /// The last two used, the later first.
+    windows: [Window; 2],
     /// The last stack, and how many of its PCs are exact. Rows are in the order of time, so the next one mostly has
     /// the same callers.
     last: (&'a [u64], usize),
@@ -190,12 +212,12 @@ struct Places<'a> {
 
 impl<'a> Places<'a> {
     fn new(tree: Tree) -> Self {
-        Self { tree, known: HashMap::default(), last: (&[], 0), last_locations: Vec::new() }
+        Self { tree, windows: <_>::default(), last: (&[], 0), last_locations: Vec::new() }
     }
 
     /// The first `exact` of `pcs` are inside their instruction, and the others are return addresses.
     #[inline]
-    fn locations(&mut self, pcs: &'a [u64], exact: usize, mut new: impl FnMut(&Tree, u64) -> u32) -> &[u32] {
+    fn locations(&mut self, pcs: &'a [u64], exact: usize, lowering: &mut Lowering) -> &[u32] {
         let (last, last_exact) = std::mem::replace(&mut self.last, (pcs, exact));
         let alike = match exact == pcs.len() && last_exact == last.len() {
             true => usize::MAX,
@@ -208,10 +230,13 @@ impl<'a> Places<'a> {
         for (depth, (location, pc)) in locations.iter_mut().zip(&pcs[..own]).enumerate() {
             // Return addresses point past the call, possibly into the next function or mapping.
             let address = pc.saturating_sub(u64::from(depth >= exact));
-            *location = match self.known.get(&address) {
-                Some(&location) => location,
-                None => *self.known.entry(address).or_insert(new(&self.tree, address)),
-            };
+            if !self.windows[0].range.contains(&address) {
+                self.windows.swap(0, 1);
+                if !self.windows[0].range.contains(&address) {
+                    self.windows[0] = lowering.window(&self.tree, address);
+                }
+            }
+            *location = lowering.location(&self.windows[0], address);
         }
         &locations[..pcs.len()]
     }

@@ -26,7 +26,7 @@ fn name(mut profile: Profile, modules: Modules<'_>, symbolizer: &dyn Symbolizer)
 }
 
 impl Profile {
-    /// Names the addresses of the mappings that are not [symbolized](crate::profile::MappingView::is_symbolized) yet.
+    /// Names the addresses of the mappings that are not [symbolized](crate::MappingView::is_symbolized) yet.
     ///
     /// Record with `resolve(&())` in production, and call this wherever the binaries or their debug files are. The
     /// result is that of resolving at once, for logical stacks too. Only what a profile does not store is missing: a

@@ -35,12 +35,13 @@ pub(crate) struct Tree {
 }
 
 impl Tree {
-    pub fn find(&self, address: u64) -> Option<&Arc<Mapping>> {
+    /// The mapping at `address`, and the range around it in which that mapping shows.
+    pub fn find(&self, address: u64) -> Option<(&Arc<Mapping>, Range<u64>)> {
         let mut node = self.root.as_deref()?;
         while !node.piece.range.contains(&address) {
             node = if address < node.piece.range.start { &node.below } else { &node.above }.as_deref()?;
         }
-        Some(&node.piece.mapping)
+        Some((&node.piece.mapping, node.piece.range.clone()))
     }
 
     /// The program itself.

@@ -69,7 +69,7 @@ impl SystemProfiler {
         let mut profiler = Self { queue: Queue::default(), engine: Engine::new(builder) };
         profiler.set_window(DEFAULT_WINDOW);
         profiler.set_max_stack_delay(DEFAULT_MAX_STACK_DELAY);
-        profiler.set_max_waiting(DEFAULT_MAX_WAITING);
+        profiler.set_max_waiting_memory(DEFAULT_MAX_WAITING);
         Ok(profiler)
     }
 
@@ -95,7 +95,7 @@ impl SystemProfiler {
     /// Limits the memory of all that waits. A quarter is for events in the window, a quarter for samples without their
     /// stacks, and half for those whose keys or process names are not known yet. Past it, the oldest go on as they
     /// are. The default is 256 MiB.
-    pub fn set_max_waiting(&mut self, bytes: usize) {
+    pub fn set_max_waiting_memory(&mut self, bytes: usize) {
         (self.queue.max_bytes, self.engine.max_waiting, self.engine.max_parked) = (bytes / 4, bytes / 4, bytes / 2);
     }
 

@@ -80,7 +80,7 @@ impl Program {
 }
 
 /// The samples in the order of the stacks that they were recorded from.
-pub fn in_order(profile: &Profile) -> Vec<pprof_deck::profile::SampleView<'_>> {
+pub fn in_order(profile: &Profile) -> Vec<pprof_deck::SampleView<'_>> {
     let mut samples: Vec<_> = profile.samples().collect();
     samples.sort_by_key(|sample| sample.values()[0]);
     samples

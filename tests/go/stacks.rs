@@ -2,7 +2,7 @@
 
 use crate::program::{Call, GoFrame, Program, call, in_order};
 use crate::support::reread;
-use pprof_deck::profile::{LocationView, SampleView};
+use pprof_deck::{LocationView, SampleView};
 use pprof_deck::{NativeSymbolizer, Profile, ProfileBuilder, Sample, StackKind};
 use std::collections::HashSet;
 

@@ -2,7 +2,7 @@
 #![allow(dead_code, reason = "each test program uses its own part")]
 
 use pprof_deck::Profile;
-use pprof_deck::profile::SampleView;
+use pprof_deck::SampleView;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -48,7 +48,7 @@ fn a_sample_stops_waiting_for_its_stack_on_a_quiet_machine() {
 fn past_the_limit_samples_come_out_marked_and_none_is_lost() {
     const LIMIT: usize = 64 << 10;
     let mut profiler = profiler();
-    profiler.set_max_waiting(LIMIT);
+    profiler.set_max_waiting_memory(LIMIT);
     for time in 0..2000 {
         add_keyed(&mut profiler, time, time);
         profiler.add(time, ThreadSample::new(8, 0x10, &[1])).unwrap();

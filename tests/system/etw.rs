@@ -7,7 +7,7 @@ mod example;
 use crate::support::{go_pprof, shared};
 use crate::{K, count_by, frames, label, rows};
 use pprof_deck::Counter;
-use pprof_deck::profile::SampleView;
+use pprof_deck::SampleView;
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 use std::io::Read;

@@ -12,7 +12,7 @@ mod perf_script;
 mod rules;
 mod simulated;
 
-use pprof_deck::profile::SampleView;
+use pprof_deck::SampleView;
 use pprof_deck::system::{Event, SystemProfiler};
 use pprof_deck::{LabelValue, Profile, ProfileBuilder};
 use std::collections::BTreeMap;

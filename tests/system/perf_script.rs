@@ -2,7 +2,7 @@
 
 use crate::support::{project, run};
 use crate::{count_by, label};
-use pprof_deck::profile::SampleView;
+use pprof_deck::SampleView;
 use pprof_deck::{Counter, Profile};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::process::Command;

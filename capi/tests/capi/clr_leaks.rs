@@ -1,7 +1,7 @@
 //! The commands `heap` and `threads` of examples/clr_profiler, on a real runtime.
 
 use crate::dotnet::{Profiled, compile};
-use pprof_deck::profile::SampleView;
+use pprof_deck::SampleView;
 use pprof_deck::{LabelValue, Profile};
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -152,6 +152,6 @@ mod tests {
         let space = AddressSpace::watching(Process::in_folder(folder.path().into(), 0)).unwrap();
         fs::write(folder.path().join("maps"), grown).unwrap();
         space.refresh().unwrap();
-        assert_eq!(space.tree().find(0x1000).map(|mapping| mapping.range()), Some(0x1000..0x3000));
+        assert_eq!(space.tree().find(0x1000).map(|(mapping, _)| mapping.range()), Some(0x1000..0x3000));
     }
 }

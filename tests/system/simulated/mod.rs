@@ -122,7 +122,7 @@ proptest! {
     fn under_any_loss_and_any_limit_each_sample_comes_out_once(case in cases(), bytes in 0..20_000usize, delay in 0..40u64) {
         let machine = Machine::run(&case.steps, case.late_rundown);
         let mut profiler = profiler();
-        profiler.set_max_waiting(bytes);
+        profiler.set_max_waiting_memory(bytes);
         profiler.set_max_stack_delay(Duration::from_nanos(delay * TICK));
         let found = replay(&case, &machine, profiler, |event| !matches!(event, Logged::Sample { .. }));
         prop_assert!(found.iter().zip(&machine.truth).all(|(found, truth)| found[1] == truth.tid.to_string()));
