@@ -11,6 +11,10 @@ pub fn tune() {
         libc::mallopt(libc::M_MMAP_THRESHOLD, LARGE);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 4 * LARGE);
         libc::mallopt(libc::M_TOP_PAD, 2 * LARGE);
+        // A thread's own arena gets no huge pages, but many threads in one would wait for each other.
+        if std::thread::available_parallelism().is_ok_and(|cores| cores.get() <= 4) {
+            libc::mallopt(libc::M_ARENA_MAX, 1);
+        }
         let start = libc::sbrk(0);
         libc::free(std::hint::black_box(libc::malloc(1 << 20)));
         libc::madvise(start, (libc::sbrk(0) as usize).saturating_sub(start as usize), libc::MADV_HUGEPAGE);
