@@ -10,15 +10,22 @@ use std::process::Command;
 use std::time::Instant;
 use support::{project, run};
 
+const ROUNDS: usize = 11;
+
 fn main() {
     let folder = tempfile::tempdir().unwrap();
     let program = folder.path().join("program");
     let archive = std::env::current_exe().unwrap().with_file_name("libpprof_deck_capi.a");
     run(Command::new(project("tests/xray/build.sh")).arg(project("benches/trace.cc")).arg(archive).arg(&program));
-    let [(hook, events), (clock, _), (ours, bytes), (xray, _)] = ["count", "clock", "ours", "fdr"].map(|mode| {
+    let measure = |mode| {
         let output = run(Command::new(&program).arg(mode));
         let (nanoseconds, count) = output.trim().split_once(' ').unwrap();
         (nanoseconds.parse::<f64>().unwrap(), count.parse::<f64>().unwrap())
+    };
+    // In turn, so that a noisy moment hits all alike: the figures are small differences of large ones.
+    let mut rounds: Vec<_> = (0..ROUNDS).map(|_| ["count", "clock", "ours", "fdr"].map(measure)).collect();
+    let [(hook, events), (clock, _), (ours, bytes), (xray, _)] = std::array::from_fn(|mode| {
+        rounds.select_nth_unstable_by(ROUNDS / 2, |a, b| a[mode].0.total_cmp(&b[mode].0)).1[mode]
     });
     let [clock, ours, xray] = [clock, ours, xray].map(|total| (total - hook) / events);
     println!("XRay, {events} events a run, through the C API; CPU time beyond a hook that only counts");

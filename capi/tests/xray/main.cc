@@ -14,9 +14,11 @@ int main(int argc, char **) {
     start_recorder(0);
     CHECK(__xray_patch() == SUCCESS);
   }
-  std::thread first(run, 1, 12), second(run, 2, 8);
-  first.join();
-  second.join();
+  std::thread first(run, 1, 12);
+  // llvm-xray refuses a log whose times go backwards, as those of two threads' buffers do.
+  if (!recorder) first.join();
+  std::thread(run, 2, 8).join();
+  if (recorder) first.join();
   if (!recorder) return 0;
 
   pprof_deck_trace *trace;
