@@ -22,11 +22,10 @@ fn main() {
         let (nanoseconds, count) = output.trim().split_once(' ').unwrap();
         (nanoseconds.parse::<f64>().unwrap(), count.parse::<f64>().unwrap())
     };
-    // In turn, so that a noisy moment hits all alike: the figures are small differences of large ones.
-    let mut rounds: Vec<_> = (0..ROUNDS).map(|_| ["count", "clock", "ours", "fdr"].map(measure)).collect();
-    let [(hook, events), (clock, _), (ours, bytes), (xray, _)] = std::array::from_fn(|mode| {
-        rounds.select_nth_unstable_by(ROUNDS / 2, |a, b| a[mode].0.total_cmp(&b[mode].0)).1[mode]
-    });
+    // The best round of each: the figures are small differences of large ones, and noise only ever adds.
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| ["count", "clock", "ours", "fdr"].map(measure)).collect();
+    let [(hook, events), (clock, _), (ours, bytes), (xray, _)] =
+        std::array::from_fn(|mode| rounds.iter().map(|round| round[mode]).min_by(|a, b| a.0.total_cmp(&b.0)).unwrap());
     let [clock, ours, xray] = [clock, ours, xray].map(|total| (total - hook) / events);
     println!("XRay, {events} events a run, through the C API; CPU time beyond a hook that only counts");
     println!("  {:<28}{:6.2} bytes", "size of an event", bytes / events);
