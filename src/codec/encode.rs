@@ -1,5 +1,6 @@
 //! Encodes a profile in pieces. Protobuf messages concatenate, so each piece can be made on its own.
 
+use super::wire::{LENGTH_DELIMITED, Wire};
 use super::{field, proto};
 use crate::Profile;
 use crate::intern::Strings;
@@ -11,8 +12,6 @@ use std::ops::Range;
 /// About how many bytes a piece has: small enough to stay in cache, large enough that gzip loses little by starting
 /// afresh in each.
 const PIECE_BYTES: usize = 256 << 10;
-const LENGTH_DELIMITED: u8 = 2;
-const SAMPLE_LOCATION_ID: u8 = 1;
 
 pub(super) struct Pieces<'a> {
     profile: &'a Profile,
@@ -68,24 +67,19 @@ impl<'a> Pieces<'a> {
         }
     }
 
-    /// Stacks are most of a profile, so they are packed here, in one pass. prost would take three.
     fn samples(&self, rows: Range<u32>, out: &mut Vec<u8>) {
-        let (profile, mut rest, mut ids) = (self.profile, proto::Sample::default(), Vec::new());
+        let (profile, mut wire) = (self.profile, Wire::new(out));
         for id in rows {
-            rest.clear();
-            rest.value.extend_from_slice(profile.values(id));
-            rest.label.extend(profile.label_sets[profile.samples.labels[id as usize]].iter().map(|label| {
-                proto::Label {
-                    key: label.key.into(),
-                    str: label.text.into(),
-                    num: label.number,
-                    num_unit: label.unit.into(),
+            let (stack, values) = (&profile.samples.stacks[id], profile.values(id));
+            wire.nested(field::SAMPLE, |sample| {
+                sample.packed(field::sample::LOCATION_ID, stack.iter().map(|&id| wire_id(id)));
+                sample.packed(field::sample::VALUE, values.iter().map(|&value| value as u64));
+                for row in &profile.label_sets[profile.samples.labels[id as usize]] {
+                    sample.nested(field::sample::LABEL, |label| {
+                        label.numbers([row.key.into(), row.text.into(), row.number as u64, row.unit.into()]);
+                    });
                 }
-            }));
-            let ids = pack_ids(&profile.samples.stacks[id], &mut ids);
-            put_key(field::SAMPLE, 1 + prost::length_delimiter_len(ids.len()) + ids.len() + rest.encoded_len(), out);
-            put_bytes(SAMPLE_LOCATION_ID, ids, out);
-            _ = rest.encode(out);
+            });
         }
     }
 
@@ -110,18 +104,18 @@ impl<'a> Pieces<'a> {
     }
 
     fn locations(&self, rows: Range<u32>, out: &mut Vec<u8>) {
-        let mut message = proto::Location::default();
+        let mut wire = Wire::new(out);
         for id in rows {
             let row = &self.profile.locations[id as usize];
-            (message.id, message.mapping_id) = (wire_id(id), row.mapping.map_or(0, wire_id));
-            (message.address, message.is_folded) = (row.address, row.folded);
-            message.line.clear();
-            message.line.extend(self.profile.lines[row.lines].iter().map(|line| proto::Line {
-                function_id: wire_id(line.function),
-                line: line.line,
-                column: line.column,
-            }));
-            put(field::LOCATION, &message, out);
+            wire.nested(field::LOCATION, |location| {
+                location.numbers([wire_id(id), row.mapping.map_or(0, wire_id), row.address]);
+                for row in &self.profile.lines[row.lines] {
+                    location.nested(field::location::LINE, |line| {
+                        line.numbers([wire_id(row.function), row.line as u64, row.column as u64]);
+                    });
+                }
+                location.number(field::location::IS_FOLDED, row.folded.into());
+            });
         }
     }
 
@@ -173,37 +167,7 @@ fn wire_id(index: u32) -> u64 {
     u64::from(index) + 1
 }
 
-/// The locations' ids as varints, in `buffer`.
-#[inline]
-fn pack_ids<'a>(locations: &[u32], buffer: &'a mut Vec<u8>) -> &'a [u8] {
-    buffer.resize(buffer.len().max(5 * locations.len()), 0);
-    let mut len = 0;
-    for &location in locations {
-        let mut id = wire_id(location);
-        while id >= 1 << 14 {
-            (buffer[len], id, len) = (id as u8 | 0x80, id >> 7, len + 1);
-        }
-        // One or two bytes, without a branch: lengths alternate at random.
-        let long = u8::from(id >= 1 << 7);
-        buffer[len..len + 2].copy_from_slice(&[id as u8 | long << 7, (id >> 7) as u8]);
-        len += 1 + usize::from(long);
-    }
-    &buffer[..len]
-}
-
 // A `Vec` grows, so encoding into one cannot fail.
-
-#[inline]
-fn put_key(field: u8, len: usize, out: &mut Vec<u8>) {
-    out.push(field << 3 | LENGTH_DELIMITED);
-    _ = prost::encode_length_delimiter(len, out);
-}
-
-#[inline]
-fn put_bytes(field: u8, bytes: &[u8], out: &mut Vec<u8>) {
-    put_key(field, bytes.len(), out);
-    out.extend_from_slice(bytes);
-}
 
 #[inline]
 fn put(field: u8, message: &impl Message, out: &mut Vec<u8>) {
@@ -212,5 +176,7 @@ fn put(field: u8, message: &impl Message, out: &mut Vec<u8>) {
 }
 
 fn put_string(text: &str, out: &mut Vec<u8>) {
-    put_bytes(field::STRING, text.as_bytes(), out);
+    out.push(field::STRING << 3 | LENGTH_DELIMITED);
+    _ = prost::encode_length_delimiter(text.len(), out);
+    out.extend_from_slice(text.as_bytes());
 }

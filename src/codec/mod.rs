@@ -5,6 +5,7 @@ mod encode;
 mod fields;
 pub(crate) mod gunzip;
 mod gzip;
+mod wire;
 
 #[allow(dead_code, clippy::all, reason = "generated")]
 mod proto {
@@ -22,6 +23,17 @@ mod field {
     pub const LOCATION: u8 = 4;
     pub const FUNCTION: u8 = 5;
     pub const STRING: u8 = 6;
+
+    pub mod sample {
+        pub const LOCATION_ID: u8 = 1;
+        pub const VALUE: u8 = 2;
+        pub const LABEL: u8 = 3;
+    }
+
+    pub mod location {
+        pub const LINE: u8 = 4;
+        pub const IS_FOLDED: u8 = 5;
+    }
 }
 
 /// How [`Profile::write_with`] writes.
