@@ -5,8 +5,8 @@ use crate::{AddressSpace, Labels, ProfileBuilder, RawProfile, Result, Sample, St
 use std::sync::mpsc::{self, Receiver, SyncSender};
 
 /// Addresses in a batch: enough to make handing it over cheap, and few enough to stay in the cache.
-const BATCH_WORDS: usize = 16 << 10;
-const BATCHES_IN_FLIGHT: usize = 4;
+const BATCH_WORDS: usize = 64 << 10;
+const BATCHES_IN_FLIGHT: usize = 2;
 
 /// The header of a profile whose period is of its last sample type.
 pub(super) fn header(sample_types: &[(&str, &str)]) -> Header {

@@ -36,6 +36,8 @@ use unit::{Data, Reference};
 
 /// Starting a thread costs as much as a few small units.
 const UNITS_PER_THREAD: usize = 4;
+/// Units that have been read leave memory in stretches of this size: each time interrupts the other threads.
+const RELEASE_BYTES: u64 = 2 << 20;
 /// A build tree that is gone would give a note for each unit.
 const MISSING_SHOWN: usize = 2;
 
@@ -146,7 +148,10 @@ impl Dwarf {
                 let addresses: Vec<u64> = points.iter().map(|point| point.address).collect();
                 let findings =
                     sweep::sweep(units, &unit, &split_files, self.visited.get(offset), &addresses, self.code_start);
-                file.release(&unit.data.info[unit.span.clone()]);
+                let stretch = offset / RELEASE_BYTES;
+                if jobs.get(job + 1).is_none_or(|next| next.0 / RELEASE_BYTES != stretch) {
+                    file.release(&unit.data.info[(stretch * RELEASE_BYTES) as usize..unit.span.end]);
+                }
                 findings
             },
         );
