@@ -37,6 +37,8 @@ use crate::symbolize::{Answer, Answers};
 pub(super) struct Deck<'a> {
     /// Each PC's own expansion. Nothing here changes it (rule 1).
     answers: &'a Answers,
+    /// Whether a PC's own expansion has no inlined frame, so that it is a location as it stands. Most are.
+    alone: Vec<bool>,
     runs: ListInterner<u32>,
     /// The location of each of `runs`.
     locations: Vec<u32>,
@@ -44,11 +46,16 @@ pub(super) struct Deck<'a> {
 
 impl<'a> Deck<'a> {
     pub fn new(answers: &'a Answers) -> Self {
-        Self { answers, runs: ListInterner::default(), locations: Vec::new() }
+        let alone = answers.chains().map(|chain| chain.is_empty() || chain.len() == 1 && is_whole(chain)).collect();
+        Self { answers, alone, runs: ListInterner::default(), locations: Vec::new() }
     }
 
     /// Takes the first run off `pcs`, and returns its location.
+    #[inline]
     pub fn next_location(&mut self, profile: &mut Profile, pcs: &mut &[u32]) -> Option<u32> {
+        if self.alone[*pcs.first()? as usize] {
+            return pcs.split_off_first().copied();
+        }
         let mapping = |pc: u32| profile.locations[pc as usize].mapping;
         let joined = |pair: &&[u32]| {
             is_marker(self.answers.chain(pair[0]), self.answers.chain(pair[1])) && mapping(pair[0]) == mapping(pair[1])

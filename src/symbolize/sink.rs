@@ -39,6 +39,10 @@ impl Answers {
         &self.frames[start as usize..][..len as usize]
     }
 
+    pub fn chains(&self) -> impl Iterator<Item = &[Answer]> {
+        (0..self.chains.len() as u32).map(|location| self.chain(location))
+    }
+
     /// Gives `to` the chain of `from`.
     pub fn share(&mut self, from: u32, to: u32) {
         self.chains[to as usize] = self.chains[from as usize];
