@@ -42,6 +42,7 @@ mod error;
 mod frame;
 mod intern;
 mod parallel;
+mod prefetch;
 mod profile;
 mod resolve;
 mod space;

@@ -3,6 +3,7 @@
 //! A row is its values and then its key, so a sample seen before touches one slot and one run of memory. Both are
 //! usually cache misses. Rows therefore wait in a small batch, while the processor fetches what they will need.
 
+use crate::prefetch::prefetch;
 use crate::{Diagnostics, lock};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
@@ -187,17 +188,6 @@ impl Counts {
                 (8..12).for_each(|line| prefetch(&self.words, self.words.len() + line * WORDS_PER_CACHE_LINE));
             }
         }
-    }
-}
-
-/// Asks the processor to fetch `words[at]` into its cache, without waiting for it. `at` may be out of bounds.
-#[inline(always)]
-fn prefetch(words: &[u64], at: usize) {
-    let _address = words.as_ptr().wrapping_add(at);
-    // SAFETY: a prefetch is a hint. It cannot fault, at any address, and every x86-64 processor has it.
-    #[cfg(all(target_arch = "x86_64", target_feature = "sse"))]
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T0);
     }
 }
 

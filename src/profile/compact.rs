@@ -2,6 +2,7 @@
 
 use super::{FunctionRow, LabelRow, LineRow, LocationRow, MappingRow, Profile, Samples, Symbols, order};
 use crate::intern::Lists;
+use crate::prefetch::prefetch;
 
 /// How many ids take one byte as a varint, and how many at most two.
 const SHORT_IDS: [usize; 2] = [(1 << 7) - 1, (1 << 14) - 1];
@@ -97,15 +98,21 @@ impl Profile {
 
     fn join_samples(&mut self, locations: usize) -> (Samples, bool) {
         let (old, columns) = (std::mem::take(&mut self.samples), self.columns());
-        let order = order::sorted(&old, 0..old.labels.len() as u32, locations);
+        let order = order::sorted(&old, locations);
         let stacks = Lists::with_capacity(order.len(), old.stacks.items().len());
         let mut new = Samples { stacks, values: Vec::with_capacity(old.values.len()), labels: Vec::new() };
         let mut some_came_to_zero = false;
-        for group in order.chunk_by(|_, &(_, repeats)| repeats) {
+        let mut ahead = order.iter().skip(order::AHEAD);
+        for group in order.chunk_by(|_, next| next.repeats) {
+            if let Some(later) = ahead.nth(group.len() - 1) {
+                [0, later.stack.len() / 2, later.stack.len()].into_iter().for_each(|at| prefetch(later.stack, at));
+                prefetch(&old.values, later.sample as usize * columns);
+                prefetch(&old.labels, later.sample as usize);
+            }
             let start = new.values.len();
             for column in 0..columns {
                 // Wide, so that the order of a diff's terms cannot make a sum saturate.
-                let terms = group.iter().map(|&(sample, _)| i128::from(old.values[sample as usize * columns + column]));
+                let terms = group.iter().map(|item| i128::from(old.values[item.sample as usize * columns + column]));
                 let sum = terms.sum::<i128>();
                 new.values.push(sum.try_into().unwrap_or_else(|_| {
                     self.diagnostics.add(crate::Counter::Saturated, 1);
@@ -117,9 +124,9 @@ impl Profile {
                 some_came_to_zero = true;
                 continue;
             }
-            new.stacks.items_mut().extend_from_slice(&old.stacks[group[0].0]);
+            new.stacks.items_mut().extend_from_slice(group[0].stack);
             new.stacks.close();
-            new.labels.push(old.labels[group[0].0 as usize]);
+            new.labels.push(old.labels[group[0].sample as usize]);
         }
         (new, some_came_to_zero)
     }
