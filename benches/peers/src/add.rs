@@ -87,14 +87,32 @@ pub fn compare(recording: &Recording) -> Result<()> {
     measure::compare(["ns"], labelled)
 }
 
-/// Addresses alone, which is its cheapest form.
+/// Its fastest form: the interning API, with addresses alone. Each PC is interned once, and kept in a map of ours.
 #[cfg(feature = "libdatadog")]
 fn libdatadog(recording: &Recording) -> Result<libdd_profiling::internal::Profile> {
-    use libdd_profiling::api;
-    let mut profile = libdd_profiling::internal::Profile::try_new(&[api::ValueType::new("samples", "count")], None)?;
+    use libdd_profiling::internal::{Profile, interning_api::GenerationalId};
+    use std::collections::hash_map::Entry;
+    let mut profile = Profile::try_new(&[libdd_profiling::api::ValueType::new("samples", "count")], None)?;
+    let generation = profile.get_generation()?;
+    let empty = profile.intern_string("")?.get(generation)?;
+    let [name, system_name, file] = [empty; 3].map(|text| GenerationalId::new(text, generation));
+    let function = profile.intern_function(name, system_name, file)?.get(generation)?;
+    let labels = profile.intern_labelset(&[])?.get(generation)?;
+    let (mut known, mut locations) = (foldhash::HashMap::default(), Vec::new());
     for (stack, value) in recording.samples.iter() {
-        let locations = stack.iter().map(|&address| api::Location { address, ..Default::default() }).collect();
-        profile.try_add_sample(api::Sample { locations, values: &[value], labels: vec![] }, None)?;
+        locations.clear();
+        for &pc in stack {
+            let location = match known.entry(pc) {
+                Entry::Occupied(entry) => *entry.get(),
+                Entry::Vacant(entry) => {
+                    let new = profile.intern_location(None, GenerationalId::new(function, generation), pc, 0)?;
+                    *entry.insert(new.get(generation)?)
+                }
+            };
+            locations.push(GenerationalId::new(location, generation));
+        }
+        let stack = profile.intern_stacktrace(&locations)?;
+        profile.intern_sample(stack, &[value], GenerationalId::new(labels, generation), None)?;
     }
     Ok(profile)
 }
