@@ -74,7 +74,7 @@ pub fn replay(input: impl BufRead) -> Result<(Profile, Summary)> {
     consumer.send_images()?;
     let (first, last) = consumer.span.ok_or("there are no events")?;
     // The export has no wall-clock time.
-    consumer.profiler.builder_mut().set_time(SystemTime::UNIX_EPOCH, Duration::from_nanos(last - first));
+    consumer.profiler.set_time(SystemTime::UNIX_EPOCH, Duration::from_nanos(last - first));
     let (raw, summary) = consumer.profiler.finish();
     Ok((raw.resolve(&()), summary))
 }
@@ -134,7 +134,7 @@ impl Consumer {
             // PerfInfo/CollectionStart and SetInterval. Source 0 is the timer.
             ("interval", _) if event.number("source")? == 0 => {
                 self.period = event.time("new")?.try_into()?;
-                self.profiler.builder_mut().set_period(("cpu", "nanoseconds"), self.period);
+                self.profiler.set_period(("cpu", "nanoseconds"), self.period);
                 return Ok(());
             }
 

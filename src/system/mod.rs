@@ -41,7 +41,7 @@ pub use summary::{ProcessSummary, Summary};
 use crate::{Error, ProfileBuilder, RawProfile, Result};
 use engine::Engine;
 use order::Queue;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 const DEFAULT_WINDOW: Duration = Duration::from_secs(1);
 const DEFAULT_MAX_STACK_DELAY: Duration = Duration::from_secs(5);
@@ -50,7 +50,7 @@ const DEFAULT_MAX_WAITING: usize = 256 << 20;
 /// Turns a machine's events into profiles with the labels `pid`, `tid`, `process` and `thread`.
 ///
 /// Every sample comes out in exactly one profile, or is counted in its [`Summary`] as idle or not selected. Settings
-/// are meant to be made before the first event.
+/// other than the time and the period are meant to be made before the first event.
 pub struct SystemProfiler {
     queue: Queue,
     engine: Engine,
@@ -73,9 +73,14 @@ impl SystemProfiler {
         Ok(profiler)
     }
 
-    /// The builder, to set the next profile's time or period. Its sample types must stay as they are.
-    pub fn builder_mut(&mut self) -> &mut ProfileBuilder {
-        &mut self.engine.output.builder
+    /// As [`ProfileBuilder::set_period`], for a trace that states its period in an event.
+    pub fn set_period(&mut self, period_type: (&str, &str), period: i64) {
+        self.engine.output.builder.set_period(period_type, period);
+    }
+
+    /// Gives the span of the next profile taken, as [`ProfileBuilder::set_time`] does.
+    pub fn set_time(&mut self, start: SystemTime, duration: Duration) {
+        self.engine.output.builder.set_time(start, duration);
     }
 
     /// Says how much older than the newest one an event may be. Events are held for that long, and sorted. One that

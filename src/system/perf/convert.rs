@@ -227,7 +227,7 @@ impl Converter {
     pub fn finish(mut self, header: &Header) -> Result<(RawProfile, Summary)> {
         self.lost(self.now, self.seen.overruns_in_all.saturating_sub(self.seen.overruns))?;
         let period = self.period().max(1).try_into().unwrap_or(i64::MAX);
-        let builder = self.profiler.builder_mut();
+        let builder = &mut self.profiler.engine.output.builder;
         let (name, unit) = builder.sample_types().take(2).last().unwrap_or_default();
         let (name, unit) = (name.to_owned(), unit.to_owned());
         builder.set_period((&name, &unit), period);
