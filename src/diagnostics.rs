@@ -73,6 +73,8 @@ pub struct Diagnostics {
     counts: [u64; COUNTERS.len()],
     pub(crate) modules: Vec<ModuleReport>,
     pub(crate) notes: Vec<String>,
+    /// Addresses in mappings that were symbolized already, and so are in no module's report.
+    pub(crate) named_before: u64,
 }
 
 /// How one module's addresses were named.
@@ -121,6 +123,7 @@ impl Diagnostics {
 
     pub(crate) fn absorb(&mut self, other: &Self) {
         COUNTERS.iter().for_each(|&(counter, _)| self.add(counter, other.count(counter)));
+        self.named_before = self.named_before.saturating_add(other.named_before);
         self.modules.extend_from_slice(&other.modules);
         self.notes.extend_from_slice(&other.notes);
     }
@@ -176,6 +179,9 @@ impl fmt::Display for Diagnostics {
         match addresses {
             0 => write!(f, "no addresses to name")?,
             _ => write!(f, "named {} of {addresses} addresses", sum(ModuleReport::named))?,
+        }
+        if self.named_before > 0 {
+            write!(f, "; {} had names already", self.named_before)?;
         }
         for &(counter, text) in COUNTERS.iter().filter(|&&(counter, _)| self.count(counter) > 0) {
             write!(f, "\n{text}: {}", self.count(counter))?;

@@ -45,11 +45,11 @@ type Point = (u32, u64, u32);
 /// Returns the symbolizer's answer for each location, which the deck needs.
 pub(super) fn name_locations(profile: &mut Profile, modules: Modules<'_>, symbolizer: &dyn Symbolizer) -> Answers {
     let mut points: Vec<Point> = Vec::with_capacity(profile.locations.len());
-    let mut unmapped = 0;
+    let (mut unmapped, mut named_before) = (0, 0);
     for (row, id) in profile.locations.iter_mut().zip(0..) {
         let nameless = profile.lines[row.lines].is_empty();
         match row.mapping {
-            Some(mapping) if profile.mappings[mapping as usize].is_symbolized() => {}
+            Some(mapping) if profile.mappings[mapping as usize].is_symbolized() => named_before += u64::from(!nameless),
             // Other producers put frames that never had an address into a mapping.
             Some(_) if row.address == 0 && !nameless => {}
             Some(mapping) => points.push((mapping, row.address, id)),
@@ -67,6 +67,7 @@ pub(super) fn name_locations(profile: &mut Profile, modules: Modules<'_>, symbol
     profile.diagnostics.set(Counter::UnmappedAddress, unmapped);
     profile.diagnostics.set(Counter::UnresolvedAddress, 0);
     profile.diagnostics.modules.clear();
+    profile.diagnostics.named_before = named_before;
 
     // Growing would copy, and fault in twice the pages. Room that stays unused costs nothing.
     let expected_frames = (TYPICAL_CHAIN * points.len()).min(1 << 20);

@@ -132,3 +132,11 @@ fn chain_passes_on_what_is_unanswered_and_reports_failures() {
     let report = format!("{:#}", profile.diagnostics());
     assert_eq!(report, "named 3 of 3 addresses\napp: named 3 of 3\n  the store is down\\u{1b}[2J");
 }
+
+#[test]
+fn naming_again_reports_the_addresses_that_had_names() {
+    let (space, mut builder) = (space_with([Mapping::new(0..16, 0, "app")]), counting());
+    builder.add(Sample::new(&space, &[1, 2, 99], &[1]).kind(StackKind::Adjusted)).unwrap();
+    let report = builder.take().resolve(&ByOffset).symbolize(&ByOffset).diagnostics().to_string();
+    assert_eq!(report.lines().next(), Some("named 0 of 1 addresses; 2 had names already"));
+}
