@@ -34,7 +34,8 @@ static void work(int worker) {
   pprof_deck_symbolizer *symbolizer;
   pprof_deck_raw_profile *raw;
   pprof_deck_profile *profile;
-  pprof_deck_mapping script = {.size = sizeof script, .path = S("[script]"), .start = SCRIPT, .end = 2 * SCRIPT};
+  pprof_deck_mapping script = {
+      .size = sizeof script, .path = S("[anon:script]"), .start = SCRIPT, .end = 2 * SCRIPT};
   OK(pprof_deck_space_new_current_process(&space, &error));
   OK(pprof_deck_space_map(space, &script, &error));
   OK(pprof_deck_queue_new(space, NULL, &queue, &error));
