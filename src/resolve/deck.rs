@@ -61,11 +61,6 @@ impl<'a> Deck<'a> {
             is_marker(self.answers.chain(pair[0]), self.answers.chain(pair[1])) && mapping(pair[0]) == mapping(pair[1])
         };
         let run = pcs.split_off(..1 + pcs.windows(2).take_while(joined).count())?;
-        if let [pc] = *run
-            && self.answers.chain(pc).len() <= 1
-        {
-            return Some(pc);
-        }
         let index = self.runs.intern(run) as usize;
         if index == self.locations.len() {
             let frames =
