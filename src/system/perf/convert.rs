@@ -25,6 +25,8 @@ const MISC_LOST_TO_FILTER: u16 = 1 << 15;
 pub(super) struct Converter {
     profiler: SystemProfiler,
     columns: Vec<Column>,
+    /// The first event's sample type and unit.
+    period_type: (String, String),
     fields: Fields,
     /// All 0 between samples.
     values: Vec<i64>,
@@ -39,6 +41,8 @@ impl Converter {
         let (columns, mut builder) = columns(header)?;
         builder.set_max_memory(options.max_memory.unwrap_or(usize::MAX));
         let values = vec![0; builder.sample_types().len()];
+        let (name, unit) = builder.sample_types().take(2).last().unwrap_or_default();
+        let period_type = (name.to_owned(), unit.to_owned());
         let mut profiler = SystemProfiler::new(builder)?;
         profiler.set_window(Duration::ZERO);
         // Each record says whether it is the kernel's.
@@ -49,7 +53,7 @@ impl Converter {
             profiler.set_pids(pids.iter().copied());
         }
         let (fields, counters, seen) = Default::default();
-        Ok(Self { profiler, columns, fields, values, counters, now: 0, seen })
+        Ok(Self { profiler, columns, period_type, fields, values, counters, now: 0, seen })
     }
 
     pub fn record(&mut self, header: &Header, record: &Record, body: &[u8]) -> Result<()> {
@@ -227,14 +231,11 @@ impl Converter {
     pub fn finish(mut self, header: &Header) -> Result<(RawProfile, Summary)> {
         self.lost(self.now, self.seen.overruns_in_all.saturating_sub(self.seen.overruns))?;
         let period = self.period().max(1).try_into().unwrap_or(i64::MAX);
-        let builder = &mut self.profiler.engine.output.builder;
-        let (name, unit) = builder.sample_types().take(2).last().unwrap_or_default();
-        let (name, unit) = (name.to_owned(), unit.to_owned());
-        builder.set_period((&name, &unit), period);
+        self.profiler.set_period((&self.period_type.0, &self.period_type.1), period);
         let (first, last) = self.seen.span.unwrap_or_default();
         let start = Duration::from_nanos(header.wall_clock.map_or(0, |offset| offset.wrapping_add(first)));
         let start = SystemTime::UNIX_EPOCH.checked_add(start).unwrap_or(SystemTime::UNIX_EPOCH);
-        builder.set_time(start, Duration::from_nanos(last - first));
+        self.profiler.set_time(start, Duration::from_nanos(last - first));
 
         let (mut raw, summary) = self.profiler.finish();
         raw.header.comments.extend(self.seen.warning());
