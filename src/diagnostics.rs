@@ -1,7 +1,7 @@
 //! What stayed unresolved, cut or lost, and why.
 
-use crate::intern::Interner;
-use crate::text::{Printable, drop_repeats};
+use crate::util::intern::Interner;
+use crate::util::text::{Printable, drop_repeats};
 use std::fmt;
 use std::sync::Arc;
 
@@ -63,6 +63,20 @@ counters! {
     OverwrittenCall => "calls overwritten in the buffer",
     /// Calls of threads that found no room in the recorder, since it was made.
     UnrecordedCall => "calls of threads that were not recorded",
+    /// Distinct addresses whose names come from a file that nothing shows to be the one that ran.
+    UnverifiedAddress => "addresses named from a file that could not be verified",
+    /// Samples with an address that one of two libraries held, between two refreshes. That address has no name.
+    AmbiguousSample => "samples in a library that came or went between two refreshes",
+    /// Samples that kept their stack and values, but whose time found no room in memory.
+    DroppedTime => "samples that lost their time to the memory budget",
+    /// Samples that kept their stack and values, but whose labels or trace link found no room in memory.
+    DroppedLabels => "samples that lost their labels or link to the memory budget",
+    /// Stacks whose unwinding ran past the end of the stack copy. They also count as [`Truncated`](Self::Truncated).
+    ShortStackCopy => "stacks cut by the size of the stack copy",
+    /// Stacks whose unwinding reached code without rules. They also count as [`Truncated`](Self::Truncated).
+    NoUnwindRules => "stacks cut at code without unwind rules",
+    /// Stacks whose unwinding met damaged rules or stack memory. They also count as [`Truncated`](Self::Truncated).
+    BadFrame => "stacks cut at a damaged frame",
 }
 
 /// What stayed unresolved, cut or lost in a profile, and why. Its `Display` is a short report.

@@ -84,7 +84,7 @@ impl From<io::Error> for Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Messages quote the input, and end up on terminals.
-        crate::text::Printable(&self.0.message).fmt(f)
+        crate::util::text::Printable(&self.0.message).fmt(f)
     }
 }
 

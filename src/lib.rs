@@ -39,43 +39,37 @@ mod builder;
 mod codec;
 mod diagnostics;
 mod error;
+mod files;
 mod frame;
-mod intern;
-mod parallel;
-mod prefetch;
+mod link;
 mod profile;
 mod resolve;
+mod sources;
 mod space;
 mod symbolize;
-mod text;
+mod util;
 
-pub mod heap;
-pub mod import;
-pub mod queue;
 pub mod report;
-pub mod system;
-pub mod threads;
-pub mod trace;
+#[cfg(feature = "unwind")]
+pub mod unwind;
+
+pub use sources::{heap, import, queue, system, threads, trace};
 
 pub use builder::{LabelValue, Labels, ProfileBuilder, RawProfile, Sample, Segment, StackKind};
-pub use codec::WriteOptions;
+pub use codec::*;
 pub use diagnostics::{Counter, Diagnostics, ModuleReport};
 pub use error::{Error, ErrorKind, Result};
 pub use frame::Frame;
-pub use profile::{Budget, LocationView, MappingView, Profile, SampleView};
+pub use link::TraceLink;
+pub use profile::*;
 pub use space::{AddressSpace, Epoch, Mapping};
 #[cfg(feature = "native")]
 pub use symbolize::NativeSymbolizer;
 pub use symbolize::{FrameSink, Symbolizer};
-pub use text::escape_bytes;
-
-/// Locks a mutex, poisoned or not: a panic on one of the host's threads must not spread to the others.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+pub use util::text::escape_bytes;
 
 /// Compiles the Rust examples of the manual.
-#[cfg(all(doctest, feature = "native", feature = "perf"))]
+#[cfg(all(doctest, feature = "cli"))]
 mod manual {
     #[doc = include_str!("../README.md")]
     mod readme {}
@@ -93,4 +87,12 @@ mod manual {
     mod system {}
     #[doc = include_str!("../docs/trace.md")]
     mod trace {}
+    #[doc = include_str!("../docs/windows.md")]
+    mod windows {}
+    #[doc = include_str!("../docs/unwinding.md")]
+    mod unwinding {}
+    #[doc = include_str!("../docs/otlp.md")]
+    mod otlp {}
+    #[doc = include_str!("../docs/editing.md")]
+    mod editing {}
 }

@@ -11,30 +11,45 @@ mod status;
 
 mod budget;
 mod builder;
+mod edit;
 mod heap;
 mod labels;
+mod locator;
 mod object_graph;
+mod otlp;
 mod output;
 mod profile;
 mod queue;
+mod samples;
 mod space;
 mod stack;
 mod symbolizer;
 mod threads;
 mod trace;
+mod unwind;
 
 pub use budget::*;
 pub use builder::*;
+#[allow(unused_imports)]
+pub use edit::*;
 pub use heap::*;
 pub use input::*;
 pub use labels::*;
+#[allow(unused_imports)]
+pub use locator::*;
 pub use object_graph::*;
+#[allow(unused_imports)]
+pub use otlp::*;
 pub use output::*;
 pub use profile::*;
 pub use queue::*;
+#[allow(unused_imports)]
+pub use samples::*;
 pub use space::*;
 pub use stack::*;
 pub use status::*;
 pub use symbolizer::*;
 pub use threads::*;
 pub use trace::*;
+#[allow(unused_imports)]
+pub use unwind::*;

@@ -3,8 +3,9 @@
 //! A row is its values and then its key, so a sample seen before touches one slot and one run of memory. Both are
 //! usually cache misses. Rows therefore wait in a small batch, while the processor fetches what they will need.
 
-use crate::prefetch::prefetch;
-use crate::{Diagnostics, lock};
+use crate::Diagnostics;
+use crate::util::lock;
+use crate::util::prefetch::prefetch;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
 

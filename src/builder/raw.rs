@@ -33,7 +33,7 @@ impl RawProfile {
             return Err(crate::Error::invalid("only one of the two was read as logical stacks; resolve, then merge"));
         }
         self.header.merge(&other.header)?;
-        crate::text::drop_repeats(&mut self.header.comments);
+        crate::util::text::drop_repeats(&mut self.header.comments);
         self.header.duration_nanos = if timed { end - self.header.time_nanos } else { longest };
         self.share_files |= other.share_files;
         self.tables.append(&mut other.tables);

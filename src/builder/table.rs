@@ -3,8 +3,8 @@
 use super::Labels;
 use super::counts::{BEYOND_BUDGET, Counts, Spare};
 use super::row::{Head, Part, Placeholder, Row};
-use crate::intern::{Interner, Strings};
 use crate::space::Pin;
+use crate::util::intern::{Interner, Strings};
 use crate::{AddressSpace, Counter, Diagnostics, Epoch, Frame};
 use foldhash::HashMap;
 use foldhash::fast::RandomState;

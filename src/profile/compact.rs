@@ -1,8 +1,8 @@
 //! Brings a profile into its final form: equal rows joined, unused rows gone, and an order that compresses well.
 
 use super::{FunctionRow, LabelRow, LineRow, LocationRow, MappingRow, Profile, Samples, Symbols, order};
-use crate::intern::Lists;
-use crate::prefetch::prefetch;
+use crate::util::intern::Lists;
+use crate::util::prefetch::prefetch;
 
 /// How many ids take one byte as a varint, and how many at most two.
 const SHORT_IDS: [usize; 2] = [(1 << 7) - 1, (1 << 14) - 1];

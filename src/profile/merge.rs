@@ -1,9 +1,9 @@
 //! Adds profiles up, and subtracts one from another, by pprof's rules for what is the same.
 
 use super::{FunctionRow, LabelRow, LineRow, LocationRow, MappingRow, Profile};
-use crate::intern::{Interner, ListInterner};
 use crate::resolve::LOGICAL_KEY;
-use crate::text::drop_repeats;
+use crate::util::intern::{Interner, ListInterner};
+use crate::util::text::drop_repeats;
 use crate::{Counter, Diagnostics, Error, Result};
 
 const PAGE: u64 = 0x1000;

@@ -14,7 +14,7 @@ pub(crate) use tables::{FunctionRow, LabelRow, LineRow, LocationRow, MappingRow,
 pub use view::{LocationView, MappingView, SampleView};
 
 use crate::Diagnostics;
-use crate::intern::{ListInterner, Lists};
+use crate::util::intern::{ListInterner, Lists};
 use std::time::{Duration, SystemTime};
 
 /// A pprof profile: from [`RawProfile::resolve`](crate::RawProfile::resolve), or [read](Self::read) from a file.

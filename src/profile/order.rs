@@ -3,7 +3,7 @@
 //! Neighbours then share most of their callers, which gzip finds at its fastest settings, and equal samples meet.
 
 use super::Samples;
-use crate::prefetch::prefetch;
+use crate::util::prefetch::prefetch;
 
 /// How many samples ahead a stack is fetched. In sorted order, each is a cache miss.
 pub(super) const AHEAD: usize = 12;

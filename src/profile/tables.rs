@@ -1,7 +1,7 @@
 //! The rows of a profile's flat tables. Text is a number in [`Symbols::strings`]; other references are indexes.
 
 use crate::Frame;
-use crate::intern::{Interner, Lists, Strings};
+use crate::util::intern::{Interner, Lists, Strings};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct FunctionRow {

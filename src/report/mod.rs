@@ -27,7 +27,7 @@ mod text;
 pub use functions::FunctionTotal;
 pub use text::write_text;
 
-use crate::intern::ListInterner;
+use crate::util::intern::ListInterner;
 use crate::{Error, Frame, Profile, Result};
 use dropped::{Dropped, Hidden};
 use names::Names;

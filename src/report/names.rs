@@ -2,7 +2,7 @@
 
 use crate::builder::Placeholder;
 use crate::profile::{LocationView, SampleView};
-use crate::text::{Printable, file_name};
+use crate::util::text::{Printable, file_name};
 use foldhash::HashMap;
 
 /// Numbers the names, so that each is escaped and hashed once.

@@ -2,7 +2,7 @@
 
 use super::names::address_name;
 use crate::profile::{LocationView, SampleView};
-use crate::text::Printable;
+use crate::util::text::Printable;
 use crate::{LabelValue, Profile, Result};
 use std::cmp::Reverse;
 use std::io::{self, BufWriter, Write};

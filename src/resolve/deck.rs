@@ -29,9 +29,9 @@
 
 use super::lookup::line_of;
 use crate::Profile;
-use crate::intern::ListInterner;
 use crate::profile::LocationRow;
 use crate::symbolize::{Answer, Answers};
+use crate::util::intern::ListInterner;
 
 /// A PC is the number of its physical location, which stands for a module and an adjusted address.
 pub(super) struct Deck<'a> {

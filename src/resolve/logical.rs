@@ -5,9 +5,9 @@
 
 use super::deck::Deck;
 use crate::Profile;
-use crate::intern::Lists;
 use crate::profile::LabelRow;
 use crate::symbolize::Answers;
+use crate::util::intern::Lists;
 use foldhash::HashMap;
 use std::fmt::Write;
 use std::ops::Range;

@@ -3,7 +3,7 @@
 use crate::diagnostics::ModuleReport;
 use crate::profile::LineRow;
 use crate::symbolize::{Answer, Answers};
-use crate::text::{file_name, path_from_text, start_of};
+use crate::util::text::{file_name, path_from_text, start_of};
 use crate::{Counter, Frame, FrameSink, Mapping, Profile, Symbolizer};
 use foldhash::HashMap;
 use std::sync::Arc;

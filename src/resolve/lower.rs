@@ -2,11 +2,12 @@
 
 use super::logical;
 use crate::builder::{Run, Table};
-use crate::intern::{Interner, ListInterner, Lists};
+use crate::files::{FileStamp, Inode};
 use crate::profile::{LabelRow, LineRow, LocationRow, MappingRow};
 use crate::space::Tree;
 use crate::space::kallsyms::is_generated;
-use crate::text::path_text;
+use crate::util::intern::{Interner, ListInterner, Lists};
+use crate::util::text::path_text;
 use crate::{Frame, LabelValue, Labels, Mapping, Profile, RawProfile, StackKind};
 use foldhash::{HashMap, HashSet};
 use std::sync::Arc;
@@ -48,8 +49,8 @@ struct Lowering {
     units: HashMap<u32, u32>,
 }
 
-/// What tells apart two modules with one path and no build id: the pid, the inode, and the open file's address.
-type Origin = Option<(Option<u32>, Option<(u64, u64)>, usize)>;
+/// What tells apart two modules with one path and no build id: the pid, the inode, the stamp, and the open file's address.
+type Origin = Option<(Option<u32>, Option<Inode>, Option<FileStamp>, usize)>;
 
 /// Whether its names go by file offset. Those of JITs and of the Linux kernel go by address.
 fn is_movable(mapping: &Mapping) -> bool {
@@ -135,7 +136,8 @@ impl Lowering {
                 ..MappingRow::default()
             };
             let file = mapping.file().map_or(0, |file| std::ptr::from_ref(file) as usize);
-            let origin = Some((mapping.pid(), mapping.live_inode, file)).filter(|_| row.build_id == 0);
+            let evidence = mapping.module().evidence();
+            let origin = (row.build_id == 0).then(|| (mapping.pid(), evidence.inode, evidence.stamp.clone(), file));
             let base = if self.share_files && is_movable(mapping) { row.start } else { 0 };
             let id = self.by_value.intern((MappingRow { start: row.start - base, end: row.end - base, ..row }, origin));
             match self.modules.get_mut(id as usize) {

@@ -1,7 +1,7 @@
 //! The epochs of one address space, and how long each is kept.
 
 use super::tree::Tree;
-use crate::lock;
+use crate::util::lock;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, Weak};
 

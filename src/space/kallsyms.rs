@@ -1,7 +1,7 @@
 //! What Linux tells of its own code: `/proc/kallsyms`, `/proc/modules`, and the build ids under `/sys`.
 
-use super::file::open_regular;
-use crate::text::hex;
+use crate::files::open::open_regular;
+use crate::util::text::hex;
 use crate::{Error, ErrorKind, Result};
 use std::io::Read;
 use std::ops::Range;

@@ -1,5 +1,6 @@
 //! A file, or anonymous code, at a range of addresses.
 
+use crate::files::{Evidence, Module};
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -25,49 +26,35 @@ pub struct Mapping {
     start: u64,
     end: u64,
     file_offset: u64,
-    path: PathBuf,
-    build_id: String,
-    pid: Option<u32>,
-    file: Option<Arc<File>>,
     main: bool,
-    /// The device and inode that a live process has mapped. A file found by path must match them.
-    pub(crate) live_inode: Option<(u64, u64)>,
+    module: Module,
 }
 
 impl Mapping {
     /// The bytes of `path` from `file_offset` on, at the addresses in `range`.
     pub fn new(range: Range<u64>, file_offset: u64, path: impl Into<PathBuf>) -> Self {
-        Self {
-            start: range.start,
-            end: range.end,
-            file_offset,
-            path: path.into(),
-            build_id: String::new(),
-            pid: None,
-            file: None,
-            main: false,
-            live_inode: None,
-        }
+        let module = Module { path: path.into(), ..Module::default() };
+        Self { start: range.start, end: range.end, file_offset, main: false, module }
     }
 
     /// Says which build was mapped. A file with another id is never used for names.
     #[must_use]
     pub fn with_build_id(mut self, build_id: impl Into<String>) -> Self {
-        self.build_id = build_id.into();
+        self.module.build_id = build_id.into();
         self
     }
 
     /// Names the process, for symbolizers that find a JIT's map by it.
     #[must_use]
     pub fn with_pid(mut self, pid: u32) -> Self {
-        self.pid = Some(pid);
+        self.module.pid = Some(pid);
         self
     }
 
     /// Keeps the file itself, so that it can be read after it is deleted or replaced, or the process is gone.
     #[must_use]
     pub fn with_file(mut self, file: Arc<File>) -> Self {
-        self.file = Some(file);
+        self.module.file = Some(file);
         self
     }
 
@@ -91,17 +78,17 @@ impl Mapping {
 
     /// The path as the process knew it. It may be in another host's syntax, a name in brackets, or empty.
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.module.path
     }
 
     /// The build id, if known.
     pub fn build_id(&self) -> Option<&str> {
-        Some(&*self.build_id).filter(|id| !id.is_empty())
+        self.module.build_id()
     }
 
     /// The process, if known.
     pub fn pid(&self) -> Option<u32> {
-        self.pid
+        self.module.pid
     }
 
     /// Whether it was [marked](Self::with_main) as the program itself.
@@ -109,9 +96,27 @@ impl Mapping {
         self.main
     }
 
-    /// The file, if it was opened when it was mapped. Threads share it, so read it by position or map it.
+    /// The file, if it was opened when it was mapped. Threads share it, so read it by position.
     pub fn file(&self) -> Option<&File> {
-        self.file.as_deref()
+        self.module.file.as_deref()
+    }
+
+    /// Adds what the mapping's source knows of the file.
+    #[must_use]
+    pub(crate) fn with_evidence(mut self, evidence: impl Into<Arc<Evidence>>) -> Self {
+        self.module.evidence = Some(evidence.into());
+        self
+    }
+
+    #[cfg(feature = "native")]
+    pub(crate) fn live_inode(&self) -> Option<(u64, u64)> {
+        let evidence = Some(self.module.evidence()).filter(|evidence| evidence.live_range.is_some())?;
+        evidence.stamp.as_ref().map(|stamp| stamp.inode).or(evidence.inode.map(|inode| (inode.device, inode.number)))
+    }
+
+    /// All that is known of the file.
+    pub(crate) fn module(&self) -> &Module {
+        &self.module
     }
 
     /// The same bytes of the same file, at other addresses.
@@ -135,8 +140,8 @@ impl Mapping {
         if self.main {
             return 2;
         }
-        let path = crate::text::path_text(&self.path);
-        let name = crate::text::file_name(&path).to_ascii_lowercase();
+        let path = crate::util::text::path_text(&self.module.path);
+        let name = crate::util::text::file_name(&path).to_ascii_lowercase();
         let library = [".so", ".dll", ".sys", ".dylib", ".ko"].iter().any(|end| name.ends_with(end));
         let unnamed = name.is_empty() || path.starts_with('[') || path.starts_with("//") || name.starts_with("memfd:");
         let kernel = name.contains(".ko.") || super::kallsyms::is_generated(&path);

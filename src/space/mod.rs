@@ -1,10 +1,6 @@
 //! Which file was mapped where, and when.
 
-pub(crate) mod elf_note;
-pub(crate) mod file;
 mod history;
-#[cfg(any(feature = "native", windows, target_os = "macos"))]
-pub(crate) mod image;
 pub(crate) mod kallsyms;
 mod kernel;
 mod mapping;
@@ -18,7 +14,8 @@ pub(crate) use mapping::FileOffset;
 pub use mapping::Mapping;
 pub(crate) use tree::Tree;
 
-use crate::{Error, Result, lock};
+use crate::util::lock;
+use crate::{Error, Result};
 use foldhash::HashSet;
 use history::{History, Layout};
 use std::hash::{BuildHasher, RandomState};

@@ -1,7 +1,7 @@
 //! The text of `/proc/PID/maps`.
 
 use super::Mapping;
-use crate::text::{escape_bytes, path_from_bytes};
+use crate::util::text::{escape_bytes, path_from_bytes};
 use crate::{Error, Result};
 use std::ops::Range;
 

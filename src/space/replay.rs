@@ -1,7 +1,7 @@
 //! Edits for an address space that follows a trace, where the order of loads and samples is known.
 
 use super::{AddressSpace, Mapping, Pin, Tree};
-use crate::lock;
+use crate::util::lock;
 use std::sync::Arc;
 
 impl Pin {

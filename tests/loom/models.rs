@@ -1,9 +1,9 @@
 //! Runs the queue's lock-free parts through their interleavings, under the C11 memory model.
 #![cfg(test)]
 
-#[path = "../../src/queue/blocks.rs"]
+#[path = "../../src/sources/queue/blocks.rs"]
 mod blocks;
-#[path = "../../src/queue/loss.rs"]
+#[path = "../../src/sources/queue/loss.rs"]
 mod loss;
 
 /// Stands in for `src/queue/sync.rs`. Loom reports any two accesses to a word that are not ordered.

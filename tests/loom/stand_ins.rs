@@ -47,8 +47,10 @@ pub mod sync {
     }
 }
 
-pub fn lock<T>(mutex: &sync::Mutex<T>) -> loom::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap()
+pub mod util {
+    pub fn lock<T>(mutex: &super::sync::Mutex<T>) -> loom::sync::MutexGuard<'_, T> {
+        mutex.lock().unwrap()
+    }
 }
 
 pub mod clock {

@@ -3,28 +3,28 @@
 //! A page holds one call here and a block three records or more, so a few events wrap the ring and pass pages on.
 #![allow(dead_code, reason = "the parts of these files that make a profile")]
 
-#[path = "../../src/trace/block.rs"]
+#[path = "../../src/sources/trace/block.rs"]
 mod block;
-#[path = "../../src/trace/capture.rs"]
+#[path = "../../src/sources/trace/capture.rs"]
 mod capture;
-#[path = "../../src/trace/event.rs"]
+#[path = "../../src/sources/trace/event.rs"]
 mod event;
-#[path = "../../src/trace/options.rs"]
+#[path = "../../src/sources/trace/options.rs"]
 mod options;
-#[path = "../../src/trace/ring.rs"]
+#[path = "../../src/sources/trace/ring.rs"]
 mod ring;
-#[path = "../../src/trace/shared.rs"]
+#[path = "../../src/sources/trace/shared.rs"]
 mod shared;
-#[path = "../../src/trace/slot.rs"]
+#[path = "../../src/sources/trace/slot.rs"]
 mod slot;
-#[path = "../../src/trace/stack.rs"]
+#[path = "../../src/sources/trace/stack.rs"]
 mod stack;
 mod stand_ins;
-#[path = "../../src/trace/summary.rs"]
+#[path = "../../src/sources/trace/summary.rs"]
 mod summary;
-#[path = "../../src/trace/thread.rs"]
+#[path = "../../src/sources/trace/thread.rs"]
 mod thread;
-#[path = "../../src/trace/words.rs"]
+#[path = "../../src/sources/trace/words.rs"]
 mod words;
 
 use block::{Call, Record};

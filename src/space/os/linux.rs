@@ -1,14 +1,15 @@
 //! A live process, through `/proc`.
 
+use crate::files::{self, Evidence, FileStamp, id, open};
 use crate::space::proc_maps::{self, Line};
-use crate::space::{elf_note, file};
-use crate::text::path_from_bytes;
+use crate::util::text::path_from_bytes;
 use crate::{Error, ErrorKind, Mapping, Result};
 use foldhash::HashMap;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
+use std::time::SystemTime;
 
 const OWN_OPEN_FILES: usize = 128;
 
@@ -84,16 +85,21 @@ impl Process {
             return mapping;
         }
         let inode = (line.device, line.inode);
+        let seen =
+            Evidence { live_range: Some(line.range.clone()), mapped_by: Some(SystemTime::now()), ..Evidence::NONE };
         let held = self.open.get(&inode).and_then(Weak::upgrade);
         let Some(file) = held.or_else(|| self.find_file(line, main).map(Arc::new)) else {
-            mapping.live_inode = Some((device(line), line.inode)).filter(|_| line.inode != 0);
+            let inode =
+                (line.inode != 0).then(|| files::Inode { device: device(line), number: line.inode, generation: 0 });
+            mapping = mapping.with_evidence(Evidence { inode, ..seen });
             let build_id = header.zip(File::open(self.folder.join("mem")).ok()).and_then(|(header, memory)| {
-                elf_note::build_id(|buffer, at| file::read_at(&memory, buffer, header.checked_add(at)?))
+                id::elf::build_id(|buffer, at| open::read_at(&memory, buffer, header.checked_add(at)?))
             });
             return mapping.with_build_id(build_id.unwrap_or_default());
         };
-        mapping.live_inode = file.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
-        mapping = mapping.with_build_id(elf_note::build_id_of_file(&file).unwrap_or_default());
+        let stamp = file.metadata().ok().map(|metadata| FileStamp::new(&metadata, mapping.path()));
+        mapping = mapping.with_evidence(Evidence { stamp, ..seen });
+        mapping = mapping.with_build_id(id::elf::build_id_of_file(&file).unwrap_or_default());
         if self.open.len() < self.max_open_files || self.open.contains_key(&inode) {
             self.open.insert(inode, Arc::downgrade(&file));
             mapping = mapping.with_file(file);
@@ -102,7 +108,7 @@ impl Process {
     }
 
     fn find_file(&self, line: &Line<'_>, main: bool) -> Option<File> {
-        let open = |name: PathBuf| file::open_regular(&self.folder.join(name)).ok();
+        let open = |name: PathBuf| open::open_regular(&self.folder.join(name)).ok();
         // The first two are the mapped file itself, even if it is deleted; `map_files` needs privileges.
         open(format!("map_files/{:x}-{:x}", line.range.start, line.range.end).into())
             .or_else(|| main.then(|| open("exe".into()))?)

@@ -1,8 +1,8 @@
 //! The images that dyld has loaded into this process.
 
-use crate::space::image::Fields;
-use crate::space::image::macho::{HEADER_LEN, Headers};
-use crate::text::path_from_bytes;
+use crate::files::id::macho::{HEADER_LEN, Headers};
+use crate::util::fields::Fields;
+use crate::util::text::path_from_bytes;
 use crate::{Error, ErrorKind, Mapping, Result};
 use std::ffi::{c_char, c_void};
 

@@ -1,6 +1,6 @@
 //! The modules that Windows has loaded into this process.
 
-use crate::space::image::pe::Headers;
+use crate::files::id::pe::Headers;
 use crate::{Error, Mapping, Result};
 use std::ffi::{OsString, c_void};
 use std::io;

@@ -5,7 +5,7 @@ use super::elf;
 use super::formats::{FORMATS, Format, PSEUDO_MODULES};
 use super::mapped::MappedFile;
 use super::search::{Search, under};
-use crate::text::{file_name, path_from_text, path_text};
+use crate::util::text::{file_name, path_from_text, path_text};
 use crate::{Mapping, Result};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -44,7 +44,7 @@ pub(super) fn image(search: &mut Search<'_>) -> Option<(Arc<MappedFile>, &'stati
             Err(why) => search.note(format!("{}, as opened when it was mapped: {why}", module.path().display())),
         }
     }
-    search.find(candidates(search), |file| check(file, module, module.live_inode))
+    search.find(candidates(search), |file| check(file, module, module.live_inode()))
 }
 
 /// Whether the path is more than a word for anonymous memory.
@@ -56,12 +56,12 @@ fn has_path(module: &Mapping) -> bool {
 fn candidates(search: &Search<'_>) -> Vec<PathBuf> {
     let (module, mut paths) = (search.module, Vec::new());
     if has_path(module) {
-        paths = match search.sysroot().filter(|_| module.build_id().is_none() && module.live_inode.is_none()) {
+        paths = match search.sysroot().filter(|_| module.build_id().is_none() && module.live_inode().is_none()) {
             // Nothing could show that this host's file of that name is another one.
             Some(root) => vec![under(root, module.path())],
             None => search.rooted(module.path()),
         };
-        if let Some(pid) = module.pid().filter(|_| module.live_inode.is_some()) {
+        if let Some(pid) = module.pid().filter(|_| module.live_inode().is_some()) {
             // The mapped file itself, even if it is deleted. Only a privileged process may open it.
             let mapped = format!("/proc/{pid}/map_files/{:x}-{:x}", module.range().start, module.range().end);
             paths.extend(Some(PathBuf::from(mapped)).filter(|path| path.exists()));

@@ -1,7 +1,7 @@
 //! Where to look for a module's files, and the record of having looked.
 
 use super::mapped::{FileId, MappedFile};
-use crate::space::file::open_regular;
+use crate::files::open::open_regular;
 use crate::{Error, ErrorKind, Mapping};
 use std::io;
 use std::path::{Component, Path, PathBuf};
@@ -88,7 +88,7 @@ impl<'a> Search<'a> {
         self.options.debuginfod_cache.as_deref()
     }
 
-    /// For [`crate::parallel::map`].
+    /// For [`crate::util::parallel::map`].
     pub fn threads(&self) -> usize {
         self.options.threads
     }
@@ -96,7 +96,7 @@ impl<'a> Search<'a> {
     /// Where a path of the profiled system may be on this host: in the process's root, in the sysroot, or as it is.
     /// Check what you find there by an id. A network path is never taken as it is.
     pub fn rooted(&self, path: &Path) -> Vec<PathBuf> {
-        let live = self.module.live_inode.is_some() || self.module.build_id().is_some();
+        let live = self.module.live_inode().is_some() || self.module.build_id().is_some();
         let process = self.module.pid().filter(|&pid| cfg!(target_os = "linux") && live && pid != std::process::id());
         let process = process.filter(|_| path.has_root()).map(|pid| under(format!("/proc/{pid}/root"), path));
         let as_it_is = super::pe::paths::local(path);

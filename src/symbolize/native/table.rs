@@ -1,9 +1,9 @@
 //! One module's answers, by file offset, and the batch through which a backend adds to them.
 
 use super::demangle;
-use crate::intern::{Interner, Strings};
 use crate::space::FileOffset;
 use crate::symbolize::Answer;
+use crate::util::intern::{Interner, Strings};
 use crate::{Frame, FrameSink};
 
 /// A frame in the table.
@@ -203,7 +203,7 @@ impl<'a> Batch<'a> {
             });
             (ends.collect::<Vec<_>>(), text)
         };
-        for (chunk, (ends, text)) in chunks.iter().zip(crate::parallel::map(chunks.len(), threads, || (), work)) {
+        for (chunk, (ends, text)) in chunks.iter().zip(crate::util::parallel::map(chunks.len(), threads, || (), work)) {
             let mut start = 0;
             for (&system, end) in chunk.iter().zip(ends) {
                 if end > start {

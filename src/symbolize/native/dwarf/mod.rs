@@ -138,7 +138,7 @@ impl Dwarf {
         let (file, threads) = (&self.sections.file, search.threads());
         let split_files = SplitFiles { package: self.package.as_ref().map(Option::as_ref), main: file.path(), search };
         let sweepers = threads.min(jobs.len() / UNITS_PER_THREAD);
-        let results = crate::parallel::map(
+        let results = crate::util::parallel::map(
             jobs.len(),
             sweepers,
             || Units::new(&files),

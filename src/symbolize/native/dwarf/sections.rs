@@ -2,7 +2,8 @@
 
 use super::super::mapped::MappedFile;
 use super::unit::Data;
-use crate::{Error, Result, lock};
+use crate::util::lock;
+use crate::{Error, Result};
 use gimli::{EndianSlice, RunTimeEndian, SectionId};
 use object::{CompressionFormat, Object, ObjectSection};
 use std::io::Read;
@@ -83,7 +84,7 @@ impl Sections {
         };
         let jobs: Vec<_> = self.list.iter_mut().filter(short).map(|job| (wanted(job.id), Mutex::new(job))).collect();
         let work = |_: &mut (), job: usize| lock(&jobs[job].1).decompress(&self.file, jobs[job].0);
-        crate::parallel::map(jobs.len(), threads, || (), work).into_iter().collect()
+        crate::util::parallel::map(jobs.len(), threads, || (), work).into_iter().collect()
     }
 
     /// As much of a section as is readable.

@@ -4,7 +4,7 @@ use super::super::locate::check_build_id;
 use super::super::mapped::MappedFile;
 use super::super::search::{Search, under};
 use super::build_ids;
-use crate::text::{file_name, path_from_bytes, path_from_text, path_text};
+use crate::util::text::{file_name, path_from_bytes, path_from_text, path_text};
 use object::{Object, ObjectSection};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

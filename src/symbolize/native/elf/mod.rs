@@ -15,7 +15,7 @@ use super::mapped::MappedFile;
 use super::search::Search;
 use super::symbols::{SymbolTable, is_code};
 use super::table::Batch;
-use crate::space::elf_note;
+use crate::files::id;
 use crate::{Error, ErrorKind, Mapping, Result};
 use object::{Object, ObjectSection};
 use segments::Segments;
@@ -30,11 +30,11 @@ fn recognizes(bytes: &[u8]) -> bool {
 
 /// A debug file's note is sure to be found only by its section, and a binary's only by its segment.
 pub(super) fn build_ids(bytes: &[u8]) -> Vec<String> {
-    let by_segment = elf_note::build_id(|buffer, at| {
+    let by_segment = id::elf::build_id(|buffer, at| {
         buffer.copy_from_slice(bytes.get(usize::try_from(at).ok()?..)?.get(..buffer.len())?);
         Some(())
     });
-    let by_section = || Some(crate::text::hex(object::File::parse(bytes).ok()?.build_id().ok()??));
+    let by_section = || Some(crate::util::text::hex(object::File::parse(bytes).ok()?.build_id().ok()??));
     by_segment.or_else(by_section).into_iter().collect()
 }
 

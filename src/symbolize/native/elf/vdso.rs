@@ -4,7 +4,8 @@ use super::super::backend::{Key, Source};
 use super::super::locate::check_build_id;
 use super::super::mapped::MappedFile;
 use super::super::search::Search;
-use crate::space::{file, proc_maps};
+use crate::files::open;
+use crate::space::proc_maps;
 use crate::{Error, ErrorKind};
 use std::sync::Arc;
 
@@ -38,6 +39,6 @@ fn own_image() -> Option<Vec<u8>> {
     let maps = std::fs::read("/proc/self/maps").ok()?;
     let range = proc_maps::parse(&maps).ok()?.into_iter().find(|line| line.path == b"[vdso]")?.range;
     let mut bytes = vec![0; usize::try_from(range.end - range.start).ok()?];
-    file::read_at(&std::fs::File::open("/proc/self/mem").ok()?, &mut bytes, range.start)?;
+    open::read_at(&std::fs::File::open("/proc/self/mem").ok()?, &mut bytes, range.start)?;
     Some(bytes)
 }

@@ -6,7 +6,7 @@ use crate::space::kallsyms;
 use crate::symbolize::native::locate::check_build_id;
 use crate::symbolize::native::mapped::FileId;
 use crate::symbolize::native::search::Search;
-use crate::text::path_text;
+use crate::util::text::path_text;
 use crate::{Error, ErrorKind, Mapping, Result};
 use std::path::{Path, PathBuf};
 

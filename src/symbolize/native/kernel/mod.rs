@@ -12,7 +12,7 @@ use super::backend::{Backend, Key, Source};
 use super::search::Search;
 use super::table::{Batch, Line};
 use crate::space::kallsyms;
-use crate::text::{file_name, path_text};
+use crate::util::text::{file_name, path_text};
 use crate::{Error, ErrorKind, Mapping, Result};
 use choose::Origin;
 use foldhash::HashMap;

@@ -1,7 +1,7 @@
 //! Finds the dSYM bundle with an image's debug info.
 
 use super::Slice;
-use crate::space::file::open_regular;
+use crate::files::open::open_regular;
 use crate::symbolize::native::mapped::MappedFile;
 use crate::symbolize::native::search::{Search, entries, under};
 use std::path::{Path, PathBuf};

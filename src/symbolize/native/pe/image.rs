@@ -1,8 +1,8 @@
 //! A PE file by its RVAs, and what its unwind tables say about where functions start and end.
 
-use crate::space::image::Fields;
-use crate::space::image::pe::{CodeView, Headers, SECTION_HEADER_LEN};
+use crate::files::id::pe::{CodeView, Headers, SECTION_HEADER_LEN};
 use crate::symbolize::native::mapped::MappedFile;
+use crate::util::fields::Fields;
 use std::ops::Range;
 use std::sync::Arc;
 

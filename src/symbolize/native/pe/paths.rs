@@ -1,7 +1,7 @@
 //! Where the files of a Windows system are on this host, and the order in which PDBs are looked for.
 
 use crate::symbolize::native::search::{Search, entries, under};
-use crate::text::{file_name, path_from_text, path_text};
+use crate::util::text::{file_name, path_from_text, path_text};
 use std::path::{Path, PathBuf};
 
 /// A Windows path, taken apart on any host.

@@ -3,8 +3,9 @@
 use super::layout::{Layout, Place, Span, last_from};
 use super::module::Module;
 use super::msf::{Msf, pairs};
-use crate::space::image::{Fields, pe};
+use crate::files::id::pe;
 use crate::symbolize::native::pe::image::SECTION_IS_CODE;
+use crate::util::fields::Fields;
 use std::cell::OnceCell;
 
 const INFO_STREAM: u16 = 1;

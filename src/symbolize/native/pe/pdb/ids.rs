@@ -1,7 +1,7 @@
 //! The names of inlined functions, which are spread over the id stream and the type stream.
 
 use super::msf::{Msf, Record, pairs, words};
-use crate::space::image::Fields;
+use crate::util::fields::Fields;
 use std::cell::OnceCell;
 
 const TYPE_STREAM: u16 = 2;

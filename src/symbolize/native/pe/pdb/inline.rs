@@ -5,7 +5,7 @@
 
 use super::lines::Source;
 use super::module::{Inlinee, is_procedure};
-use crate::space::image::Fields;
+use crate::util::fields::Fields;
 use foldhash::HashMap;
 use std::ops::Range;
 

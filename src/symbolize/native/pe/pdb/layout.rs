@@ -1,8 +1,8 @@
 //! Converts between an image's RVAs and the sections and offsets that a PDB speaks of.
 
 use super::msf::{Msf, pairs};
-use crate::space::image::Fields;
 use crate::symbolize::native::pe::image::{Rva, Section};
+use crate::util::fields::Fields;
 
 // Positions in the list of debug streams.
 const OMAP_TO_SOURCE: usize = 3;

@@ -1,6 +1,6 @@
 //! The line table of a procedure's own code. In inlined code, it has the line of the outermost call.
 
-use crate::space::image::Fields;
+use crate::util::fields::Fields;
 
 const HAS_COLUMNS: u16 = 1;
 

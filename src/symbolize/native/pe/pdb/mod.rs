@@ -17,7 +17,7 @@ mod publics;
 
 use super::image::{Image, Rva};
 use crate::Result;
-use crate::space::file::open_regular;
+use crate::files::open::open_regular;
 use crate::symbolize::native::backend::Resolver;
 use crate::symbolize::native::locate::check_build_id;
 use crate::symbolize::native::mapped::MappedFile;

@@ -3,7 +3,7 @@
 use super::dbi::ModuleEntry;
 use super::layout::{Place, Span, last_from};
 use super::msf::{Record, Stream, pairs, words};
-use crate::space::image::Fields;
+use crate::util::fields::Fields;
 use foldhash::HashMap;
 use std::ops::Range;
 

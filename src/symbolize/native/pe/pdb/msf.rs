@@ -1,6 +1,6 @@
 //! The container of a PDB: numbered streams, each scattered over blocks of one size.
 
-use crate::space::image::Fields;
+use crate::util::fields::Fields;
 use crate::{Error, ErrorKind, Result};
 use std::borrow::Cow;
 use std::ops::Range;

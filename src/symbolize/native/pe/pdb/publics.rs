@@ -3,7 +3,7 @@
 use super::dbi::Dbi;
 use super::layout::Place;
 use super::msf::{Msf, Record, Stream};
-use crate::space::image::Fields;
+use crate::util::fields::Fields;
 
 const S_PUB32: u16 = 0x110e;
 const IS_CODE_OR_FUNCTION: u32 = 0b11;

@@ -1,0 +1,1 @@
+//! CPU and heap profilers for Rust programs.

@@ -1,0 +1,182 @@
+//! Encodes a profile in pieces. Protobuf messages concatenate, so each piece can be made on its own.
+
+use super::wire::{LENGTH_DELIMITED, Wire};
+use super::{field, proto};
+use crate::Profile;
+use crate::profile::ValueType;
+use crate::util::intern::Strings;
+use prost::Message;
+use std::io;
+use std::ops::Range;
+
+/// About how many bytes a piece has: small enough to stay in cache, large enough that gzip loses little by starting
+/// afresh in each.
+const PIECE_BYTES: usize = 256 << 10;
+
+pub(super) struct Pieces<'a> {
+    profile: &'a Profile,
+    /// A field and a range of its rows. The header follows as the last piece.
+    ranges: Vec<(u8, Range<u32>)>,
+}
+
+impl<'a> Pieces<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        let mut ranges = Vec::new();
+        let mut cut = |field: u8, sizes: &mut dyn Iterator<Item = usize>| {
+            let (mut range, mut bytes) = (0..0, 0);
+            for size in sizes {
+                (range.end, bytes) = (range.end + 1, bytes + size);
+                if bytes >= PIECE_BYTES {
+                    ranges.push((field, range.clone()));
+                    (range.start, bytes) = (range.end, 0);
+                }
+            }
+            ranges.extend((!range.is_empty()).then_some((field, range)));
+        };
+        let samples = profile.samples.stacks.iter().zip(&profile.samples.labels);
+        cut(field::SAMPLE, &mut samples.map(|(stack, &set)| 8 + 2 * stack.len() + 8 * profile.label_sets[set].len()));
+        cut(field::MAPPING, &mut profile.mappings.iter().map(|_| 32));
+        cut(field::LOCATION, &mut profile.locations.iter().map(|row| 16 + 10 * profile.lines[row.lines].len()));
+        cut(field::FUNCTION, &mut profile.symbols.functions.iter().map(|_| 16));
+        cut(field::STRING, &mut profile.symbols.strings.iter().map(|text| 2 + text.len()));
+        Self { profile, ranges }
+    }
+
+    pub fn len(&self) -> usize {
+        self.ranges.len() + 1
+    }
+
+    pub fn for_each(&self, mut take: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        (0..self.len()).try_for_each(|piece| {
+            self.encode(piece, &mut bytes);
+            take(&bytes)
+        })
+    }
+
+    /// Replaces `out` with a piece.
+    pub fn encode(&self, piece: usize, out: &mut Vec<u8>) {
+        out.clear();
+        match self.ranges.get(piece).cloned() {
+            Some((field::SAMPLE, rows)) => self.samples(rows, out),
+            Some((field::MAPPING, rows)) => self.mappings(rows, out),
+            Some((field::LOCATION, rows)) => self.locations(rows, out),
+            Some((field::FUNCTION, rows)) => self.functions(rows, out),
+            Some((_, rows)) => rows.for_each(|id| put_string(&self.profile.symbols.strings[id], out)),
+            None => self.header(out),
+        }
+    }
+
+    fn samples(&self, rows: Range<u32>, out: &mut Vec<u8>) {
+        let (profile, mut wire) = (self.profile, Wire::new(out));
+        for id in rows {
+            let (stack, values) = (&profile.samples.stacks[id], profile.values(id));
+            wire.nested(field::SAMPLE, |sample| {
+                sample.packed(field::sample::LOCATION_ID, stack.iter().map(|&id| wire_id(id)));
+                sample.packed(field::sample::VALUE, values.iter().map(|&value| value as u64));
+                for row in &profile.label_sets[profile.samples.labels[id as usize]] {
+                    sample.nested(field::sample::LABEL, |label| {
+                        label.numbers([row.key.into(), row.text.into(), row.number as u64, row.unit.into()]);
+                    });
+                }
+            });
+        }
+    }
+
+    fn mappings(&self, rows: Range<u32>, out: &mut Vec<u8>) {
+        for id in rows {
+            let row = &self.profile.mappings[id as usize];
+            let [has_functions, has_filenames, has_line_numbers, has_inline_frames] = row.flags;
+            let message = proto::Mapping {
+                id: wire_id(id),
+                memory_start: row.start,
+                memory_limit: row.end,
+                file_offset: row.file_offset,
+                filename: row.path.into(),
+                build_id: row.build_id.into(),
+                has_functions,
+                has_filenames,
+                has_line_numbers,
+                has_inline_frames,
+            };
+            put(field::MAPPING, &message, out);
+        }
+    }
+
+    fn locations(&self, rows: Range<u32>, out: &mut Vec<u8>) {
+        let mut wire = Wire::new(out);
+        for id in rows {
+            let row = &self.profile.locations[id as usize];
+            wire.nested(field::LOCATION, |location| {
+                location.numbers([wire_id(id), row.mapping.map_or(0, wire_id), row.address]);
+                for row in &self.profile.lines[row.lines] {
+                    location.nested(field::location::LINE, |line| {
+                        line.numbers([wire_id(row.function), row.line as u64, row.column as u64]);
+                    });
+                }
+                location.number(field::location::IS_FOLDED, row.folded.into());
+            });
+        }
+    }
+
+    fn functions(&self, rows: Range<u32>, out: &mut Vec<u8>) {
+        for id in rows {
+            let row = &self.profile.symbols.functions[id as usize];
+            let [name, system_name, filename] = [row.name, row.system_name, row.file].map(i64::from);
+            let message = proto::Function { id: wire_id(id), name, system_name, filename, start_line: row.start_line };
+            put(field::FUNCTION, &message, out);
+        }
+    }
+
+    /// Those of the header's strings that the table lacks go at its end.
+    fn header(&self, out: &mut Vec<u8>) {
+        let (header, known) = (&self.profile.header, &self.profile.symbols.strings);
+        let mut added = Strings::default();
+        let mut text = |text: &str| {
+            known.find(text).map_or_else(
+                || {
+                    let (count, number) = (added.len(), added.intern(text));
+                    if added.len() > count {
+                        put_string(text, out);
+                    }
+                    known.len() as i64 - 1 + i64::from(number)
+                },
+                i64::from,
+            )
+        };
+        let mut value_type = |row: &ValueType| proto::ValueType { r#type: text(&row.name), unit: text(&row.unit) };
+        let message = proto::Profile {
+            sample_type: header.sample_types.iter().map(&mut value_type).collect(),
+            period_type: header.period_type.as_ref().map(&mut value_type),
+            period: header.period,
+            time_nanos: header.time_nanos,
+            duration_nanos: header.duration_nanos,
+            comment: header.comments.iter().map(|comment| text(comment)).collect(),
+            default_sample_type: text(&header.default_sample_type),
+            drop_frames: text(&header.drop_frames),
+            keep_frames: text(&header.keep_frames),
+            doc_url: text(&header.doc_url),
+            ..proto::Profile::default()
+        };
+        out.extend(message.encode_to_vec());
+    }
+}
+
+#[inline]
+fn wire_id(index: u32) -> u64 {
+    u64::from(index) + 1
+}
+
+// A `Vec` grows, so encoding into one cannot fail.
+
+#[inline]
+fn put(field: u8, message: &impl Message, out: &mut Vec<u8>) {
+    out.push(field << 3 | LENGTH_DELIMITED);
+    _ = message.encode_length_delimited(out);
+}
+
+fn put_string(text: &str, out: &mut Vec<u8>) {
+    out.push(field::STRING << 3 | LENGTH_DELIMITED);
+    _ = prost::encode_length_delimiter(text.len(), out);
+    out.extend_from_slice(text.as_bytes());
+}

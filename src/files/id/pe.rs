@@ -1,0 +1,73 @@
+//! A PE image's headers, and the record that names its PDB.
+
+use crate::util::fields::Fields;
+use std::ops::Range;
+
+const DEBUG_DIRECTORY: usize = 6;
+const DEBUG_ENTRY_LEN: usize = 28;
+const DEBUG_TYPE_CODEVIEW: u32 = 2;
+/// Linkers write about five entries.
+const MAX_DEBUG_ENTRIES: usize = 64;
+/// Room for the longest Windows path, in UTF-8.
+const MAX_CODEVIEW_LEN: usize = 1 << 17;
+pub(crate) const SECTION_HEADER_LEN: usize = 40;
+
+pub(crate) struct Headers<'a> {
+    pub machine: u16,
+    /// The address that the image was linked for.
+    pub preferred_base: u64,
+    pub section_headers: &'a [u8],
+    directories: &'a [u8],
+}
+
+/// What ties an image to its PDB.
+pub(crate) struct CodeView {
+    pub build_id: String,
+    /// As the linker recorded it. MinGW leaves it empty.
+    pub pdb_path: Vec<u8>,
+}
+
+impl<'a> Headers<'a> {
+    /// `start` is the start of the image.
+    pub fn parse(start: &'a [u8]) -> Option<Self> {
+        start.strip_prefix(b"MZ")?;
+        let coff = start.get(start.u32_at(0x3c)? as usize..)?.strip_prefix(b"PE\0\0")?;
+        let optional = coff.bytes_at(20, coff.u16_at(16)?.into())?;
+        let (preferred_base, directories) = match optional.u16_at(0)? {
+            0x10b => (optional.u32_at(28)?.into(), 96),
+            0x20b => (optional.u64_at(24)?, 112),
+            _ => return None,
+        };
+        let count = optional.u32_at(directories - 4)?.min(16) as usize;
+        Some(Self {
+            machine: coff.u16_at(0)?,
+            preferred_base,
+            section_headers: coff.bytes_at(20 + optional.len(), usize::from(coff.u16_at(2)?) * SECTION_HEADER_LEN)?,
+            directories: optional.bytes_at(directories, count * 8)?,
+        })
+    }
+
+    /// The RVAs of a data directory; none if the image does not have it.
+    pub fn directory(&self, index: usize) -> Range<u32> {
+        let field = |at| self.directories.u32_at(index * 8 + at).unwrap_or(0);
+        field(0)..field(0).saturating_add(field(4))
+    }
+
+    /// `read` gives a number of bytes from an RVA on.
+    pub fn code_view<B: AsRef<[u8]>>(&self, read: impl Fn(u32, usize) -> Option<B>) -> Option<CodeView> {
+        let directory = self.directory(DEBUG_DIRECTORY);
+        let entries = read(directory.start, directory.len().min(MAX_DEBUG_ENTRIES * DEBUG_ENTRY_LEN))?;
+        let entries = entries.as_ref().chunks_exact(DEBUG_ENTRY_LEN);
+        entries.filter(|entry| entry.u32_at(12) == Some(DEBUG_TYPE_CODEVIEW)).find_map(|entry| {
+            let record = read(entry.u32_at(20)?, (entry.u32_at(16)? as usize).min(MAX_CODEVIEW_LEN))?;
+            let record = record.as_ref().strip_prefix(b"RSDS")?;
+            Some(CodeView { build_id: build_id(record, record.u32_at(16)?)?, pdb_path: record.text_at(20)?.to_vec() })
+        })
+    }
+}
+
+/// A GUID and an age as a symbol store writes them: the GUID's first three fields are little-endian numbers.
+pub(crate) fn build_id(guid: &[u8], age: u32) -> Option<String> {
+    let (a, b, c, d) = (guid.u32_at(0)?, guid.u16_at(4)?, guid.u16_at(6)?, guid.u64_at(8)?.swap_bytes());
+    Some(format!("{a:08X}{b:04X}{c:04X}{d:016X}{age:X}"))
+}

@@ -1,0 +1,205 @@
+//! Follows recorded blocks from their allocation to their free.
+
+use super::blocks::Blocks;
+use super::sites::{Site, Sites};
+use super::weight::{Weight, round};
+use super::{COLUMNS, clamp};
+use crate::builder::StackKey;
+use crate::util::lock;
+use crate::{Diagnostics, ProfileBuilder, RawProfile, Sample};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, SystemTime};
+
+const DEFAULT_MAX_MEMORY: usize = 256 << 20;
+
+/// An allocation, for [`Tracker::alloc`].
+#[derive(Clone, Copy, Debug)]
+pub struct Block {
+    address: u64,
+    size: u64,
+    weight: Option<Weight>,
+}
+
+impl Block {
+    /// `size` bytes at `address`. Any number that no other live block has will do for an address.
+    #[inline]
+    pub fn new(address: u64, size: u64) -> Self {
+        Self { address, size, weight: None }
+    }
+
+    /// Says how many objects and bytes the block stands for, where the allocator has weighed it already, as tcmalloc
+    /// does. They are not scaled again. What is negative or not a number counts as 0.
+    #[must_use]
+    pub fn with_weight(mut self, objects: f64, bytes: f64) -> Self {
+        self.weight = Some(Weight::new(objects, bytes));
+        self
+    }
+}
+
+/// Sums up allocations by stack and labels, and takes them away again when they are freed. Any threads can use it at
+/// once.
+///
+/// Each block is weighed by its own size before it is added, and its free takes away that very weight. A stack keeps
+/// its mappings, so a block from a library that has since been unloaded still has its names. A new stack with an
+/// unmapped address [refreshes](crate::AddressSpace::refresh) a live process, which finds new libraries by itself.
+///
+/// # Inside an allocator
+///
+/// Report a block after it is allocated and before it is freed, or another thread may have its address in between.
+///
+/// [`free`](Self::free) can be called at any time, even from inside the tracker. [`alloc`](Self::alloc) cannot: it
+/// allocates and takes locks, as do the snapshots and the address space. So keep a flag for each thread. Set it while
+/// you call `alloc`, take and resolve a snapshot, or use the address space, and record no allocation while it is set.
+/// `examples/heap_profiler.rs` does this for Rust's global allocator.
+///
+/// It is not for signal handlers, or for the child of a `fork` in a process with threads.
+pub struct Tracker {
+    interval: u64,
+    blocks: Blocks<(Arc<Site>, Weight)>,
+    sites: Sites,
+    missed_frees: AtomicU64,
+    span: Mutex<Span>,
+}
+
+struct Span {
+    started: (SystemTime, Instant),
+    stated: Option<(SystemTime, Duration)>,
+}
+
+impl Tracker {
+    /// A tracker for blocks that a [`Sampler`](super::Sampler), or another Poisson sampler, picks with a mean
+    /// `interval` in bytes. With 0, every block is reported, and the sums are exact.
+    pub fn new(interval: u64) -> Self {
+        Self {
+            interval,
+            blocks: Blocks::new(),
+            sites: Sites::new(DEFAULT_MAX_MEMORY),
+            missed_frees: AtomicU64::new(0),
+            span: Mutex::new(Span { started: (SystemTime::now(), Instant::now()), stated: None }),
+        }
+    }
+
+    /// Limits the memory of the stacks. When it is full, new ones add up under `[over budget]`, without labels. The
+    /// default is 256 MiB. Besides that, each recorded block takes 50 to 100 bytes while it is in use.
+    pub fn set_max_memory(&mut self, bytes: usize) {
+        self.sites.max_bytes = bytes;
+    }
+
+    /// Gives the span of the next profile. Without it, the span is by the clock, since the last [`take`](Self::take).
+    pub fn set_time(&self, start: SystemTime, duration: Duration) {
+        lock(&self.span).stated = Some((start, duration));
+    }
+
+    /// Records a block. `stack` gives the stack and the labels; its values are not used, so pass `&[]`.
+    ///
+    /// A block that is still recorded at that address counts as freed, and the diagnostics say so.
+    pub fn alloc(&self, block: Block, stack: Sample<'_>) {
+        let weight = block.weight.unwrap_or_else(|| Weight::sampled(block.size, self.interval));
+        let site = self.sites.find_or_add(&StackKey::new(stack));
+        site.add(weight);
+        self.insert(block.address, (site, weight));
+    }
+
+    /// Takes away the block at `address`, if one is recorded. Call it for every free: it never allocates, and for
+    /// nearly all blocks that were not sampled it is one multiplication and one load, with no lock or write.
+    #[inline]
+    pub fn free(&self, address: u64) {
+        if self.blocks.may_hold(address) {
+            self.free_recorded(address);
+        }
+    }
+
+    #[inline(never)]
+    fn free_recorded(&self, address: u64) {
+        if let Some((site, weight)) = self.blocks.remove(address) {
+            site.release(weight);
+        }
+    }
+
+    /// Calls `reallocate`, which resizes or moves the block at `address`, and returns its result. With `Some`, the old
+    /// block is freed; sample the new one and [`alloc`](Self::alloc) it like any other. With `None`, it stays in use.
+    ///
+    /// Other threads may get the old address, and report it, before `reallocate` returns. Like [`free`](Self::free),
+    /// this can be called at any time. A host that learns of reallocations afterwards calls `free`, then `alloc`.
+    ///
+    /// ```
+    /// # use pprof_deck::heap::{Block, Tracker};
+    /// # let (tracker, stack) = (Tracker::new(0), pprof_deck::Sample::from_segments(&[], &[]));
+    /// tracker.alloc(Block::new(0x1000, 16), stack);
+    /// if let Some(moved) = tracker.realloc(0x1000, || Some(0x2000)) {
+    ///     tracker.alloc(Block::new(moved, 48), stack);
+    /// }
+    /// assert_eq!(tracker.snapshot().resolve(&()).totals(), [2, 64, 1, 48]);
+    /// ```
+    #[inline]
+    pub fn realloc<T>(&self, address: u64, reallocate: impl FnOnce() -> Option<T>) -> Option<T> {
+        let old = if self.blocks.may_hold(address) { self.blocks.remove(address) } else { None };
+        let result = reallocate();
+        match (old, &result) {
+            (Some((site, weight)), Some(_)) => site.release(weight),
+            (Some(old), None) => self.insert(address, old),
+            (None, _) => {}
+        }
+        result
+    }
+
+    fn insert(&self, address: u64, block: (Arc<Site>, Weight)) {
+        if let Some((site, weight)) = self.blocks.insert(address, block) {
+            site.release(weight);
+            self.missed_frees.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// What is in use now, and what has been allocated since the start or the last [`take`](Self::take). The diff of
+    /// two snapshots shows growth. Its cost depends on the number of stacks, and other threads go on meanwhile.
+    pub fn snapshot(&self) -> RawProfile {
+        self.profile(false)
+    }
+
+    /// Like [`snapshot`](Self::snapshot), but then the `alloc_` columns start again from 0, and stacks with no block in
+    /// use are forgotten. Blocks in use stay. Use it to profile without end.
+    pub fn take(&self) -> RawProfile {
+        let profile = self.profile(true);
+        self.sites.drop_idle();
+        profile
+    }
+
+    fn profile(&self, restart: bool) -> RawProfile {
+        let mut builder = ProfileBuilder::with_types(COLUMNS.map(Into::into).into());
+        builder.set_period(("space", "bytes"), self.interval.max(1).try_into().unwrap_or(i64::MAX));
+        let (start, duration) = self.end_span(restart);
+        builder.set_time(start, duration);
+
+        let mut diagnostics = Diagnostics::default();
+        for site in self.sites.all() {
+            let sums = site.sums(restart);
+            let units = [sums.allocated[0], sums.allocated[1], sums.in_use[0], sums.in_use[1]];
+            let values = units.map(|units| clamp(round(units), &mut diagnostics));
+            match &site.stack {
+                _ if values == [0; 4] => {}
+                Some(stack) => builder.add_owned(stack, stack.labels(), &values, sums.samples),
+                None => builder.add_without_room(&values, sums.samples),
+            }
+        }
+        let missed = if restart { self.missed_frees.swap(0, Relaxed) } else { self.missed_frees.load(Relaxed) };
+        if missed > 0 {
+            diagnostics.notes.push(format!("blocks whose address was allocated again without a free: {missed}"));
+        }
+        let mut profile = builder.take();
+        profile.diagnostics.absorb(&diagnostics);
+        profile
+    }
+
+    fn end_span(&self, restart: bool) -> (SystemTime, Duration) {
+        let (mut span, now) = (lock(&self.span), (SystemTime::now(), Instant::now()));
+        let (start, since) = if restart { std::mem::replace(&mut span.started, now) } else { span.started };
+        span.stated.take().unwrap_or((start, now.1 - since))
+    }
+}
+
+impl std::fmt::Debug for Tracker {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Tracker").field("interval", &self.interval).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,1 @@
+//! Reads Windows' `.etl` traces.

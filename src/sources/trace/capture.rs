@@ -1,0 +1,163 @@
+//! Copies a recorder while its threads write, and works out the stack that each thread's kept history starts with.
+
+use super::block::{Block, Call, Record};
+use super::shared::{Member, Names, Shared, Unrecorded};
+use super::sync::{Ordering, TINY};
+use crate::space::Pin;
+use crate::util::lock;
+use crate::{AddressSpace, Epoch};
+use foldhash::{HashMap, HashSet};
+use std::sync::Arc;
+
+/// A try fails only if a thread laps the whole ring while its stack is being copied.
+const MAX_TRIES: usize = if TINY { 1 } else { 8 };
+
+/// Everything that a recorder held at one moment.
+pub(super) struct Capture {
+    blocks: Vec<Block>,
+    /// In the order in which they started.
+    pub threads: Vec<History>,
+    pub names: Arc<Names>,
+    pub space: Option<AddressSpace>,
+    _pins: Vec<Pin>,
+    /// The time of the latest record that is gone.
+    pub lost_until: u64,
+    pub overwritten_calls: u64,
+    pub unrecorded_calls: u64,
+    /// The kept ones among those, as batches: the time of the last call, and the number of calls.
+    pub unrecorded: Vec<(u64, u64)>,
+    pub refused_threads: u64,
+}
+
+/// What is kept of one thread: blocks with no gap between them.
+pub(super) struct History {
+    pub id: u64,
+    pub name: Box<[u8]>,
+    blocks: Vec<usize>,
+    pub start: u64,
+    /// The calls that were open at `start`, outermost first.
+    pub base: Vec<Call>,
+    /// Whether a call that found no room on the stack was open then.
+    pub too_deep: bool,
+    /// Whether there were more calls outside `base`, which could not be read.
+    pub truncated: bool,
+}
+
+/// A thread that had not ended.
+struct Running {
+    member: Member,
+    /// Copied while the thread wrote the blocks from this number to `newest`.
+    stack: (u64, Vec<Call>),
+    newest: Block,
+}
+
+impl Capture {
+    pub fn new(shared: &Shared) -> Self {
+        let mut tries = 1;
+        loop {
+            let capture = Self::try_once(shared);
+            if tries == MAX_TRIES || !capture.threads.iter().any(|thread| thread.truncated) {
+                return capture;
+            }
+            tries += 1;
+        }
+    }
+
+    fn try_once(shared: &Shared) -> Self {
+        let roster = lock(&shared.roster);
+        let members = roster.members.iter().enumerate().filter_map(|(index, member)| Some((index, member.clone()?)));
+        let running = members.map(|(index, member)| {
+            let slot = shared.slots.get(index);
+            let before = slot.read(member.serial);
+            let stack = (before.position.number(), shared.pages.copy(index, before.header.depth));
+            (member.serial, Running { newest: slot.read(member.serial), stack, member })
+        });
+        let running: HashMap<u64, Running> = running.collect();
+        let (serials, mut overwritten_calls) = (roster.next_serial, roster.ended_calls);
+        let refused_threads = roster.refused_threads;
+        drop(roster);
+
+        let mut blocks = Vec::with_capacity(shared.ring.filled_cells() + running.len());
+        shared.ring.copy_into(&mut blocks);
+        let lost_until = shared.ring.lost_until();
+        let batches = blocks.iter().filter(|block| block.serial == Unrecorded::SERIAL);
+        let mut unrecorded: Vec<_> = batches.map(|block| (block.header.time, Unrecorded::BATCH)).collect();
+        let unrecorded_calls = shared.unrecorded.0.calls.load(Ordering::Acquire);
+        let rest = (shared.unrecorded.0.latest_time.load(Ordering::Relaxed), unrecorded_calls % Unrecorded::BATCH);
+        unrecorded.extend((rest.1 > 0 && rest.0 >= lost_until).then_some(rest));
+        // What was flushed after the slots were read has no stack to go with it.
+        blocks.retain(|block| match running.get(&block.serial) {
+            Some(thread) => block.position.number() < thread.newest.position.number(),
+            None => block.serial < serials,
+        });
+        blocks.extend(running.values().map(|thread| thread.newest.clone()));
+        let epochs: HashSet<u64> = blocks.iter().map(|block| block.header.epoch).collect();
+        let pins = shared.space.iter().flat_map(|space| epochs.iter().map(|&bits| space.pin(Epoch::from_bits(bits))));
+        let _pins = pins.collect();
+
+        let mut order: Vec<_> =
+            blocks.iter().zip(0..).map(|(b, index)| (b.serial, b.position.number(), index)).collect();
+        order.sort_unstable();
+        let mut threads = Vec::new();
+        for own in order.chunk_by(|a, b| a.0 == b.0) {
+            let unbroken = own.chunk_by(|a, b| a.1 + 1 == b.1).next_back().unwrap_or(own);
+            let indexes: Vec<usize> = unbroken.iter().map(|&(.., index)| index).collect();
+            let (first, running) = (&blocks[indexes[0]], running.get(&own[0].0));
+            let Some((history, calls)) = History::new(&blocks, indexes, running) else { continue };
+            match running {
+                Some(_) => overwritten_calls += first.header.calls,
+                None => overwritten_calls -= calls,
+            }
+            threads.push(history);
+        }
+        let (names, space) = (lock(&shared.names).clone(), shared.space.clone());
+        Self {
+            blocks,
+            threads,
+            names,
+            space,
+            _pins,
+            lost_until,
+            overwritten_calls,
+            unrecorded_calls,
+            unrecorded,
+            refused_threads,
+        }
+    }
+
+    pub fn blocks<'a>(&'a self, thread: &'a History) -> impl Iterator<Item = &'a Block> {
+        thread.blocks.iter().map(|&index| &self.blocks[index])
+    }
+}
+
+impl History {
+    /// Also returns the number of calls that begin in it. There is none for a thread without events, or for one that
+    /// has ended and whose last block is gone.
+    fn new(all: &[Block], blocks: Vec<usize>, running: Option<&Running>) -> Option<(Self, u64)> {
+        let (first, last) = (&all[*blocks.first()?], &all[*blocks.last()?]);
+        let (id, name) = match running {
+            Some(thread) => (thread.member.id, thread.member.name.clone()),
+            None => last.ended_thread()?,
+        };
+        let name = if name.is_empty() { id.to_string().into_bytes().into() } else { name };
+        let records = || blocks.iter().flat_map(|&index| all[index].records());
+        let start = if first.header.calls == 0 { records().next()?.0 } else { first.header.time };
+
+        // The calls of the first stack that have ended since, innermost first.
+        let (mut ended, mut depth, mut calls) = (Vec::new(), 0usize, 0);
+        records().for_each(|(_, record)| match record {
+            Record::Enter(_) => (depth, calls) = (depth + 1, calls + 1),
+            Record::DeepEnter => calls += 1,
+            Record::Exit(_, call) if depth == 0 => ended.extend(call),
+            Record::Exit(..) => depth -= 1,
+            _ => {}
+        });
+        // The others were on the stack all the while, so a copy made at any time within the history has them right.
+        let copy = running.map(|thread| &thread.stack).filter(|(since, _)| *since >= first.position.number());
+        let still_open = first.header.depth - ended.len();
+        let outer = copy.and_then(|(_, stack)| stack.get(..still_open)).unwrap_or_default();
+        let base = outer.iter().chain(ended.iter().rev()).copied().collect();
+        let (too_deep, truncated) = (first.header.too_deep, outer.len() < still_open);
+        Some((Self { id, name, blocks, start, base, too_deep, truncated }, calls))
+    }
+}
