@@ -92,7 +92,7 @@ impl Common {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Input")]
 pub struct Reading {
     /// The program that was profiled, if the input has no memory map or the program has moved
@@ -104,6 +104,9 @@ pub struct Reading {
     /// Keep only these processes of a perf.data; may be a list, or repeated
     #[arg(long, value_name = "PID", value_delimiter = ',')]
     pub pid: Vec<u32>,
+    /// Keep the time of each sample of a recording, for otlp output
+    #[arg(long)]
+    pub timeline: bool,
     /// Keep addresses and build ids, to be named later on any machine
     #[arg(long)]
     pub no_symbolize: bool,

@@ -43,6 +43,10 @@ impl<'a> Loader<'a> {
     fn read(&self, path: &Path, progress: &Progress) -> Result<Imported> {
         let name = if path == Path::new("-") { Path::new("standard input") } else { path };
         let failure = |error: io::Error| Failure::at(name, error);
+        if path != Path::new("-") && path.is_dir() {
+            // `perf record --threads` and `--kcore` write a folder.
+            return perf::read(name, io::empty(), Some(0), (self.reading, self.common), progress).map(Imported::Raw);
+        }
         let (input, size): (Box<dyn Read>, _) = if path == Path::new("-") {
             (Box::new(io::stdin().lock()), None)
         } else {
