@@ -98,6 +98,8 @@ pub struct ModuleReport {
     pub(crate) addresses: u64,
     pub(crate) named: u64,
     pub(crate) notes: Vec<String>,
+    /// Whether its names come from a file that nothing shows to be the one that ran.
+    pub(crate) unverified: bool,
 }
 
 impl Diagnostics {
@@ -150,6 +152,7 @@ impl Diagnostics {
                 Some(known) => {
                     known.addresses = known.addresses.saturating_add(module.addresses);
                     known.named = known.named.saturating_add(module.named);
+                    known.unverified |= module.unverified;
                     known.notes.append(&mut module.notes);
                 }
                 None => self.modules.push(module),
@@ -185,7 +188,7 @@ impl ModuleReport {
 /// How many modules `{}` lists.
 const MODULES_SHOWN: usize = 5;
 
-/// `{}` lists the counts and the five modules with the most unnamed addresses; `{:#}` lists every module.
+/// `{}` lists the counts, any warning, and the five modules with the most unnamed addresses; `{:#}` lists every module.
 impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sum = |field: fn(&ModuleReport) -> u64| self.modules.iter().map(field).fold(0, u64::saturating_add);
@@ -203,6 +206,17 @@ impl fmt::Display for Diagnostics {
         self.notes().try_for_each(|note| write!(f, "\n{}", Printable(note)))?;
 
         let all = f.alternate();
+        let mut unverified: Vec<_> = self.modules.iter().filter(|module| module.unverified).map(|m| &*m.path).collect();
+        unverified.sort_unstable();
+        unverified.dedup();
+        if !unverified.is_empty() {
+            let shown = if all { unverified.len() } else { unverified.len().min(MODULES_SHOWN) };
+            write!(f, "\nwarning: no build id confirms these files, so their names are wrong if they have changed: ")?;
+            write!(f, "{}", Printable(&unverified[..shown].join(", ")))?;
+            if shown < unverified.len() {
+                write!(f, " and {} more", unverified.len() - shown)?;
+            }
+        }
         let mut modules: Vec<_> = self.modules.iter().filter(|module| all || module.named < module.addresses).collect();
         modules.sort_by_key(|module| std::cmp::Reverse(module.addresses - module.named));
         let (shown, others) = modules.split_at(if all { modules.len() } else { modules.len().min(MODULES_SHOWN) });

@@ -59,13 +59,15 @@ pub use builder::{LabelValue, Labels, ProfileBuilder, RawProfile, Sample, Segmen
 pub use codec::*;
 pub use diagnostics::{Counter, Diagnostics, ModuleReport};
 pub use error::{Error, ErrorKind, Result};
+#[cfg(feature = "native")]
+pub use files::{FileKind, WantedFile};
 pub use frame::Frame;
 pub use link::TraceLink;
 pub use profile::*;
 pub use space::{AddressSpace, Epoch, Mapping};
 #[cfg(feature = "native")]
 pub use symbolize::NativeSymbolizer;
-pub use symbolize::{FrameSink, Symbolizer};
+pub use symbolize::{FrameSink, Lookups, Symbolizer};
 pub use util::text::escape_bytes;
 
 /// Compiles the Rust examples of the manual.

@@ -1,4 +1,12 @@
 //! Given what is known of a module, which bytes are it and its debug files?
+//!
+//! ```text
+//! Module --key--> FileKey                what its answers are kept by; opens nothing
+//! Module --find, through a Search--> OpenFile --outline--> sections and segments
+//!                   `-- Trail            what was said, what is missing, and what to watch for
+//! ```
+//!
+//! This floor knows the formats as far as their ids and section tables. `docs/architecture.md` has its rules.
 
 pub(crate) mod id;
 mod module;
@@ -7,3 +15,49 @@ mod stamp;
 
 pub(crate) use module::{Evidence, Inode, Module};
 pub(crate) use stamp::FileStamp;
+
+#[cfg(feature = "native")]
+mod bytes;
+#[cfg(feature = "native")]
+mod evidence;
+#[cfg(feature = "native")]
+pub(crate) mod find;
+#[cfg(feature = "native")]
+mod folders;
+#[cfg(feature = "native")]
+mod key;
+#[cfg(feature = "native")]
+mod layout;
+#[cfg(feature = "native")]
+mod locator;
+#[cfg(feature = "native")]
+mod outline;
+#[cfg(feature = "native")]
+pub(crate) mod paths;
+#[cfg(feature = "native")]
+mod search;
+#[cfg(feature = "native")]
+pub(crate) mod section;
+#[cfg(feature = "native")]
+mod session;
+#[cfg(feature = "native")]
+mod trail;
+#[cfg(feature = "native")]
+pub(crate) mod windows_path;
+
+#[cfg(feature = "native")]
+pub(crate) use bytes::OpenFile;
+#[cfg(feature = "native")]
+pub(crate) use key::{FileKey, Identity};
+#[cfg(feature = "native")]
+pub(crate) use layout::Layout;
+#[cfg(feature = "native")]
+pub use locator::{FileKind, WantedFile};
+#[cfg(feature = "native")]
+pub(crate) use outline::{ImageKind, Outline};
+#[cfg(feature = "native")]
+pub(crate) use search::Search;
+#[cfg(feature = "native")]
+pub(crate) use session::{SearchOptions, Session};
+#[cfg(feature = "native")]
+pub(crate) use trail::Trail;

@@ -1,15 +1,20 @@
 //! What is known of a module's file before it is looked for.
+#![cfg_attr(not(feature = "native"), allow(dead_code, reason = "only the search reads the evidence"))]
 
 use super::stamp::FileStamp;
+use crate::util::text::path_text;
 use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-/// A [`Mapping`](crate::Mapping) without its addresses.
+/// The inside of a [`Mapping`](crate::Mapping).
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Module {
+    /// The run-time addresses.
+    pub range: Range<u64>,
+    pub file_offset: u64,
     pub path: PathBuf,
     /// Empty if unknown.
     pub build_id: String,
@@ -29,6 +34,33 @@ impl Module {
         static NONE: Evidence = Evidence::NONE;
         self.evidence.as_deref().unwrap_or(&NONE)
     }
+
+    /// Whether it was seen in a running process of this machine.
+    pub fn is_live(&self) -> bool {
+        self.evidence().live_range.is_some()
+    }
+
+    /// Whether the path is more than a word for anonymous memory.
+    pub fn has_path(&self) -> bool {
+        let path = path_text(&self.path);
+        let in_brackets = path.starts_with('[') && path.ends_with(']') || path.starts_with("[kernel.kallsyms]");
+        !(path.is_empty() || in_brackets || path == "//anon")
+    }
+
+    /// Whether there is nothing to look for a binary by.
+    pub fn is_anonymous(&self) -> bool {
+        !self.has_path() && self.build_id.is_empty() && self.file.is_none() && self.path.as_os_str() != "[vdso]"
+    }
+
+    /// `jemalloc_pprof` and pprof write such a mapping for addresses that they have already translated.
+    pub fn has_link_time_addresses(&self) -> bool {
+        self.range == (0..u64::MAX) && self.file_offset == 0
+    }
+
+    /// The run-time address of the symbol that a kernel's path ends with. perf puts it where the offset would be.
+    pub fn kernel_base(&self) -> u64 {
+        if self.file_offset == 0 { self.range.start } else { self.file_offset }
+    }
 }
 
 /// What the source of a mapping knows of its file, apart from the build id. Without an id, this decides whether a
@@ -47,6 +79,10 @@ pub(crate) struct Evidence {
     pub kernel_release: Option<Arc<str>>,
     /// A PE image's time stamp and size, under which symbol stores file it.
     pub image_key: Option<(u32, u32)>,
+    /// The name of a PE image's PDB, which is not always the image's own.
+    pub pdb_name: Option<Arc<str>>,
+    /// The input had no build id, and this one was read from the file that is at the path now.
+    pub id_is_assumed: bool,
     /// The user said that [`Module::file`] is this module, as with `--binary`.
     pub named_by_user: bool,
 }
@@ -59,6 +95,8 @@ impl Evidence {
         mapped_by: None,
         kernel_release: None,
         image_key: None,
+        pdb_name: None,
+        id_is_assumed: false,
         named_by_user: false,
     };
 }

@@ -20,11 +20,20 @@ pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
 }
 
 /// Fills `buffer` from a position in the file, whatever other threads read meanwhile.
-pub(crate) fn read_at(file: &File, buffer: &mut [u8], at: u64) -> Option<()> {
+pub(crate) fn read_exact_at(file: &File, buffer: &mut [u8], at: u64) -> io::Result<()> {
     #[cfg(unix)]
-    return std::os::unix::fs::FileExt::read_exact_at(file, buffer, at).ok();
+    return std::os::unix::fs::FileExt::read_exact_at(file, buffer, at);
     #[cfg(windows)]
-    return (std::os::windows::fs::FileExt::seek_read(file, buffer, at).ok()? == buffer.len()).then_some(());
+    return match std::os::windows::fs::FileExt::seek_read(file, buffer, at)? {
+        0 if !buffer.is_empty() => Err(io::ErrorKind::UnexpectedEof.into()),
+        len if len < buffer.len() => read_exact_at(file, &mut buffer[len..], at + len as u64),
+        _ => Ok(()),
+    };
     #[cfg(not(any(unix, windows)))]
-    return None;
+    return Err(io::ErrorKind::Unsupported.into());
+}
+
+/// [`read_exact_at`], where the cause of a failure does not matter.
+pub(crate) fn read_at(file: &File, buffer: &mut [u8], at: u64) -> Option<()> {
+    read_exact_at(file, buffer, at).ok()
 }

@@ -1,18 +1,19 @@
 //! Asks the symbolizer about each module, gives each location its whole inline chain, and sets the mappings' flags.
 
 use crate::diagnostics::ModuleReport;
-use crate::profile::LineRow;
-use crate::symbolize::{Answer, Answers};
+use crate::files::Evidence;
+use crate::profile::{LineRow, MappingRow};
+use crate::symbolize::{Answer, Answers, Lookup};
 use crate::util::text::{file_name, path_from_text, start_of};
-use crate::{Counter, Frame, FrameSink, Mapping, Profile, Symbolizer};
+use crate::{Counter, Frame, Lookups, Mapping, Profile, Symbolizer};
 use foldhash::HashMap;
 use std::sync::Arc;
 
 // A stored profile can give one long text to any number of mappings and addresses. These bound the copies.
 const MAX_PATH_BYTES: usize = 4096;
 const MAX_FILE_NAME_BYTES: usize = 255;
-/// Of all modules together.
-const MAX_NOTE_BYTES: usize = 16 << 20;
+/// Of the paths and ids of the modules that a symbolizer is given at a time: some hundred thousand real ones.
+const MAX_BATCH_BYTES: usize = 32 << 20;
 
 /// The frames of an address in optimized Rust or C++, rounded up.
 const TYPICAL_CHAIN: usize = 8;
@@ -24,18 +25,27 @@ pub(super) enum Modules<'a> {
     Recorded(&'a [Arc<Mapping>]),
     /// Only what the profile holds.
     Stored,
+    /// The same, and those that were named without debug info are asked about again.
+    StoredAgain,
 }
 
 impl Modules<'_> {
-    /// `None` if its path or build id is too long to be a real one.
-    fn get(self, profile: &Profile, mapping: u32) -> Option<Arc<Mapping>> {
+    fn wants(self, mapping: &MappingRow) -> bool {
+        let [.., has_lines, has_inline_frames] = mapping.flags;
+        !mapping.is_symbolized() || matches!(self, Self::StoredAgain) && !has_lines && !has_inline_frames
+    }
+
+    /// `None` if its path or build id is too long to be a real one. `stored` is the evidence that a profile itself is.
+    fn get(self, profile: &Profile, mapping: u32, stored: &Arc<Evidence>) -> Option<Arc<Mapping>> {
         if let Self::Recorded(modules) = self {
             return Some(modules[mapping as usize].clone());
         }
         let row = &profile.mappings[mapping as usize];
         let text = |id| Some(&profile.symbols.strings[id]).filter(|text| text.len() <= MAX_PATH_BYTES);
-        let module = Mapping::new(row.start..row.end, row.file_offset, path_from_text(text(row.path)?));
-        Some(Arc::new(module.with_build_id(text(row.build_id)?)))
+        // pprof has two spellings for a mapping of link-time addresses.
+        let end = if (row.start, row.end, row.file_offset) == (0, 0, 0) { u64::MAX } else { row.end };
+        let module = Mapping::new(row.start..end, row.file_offset, path_from_text(text(row.path)?));
+        Some(Arc::new(module.with_build_id(text(row.build_id)?).with_evidence(stored.clone())))
     }
 }
 
@@ -49,7 +59,9 @@ pub(super) fn name_locations(profile: &mut Profile, modules: Modules<'_>, symbol
     for (row, id) in profile.locations.iter_mut().zip(0..) {
         let nameless = profile.lines[row.lines].is_empty();
         match row.mapping {
-            Some(mapping) if profile.mappings[mapping as usize].is_symbolized() => named_before += u64::from(!nameless),
+            Some(mapping) if !modules.wants(&profile.mappings[mapping as usize]) => {
+                named_before += u64::from(!nameless)
+            }
             // Other producers put frames that never had an address into a mapping.
             Some(_) if row.address == 0 && !nameless => {}
             Some(mapping) => points.push((mapping, row.address, id)),
@@ -73,46 +85,47 @@ pub(super) fn name_locations(profile: &mut Profile, modules: Modules<'_>, symbol
     let expected_frames = (TYPICAL_CHAIN * points.len()).min(1 << 20);
     let mut answers = Answers::new(profile.locations.len(), expected_frames);
     profile.lines.items_mut().reserve(expected_frames);
-    let (mut paths, mut note_bytes) = (HashMap::<u32, Arc<str>>::default(), 0usize);
-    for points in points.chunk_by(|a, b| a.0 == b.0) {
-        let mut notes = match modules.get(profile, points[0].0) {
-            Some(module) => ask(profile, &mut answers, points, &module, symbolizer),
-            None => vec![format!("its path or build id is over {MAX_PATH_BYTES} bytes")],
-        };
-        note_bytes = notes.iter().map(String::len).fold(note_bytes, usize::saturating_add);
-        if note_bytes > MAX_NOTE_BYTES && !notes.is_empty() {
-            notes = vec![format!("left out: the notes are over {} MiB", MAX_NOTE_BYTES >> 20)];
+    let mapped_by = profile.start_time().and_then(|start| start.checked_add(profile.duration()));
+    let stored = Arc::new(Evidence { mapped_by, ..Evidence::NONE });
+    let (mut paths, mut note_bytes) = (HashMap::<u32, Arc<str>>::default(), 0);
+    let mut by_mapping = points.chunk_by(|a, b| a.0 == b.0).peekable();
+    while by_mapping.peek().is_some() {
+        let (mut batch, mut lookups, mut bytes) = (Vec::new(), Vec::new(), 0);
+        while let Some(points) = by_mapping.next_if(|_| bytes < MAX_BATCH_BYTES) {
+            let module = modules.get(profile, points[0].0, &stored);
+            bytes +=
+                module.as_ref().map_or(0, |module| module.path().as_os_str().len() + module.module().build_id.len());
+            batch.push(points);
+            lookups.push(lookup_of(module, points));
         }
-        let named = fill_in(profile, &answers, points);
-        let path = profile.mappings[points[0].0 as usize].path;
-        let path = paths
-            .entry(path)
-            .or_insert_with(|| start_of(&profile.symbols.strings[path], MAX_PATH_BYTES).into())
-            .clone();
-        let addresses = points.len() as u64;
-        profile.diagnostics.add(Counter::UnresolvedAddress, addresses - named);
-        profile.diagnostics.modules.push(ModuleReport { path, addresses, named, notes });
+        symbolizer.symbolize_all(&mut Lookups::new(&mut profile.symbols, &mut answers, &mut lookups, &mut note_bytes));
+
+        for (points, Lookup { remarks, .. }) in batch.into_iter().zip(lookups) {
+            for same in points.chunk_by(|a, b| a.1 == b.1) {
+                same[1..].iter().for_each(|point| answers.share(same[0].2, point.2));
+            }
+            let (addresses, named) = (points.len() as u64, fill_in(profile, &answers, points));
+            let path = profile.mappings[points[0].0 as usize].path;
+            let path =
+                paths.entry(path).or_insert_with(|| start_of(&profile.symbols.strings[path], MAX_PATH_BYTES).into());
+            let (path, notes, unverified) = (path.clone(), remarks.notes, remarks.unverified);
+            profile.diagnostics.add(Counter::UnresolvedAddress, addresses - named);
+            profile.diagnostics.add(Counter::UnverifiedAddress, if unverified { named } else { 0 });
+            profile.diagnostics.modules.push(ModuleReport { path, addresses, named, notes, unverified });
+        }
     }
     answers
 }
 
-/// Returns the symbolizer's notes.
-fn ask(
-    profile: &mut Profile,
-    answers: &mut Answers,
-    points: &[Point],
-    module: &Mapping,
-    symbolizer: &dyn Symbolizer,
-) -> Vec<String> {
+fn lookup_of(module: Option<Arc<Mapping>>, points: &[Point]) -> Lookup {
+    let Some(module) = module else {
+        let mut refused = Lookup::new(Arc::new(Mapping::new(0..0, 0, "")), std::iter::empty());
+        refused.remarks.notes.push(format!("its path or build id is over {MAX_PATH_BYTES} bytes"));
+        return refused;
+    };
     // A stored profile may have an address twice, or outside its mapping.
-    let distinct = || points.chunk_by(|a, b| a.1 == b.1).filter(|same| module.range().contains(&same[0].1));
-    let (addresses, locations): (Vec<u64>, Vec<u32>) = distinct().map(|same| (same[0].1, same[0].2)).unzip();
-    let mut notes = Vec::new();
-    FrameSink::new(&mut profile.symbols, answers, &locations, &mut notes).ask(symbolizer, module, &addresses);
-    for same in distinct() {
-        same[1..].iter().for_each(|point| answers.share(same[0].2, point.2));
-    }
-    notes
+    let (range, distinct) = (module.range(), points.chunk_by(|a, b| a.1 == b.1).map(|same| (same[0].1, same[0].2)));
+    Lookup::new(module, distinct.filter(|(address, _)| range.contains(address)))
 }
 
 /// Returns the number of locations with a name.
@@ -120,6 +133,15 @@ fn ask(
 /// pprof never symbolizes a mapping that has a flag set, and overwrites the lines of one that has none. So the flags
 /// are set once there is nothing to gain: debug info was found, or every address has a name.
 fn fill_in(profile: &mut Profile, answers: &Answers, points: &[Point]) -> u64 {
+    let mapping = profile.mappings[points[0].0 as usize];
+    // Names that were final give way only to debug info.
+    let is_detailed = |chain: &[Answer]| chain.len() > 1 || chain.iter().any(|frame| frame.line != 0);
+    if mapping.is_symbolized() && !points.iter().any(|&(.., id)| is_detailed(answers.chain(id))) {
+        return points
+            .iter()
+            .filter(|&&(.., id)| !profile.lines[profile.locations[id as usize].lines].is_empty())
+            .count() as u64;
+    }
     let (mut named, mut answered, mut files, mut lines, mut inlines) = (0, false, false, false, false);
     for &(.., id) in points {
         let (chain, row) = (answers.chain(id), &mut profile.locations[id as usize]);

@@ -4,6 +4,7 @@
 //! [`deck`]). A stored profile takes the second step alone, so symbolizing later equals symbolizing at once.
 
 mod deck;
+mod frames_at;
 mod logical;
 mod lookup;
 mod lower;
@@ -34,5 +35,12 @@ impl Profile {
     #[must_use]
     pub fn symbolize(self, symbolizer: &(impl Symbolizer + ?Sized)) -> Self {
         name(self, Modules::Stored, &symbolizer)
+    }
+
+    /// Like [`symbolize`](Self::symbolize), and also looks again at the mappings that were named from a symbol table
+    /// alone. Where debug info has turned up since, its frames replace those names; otherwise they stay.
+    #[must_use]
+    pub fn resymbolize(self, symbolizer: &(impl Symbolizer + ?Sized)) -> Self {
+        name(self, Modules::StoredAgain, &symbolizer)
     }
 }

@@ -13,6 +13,7 @@ use std::sync::Arc;
 /// | ELF | An executable segment and its file offset | The file | The GNU note, in hex |
 /// | PE | The whole image, offset 0 | The file | The PDB's GUID and age, as in a symbol store |
 /// | Mach-O | The `__TEXT` segment, offset 0 | The file | The UUID, in hex |
+/// | ELF, translated | `0..u64::MAX` and offset 0, for link-time addresses | The file | The GNU note, in hex |
 /// | JIT | The region, offset 0 | Empty; give the pid | |
 /// | Linux | From `_text`, offset 0 | `[kernel.kallsyms]_text`, or `[name]` for a module | The kernel's note |
 ///
@@ -23,9 +24,6 @@ use std::sync::Arc;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Mapping {
-    start: u64,
-    end: u64,
-    file_offset: u64,
     main: bool,
     module: Module,
 }
@@ -33,8 +31,7 @@ pub struct Mapping {
 impl Mapping {
     /// The bytes of `path` from `file_offset` on, at the addresses in `range`.
     pub fn new(range: Range<u64>, file_offset: u64, path: impl Into<PathBuf>) -> Self {
-        let module = Module { path: path.into(), ..Module::default() };
-        Self { start: range.start, end: range.end, file_offset, main: false, module }
+        Self { main: false, module: Module { range, file_offset, path: path.into(), ..Module::default() } }
     }
 
     /// Says which build was mapped. A file with another id is never used for names.
@@ -68,12 +65,12 @@ impl Mapping {
 
     /// The run-time addresses.
     pub fn range(&self) -> Range<u64> {
-        self.start..self.end
+        self.module.range.clone()
     }
 
     /// The offset in the file of the range's first byte.
     pub fn file_offset(&self) -> u64 {
-        self.file_offset
+        self.module.file_offset
     }
 
     /// The path as the process knew it. It may be in another host's syntax, a name in brackets, or empty.
@@ -108,12 +105,6 @@ impl Mapping {
         self
     }
 
-    #[cfg(feature = "native")]
-    pub(crate) fn live_inode(&self) -> Option<(u64, u64)> {
-        let evidence = Some(self.module.evidence()).filter(|evidence| evidence.live_range.is_some())?;
-        evidence.stamp.as_ref().map(|stamp| stamp.inode).or(evidence.inode.map(|inode| (inode.device, inode.number)))
-    }
-
     /// All that is known of the file.
     pub(crate) fn module(&self) -> &Module {
         &self.module
@@ -121,18 +112,12 @@ impl Mapping {
 
     /// The same bytes of the same file, at other addresses.
     pub(crate) fn moved_to(&self, range: Range<u64>) -> Self {
-        Self { start: range.start, end: range.end, ..self.clone() }
+        Self { main: self.main, module: Module { range, ..self.module.clone() } }
     }
 
     /// Where a run-time address of this mapping is in the file; for PE and Mach-O, in the image.
     pub(crate) fn offset_of(&self, address: u64) -> FileOffset {
-        FileOffset(address.wrapping_sub(self.start).wrapping_add(self.file_offset))
-    }
-
-    /// The inverse of [`offset_of`](Self::offset_of).
-    #[cfg(feature = "native")]
-    pub(crate) fn address_of(&self, offset: FileOffset) -> u64 {
-        offset.0.wrapping_sub(self.file_offset).wrapping_add(self.start)
+        FileOffset(address.wrapping_sub(self.module.range.start).wrapping_add(self.module.file_offset))
     }
 
     /// How sure we are that this is the program: 2 if told, 1 by its name, 0 if it is not.

@@ -9,8 +9,6 @@ pub(crate) mod proc_maps;
 mod replay;
 mod tree;
 
-#[cfg(feature = "native")]
-pub(crate) use mapping::FileOffset;
 pub use mapping::Mapping;
 pub(crate) use tree::Tree;
 

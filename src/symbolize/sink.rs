@@ -1,8 +1,7 @@
 //! Collects a symbolizer's answers.
 
-use super::Symbolizer;
 use crate::profile::Symbols;
-use crate::{Frame, Mapping};
+use crate::{Frame, Result};
 
 /// The most frames that one address can have. Compilers reach a few hundred.
 const MAX_CHAIN: u32 = 10_000;
@@ -67,13 +66,21 @@ impl Answers {
     }
 }
 
-/// Takes a [`Symbolizer`]'s frames for one module. It copies what it keeps.
+/// What the symbolizers had to say of one module.
+#[derive(Default)]
+pub(crate) struct Remarks {
+    pub notes: Vec<String>,
+    /// Whether names came from a file that nothing shows to be the right one.
+    pub unverified: bool,
+}
+
+/// Takes a [`Symbolizer`](crate::Symbolizer)'s frames for one module. It copies what it keeps.
 pub struct FrameSink<'a> {
     symbols: &'a mut Symbols,
     answers: &'a mut Answers,
     /// The location of each address that was asked about.
     locations: &'a [u32],
-    notes: &'a mut Vec<String>,
+    remarks: &'a mut Remarks,
 }
 
 impl<'a> FrameSink<'a> {
@@ -81,9 +88,9 @@ impl<'a> FrameSink<'a> {
         symbols: &'a mut Symbols,
         answers: &'a mut Answers,
         locations: &'a [u32],
-        notes: &'a mut Vec<String>,
+        remarks: &'a mut Remarks,
     ) -> Self {
-        Self { symbols, answers, locations, notes }
+        Self { symbols, answers, locations, remarks }
     }
 
     /// Adds the next frame, going outwards, of `addresses[index]`. An index past the end is ignored.
@@ -104,7 +111,7 @@ impl<'a> FrameSink<'a> {
 
     /// Adds a line to this module's diagnostics: what was used, or where you looked and why nothing matched.
     pub fn note(&mut self, text: impl Into<String>) {
-        self.notes.push(text.into());
+        self.remarks.notes.push(text.into());
     }
 
     /// Interns the frame's function. With [`push_answer`](Self::push_answer), a backend hashes each function's text
@@ -120,15 +127,27 @@ impl<'a> FrameSink<'a> {
         }
     }
 
-    /// Asks `symbolizer` about those of `addresses` that have no frames yet.
-    pub(crate) fn ask(&mut self, symbolizer: &(impl Symbolizer + ?Sized), module: &Mapping, addresses: &[u64]) {
-        let (addresses, locations): (Vec<u64>, Vec<u32>) =
-            addresses.iter().zip(self.locations).filter(|&(_, &id)| self.answers.chain(id).is_empty()).unzip();
-        if addresses.is_empty() {
-            return;
-        }
-        let mut sink = FrameSink::new(self.symbols, self.answers, &locations, self.notes);
-        if let Err(error) = symbolizer.symbolize(module, &addresses, &mut sink) {
+    #[cfg(feature = "native")]
+    pub(crate) fn set_unverified(&mut self) {
+        self.remarks.unverified = true;
+    }
+
+    /// Those of `addresses` that have no frames yet, and their locations.
+    pub(super) fn gaps(&self, addresses: &[u64]) -> (Vec<u64>, Vec<u32>) {
+        addresses.iter().zip(self.locations).filter(|&(_, &id)| self.answers.chain(id).is_empty()).unzip()
+    }
+
+    /// Asks `answer` about those of `addresses` that have no frames yet. Its error becomes a note.
+    pub(super) fn fill_gaps(
+        &mut self,
+        addresses: &[u64],
+        answer: impl FnOnce(&[u64], &mut FrameSink<'_>) -> Result<()>,
+    ) {
+        let (addresses, locations) = self.gaps(addresses);
+        if !addresses.is_empty()
+            && let Err(error) =
+                answer(&addresses, &mut FrameSink::new(self.symbols, self.answers, &locations, self.remarks))
+        {
             self.note(error.to_string());
         }
     }

@@ -4,5 +4,9 @@
 #![cfg_attr(not(feature = "native"), allow(dead_code, reason = "an address space needs only the size and the id"))]
 
 pub(crate) mod elf;
+#[cfg(feature = "native")]
+pub(crate) mod file;
 pub(crate) mod macho;
+#[cfg(feature = "native")]
+pub(crate) mod pdb;
 pub(crate) mod pe;

@@ -16,6 +16,8 @@ pub(crate) struct Headers<'a> {
     pub machine: u16,
     /// The address that the image was linked for.
     pub preferred_base: u64,
+    /// The time stamp and `SizeOfImage`, under which symbol stores file the image.
+    pub key: (u32, u32),
     pub section_headers: &'a [u8],
     directories: &'a [u8],
 }
@@ -42,6 +44,7 @@ impl<'a> Headers<'a> {
         Some(Self {
             machine: coff.u16_at(0)?,
             preferred_base,
+            key: (coff.u32_at(4)?, optional.u32_at(56)?),
             section_headers: coff.bytes_at(20 + optional.len(), usize::from(coff.u16_at(2)?) * SECTION_HEADER_LEN)?,
             directories: optional.bytes_at(directories, count * 8)?,
         })

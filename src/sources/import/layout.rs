@@ -1,9 +1,13 @@
 //! Makes the memory map of an input that has none, from the program itself.
 
 use super::go::Witness;
+use crate::files::id::file::{BinaryFormat, build_ids};
+use crate::files::open::open_regular;
+use crate::files::{OpenFile, Outline};
 use crate::{AddressSpace, Error, ErrorKind, Mapping, NativeSymbolizer, ProfileBuilder, Result, Sample, StackKind};
 use foldhash::HashMap;
 use std::path::Path;
+use std::sync::Arc;
 
 /// A program is loaded at a multiple of this.
 const PAGE: u64 = 4096;
@@ -13,13 +17,35 @@ const MAX_PAGES: usize = 1 << 20;
 const SCOUTS: usize = 4;
 
 pub(super) fn is_go(path: &Path) -> bool {
-    NativeSymbolizer::new().inspect(&Mapping::new(0..1, 0, path)).is_ok_and(|binary| binary.is_go)
+    let marks = [".go.buildinfo", ".note.go.buildid", ".gopclntab"];
+    open_elf(path).is_ok_and(|(_, outline)| marks.iter().any(|name| outline.section(name).is_some()))
+}
+
+fn open_elf(path: &Path) -> Result<(Arc<OpenFile>, Outline)> {
+    let file = open_regular(path).and_then(|file| OpenFile::new(file, path));
+    let file = file.map_err(|error| Error::from(error).at(path.display()))?;
+    if BinaryFormat::of(&file) != Some(BinaryFormat::Elf) {
+        return Err(Error::new(ErrorKind::Unsupported, "not an ELF file").at(path.display()));
+    }
+    file.outline().map(|outline| (file, outline))
+}
+
+/// The executable segments at their link-time addresses.
+fn code_segments(binary: &Path) -> Result<Vec<Mapping>> {
+    let (file, outline) = open_elf(binary)?;
+    let build_id = build_ids(&file).pop().unwrap_or_default();
+    let code = outline.segments.iter().filter(|segment| segment.executable && segment.file_size > 0);
+    let mappings = code.map(|segment| {
+        let range = segment.address..segment.address.saturating_add(segment.file_size);
+        Mapping::new(range, segment.offset, binary).with_build_id(&build_id)
+    });
+    Ok(mappings.collect())
 }
 
 /// The binary's code, where Go's comments show that it was loaded; without those, where it was linked.
 pub(super) fn layout(binary: &Path, witnesses: &[Witness]) -> Result<Vec<Mapping>> {
     let symbolizer = NativeSymbolizer::new();
-    let segments = symbolizer.inspect(&Mapping::new(0..1, 0, binary))?.segments;
+    let segments = code_segments(binary)?;
     let program = Program { symbolizer, segments };
     let bias = program.bias(witnesses)?.ok_or_else(|| {
         let Witness { address, function, line } = &witnesses[0];

@@ -1,90 +1,58 @@
-//! What a file format implements, and what it gets.
+//! What reads one kind of debug info, and how several are stacked for one file.
 //!
-//! ```text
-//! Mapping --locate--> Source --cache--> Backend --lookup--> Batch --> Table --> FrameSink
-//! ```
-//!
-//! To add a format, add a line in [`formats`](super::formats). The rest is shared:
-//!
-//! - [`Search`] has the module, the folders and the notes. Open files through it: the cache then counts them, and
-//!   starts afresh when one has changed or a missing one has appeared.
-//! - [`MappedFile`](super::mapped::MappedFile) is a file's bytes.
-//! - [`Batch`] has the offsets that are not cached yet, and takes the answers. Turn the offsets into [`Point`]s in the
-//!   format's own address space, intern each function once, and answer each point with its [`Line`](super::table::Line)s.
-//!   [`Batch::function`] demangles.
-//! - [`Dwarf`](super::dwarf::Dwarf) and [`SymbolTable`](super::symbols::SymbolTable) are [`Resolver`]s for any file that
-//!   `object` reads, and [`Layers`] runs several in turn. A backend can be as small as:
-//!
-//! ```text
-//! let points = batch.points(|offset| offset.0.checked_add(self.image_base));
-//! self.layers.resolve(&points, batch, search);
-//! ```
+//! A [`Resolver`] gets link-time addresses that are not cached yet, and a [`Batch`] that takes its answers: intern each
+//! function once, and answer each [`Point`] with its lines. It opens further files through the [`Search`], so that the
+//! cache counts them, and throws the answers away if one has changed meanwhile.
 
-use super::mapped::FileId;
-use super::search::Search;
 use super::table::{Batch, Point};
 use crate::Result;
+use crate::files::{Layout, Search};
 
-/// The open files and parsed data of one module. The cache may drop it at any time, and open another.
-pub(super) trait Backend: Send {
-    /// Answers what it can of the batch. After an error, which becomes a note, the answers so far stay.
-    ///
-    /// An answer must depend only on the offset: it is reused for other processes and load addresses.
-    fn lookup(&mut self, batch: &mut Batch<'_>, search: &mut Search<'_>) -> Result<()>;
-
-    /// About how many bytes it holds, without mapped files.
-    fn memory(&self) -> usize;
-
-    /// False if answers hold only for one call, as a JIT's do. They and the notes may then depend on `search.module`.
-    fn keeps_answers(&self) -> bool {
-        true
-    }
-}
-
-/// One source of names for link-time addresses.
+/// One source of names for link-time addresses. An answer must depend only on the address: it is reused for other
+/// processes and load addresses.
 pub(super) trait Resolver: Send {
     /// `points` are sorted by address. Some may have been answered by an earlier layer: see [`Batch::unanswered`].
     fn resolve(&mut self, points: &[Point], batch: &mut Batch<'_>, search: &mut Search<'_>) -> Result<()>;
 
-    /// About how many bytes it holds, without mapped files.
+    /// About how many bytes it holds.
     fn memory(&self) -> usize;
 }
 
-/// Resolvers, best first. One that fails leaves a note, and the next takes over.
-#[derive(Default)]
-pub(super) struct Layers(Vec<Box<dyn Resolver>>);
+/// The open files and parsed data of one module: resolvers, best first. The cache may drop it at any time.
+pub(super) struct Backend {
+    pub layout: Layout,
+    /// Whether a layer has lines and inlined calls.
+    pub has_debug_info: bool,
+    /// What the resolvers' addresses have in addition to the layout's: the image base in PE, and `__TEXT` in Mach-O.
+    base: u64,
+    layers: Vec<Box<dyn Resolver>>,
+}
 
-impl Layers {
-    pub fn add(&mut self, resolver: Option<impl Resolver + 'static>) {
-        self.0.extend(resolver.map(|resolver| Box::new(resolver) as _));
+impl Backend {
+    pub fn new(layout: Layout, base: u64) -> Self {
+        Self { layout, has_debug_info: false, base, layers: Vec::new() }
     }
 
-    pub fn resolve(&mut self, points: &[Point], batch: &mut Batch<'_>, search: &mut Search<'_>) {
-        for resolver in &mut self.0 {
-            if let Err(error) = resolver.resolve(points, batch, search) {
-                search.note(error.to_string());
-            }
+    pub fn add(&mut self, resolver: Option<impl Resolver + 'static>) {
+        self.layers.extend(resolver.map(|resolver| Box::new(resolver) as _));
+    }
+
+    pub fn add_debug_info(&mut self, resolver: Option<impl Resolver + 'static>) {
+        self.has_debug_info |= resolver.is_some();
+        self.add(resolver);
+    }
+
+    /// A layer that fails leaves a note, and the next takes over.
+    pub fn lookup(&mut self, batch: &mut Batch<'_>, search: &mut Search<'_>) {
+        // No PE or Mach-O image is larger than 4 GiB.
+        let last = if matches!(self.layout, Layout::Image) { u32::MAX.into() } else { u64::MAX };
+        let points = batch.points(|address| self.base.checked_add(address).filter(|_| address <= last));
+        for resolver in &mut self.layers {
+            resolver.resolve(&points, batch, search).unwrap_or_else(|error| search.lack(error));
         }
     }
 
     pub fn memory(&self) -> usize {
-        self.0.iter().map(|resolver| resolver.memory()).sum()
+        self.layers.iter().map(|resolver| resolver.memory()).sum()
     }
-}
-
-/// Opens a backend. An error is reported and not cached, so the next profile tries again.
-pub(super) type Open = Box<dyn FnOnce(&mut Search<'_>) -> Result<Box<dyn Backend>>>;
-
-/// Where a module's names come from. `open` runs only if the cache has no backend for `key`, and lacks an answer.
-pub(super) struct Source {
-    pub key: Key,
-    pub open: Open,
-}
-
-/// Modules with one key share a backend and its answers.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Key {
-    File(FileId),
-    /// For what has no image file. Start the text with a word of your own: `jit 1234`.
-    Named(String),
 }

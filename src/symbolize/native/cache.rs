@@ -1,201 +1,182 @@
-//! Keeps each module's answers and backend between calls, within limits.
+//! Keeps each file's answers and backend, and each listing, between calls and within limits.
 
-use super::backend::{Backend, Key, Open};
-use super::search::{Options, Search, Trail};
-use super::table::{Batch, Table};
-use crate::space::FileOffset;
+use super::file_entry::FileEntry;
+use super::listing::Listing;
+use crate::files::FileKey;
 use crate::util::lock;
-use crate::{FrameSink, Mapping, Result};
 use foldhash::HashMap;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, TryLockError};
 
-/// The bytes that an entry or a backend takes however small its module is: keys, paths and headers.
+/// The bytes that an entry or a backend takes however small its module is: slots, paths and headers.
 const OVERHEAD: usize = 4 << 10;
+/// How many paths are remembered for one file without a build id.
+const MAX_PATHS: usize = 4;
 
 /// Limits, or the use of them.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Limits {
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct CacheSize {
     pub answers: usize,
     pub debug_data: usize,
     pub files: usize,
 }
 
-impl Default for Limits {
-    fn default() -> Self {
-        Self { answers: 64 << 20, debug_data: 256 << 20, files: 64 }
-    }
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum CacheKey {
+    File(FileKey),
+    /// A kernel is translated in its own way, so its entry is not that of the same file mapped by a process.
+    Vmlinux(FileKey),
+    Listing(String),
 }
 
-/// One module.
+/// Its key decides which part is used.
 #[derive(Default)]
-pub(super) struct Entry {
-    table: Table,
-    backend: Option<Box<dyn Backend>>,
-    trail: Trail,
-    /// What the backend held, if it was closed for being over the limit all by itself.
-    outgrew: Option<usize>,
+pub(super) struct CacheEntry {
+    pub file: FileEntry,
+    pub listing: Option<Box<dyn Listing>>,
 }
 
-impl Entry {
-    pub fn symbolize(
-        &mut self,
-        open: Open,
-        options: &Options,
-        module: &Mapping,
-        addresses: &[u64],
-        sink: &mut FrameSink<'_>,
-    ) -> Result<()> {
-        if !self.trail.is_current() {
-            *self = Self::default();
-        }
-        let offsets: Vec<FileOffset> = addresses.iter().map(|&address| module.offset_of(address)).collect();
-        let unknown = self.table.unknown(&offsets);
-        if let Some(bytes) = self.outgrew.take_if(|_| !unknown.is_empty()) {
-            let size = bytes.div_ceil(1 << 20);
-            sink.note(format!("its debug data was read again; raise max_debug_memory above {size} MiB to keep it"));
-        }
-        let result = self.learn(unknown, open, options, module);
-        self.table.replay(&offsets, addresses, sink);
-        self.trail.notes.iter().for_each(|note| sink.note(note));
-        if result.is_err() {
-            *self = Self::default();
-        } else if self.backend.as_ref().is_some_and(|backend| !backend.keeps_answers()) {
-            self.table = Table::default();
-            self.trail.notes.clear();
-        }
-        result
+impl CacheEntry {
+    fn close(&mut self) {
+        self.file.close();
+        self.listing = None;
     }
 
-    fn learn(&mut self, offsets: Vec<FileOffset>, open: Open, options: &Options, module: &Mapping) -> Result<()> {
-        if offsets.is_empty() {
-            return Ok(());
-        }
-        let mut search = Search::new(module, options, &mut self.trail);
-        let backend = match &mut self.backend {
-            Some(backend) => backend,
-            closed => closed.insert(open(&mut search)?),
+    fn size(&self, key: &CacheKey) -> CacheSize {
+        let key_bytes = match key {
+            CacheKey::File(key) | CacheKey::Vmlinux(key) => key.memory(),
+            CacheKey::Listing(text) => text.len(),
         };
-        let mut batch = Batch::new(&mut self.table, offsets);
-        if let Err(error) = backend.lookup(&mut batch, &mut search) {
-            search.note(error.to_string());
-        }
-        batch.finish();
-        self.trail.files().for_each(|file| file.release(&file));
-        Ok(())
-    }
-
-    /// Drops what would not fit even in an empty cache. It would push out every other module, and then go too.
-    fn shed(&mut self, limits: &Limits) {
-        let usage = self.usage();
-        if usage.answers > limits.answers {
-            *self = Self::default();
-        } else if usage.debug_data > limits.debug_data || usage.files > limits.files {
-            self.backend = None;
-            self.outgrew = Some(usage.debug_data).filter(|&bytes| bytes > limits.debug_data);
-        }
-    }
-
-    fn usage(&self) -> Limits {
-        Limits {
-            answers: OVERHEAD + self.table.memory() + self.trail.memory(),
-            debug_data: self.backend.as_ref().map_or(0, |backend| OVERHEAD + backend.memory()),
-            files: self.trail.files().filter(|file| file.id().is_some()).count(),
+        let open = self.file.debug_memory().or(self.listing.as_ref().map(|listing| listing.memory()));
+        CacheSize {
+            answers: OVERHEAD + key_bytes + self.file.answer_memory(),
+            debug_data: open.map_or(0, |bytes| OVERHEAD + bytes),
+            files: self.file.trail.open_files(),
         }
     }
 }
 
-/// Each entry has a lock of its own, so threads wait for each other only on the same module.
+pub(super) type SharedEntry = Arc<Mutex<CacheEntry>>;
+
+/// Each entry has a lock of its own, so threads wait for each other only on the same file.
 #[derive(Default)]
 pub(super) struct Cache(Mutex<Slots>);
 
 #[derive(Default)]
 struct Slots {
-    by_key: HashMap<Key, Slot>,
+    by_key: HashMap<Arc<CacheKey>, Slot>,
     /// All slots, and those with a backend, by the time of their last use.
-    by_age: BTreeMap<u64, Key>,
-    open_by_age: BTreeMap<u64, Key>,
+    by_age: BTreeMap<u64, Arc<CacheKey>>,
+    open_by_age: BTreeMap<u64, Arc<CacheKey>>,
+    /// The last key of each path whose file has no build id.
+    by_path: HashMap<PathBuf, Arc<CacheKey>>,
     clock: u64,
-    answers: usize,
-    debug_data: usize,
-    files: usize,
+    total: CacheSize,
 }
 
+#[derive(Default)]
 struct Slot {
-    entry: Arc<Mutex<Entry>>,
+    entry: SharedEntry,
     used: u64,
-    usage: Limits,
+    size: CacheSize,
+    /// Its entries in [`Slots::by_path`].
+    paths: Vec<PathBuf>,
 }
 
 impl Cache {
-    pub fn with<T>(&self, key: Key, limits: &Limits, work: impl FnOnce(&mut Entry) -> T) -> T {
-        let shared = lock(&self.0).entry(&key);
+    /// Also returns the entry, whose answers stay readable even if the limits have pushed it out. `path` is remembered
+    /// for [`last_key`](Self::last_key).
+    pub fn with<T>(
+        &self,
+        (key, path): (&CacheKey, &Path),
+        limits: &CacheSize,
+        work: impl FnOnce(&mut CacheEntry) -> T,
+    ) -> (SharedEntry, T) {
+        let key = Arc::new(key.clone());
+        let shared = lock(&self.0).by_key.entry(key.clone()).or_default().entry.clone();
         let mut entry = lock(&shared);
         let result = work(&mut entry);
-        entry.shed(limits);
-        let usage = entry.usage();
-        let mut slots = lock(&self.0);
-        slots.put(key, shared.clone(), usage);
+        // What would not fit even in an empty cache gives way alone. It would push out all others, and then go too.
+        let size = entry.size(&key);
+        if size.debug_data > limits.debug_data || size.files > limits.files || size.answers > limits.answers {
+            entry.close();
+            entry.file.outgrew = Some(size.debug_data).filter(|&bytes| bytes > limits.debug_data);
+        }
+        let (size, mut slots) = (entry.size(&key), lock(&self.0));
+        let mut paths = slots.remove(&key).map(|slot| slot.paths).unwrap_or_default();
+        if matches!(&*key, CacheKey::File(key) if key.needs_file()) {
+            paths.retain(|known| known != path);
+            paths.insert(0, path.to_owned());
+            paths.truncate(MAX_PATHS);
+        }
+        if size.answers <= limits.answers {
+            slots.clock += 1;
+            let used = slots.clock;
+            slots.insert(key, Slot { entry: shared.clone(), used, size, paths });
+        }
         drop(entry);
         slots.trim(limits);
-        result
+        drop(slots);
+        (shared, result)
+    }
+
+    /// The key of the file that was last found for a module with this path and no build id.
+    pub fn last_key(&self, path: &Path) -> Option<FileKey> {
+        if let CacheKey::File(key) = &**lock(&self.0).by_path.get(path)? { Some(key.clone()) } else { None }
     }
 }
 
 impl Slots {
-    fn entry(&mut self, key: &Key) -> Arc<Mutex<Entry>> {
-        self.by_key.get(key).map(|slot| slot.entry.clone()).unwrap_or_else(|| {
-            let entry = Arc::<Mutex<Entry>>::default();
-            self.put(key.clone(), entry.clone(), Limits { answers: 0, debug_data: 0, files: 0 });
-            entry
-        })
-    }
-
-    fn put(&mut self, key: Key, entry: Arc<Mutex<Entry>>, usage: Limits) {
-        self.remove(&key);
-        self.clock += 1;
-        self.insert(key, Slot { entry, used: self.clock, usage });
-    }
-
-    fn insert(&mut self, key: Key, slot: Slot) {
-        self.answers += slot.usage.answers;
-        self.debug_data += slot.usage.debug_data;
-        self.files += slot.usage.files;
-        if slot.usage.debug_data > 0 {
+    fn insert(&mut self, key: Arc<CacheKey>, slot: Slot) {
+        self.total.answers += slot.size.answers;
+        self.total.debug_data += slot.size.debug_data;
+        self.total.files += slot.size.files;
+        if slot.size.debug_data > 0 {
             self.open_by_age.insert(slot.used, key.clone());
         }
+        self.by_path.extend(slot.paths.iter().map(|path| (path.clone(), key.clone())));
         self.by_age.insert(slot.used, key.clone());
         self.by_key.insert(key, slot);
     }
 
-    fn remove(&mut self, key: &Key) -> Option<Slot> {
-        let slot = self.by_key.remove(key)?;
-        self.answers -= slot.usage.answers;
-        self.debug_data -= slot.usage.debug_data;
-        self.files -= slot.usage.files;
+    fn remove(&mut self, key: &CacheKey) -> Option<Slot> {
+        let mut slot = self.by_key.remove(key)?;
+        self.total.answers -= slot.size.answers;
+        self.total.debug_data -= slot.size.debug_data;
+        self.total.files -= slot.size.files;
         self.by_age.remove(&slot.used);
         self.open_by_age.remove(&slot.used);
+        // A newer file may have taken a path over.
+        slot.paths.retain(|path| self.by_path.get(path).is_some_and(|owner| **owner == *key));
+        slot.paths.iter().for_each(|path| _ = self.by_path.remove(path));
         Some(slot)
     }
 
-    fn trim(&mut self, limits: &Limits) {
-        while self.answers > limits.answers
+    fn trim(&mut self, limits: &CacheSize) {
+        while self.total.answers > limits.answers
             && let Some((_, key)) = self.by_age.pop_first()
         {
-            self.remove(&key);
+            self.remove(&key).iter().for_each(Slot::close);
         }
-        while (self.debug_data > limits.debug_data || self.files > limits.files)
+        while (self.total.debug_data > limits.debug_data || self.total.files > limits.files)
             && let Some((_, key)) = self.open_by_age.pop_first()
             && let Some(mut slot) = self.remove(&key)
         {
-            // An entry that is in use is counted again when its thread is done with it.
-            match slot.entry.try_lock() {
-                Ok(mut entry) => entry.backend = None,
-                Err(std::sync::TryLockError::WouldBlock) => {}
-                Err(std::sync::TryLockError::Poisoned(_)) => continue,
-            }
-            slot.usage = Limits { debug_data: 0, files: 0, ..slot.usage };
+            slot.close();
+            slot.size = CacheSize { debug_data: 0, files: 0, ..slot.size };
             self.insert(key, slot);
+        }
+    }
+}
+
+impl Slot {
+    fn close(&self) {
+        match self.entry.try_lock() {
+            Ok(mut entry) => entry.close(),
+            Err(TryLockError::Poisoned(entry)) => entry.into_inner().close(),
+            // An entry that is in use is counted again when its thread is done with it.
+            Err(TryLockError::WouldBlock) => {}
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Names from a symbol table: the fallback where there is no debug info, and the evidence that code was folded.
 
 use super::backend::Resolver;
-use super::mapped::MappedFile;
-use super::search::Search;
 use super::table::{Batch, Function, Line, Name, Point};
 use crate::Result;
+use crate::files::OpenFile;
+use crate::files::Search;
 use object::{Object, ObjectSection, ObjectSymbol, SectionFlags, SectionKind, SymbolKind};
 use std::ops::Range;
 use std::sync::Arc;
@@ -30,7 +30,7 @@ struct Symbol {
 /// or without a name.
 #[derive(Default)]
 pub(super) struct SymbolTable {
-    files: Vec<Arc<MappedFile>>,
+    files: Vec<Arc<OpenFile>>,
     symbols: Vec<Symbol>,
     sorted: bool,
 }
@@ -44,8 +44,9 @@ pub(super) fn is_code<'a>(section: &impl ObjectSection<'a>) -> bool {
 }
 
 impl SymbolTable {
-    /// Adds the static and dynamic symbols of `object`, which was parsed from `file` or a part of it. Returns how many.
-    pub fn add(&mut self, file: &Arc<MappedFile>, object: &object::File<'_>) -> usize {
+    /// Adds the static and dynamic symbols of `file`. Returns how many.
+    pub fn add(&mut self, file: &Arc<OpenFile>, _: &crate::files::Outline) -> Result<usize> {
+        let object = file.object()?;
         let mut code: Vec<Range<u64>> = Vec::new();
         for section in object.sections().filter(is_code) {
             code.resize(section.index().0, 0..0);
@@ -89,7 +90,12 @@ impl SymbolTable {
             self.files.push(file.clone());
             self.sorted = false;
         }
-        self.symbols.len() - before
+        Ok(self.symbols.len() - before)
+    }
+
+    /// Where the code symbol or label with this name is.
+    pub fn address_of(&mut self, name: &[u8]) -> Option<u64> {
+        self.symbols.iter().find(|symbol| self.name(symbol) == name).map(|symbol| symbol.address)
     }
 
     /// Ends each symbol where the next function starts, even one that has no symbol. `starts` are sorted.

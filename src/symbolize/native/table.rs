@@ -1,9 +1,9 @@
-//! One module's answers, by file offset, and the batch through which a backend adds to them.
+//! One file's answers, by link-time address, and the batch through which a backend adds to them.
 
 use super::demangle;
-use crate::space::FileOffset;
 use crate::symbolize::Answer;
 use crate::util::intern::{Interner, Strings};
+use crate::util::parallel::Crew;
 use crate::{Frame, FrameSink};
 
 /// A frame in the table.
@@ -32,7 +32,7 @@ pub(super) struct Function {
     pub wrapper: bool,
 }
 
-/// One offset of a batch, as an address in the backend's own address space.
+/// One address of a batch, in the backend's own address space.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Point {
     pub address: u64,
@@ -41,64 +41,76 @@ pub(super) struct Point {
 
 #[derive(Clone, Copy, Default)]
 struct Chain {
-    offset: u64,
+    address: u64,
     /// The address minus the machine function's entry, which is the same in every address space.
     past_entry: Option<i32>,
-    /// In [`Table::lines`]. An empty chain says that nobody knows the offset.
+    /// In [`AnswerTable::lines`]. An empty chain says that nobody knows the address.
     start: u32,
     len: u16,
     folded: bool,
+    /// Whether another file has turned up since, which may know better.
+    stale: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Table {
+pub(super) struct AnswerTable {
     strings: Strings,
     /// For each symbol that has been demangled, the result.
     readable: foldhash::HashMap<u32, u32>,
     functions: Interner<Function>,
     lines: Vec<Line>,
-    /// Sorted by offset.
+    /// Sorted by address.
     chains: Vec<Chain>,
 }
 
-impl Table {
-    /// Those of `offsets` that were never asked for, sorted.
-    pub fn unknown(&self, offsets: &[FileOffset]) -> Vec<FileOffset> {
-        let mut unknown: Vec<_> = self.find(offsets).zip(offsets).filter(|x| x.0.is_none()).map(|x| *x.1).collect();
+impl AnswerTable {
+    /// Those of the addresses that were never asked for, or are to be asked for again; sorted and distinct.
+    pub fn unknown(&self, addresses: &[Vec<Option<u64>>]) -> Vec<u64> {
+        let (mut find, all) = (self.finder(), addresses.iter().flatten().flatten().copied());
+        let mut unknown: Vec<_> = all.filter(|&address| find(address).is_none_or(|chain| chain.stale)).collect();
         unknown.sort_unstable();
+        unknown.dedup();
         unknown
     }
 
-    /// Offsets nearly always ascend, so each search starts where the last one ended.
-    fn find<'a>(&'a self, offsets: &'a [FileOffset]) -> impl Iterator<Item = Option<&'a Chain>> {
+    pub fn mark_stale(&mut self) {
+        self.chains.iter_mut().for_each(|chain| chain.stale = true);
+    }
+
+    /// Addresses nearly always ascend, so each search starts where the last one ended.
+    fn finder<'a>(&'a self) -> impl FnMut(u64) -> Option<&'a Chain> {
         let (mut rest, mut last) = (&self.chains[..], 0);
-        offsets.iter().map(move |&FileOffset(offset)| {
-            if offset < std::mem::replace(&mut last, offset) {
+        move |address| {
+            if address < std::mem::replace(&mut last, address) {
                 rest = &self.chains;
             }
             let mut reach = 2;
-            while reach < rest.len() && rest[reach - 1].offset < offset {
+            while reach < rest.len() && rest[reach - 1].address < address {
                 reach *= 4;
             }
-            rest = &rest[rest[..reach.min(rest.len())].partition_point(|chain| chain.offset < offset)..];
-            rest.first().filter(|chain| chain.offset == offset)
-        })
+            rest = &rest[rest[..reach.min(rest.len())].partition_point(|chain| chain.address < address)..];
+            rest.first().filter(|chain| chain.address == address)
+        }
     }
 
-    /// Gives the sink the answer for each offset. `addresses` are the same places at run time.
-    pub fn replay(&self, offsets: &[FileOffset], addresses: &[u64], sink: &mut FrameSink<'_>) {
-        const NEW: u32 = u32::MAX;
-        let mut in_sink = vec![NEW; self.functions.len()];
-        for (index, (chain, address)) in self.find(offsets).zip(addresses).enumerate() {
-            let Some(chain) = chain else { continue };
+    /// Gives the sink the answer for each of `linked`, and says whether there was any. `addresses` are the same places
+    /// at run time.
+    pub fn replay(
+        &self,
+        linked: impl IntoIterator<Item = Option<u64>>,
+        addresses: &[u64],
+        sink: &mut FrameSink<'_>,
+    ) -> bool {
+        let expected = self.functions.len().min(addresses.len());
+        let mut in_sink = foldhash::HashMap::with_capacity_and_hasher(expected, Default::default());
+        let mut find = self.finder();
+        for (index, (linked, address)) in linked.into_iter().zip(addresses).enumerate() {
+            let Some(chain) = linked.and_then(&mut find) else { continue };
             let entry = chain.past_entry.map_or(0, |past| address.wrapping_add_signed(-i64::from(past)));
             let lines = self.lines(chain);
             for (depth, line) in lines.iter().enumerate() {
-                let (function, number) =
-                    (&self.functions[line.function as usize], &mut in_sink[line.function as usize]);
-                if *number == NEW {
-                    *number = sink.function(&self.frame(function));
-                }
+                let function = &self.functions[line.function as usize];
+                let number = in_sink.entry(line.function).or_insert_with(|| sink.function(&self.frame(function)));
                 let answer = Answer {
                     function: *number,
                     line: line.line.into(),
@@ -111,6 +123,7 @@ impl Table {
                 sink.push_answer(index, answer);
             }
         }
+        !in_sink.is_empty()
     }
 
     fn frame(&self, function: &Function) -> Frame<'_> {
@@ -125,6 +138,11 @@ impl Table {
         &self.lines[chain.start as usize..][..chain.len.into()]
     }
 
+    /// Orders the answers for one address by how much they tell.
+    fn detail(&self, chain: &Chain) -> (bool, u16) {
+        (self.lines(chain).iter().any(|line| line.line != 0), chain.len)
+    }
+
     pub fn memory(&self) -> usize {
         /// A bound or a hash, and the slack of growing tables.
         const PER_ITEM: usize = 24;
@@ -136,23 +154,21 @@ impl Table {
     }
 }
 
-/// The offsets of one lookup, and their answers so far.
+/// The addresses of one lookup, and their answers so far.
 pub(super) struct Batch<'a> {
-    table: &'a mut Table,
+    table: &'a mut AnswerTable,
     chains: Vec<Chain>,
 }
 
 impl<'a> Batch<'a> {
-    /// `offsets` are sorted, distinct, and not in the table.
-    pub fn new(table: &'a mut Table, offsets: Vec<FileOffset>) -> Self {
-        let chains = offsets.into_iter().map(|offset| Chain { offset: offset.0, ..Chain::default() }).collect();
-        Self { table, chains }
+    /// `addresses` are sorted and distinct. Nothing is kept of the answers until [`finish`](Self::finish).
+    pub fn new(table: &'a mut AnswerTable, addresses: &[u64]) -> Self {
+        Self { table, chains: addresses.iter().map(|&address| Chain { address, ..Chain::default() }).collect() }
     }
 
-    /// A point for each offset that `to_address` accepts, sorted by address.
-    pub fn points(&self, mut to_address: impl FnMut(FileOffset) -> Option<u64>) -> Vec<Point> {
-        let point =
-            |(chain, index): (&Chain, u32)| Some(Point { address: to_address(FileOffset(chain.offset))?, index });
+    /// A point for each address that `translate` accepts, sorted.
+    pub fn points(&self, mut translate: impl FnMut(u64) -> Option<u64>) -> Vec<Point> {
+        let point = |(chain, index): (&Chain, u32)| Some(Point { address: translate(chain.address)?, index });
         let mut points: Vec<Point> = self.chains.iter().zip(0..).filter_map(point).collect();
         points.sort_unstable();
         points
@@ -176,14 +192,14 @@ impl<'a> Batch<'a> {
 
     /// Demangles a Rust or C++ name, once for each module. Any other stays as it is.
     pub fn name(&mut self, symbol: &[u8]) -> Name {
-        self.names([symbol], 1)[0]
+        self.names([symbol], &Crew::new(1))[0]
     }
 
-    /// [`name`](Self::name) for many, on up to `threads` threads.
-    pub fn names<'s>(&mut self, symbols: impl IntoIterator<Item = &'s [u8]>, threads: usize) -> Vec<Name> {
+    /// [`name`](Self::name) for many, on the crew's threads.
+    pub fn names<'s>(&mut self, symbols: impl IntoIterator<Item = &'s [u8]>, crew: &Crew) -> Vec<Name> {
         /// Enough to be worth a thread.
         const CHUNK: usize = 256;
-        let Table { strings, readable, .. } = &mut *self.table;
+        let AnswerTable { strings, readable, .. } = &mut *self.table;
         let mut new = Vec::new();
         let systems = symbols.into_iter().map(|symbol| {
             let system = strings.intern(demangle::without_llvm_suffix(&crate::escape_bytes(symbol)));
@@ -203,7 +219,7 @@ impl<'a> Batch<'a> {
             });
             (ends.collect::<Vec<_>>(), text)
         };
-        for (chunk, (ends, text)) in chunks.iter().zip(crate::util::parallel::map(chunks.len(), threads, || (), work)) {
+        for (chunk, (ends, text)) in chunks.iter().zip(crew.map(chunks.len(), 1, || (), work)) {
             let mut start = 0;
             for (&system, end) in chunk.iter().zip(ends) {
                 if end > start {
@@ -276,8 +292,19 @@ impl<'a> Batch<'a> {
                 chain.len = 0;
             }
         }
-        self.table.chains.append(&mut self.chains);
+        let mut chains = std::mem::take(&mut self.table.chains);
+        chains.append(&mut self.chains);
         // Two sorted runs, which this merges in linear time.
-        self.table.chains.sort_by_key(|chain| chain.offset);
+        chains.sort_by_key(|chain| chain.address);
+        // A stale answer stays if it tells more: its debug file may have been deleted since.
+        chains.dedup_by(|new, old| {
+            let same = new.address == old.address;
+            if same {
+                *old =
+                    if self.table.detail(old) > self.table.detail(new) { Chain { stale: false, ..*old } } else { *new };
+            }
+            same
+        });
+        self.table.chains = chains;
     }
 }

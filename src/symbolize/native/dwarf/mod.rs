@@ -18,11 +18,12 @@ mod sweep;
 mod unit;
 
 use super::backend::Resolver;
-use super::mapped::MappedFile;
-use super::search::Search;
 use super::symbols::is_code;
 use super::table::{Batch, Point};
 use crate::Result;
+use crate::files::OpenFile;
+use crate::files::Search;
+use crate::util::parallel::Crew;
 use cursor::Fault;
 use gimli::SectionId;
 use index::{Index, Job};
@@ -30,16 +31,12 @@ use object::{Object, ObjectSection};
 use origin::{File, Units};
 use outline::Visited;
 use sections::Sections;
-use split::{Missing, SplitFiles};
+use split::SplitFiles;
 use std::sync::Arc;
 use unit::{Data, Reference};
 
 /// Starting a thread costs as much as a few small units.
 const UNITS_PER_THREAD: usize = 4;
-/// Units that have been read leave memory in stretches of this size: each time interrupts the other threads.
-const RELEASE_BYTES: u64 = 2 << 20;
-/// A build tree that is gone would give a note for each unit.
-const MISSING_SHOWN: usize = 2;
 
 /// A file's debug info. Its points are link-time addresses: in PE, with the image base.
 pub(super) struct Dwarf {
@@ -57,20 +54,15 @@ pub(super) struct Dwarf {
 }
 
 impl Dwarf {
-    /// `object` was parsed from `file`, from byte `base` on: 0, or the start of a fat file's slice. `None` if it has no
-    /// DWARF; also if that cannot be used, which is noted.
-    pub fn new(
-        file: &Arc<MappedFile>,
-        base: usize,
-        object: &object::File<'_>,
-        search: &mut Search<'_>,
-    ) -> Option<Self> {
-        let sections = Sections::new(file, base, object, false).map_err(|error| search.note(error.to_string())).ok()?;
+    /// `None` if the file has no DWARF; also if that cannot be used, which is noted.
+    pub fn new(file: &Arc<OpenFile>, outline: &crate::files::Outline, search: &mut Search<'_>) -> Option<Self> {
+        let object = &file.object().map_err(|error| search.lack(error)).ok()?;
+        let sections = Sections::new(file, 0, object, false).map_err(|error| search.lack(error)).ok()?;
         if sections.size(SectionId::DebugInfo) == 0 {
             return None;
         }
         search.found();
-        let shared = split::find_shared(file, object, search).map_err(|error| search.note(error.to_string())).ok()?;
+        let shared = split::find_shared(file, outline, search).map_err(|error| search.lack(error)).ok()?;
         let with = shared.as_ref().map(|shared| format!(" and {}", shared.file.path().display())).unwrap_or_default();
         search.note(format!("DWARF from {}{with}", file.path().display()));
         let code = object.sections().filter(|section| is_code(section) && section.size() > 0);
@@ -79,7 +71,7 @@ impl Dwarf {
     }
 
     /// Makes the first `info` bytes of `.debug_info` readable, and all that they may refer to.
-    fn load(&mut self, info: u64, threads: usize) -> Result<()> {
+    fn load(&mut self, info: u64, threads: &Crew) -> Result<()> {
         self.sections.load(threads, |id| if id == SectionId::DebugInfo { info } else { u64::MAX })?;
         let wanted = |id| if id == SectionId::DebugLine { 0 } else { u64::MAX };
         self.shared.as_mut().map_or(Ok(()), |shared| shared.load(threads, wanted))
@@ -87,10 +79,10 @@ impl Dwarf {
 
     fn add_index(&mut self, search: &mut Search<'_>) -> Result<()> {
         let index = if self.indexes.is_empty() {
-            self.sections.load(1, |id| if id == SectionId::DebugAranges { u64::MAX } else { 0 })?;
+            self.sections.load(search.crew(), |id| if id == SectionId::DebugAranges { u64::MAX } else { 0 })?;
             Index::of_listed_units(&self.sections, self.code_start)
         } else {
-            self.load(u64::MAX, search.threads())?;
+            self.load(u64::MAX, search.crew())?;
             let (index, fault) = Index::of_other_units(&self.sections, &self.indexes[0], self.code_start);
             fault.into_iter().for_each(|(unit, fault)| self.report(unit, fault, search));
             index
@@ -106,13 +98,13 @@ impl Dwarf {
     /// A unit that fails costs its own addresses.
     fn run(&mut self, jobs: Vec<Job>, batch: &mut Batch<'_>, search: &mut Search<'_>) -> Result<()> {
         let Some(&(last, _)) = jobs.last() else { return Ok(()) };
-        self.load(self.indexes[0].bound(last), search.threads())?;
+        self.load(self.indexes[0].bound(last), search.crew())?;
         let failed = self.sweep_all(jobs, batch, search);
         if failed.is_empty() {
             return Ok(());
         }
         // The cause may only be that a reference leads past what is decompressed, or that the units are split.
-        self.load(u64::MAX, search.threads())?;
+        self.load(u64::MAX, search.crew())?;
         if self.package.is_none() && failed.iter().any(|(_, fault)| *fault == Fault::NeedsPackage) {
             self.package = Some(split::find_package(self.sections.file.path(), search));
         }
@@ -135,24 +127,17 @@ impl Dwarf {
     fn sweep_all(&mut self, jobs: Vec<Job>, batch: &mut Batch<'_>, search: &mut Search<'_>) -> Vec<(Job, Fault)> {
         let shared = self.shared.as_ref().map(Sections::data).unwrap_or_default();
         let files = [File::new(Data { shared_str: shared.str, ..self.sections.data() }), File::new(shared)];
-        let (file, threads) = (&self.sections.file, search.threads());
+        let (file, threads) = (&self.sections.file, search.crew());
         let split_files = SplitFiles { package: self.package.as_ref().map(Option::as_ref), main: file.path(), search };
-        let sweepers = threads.min(jobs.len() / UNITS_PER_THREAD);
-        let results = crate::util::parallel::map(
+        let results = threads.map(
             jobs.len(),
-            sweepers,
+            UNITS_PER_THREAD,
             || Units::new(&files),
             |units, job| {
                 let (offset, points) = &jobs[job];
                 let unit = units.parse(Reference { shared: false, offset: *offset })?;
                 let addresses: Vec<u64> = points.iter().map(|point| point.address).collect();
-                let findings =
-                    sweep::sweep(units, &unit, &split_files, self.visited.get(offset), &addresses, self.code_start);
-                let stretch = offset / RELEASE_BYTES;
-                if jobs.get(job + 1).is_none_or(|next| next.0 / RELEASE_BYTES != stretch) {
-                    file.release(&unit.data.info[(stretch * RELEASE_BYTES) as usize..unit.span.end]);
-                }
-                findings
+                sweep::sweep(units, &unit, &split_files, self.visited.get(offset), &addresses, self.code_start)
             },
         );
 
@@ -174,20 +159,8 @@ impl Dwarf {
                 Err(fault) => failed.push((job, fault)),
             }
         }
-        report_missing(missing, search);
+        missing.into_iter().for_each(|trail| search.absorb(*trail));
         failed
-    }
-}
-
-fn report_missing(missing: Vec<Missing>, search: &mut Search<'_>) {
-    if missing.len() > MISSING_SHOWN {
-        search.note("more split DWARF units are missing, and so are their inlined calls");
-    }
-    for Missing { id, paths } in missing.into_iter().take(MISSING_SHOWN) {
-        // Trying the paths again through the search has the cache watch them.
-        search.find(paths, |_| Err::<(), _>(format!("damaged, or without the unit {id:016x}")));
-        let failure = search.failure(&format!("split DWARF unit {id:016x}"));
-        search.note(failure.to_string());
     }
 }
 

@@ -1,7 +1,7 @@
 //! The DWARF sections of one file, decompressed when and as far as they are needed.
 
-use super::super::mapped::MappedFile;
 use super::unit::Data;
+use crate::files::OpenFile;
 use crate::util::lock;
 use crate::{Error, Result};
 use gimli::{EndianSlice, RunTimeEndian, SectionId};
@@ -45,21 +45,21 @@ struct Section {
 }
 
 pub(super) struct Sections {
-    pub file: Arc<MappedFile>,
+    pub file: Arc<OpenFile>,
     pub endian: RunTimeEndian,
     list: Vec<Section>,
 }
 
 impl Sections {
     /// `object` was parsed from `file`, from byte `base` on. With `split`, the sections are those that end in `.dwo`.
-    pub fn new(file: &Arc<MappedFile>, base: usize, object: &object::File<'_>, split: bool) -> Result<Self> {
+    pub fn new(file: &Arc<OpenFile>, base: usize, object: &object::File<'_>, split: bool) -> Result<Self> {
         let mut list = Vec::new();
         for section in object.sections() {
             let Some(id) = section.name().ok().and_then(|name| identify(name, split)) else { continue };
             let place = section.compressed_file_range().map_err(|error| file.damaged(error))?;
             let start = usize::try_from(place.offset).ok().and_then(|offset| offset.checked_add(base));
             let stored = start.and_then(|at| Some(at..at.checked_add(place.compressed_size.try_into().ok()?)?));
-            let stored = stored.filter(|range| range.end <= file.len());
+            let stored = stored.filter(|range| range.end as u64 <= file.len());
             let stored = stored.ok_or_else(|| file.damaged(format_args!("{} is past the end", id.name())))?;
             // A `.dwo` file has a `.debug_info.dwo` for each type unit, and then that of the code.
             list.retain(|earlier: &Section| earlier.id != id);
@@ -77,14 +77,14 @@ impl Sections {
     }
 
     /// Makes at least the first `wanted(id)` bytes of each section readable.
-    pub fn load(&mut self, threads: usize, wanted: impl Fn(SectionId) -> u64) -> Result<()> {
+    pub fn load(&mut self, threads: &crate::util::parallel::Crew, wanted: impl Fn(SectionId) -> u64) -> Result<()> {
         let short = |section: &&mut Section| {
             section.format != CompressionFormat::None
                 && (section.data.len() as u64) < wanted(section.id).min(section.size)
         };
         let jobs: Vec<_> = self.list.iter_mut().filter(short).map(|job| (wanted(job.id), Mutex::new(job))).collect();
         let work = |_: &mut (), job: usize| lock(&jobs[job].1).decompress(&self.file, jobs[job].0);
-        crate::util::parallel::map(jobs.len(), threads, || (), work).into_iter().collect()
+        threads.map(jobs.len(), 1, || (), work).into_iter().collect()
     }
 
     /// As much of a section as is readable.
@@ -136,7 +136,7 @@ fn identify(name: &str, split: bool) -> Option<SectionId> {
 }
 
 impl Section {
-    fn decompress(&mut self, file: &MappedFile, wanted: u64) -> Result<()> {
+    fn decompress(&mut self, file: &OpenFile, wanted: u64) -> Result<()> {
         let (stored, name) = (&file[self.stored.clone()], self.id.name());
         if self.size > MAX_SECTION.min(isize::MAX as u64) {
             return Err(Error::limit(format!("{name} is larger than 16 GiB")).at(file.path().display()));
@@ -146,7 +146,6 @@ impl Section {
             CompressionFormat::Zstandard => self.unzstd(stored),
             _ => Err("unknown compression".into()),
         };
-        file.release(stored);
         result.map_err(|why| {
             (self.data, self.inflater) = (Vec::new(), None);
             file.damaged(format_args!("{name}: {why}"))

@@ -1,10 +1,10 @@
 //! Names the stubs through which a binary calls into libraries, as `memcpy@plt`. No symbol table lists them.
 
 use super::super::backend::Resolver;
-use super::super::mapped::MappedFile;
-use super::super::search::Search;
 use super::super::table::{Batch, Function, Line, Point};
 use crate::Result;
+use crate::files::OpenFile;
+use crate::files::Search;
 use object::{Architecture, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use std::sync::Arc;
 const STUB: usize = 16;
 
 pub(super) struct Plt {
-    image: Arc<MappedFile>,
+    image: Arc<OpenFile>,
     sections: Vec<Range<u64>>,
 }
 
@@ -22,9 +22,10 @@ fn stub_sections<'f, 'a>(object: &'f object::File<'a>) -> impl Iterator<Item = o
 }
 
 impl Plt {
-    pub fn new(image: &Arc<MappedFile>, object: &object::File<'_>) -> Option<Self> {
-        let sections = stub_sections(object).map(|stubs| stubs.address()..stubs.address().saturating_add(stubs.size()));
-        matches!(object.architecture(), Architecture::X86_64 | Architecture::Aarch64)
+    pub fn new(image: &Arc<OpenFile>, outline: &crate::files::Outline) -> Option<Self> {
+        let stubs = [".plt", ".plt.sec", ".plt.got", ".iplt"].into_iter().filter_map(|name| outline.section(name));
+        let sections = stubs.map(|stubs| stubs.address..stubs.address.saturating_add(stubs.size));
+        matches!(outline.architecture, Architecture::X86_64 | Architecture::Aarch64)
             .then(|| Self { image: image.clone(), sections: sections.collect() })
     }
 }

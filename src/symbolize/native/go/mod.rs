@@ -8,9 +8,9 @@ mod locate;
 mod steps;
 
 use super::backend::Resolver;
-use super::mapped::MappedFile;
-use super::search::Search;
 use super::table::{self, Batch, Line, Point};
+use crate::files::OpenFile;
+use crate::files::Search;
 use crate::{Result, escape_bytes};
 use foldhash::HashMap;
 use image::{Image, Words};
@@ -36,13 +36,14 @@ const CALL_SIZE: usize = 16;
 
 /// Nothing is decoded ahead, so it takes next to no memory.
 pub(super) struct Go {
-    file: Arc<MappedFile>,
+    file: Arc<OpenFile>,
     table: Table,
 }
 
 impl Go {
     /// `None` for a file that is not Go's, and, with a note, for one whose table cannot be used.
-    pub fn new(file: &Arc<MappedFile>, object: &object::File<'_>, search: &mut Search<'_>) -> Option<Self> {
+    pub fn new(file: &Arc<OpenFile>, _: &crate::files::Outline, search: &mut Search<'_>) -> Option<Self> {
+        let object = &file.object().ok()?;
         if !locate::is_go(object) {
             return None;
         }

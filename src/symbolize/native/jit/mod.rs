@@ -3,13 +3,14 @@
 mod map;
 mod process;
 
-use super::backend::{Backend, Key, Source};
-use super::mapped::FileId;
-use super::search::Search;
+use super::listing::{Listing, ListingChoice};
 use super::table::{Batch, Line};
+use crate::files::FileStamp;
+use crate::files::Module;
+use crate::files::Search;
 use crate::files::open::{open_regular, read_at};
 use crate::util::text::{file_name, path_text};
-use crate::{Error, Mapping, Result};
+use crate::{Error, Result};
 use map::Map;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
@@ -25,7 +26,7 @@ const MAX_MEMORY: usize = 2 << 30;
 const SAMPLE_BYTES: u64 = 4096;
 
 /// Claims anonymous code of a known process, and a mapping that is named for its map, as perf names them.
-pub(super) fn source(search: &mut Search<'_>) -> Option<Source> {
+pub(super) fn choose(search: &mut Search<'_>) -> Option<ListingChoice> {
     let places = places(search)?;
     let found = places.iter().find(|place| match std::fs::metadata(&place.path) {
         Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
@@ -44,8 +45,8 @@ pub(super) fn source(search: &mut Search<'_>) -> Option<Source> {
         search.note(format!("found no perf map; looked for {}", paths.join(", ")));
         return None;
     };
-    let key = Key::Named(format!("jit {}", path_text(&place.path)));
-    Some(Source { key, open: Box::new(|_| Ok(Box::new(Jit { place, read: Progress::default() }))) })
+    let key = format!("jit {}", path_text(&place.path));
+    Some(ListingChoice::new(key, move || Jit { place: place.clone(), read: Progress::default() }))
 }
 
 #[derive(Clone)]
@@ -55,8 +56,8 @@ struct Place {
     live: bool,
 }
 
-fn is_anonymous(module: &Mapping) -> bool {
-    let path = path_text(module.path());
+fn is_anonymous(module: &Module) -> bool {
+    let path = path_text(&module.path);
     // .NET maps its code from a memfd, or before that from shared memory, so as to have a writable view elsewhere.
     let prefixes = [
         "//anon",
@@ -76,19 +77,19 @@ fn is_anonymous(module: &Mapping) -> bool {
 /// Where the module's map may be, best first. `None` if it is not JIT code.
 fn places(search: &Search<'_>) -> Option<Vec<Place>> {
     let module = search.module;
-    let path = path_text(module.path());
+    let path = path_text(&module.path);
     let in_name = file_name(&path).strip_prefix("perf-").and_then(|rest| rest.strip_suffix(".map")?.parse().ok());
-    let pid: u32 = in_name.or_else(|| module.pid().filter(|_| is_anonymous(module)))?;
+    let pid: u32 = in_name.or_else(|| module.pid.filter(|_| is_anonymous(module)))?;
     let name = format!("perf-{pid}.map");
-    let usual = if in_name.is_some() { module.path().to_owned() } else { Path::new("/tmp").join(&name) };
+    let usual = if in_name.is_some() { module.path.to_owned() } else { Path::new("/tmp").join(&name) };
 
     let saved = search.debug_dirs().iter().map(|folder| folder.join(&name));
     let mut places: Vec<_> = saved.map(|path| Place { path, live: false }).collect();
     match search.sysroot() {
         // Nothing could show that this host's map for that pid is of another process.
-        Some(root) => places.push(Place { path: super::search::under(root, &usual), live: false }),
+        Some(root) => places.push(Place { path: crate::files::paths::under(root, &usual), live: false }),
         None => {
-            let paths = process::map_in_own_root(module).into_iter().chain(super::pe::paths::local(&usual));
+            let paths = process::map_in_own_root(module).into_iter().chain(crate::files::windows_path::local(&usual));
             places.extend(paths.map(|path| Place { path, live: true }));
         }
     }
@@ -104,7 +105,7 @@ struct Jit {
 #[derive(Default)]
 struct Progress {
     map: Map,
-    file: Option<FileId>,
+    file: Option<FileStamp>,
     /// Up to the end of the last whole line.
     bytes: u64,
     lines: u64,
@@ -112,7 +113,7 @@ struct Progress {
     first_bad_line: Option<u64>,
 }
 
-impl Backend for Jit {
+impl Listing for Jit {
     fn lookup(&mut self, batch: &mut Batch<'_>, search: &mut Search<'_>) -> Result<()> {
         let path = self.place.path.display();
         // A later line could have replaced any entry, so a map that was read in part names nothing.
@@ -122,7 +123,7 @@ impl Backend for Jit {
             search.note(format!("{path}:{line}: not \"START SIZE NAME\" with numbers in hex; such lines are skipped"));
         }
         let mut last = None;
-        for point in batch.points(|offset| Some(search.module.address_of(offset))) {
+        for point in batch.points(Some) {
             let Some(code) = self.read.map.find(point.address) else { continue };
             let known = last.filter(|&(name, _)| std::ptr::eq(name, &*code.name));
             let function = known.map_or_else(|| batch.function(&code.name), |(_, function)| function);
@@ -135,18 +136,14 @@ impl Backend for Jit {
     fn memory(&self) -> usize {
         self.read.map.memory() + self.read.samples.as_ref().map_or(0, Vec::capacity)
     }
-
-    fn keeps_answers(&self) -> bool {
-        false
-    }
 }
 
 impl Progress {
-    /// Reads what has been added since the last call. The file is not mapped, as its writer may cut it at any time.
+    /// Reads what has been added since the last call.
     fn catch_up(&mut self, place: &Place) -> Result<()> {
         let mut file = open_regular(&place.path)?;
         let metadata = file.metadata()?;
-        let id = FileId::new(&metadata, &place.path);
+        let id = FileStamp::new(&metadata, &place.path);
         if self.file.as_ref() == Some(&id) {
             return Ok(());
         }

@@ -1,6 +1,6 @@
 //! What a live Linux process tells about its perf map.
 
-use crate::Mapping;
+use crate::files::Module;
 use crate::space::proc_maps;
 use std::fs::Metadata;
 use std::path::PathBuf;
@@ -9,12 +9,12 @@ use std::time::Duration;
 /// Some file systems round times down to an even second.
 const TIME_STEP: Duration = Duration::from_secs(2);
 
-fn pid(module: &Mapping) -> Option<u32> {
-    module.pid().filter(|_| cfg!(any(target_os = "linux", target_os = "android")))
+fn pid(module: &Module) -> Option<u32> {
+    module.pid.filter(|_| cfg!(any(target_os = "linux", target_os = "android")))
 }
 
 /// A process in a container writes to its own `/tmp`, under the pid that it knows itself by.
-pub(super) fn map_in_own_root(module: &Mapping) -> Option<PathBuf> {
+pub(super) fn map_in_own_root(module: &Module) -> Option<PathBuf> {
     let pid = pid(module)?;
     let status = std::fs::read(format!("/proc/{pid}/status")).ok()?;
     let status = String::from_utf8_lossy(&status);
@@ -24,13 +24,13 @@ pub(super) fn map_in_own_root(module: &Mapping) -> Option<PathBuf> {
 }
 
 /// Whether the module's process is running, and started after the last write to `map`.
-pub(super) fn started_after(module: &Mapping, map: &Metadata) -> Option<bool> {
+pub(super) fn started_after(module: &Module, map: &Metadata) -> Option<bool> {
     let pid = pid(module)?;
     if map.modified().ok()?.elapsed().ok()? <= age(pid)?.saturating_add(TIME_STEP) {
         return Some(false);
     }
     // The module may be from a recording of the earlier process, and then the map is its own.
-    let (maps, range) = (std::fs::read(format!("/proc/{pid}/maps")).ok()?, module.range());
+    let (maps, range) = (std::fs::read(format!("/proc/{pid}/maps")).ok()?, &module.range);
     let lines = proc_maps::parse(&maps).ok()?;
     Some(lines.into_iter().any(|line| line.executable && line.range.start < range.end && range.start < line.range.end))
 }

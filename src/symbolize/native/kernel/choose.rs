@@ -1,22 +1,25 @@
 //! Decides which kallsyms file names a mapping.
 
 use super::list::PAGE;
-use super::{Part, is_pool};
+use super::part::{KernelPart, is_pool};
+use crate::files::FileStamp;
+use crate::files::Module;
+use crate::files::Search;
+use crate::files::find::vdso::is_running;
+use crate::files::id::file::check_build_id;
 use crate::space::kallsyms;
-use crate::symbolize::native::locate::check_build_id;
-use crate::symbolize::native::mapped::FileId;
-use crate::symbolize::native::search::Search;
 use crate::util::text::path_text;
-use crate::{Error, ErrorKind, Mapping, Result};
+use crate::{Error, ErrorKind, Result};
 use std::path::{Path, PathBuf};
 
-pub(super) enum Origin {
+#[derive(Clone)]
+pub(super) enum KernelList {
     /// With the root of its `/proc` and `/sys`.
     Running(PathBuf),
-    Saved(PathBuf, FileId),
+    Saved(PathBuf, FileStamp),
 }
 
-impl Origin {
+impl KernelList {
     pub fn path(&self) -> PathBuf {
         match self {
             Self::Running(root) => root.join("proc/kallsyms"),
@@ -37,19 +40,18 @@ impl Origin {
 }
 
 /// The first list that a build id vouches for; otherwise the first that nothing speaks against.
-pub(super) fn origin(part: &Part, running: Option<&Path>, search: &mut Search<'_>) -> Result<Origin> {
+pub(super) fn origin(part: &KernelPart, running: Option<&Path>, search: &mut Search<'_>) -> Result<KernelList> {
     let module = search.module;
-    let name = if let Part::Module(name) = part { name.as_str() } else { "" };
+    let name = if let KernelPart::Module(name) = part { name.as_str() } else { "" };
     let is_hex = |id: &&str| id.bytes().all(|digit| digit.is_ascii_hexdigit());
     // Each saved list's path, and the build id that it is known to be of.
     let mut saved = Vec::new();
+    let id = module.build_id().filter(is_hex).filter(|_| name.is_empty());
     for folder in search.debug_dirs() {
-        if let Some(id) = module.build_id().filter(is_hex).filter(|_| name.is_empty()) {
-            let path = folder.join("[kernel.kallsyms]").join(id.to_ascii_lowercase()).join("kallsyms");
-            saved.push((path, Some(id.to_owned())));
-        }
+        saved.extend(id.into_iter().flat_map(|id| filed_by_perf(folder, id)));
         saved.push((folder.join("kallsyms"), None));
     }
+    let cached: Vec<_> = search.perf_cache().zip(id).into_iter().flat_map(|(at, id)| filed_by_perf(at, id)).collect();
     // A sysroot such as `/proc/1/root`, or a container's `/host`, shows the running kernel, and not a saved copy.
     let is_live = |root: &&Path| std::fs::metadata(root.join("proc/kallsyms")).is_ok_and(|file| file.len() == 0);
     let live_root = search.sysroot().filter(is_live);
@@ -62,7 +64,7 @@ pub(super) fn origin(part: &Part, running: Option<&Path>, search: &mut Search<'_
             missing.push(path.display().to_string());
             continue;
         };
-        let origin = Origin::Saved(path.clone(), FileId::new(&metadata, &path));
+        let origin = KernelList::Saved(path.clone(), FileStamp::new(&metadata, &path));
         match is_same_build(id, module) {
             Ok(true) => return Ok(origin),
             Ok(false) => unproven = unproven.or(Some(origin)),
@@ -71,14 +73,21 @@ pub(super) fn origin(part: &Part, running: Option<&Path>, search: &mut Search<'_
     }
     if let Some(root) = live_root.or(running) {
         match suits_running(root, name, module) {
-            Ok(true) => return Ok(Origin::Running(root.to_owned())),
+            Ok(true) => return Ok(KernelList::Running(root.to_owned())),
             // With a sysroot, the profile is of another system unless a build id says otherwise.
-            Ok(false) => unproven = unproven.or(sysroot.is_none().then(|| Origin::Running(root.to_owned()))),
+            Ok(false) => unproven = unproven.or(sysroot.is_none().then(|| KernelList::Running(root.to_owned()))),
             Err(why) => search.note(format!("the running kernel: {why}")),
         }
     }
+    // perf's copy lacks the modules that were loaded later, so the running kernel goes first.
+    if let Some((stamp, path)) = cached.into_iter().find_map(|(path, _)| Some((FileStamp::at(&path)?, path))) {
+        return Ok(KernelList::Saved(path, stamp));
+    }
     if unproven.is_some() && name.is_empty() {
         search.note("no build id shows that the symbols are of this kernel");
+        if !(matches!(unproven, Some(KernelList::Running(_))) && module.evidence().kernel_release.is_some()) {
+            search.set_unverified();
+        }
     }
     unproven.ok_or_else(|| {
         let looked = if missing.is_empty() { String::new() } else { format!("; looked for {}", missing.join(", ")) };
@@ -87,14 +96,22 @@ pub(super) fn origin(part: &Part, running: Option<&Path>, search: &mut Search<'_
     })
 }
 
+/// Where perf's build-id cache and `perf archive` have the list of a kernel.
+fn filed_by_perf(folder: &Path, id: &str) -> Vec<(PathBuf, Option<String>)> {
+    let lower = id.to_ascii_lowercase();
+    let linked = lower.split_at_checked(2).map(|(head, tail)| folder.join(".build-id").join(head).join(tail));
+    let folders = [folder.join("[kernel.kallsyms]").join(&lower)].into_iter().chain(linked);
+    folders.map(|folder| (folder.join("kallsyms"), Some(id.to_owned()))).collect()
+}
+
 /// False if either id is unknown, and an error if they differ.
-fn is_same_build(id: Option<String>, module: &Mapping) -> Result<bool, String> {
+fn is_same_build(id: Option<String>, module: &Module) -> Result<bool, String> {
     let Some((id, wanted)) = id.zip(module.build_id()) else { return Ok(false) };
     check_build_id(&[id], wanted).map(|()| true)
 }
 
-fn suits_running(root: &Path, name: &str, module: &Mapping) -> Result<bool, String> {
-    let start = module.range().start;
+fn suits_running(root: &Path, name: &str, module: &Module) -> Result<bool, String> {
+    let start = module.range.start;
     if !name.is_empty() && !is_pool(name) {
         let loaded = kallsyms::modules(root).iter().any(|own| own.0 == name && own.1.start / PAGE == start / PAGE);
         if !loaded {
@@ -102,6 +119,11 @@ fn suits_running(root: &Path, name: &str, module: &Mapping) -> Result<bool, Stri
         }
     }
     let proven = is_same_build(kallsyms::build_id(root, name), module)?;
+    if let Some(release) =
+        module.evidence().kernel_release.as_deref().filter(|&release| !proven && !is_running(release))
+    {
+        return Err(format!("its release is not the profile's {release}"));
+    }
     if !proven && module.build_id().is_some() {
         return Err("it does not tell its build id, so the profile's cannot be checked".into());
     }

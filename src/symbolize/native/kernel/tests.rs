@@ -1,19 +1,8 @@
 //! A running kernel with modules, made of files in a folder.
 
-use crate::symbolize::native::search::{Search, Trail};
-use crate::{AddressSpace, FrameSink, Mapping, NativeSymbolizer, ProfileBuilder, Result, Sample, Symbolizer};
+use crate::{AddressSpace, Mapping, NativeSymbolizer, ProfileBuilder, Sample};
 
 struct Machine(tempfile::TempDir, NativeSymbolizer);
-
-impl Symbolizer for Machine {
-    fn symbolize(&self, module: &Mapping, addresses: &[u64], sink: &mut FrameSink<'_>) -> Result<()> {
-        let NativeSymbolizer { options, limits, cache, .. } = &self.1;
-        let mut trail = Trail::default();
-        let source = super::source_under(Some(self.0.path()), &mut Search::new(module, options, &mut trail)).unwrap();
-        trail.notes.into_iter().for_each(|note| sink.note(note));
-        cache.with(source.key, limits, |entry| entry.symbolize(source.open, options, module, addresses, sink))
-    }
-}
 
 impl Machine {
     /// Loads a build of the module `xfs`, whose one function is named after the build.
@@ -38,7 +27,7 @@ impl Machine {
         let (space, mut builder) = (AddressSpace::new(), ProfileBuilder::new([("samples", "count")]).unwrap());
         space.map(Mapping::new(start..start + 0x2000, 0, path).with_build_id(build_id)).unwrap();
         builder.add(Sample::new(&space, &[start], &[1])).unwrap();
-        let profile = builder.take().resolve(self);
+        let profile = builder.take().resolve(&self.1);
         let frame = profile.samples().next().unwrap().frames().next();
         frame.map_or_else(|| profile.diagnostics().to_string(), |frame| frame.name().to_owned())
     }
@@ -46,7 +35,8 @@ impl Machine {
 
 #[test]
 fn running_modules_name_only_their_own_build_at_their_own_address() {
-    let machine = Machine(tempfile::tempdir().unwrap(), NativeSymbolizer::new());
+    let mut machine = Machine(tempfile::tempdir().unwrap(), NativeSymbolizer::new());
+    machine.1.options.running_kernel = Some(machine.0.path().into());
     machine.load(0x8000, 1);
     assert_eq!(machine.name("[xfs]", 0x8000, "01"), "read_1");
     assert_eq!(machine.name("[xfs]", 0x8000, ""), "read_1");

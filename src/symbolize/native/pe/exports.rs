@@ -6,8 +6,8 @@
 use super::image::{ARM64, Image, Rva, X86, X86_64};
 use super::undecorate;
 use crate::Result;
+use crate::files::Search;
 use crate::symbolize::native::backend::Resolver;
-use crate::symbolize::native::search::Search;
 use crate::symbolize::native::table::{Batch, Function, Line, Point};
 use object::read::pe::ExportTable;
 use std::sync::Arc;

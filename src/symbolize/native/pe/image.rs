@@ -1,7 +1,7 @@
 //! A PE file by its RVAs, and what its unwind tables say about where functions start and end.
 
-use crate::files::id::pe::{CodeView, Headers, SECTION_HEADER_LEN};
-use crate::symbolize::native::mapped::MappedFile;
+use crate::files::OpenFile;
+use crate::files::id::pe::{Headers, SECTION_HEADER_LEN};
 use crate::util::fields::Fields;
 use std::ops::Range;
 use std::sync::Arc;
@@ -52,7 +52,7 @@ impl Section {
 }
 
 pub(super) struct Image {
-    pub file: Arc<MappedFile>,
+    pub file: Arc<OpenFile>,
     pub machine: u16,
     pub preferred_base: u64,
     pub exports: Range<u32>,
@@ -69,12 +69,6 @@ pub(super) struct Bounds {
     pub floor: Rva,
 }
 
-pub(super) fn code_view(file: &[u8]) -> Option<CodeView> {
-    let headers = Headers::parse(file)?;
-    let sections = Section::all(headers.section_headers);
-    headers.code_view(|rva, len| bytes_from(file, &sections, Rva(rva))?.get(..len))
-}
-
 fn bytes_from<'a>(file: &'a [u8], sections: &[Section], rva: Rva) -> Option<&'a [u8]> {
     let (_, section) = Section::holding(sections, rva)?;
     let bytes = file.bytes_at(section.file_offset as usize, section.file_len.min(section.len) as usize)?;
@@ -82,7 +76,7 @@ fn bytes_from<'a>(file: &'a [u8], sections: &[Section], rva: Rva) -> Option<&'a 
 }
 
 impl Image {
-    pub fn new(file: Arc<MappedFile>) -> Option<Self> {
+    pub fn new(file: Arc<OpenFile>) -> Option<Self> {
         let headers = Headers::parse(&file)?;
         Some(Self {
             machine: headers.machine,

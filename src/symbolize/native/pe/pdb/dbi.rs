@@ -3,13 +3,11 @@
 use super::layout::{Layout, Place, Span, last_from};
 use super::module::Module;
 use super::msf::{Msf, pairs};
-use crate::files::id::pe;
+use crate::files::id::pdb::{DBI_STREAM, INFO_STREAM};
 use crate::symbolize::native::pe::image::SECTION_IS_CODE;
 use crate::util::fields::Fields;
 use std::cell::OnceCell;
 
-const INFO_STREAM: u16 = 1;
-const DBI_STREAM: u16 = 3;
 const HEADER_LEN: usize = 64;
 /// Contributions of this version have a further field.
 const CONTRIBUTIONS_V2: u32 = 0xeffe_0000 + 20_140_516;
@@ -44,14 +42,6 @@ pub(super) struct Contribution {
     pub module: u16,
     /// Whether the compiler made it for a single function.
     pub is_comdat: bool,
-}
-
-/// The GUID and age that the image has too.
-pub(super) fn build_id(msf: Msf<'_>) -> Option<String> {
-    let info = msf.stream(INFO_STREAM).read(0, 28)?;
-    // Tools that add to a PDB, such as source indexers, raise the age in the info stream only.
-    let age = msf.stream(DBI_STREAM).u32_at(8).filter(|&age| age != 0).or(info.u32_at(8))?;
-    pe::build_id(&info[12..], age)
 }
 
 /// The stream that has the names of the source files.

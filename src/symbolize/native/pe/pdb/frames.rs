@@ -67,7 +67,7 @@ impl<'a, 'b> Lookup<'a, 'b> {
             last_public: None,
             damaged: BTreeSet::new(),
             text: Vec::new(),
-            text_left: pdb.file.len().saturating_mul(MAX_TEXT_GROWTH),
+            text_left: pdb.file[..].len().saturating_mul(MAX_TEXT_GROWTH),
         }
     }
 

@@ -17,23 +17,22 @@ mod publics;
 
 use super::image::{Image, Rva};
 use crate::Result;
-use crate::files::open::open_regular;
+use crate::files::OpenFile;
+use crate::files::Search;
+use crate::files::id::pdb::StreamDirectory as Directory;
 use crate::symbolize::native::backend::Resolver;
-use crate::symbolize::native::locate::check_build_id;
-use crate::symbolize::native::mapped::MappedFile;
-use crate::symbolize::native::search::Search;
 use crate::symbolize::native::table::{Batch, Point};
 use dbi::Dbi;
 use frames::Lookup;
 use ids::Ids;
 use module::Module;
-use msf::{Directory, Msf};
+use msf::Msf;
 use std::cell::Cell;
 use std::path::Path;
 use std::sync::Arc;
 
 pub(super) struct Pdb {
-    file: Arc<MappedFile>,
+    file: Arc<OpenFile>,
     directory: Directory,
     dbi: Dbi,
     ids: Ids,
@@ -44,21 +43,9 @@ pub(super) struct Pdb {
     indexed: Cell<usize>,
 }
 
-/// Whether there is a PDB with this id at `path`.
-pub(super) fn has_id(path: &Path, id: &str) -> bool {
-    open_regular(path).and_then(|file| MappedFile::new(file, path)).is_ok_and(|file| identify(&file, id).is_ok())
-}
-
-fn identify(file: &[u8], id: &str) -> Result<Directory, String> {
-    let directory = Directory::parse(file).map_err(|error| error.to_string())?;
-    let own = dbi::build_id(Msf { file, directory: &directory }).ok_or("the PDB's info stream is damaged")?;
-    check_build_id(&[own], id).map(|()| directory)
-}
-
 impl Pdb {
     /// The error is for [`Search::find`].
-    pub fn open(file: Arc<MappedFile>, id: &str, image: Option<Arc<Image>>) -> Result<Self, String> {
-        let directory = identify(&file, id)?;
+    pub fn open(file: Arc<OpenFile>, directory: Directory, image: Option<Arc<Image>>) -> Result<Self, String> {
         let msf = Msf { file: &file, directory: &directory };
         let dbi = Dbi::read(msf).map_err(|part| format!("the PDB's {part} is missing or damaged"))?;
         let names_stream = dbi::names_stream(msf).unwrap_or(u16::MAX);

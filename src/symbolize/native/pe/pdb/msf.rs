@@ -1,21 +1,9 @@
 //! The container of a PDB: numbered streams, each scattered over blocks of one size.
 
+use crate::files::id::pdb::StreamDirectory as Directory;
+pub(super) use crate::files::id::pdb::words;
 use crate::util::fields::Fields;
-use crate::{Error, ErrorKind, Result};
 use std::borrow::Cow;
-use std::ops::Range;
-
-const MAGIC: &[u8] = b"Microsoft C/C++ MSF 7.00\r\n\x1aDS\0\0\0";
-/// The length of a stream that was deleted.
-const NIL: u32 = u32::MAX;
-
-/// Where the streams are. Together they are no longer than the file, which bounds every read.
-pub(super) struct Directory {
-    block_shift: u32,
-    /// The length of each stream, and where its blocks are listed in `blocks`.
-    streams: Vec<(u32, Range<usize>)>,
-    blocks: Vec<u32>,
-}
 
 /// A file with its directory.
 #[derive(Clone, Copy)]
@@ -40,59 +28,12 @@ pub(super) struct Record<'a> {
     pub next: usize,
 }
 
-impl Directory {
-    pub fn parse(file: &[u8]) -> Result<Self> {
-        let unsupported = |what| Err(Error::new(ErrorKind::Unsupported, what));
-        if file.starts_with(MAGIC) {
-            Self::read(file).ok_or_else(|| Error::malformed("the PDB is cut short, or its stream directory is damaged"))
-        } else if file.starts_with(b"BSJB") {
-            unsupported("a portable PDB describes .NET IL, not machine code; use a perf map")
-        } else if file.starts_with(b"Microsoft C/C++ program database") {
-            unsupported("PDB 2.0 files are not supported")
-        } else if file.starts_with(b"Microsoft MSFZ") || file.starts_with(b"MSCF") {
-            unsupported("the PDB is compressed; expand it first")
-        } else {
-            Err(Error::malformed("not a PDB"))
-        }
-    }
-
-    pub fn memory(&self) -> usize {
-        size_of_val(&*self.streams) + size_of_val(&*self.blocks)
-    }
-
-    fn read(file: &[u8]) -> Option<Self> {
-        let block_len = file.u32_at(32).filter(|len| len.is_power_of_two() && (512..=1 << 20).contains(len))? as usize;
-        let block_shift = block_len.trailing_zeros();
-        let file_blocks = file.len().div_ceil(block_len);
-        let whole = |list: &[u8], len: usize| {
-            let blocks: Vec<u32> = words(list.get(..len.div_ceil(block_len) * 4)?).collect();
-            Stream { file, blocks: &blocks, block_shift, len }.read(0, len).map(Cow::into_owned)
-        };
-        // The header lists the blocks that list the directory's blocks.
-        let len = file.u32_at(44).map(|len| len as usize).filter(|&len| len <= file.len())?;
-        let directory = whole(&whole(file.get(52..)?, len.div_ceil(block_len) * 4)?, len)?;
-
-        let lens = directory.bytes_at(4, (directory.u32_at(0)? as usize).checked_mul(4)?)?;
-        let (mut streams, mut used) = (Vec::new(), 0);
-        for len in words(lens).map(|len| if len == NIL { 0 } else { len }) {
-            let first = used;
-            used = Some(used + (len as usize).div_ceil(block_len)).filter(|&used| used <= file_blocks)?;
-            streams.push((len, first..used));
-        }
-        let blocks: Vec<u32> = words(directory.bytes_at(4 + lens.len(), used * 4)?).collect();
-        blocks.iter().all(|&block| (block as usize) < file_blocks).then_some(Self { block_shift, streams, blocks })
-    }
-}
-
 impl<'a> Msf<'a> {
     /// A stream that does not exist is empty.
     #[inline]
     pub fn stream(self, number: u16) -> Stream<'a> {
-        // 0xffff means "none", even in a file that has that many streams.
-        let entry = self.directory.streams.get(usize::from(number)).filter(|_| number != u16::MAX);
-        let (len, blocks) = entry.cloned().unwrap_or_default();
-        let (blocks, block_shift) = (&self.directory.blocks[blocks], self.directory.block_shift);
-        Stream { file: self.file, blocks, block_shift, len: len as usize }
+        let (len, blocks) = self.directory.stream(number);
+        Stream { file: self.file, blocks, block_shift: self.directory.block_shift, len }
     }
 }
 
@@ -157,10 +98,6 @@ impl<'a> Stream<'a> {
         let body = self.read(at + 4, usize::from(header as u16).checked_sub(2)?)?;
         Some(Record { kind: (header >> 16) as u16, next: at + 4 + body.len(), body })
     }
-}
-
-pub(super) fn words(bytes: &[u8]) -> impl ExactSizeIterator<Item = u32> {
-    bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes)
 }
 
 pub(super) fn pairs(bytes: &[u8]) -> impl ExactSizeIterator<Item = (u32, u32)> {

@@ -1,17 +1,21 @@
 //! Finds the dSYM bundle with an image's debug info.
 
-use super::Slice;
+use super::binary::slice_with_id;
+use crate::files::bytes::OpenFile;
+use crate::files::locator::FileKind;
 use crate::files::open::open_regular;
-use crate::symbolize::native::mapped::MappedFile;
-use crate::symbolize::native::search::{Search, entries, under};
+use crate::files::paths::{entries, under};
+use crate::files::search::Search;
+use crate::util::text::path_text;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// How far up from an image its bundle can be: `A.framework/Versions/A/A`, or `A.app/Contents/MacOS/A`.
 const MAX_BUNDLE_DEPTH: usize = 3;
 
 /// The image with this UUID in a dSYM. `image` is where the binary was found, if it was.
-pub(super) fn find(id: &str, image: Option<&Path>, search: &mut Search<'_>) -> Option<Slice> {
-    let images = image.map_or_else(|| search.rooted(search.module.path()), |image| vec![image.to_owned()]);
+pub(crate) fn find(id: &str, image: Option<&Path>, search: &mut Search<'_>) -> Option<Arc<OpenFile>> {
+    let images = image.map_or_else(|| search.rooted(&search.module.path), |image| vec![image.to_owned()]);
     let mut paths = Vec::new();
     for image in &images {
         let Some(name) = image.file_name() else { continue };
@@ -31,8 +35,18 @@ pub(super) fn find(id: &str, image: Option<&Path>, search: &mut Search<'_>) -> O
         }
     }
     paths.extend(search.debug_dirs().iter().map(|folder| in_uuid_map(folder, id)));
-    let found = search.find(paths, |file| Slice::with_id(file, id));
-    found.or_else(|| search.find(of_any_name(id, search), |file| Slice::with_id(file, id)))
+    let check = |file| slice_with_id(&file, id);
+    let found = search.find(paths, check).or_else(|| search.find(of_any_name(id, search), check));
+    // The binary has the UUID too.
+    let has_dwarf = |file| {
+        let slice = check(file)?;
+        slice.outline().is_ok_and(|outline| outline.has_dwarf()).then_some(slice).ok_or("it has no DWARF".to_owned())
+    };
+    let found = found.or_else(|| {
+        let copies = search.renamed_copies(id);
+        search.find(copies, has_dwarf)
+    });
+    found.or_else(|| search.ask_locator((FileKind::Dwarf, Some(id), &path_text(&search.module.path)), has_dwarf))
 }
 
 fn dwarf_folder(bundle: &Path) -> PathBuf {
@@ -49,8 +63,8 @@ fn in_uuid_map(folder: &Path, id: &str) -> PathBuf {
 /// The files with this UUID in all the bundles of the debug dirs. A debug dir may itself be a bundle.
 fn of_any_name(id: &str, search: &Search<'_>) -> Vec<PathBuf> {
     let has_id = |path: &PathBuf| {
-        let file = open_regular(path).and_then(|file| MappedFile::new(file, path));
-        file.is_ok_and(|file| Slice::with_id(file.into(), id).is_ok())
+        let file = open_regular(path).and_then(|file| OpenFile::new(file, path));
+        file.is_ok_and(|file| slice_with_id(&file, id).is_ok())
     };
     let all = search.debug_dirs().iter().flat_map(|folder| [folder.clone()].into_iter().chain(entries(folder)));
     let bundles = all.filter(|entry| entry.extension().is_some_and(|end| end == "dSYM"));

@@ -1,11 +1,11 @@
-//! Where the files of a Windows system are on this host, and the order in which PDBs are looked for.
+//! Where the files of a Windows system are on this host.
 
-use crate::symbolize::native::search::{Search, entries, under};
+use super::paths::{entries, under};
 use crate::util::text::{file_name, path_from_text, path_text};
 use std::path::{Path, PathBuf};
 
 /// A Windows path, taken apart on any host.
-struct WindowsPath<'a> {
+pub(super) struct WindowsPath<'a> {
     root: Root<'a>,
     /// Without `.` and `..`.
     parts: Vec<&'a str>,
@@ -26,7 +26,7 @@ enum Root<'a> {
 
 impl<'a> WindowsPath<'a> {
     /// `None` unless it is an absolute Windows path.
-    fn parse(path: &'a str) -> Option<Self> {
+    pub fn parse(path: &'a str) -> Option<Self> {
         let is = |part: &str, word: &str| part.eq_ignore_ascii_case(word);
         let is_drive = |part: &str| matches!(part.as_bytes(), [letter, b':'] if letter.is_ascii_alphabetic());
         let is_volume = |part: &str| part.get(..14).is_some_and(|start| is(start, "HarddiskVolume"));
@@ -58,7 +58,7 @@ impl<'a> WindowsPath<'a> {
     }
 
     /// A sysroot is either the drive itself, or has a folder for each: `c` as in WSL, or `c:` as in wine.
-    fn in_sysroot(&self, sysroot: &Path) -> Vec<PathBuf> {
+    pub fn in_sysroot(&self, sysroot: &Path) -> Vec<PathBuf> {
         let letter = if let Root::Drive(letter) = self.root { letter } else { "c" };
         let drives = [letter.to_owned(), format!("{letter}:")].map(|drive| descend(sysroot, [&*drive]));
         let roots = drives.into_iter().filter(|drive| drive.is_dir()).chain([sysroot.to_owned()]);
@@ -66,7 +66,7 @@ impl<'a> WindowsPath<'a> {
         roots.map(|root| descend(&root, windows.into_iter().chain(self.parts.iter().copied()))).collect()
     }
 
-    fn on_this_host(&self) -> Option<PathBuf> {
+    pub fn on_this_host(&self) -> Option<PathBuf> {
         self.on_windows().filter(|_| cfg!(windows))
     }
 
@@ -84,7 +84,7 @@ impl<'a> WindowsPath<'a> {
 }
 
 /// A path from a profile or a binary, as this host may open it. `None` if Windows would ask another machine for it.
-pub(in crate::symbolize::native) fn local(path: &Path) -> Option<PathBuf> {
+pub(crate) fn local(path: &Path) -> Option<PathBuf> {
     if cfg!(windows) { local_on_windows(path, std::env::current_exe().ok().as_deref()) } else { Some(path.to_owned()) }
 }
 
@@ -102,7 +102,7 @@ fn local_on_windows(path: &Path, program: Option<&Path>) -> Option<PathBuf> {
 }
 
 /// `root` joined with `parts`, each spelled as the entry that is there, in whatever case.
-fn descend<'a>(root: &Path, parts: impl IntoIterator<Item = &'a str>) -> PathBuf {
+pub(super) fn descend<'a>(root: &Path, parts: impl IntoIterator<Item = &'a str>) -> PathBuf {
     let (mut path, mut exists) = (root.to_owned(), true);
     for part in parts {
         // On Windows, joining `c:` would start a new path.
@@ -118,85 +118,6 @@ fn descend<'a>(root: &Path, parts: impl IntoIterator<Item = &'a str>) -> PathBuf
         }
     }
     path
-}
-
-/// More places for a module's image, if its path is a Windows path.
-pub(in crate::symbolize::native) fn images(search: &Search<'_>) -> Vec<PathBuf> {
-    let text = path_text(search.module.path());
-    let Some(path) = WindowsPath::parse(&text) else { return Vec::new() };
-    let (name, checked) = (file_name(&text), search.module.build_id().is_some());
-    let mut paths = search.sysroot().map(|root| path.in_sysroot(root)).unwrap_or_default();
-    paths.extend(path.on_this_host().filter(|_| checked || search.sysroot().is_none()));
-    for folder in search.debug_dirs() {
-        match descend(folder, [name]) {
-            // A symbol store files an image under its time stamp and size, which a mapping does not have.
-            builds if checked && builds.is_dir() => {
-                paths.extend(entries(&builds).iter().map(|build| descend(build, [name])))
-            }
-            file => paths.push(file),
-        }
-    }
-    paths
-}
-
-/// The PDB with this id, where `recorded` is its path in the image at `image`.
-pub(super) fn pdbs_of_image(search: &Search<'_>, image: &Path, recorded: &str, id: &str) -> Vec<PathBuf> {
-    let mut paths = match WindowsPath::parse(recorded) {
-        Some(path) => {
-            search.sysroot().iter().flat_map(|root| path.in_sysroot(root)).chain(path.on_this_host()).collect()
-        }
-        // Linked on Unix. On Windows, two slashes would start a remote path.
-        None if recorded.starts_with('/') && !recorded[1..].starts_with(['/', '\\']) => {
-            search.rooted(&path_from_text(recorded))
-        }
-        None => Vec::new(),
-    };
-    let own_name = pdb_name(image);
-    for name in [file_name(recorded), &own_name].into_iter().filter(|name| !name.is_empty()) {
-        paths.extend(image.parent().map(|folder| descend(folder, [name])));
-        paths.extend(search.debug_dirs().iter().flat_map(|folder| in_debug_dir(folder, name, id)));
-    }
-    paths
-}
-
-/// The PDB with this id, if it is named after the module.
-pub(super) fn pdbs_of_module(search: &Search<'_>, id: &str) -> Vec<PathBuf> {
-    let (path, name) = (path_text(search.module.path()), pdb_name(search.module.path()));
-    let beside = format!("{}{name}", path.strip_suffix(file_name(&path)).unwrap_or_default());
-    pdbs_of_image(search, Path::new(""), &beside, id)
-}
-
-/// The PDBs in the debug dirs that may have this id under any name: `ntoskrnl.exe` has `ntkrnlmp.pdb`.
-pub(super) fn pdbs_of_any_name<'a>(search: &Search<'a>, id: &'a str) -> impl Iterator<Item = PathBuf> + use<'a> {
-    let all = search.debug_dirs().iter().flat_map(|folder| match is_two_tier(folder) {
-        true => entries(folder).iter().flat_map(|tier| entries(tier)).collect(),
-        false => entries(folder),
-    });
-    all.filter(|entry| entry.extension().is_some_and(|end| end.eq_ignore_ascii_case("pdb"))).filter_map(move |entry| {
-        if !entry.is_dir() {
-            return Some(entry);
-        }
-        let mut builds = [id.to_ascii_uppercase(), id.to_ascii_lowercase()].into_iter().map(|id| entry.join(id));
-        Some(descend(&builds.find(|build| build.is_dir())?, [file_name(&path_text(&entry))]))
-    })
-}
-
-fn pdb_name(image: &Path) -> String {
-    let path = path_text(image);
-    let name = file_name(&path);
-    format!("{}.pdb", name.rsplit_once('.').map_or(name, |(stem, _)| stem))
-}
-
-/// A store with this file has a level of folders named for the first two letters.
-fn is_two_tier(store: &Path) -> bool {
-    store.join("index2.txt").exists()
-}
-
-/// The file itself, and in a symbol store's layout.
-fn in_debug_dir(folder: &Path, name: &str, id: &str) -> impl Iterator<Item = PathBuf> + use<> {
-    let tier = name.get(..2).filter(|_| is_two_tier(folder));
-    let stored = descend(folder, tier.into_iter().chain([name, &id.to_ascii_uppercase(), name]));
-    Some(descend(folder, [name])).filter(|file| !file.is_dir()).into_iter().chain([stored])
 }
 
 #[cfg(test)]

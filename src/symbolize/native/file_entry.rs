@@ -1,0 +1,155 @@
+//! One file's answers, and the decision when to search and read again.
+
+use super::backend::Backend;
+use super::table::{AnswerTable, Batch};
+use crate::Result;
+use crate::files::{FileStamp, Layout, Module, Search, Session, Trail};
+use std::hash::BuildHasher;
+
+/// One file can have many paths, each with other files beside it. This many are searched from for one profile.
+const MAX_PLACES_SEARCHED: usize = 8;
+const MAX_PLACES_KEPT: usize = 64;
+
+/// Finds and opens a module's files.
+pub(super) type Open = fn(&mut Search<'_>) -> Result<Backend>;
+
+/// The mappings of one file in one profile, each with its run-time addresses.
+pub(super) struct FileGroup<'a> {
+    pub modules: Vec<(&'a Module, &'a [u64])>,
+    pub open: Open,
+}
+
+#[derive(Default)]
+pub(super) struct FileEntry {
+    pub table: AnswerTable,
+    pub trail: Trail,
+    /// `None` until a search has found something.
+    layout: Option<Layout>,
+    backend: Option<Backend>,
+    /// The [`place`]s that have been searched from.
+    places: Vec<u64>,
+    /// What the backend held, if it was closed for being over the limit all by itself.
+    pub outgrew: Option<usize>,
+}
+
+/// What [`FileEntry::learn`] gives.
+pub(super) struct Learned {
+    /// For each module, the link-time address of each of its addresses that has one.
+    pub linked: Vec<Vec<Option<u64>>>,
+    /// A note for this profile only.
+    pub note: Option<String>,
+}
+
+impl FileEntry {
+    /// Brings the answers for all of the group's addresses into the table, with one pass over the file.
+    pub fn learn(&mut self, group: &FileGroup<'_>, session: &Session<'_>) -> Learned {
+        // A file that was replaced under our hands is searched for once more: the new one may be whole by now.
+        let learned = self.try_to_learn(group, session).or_else(|| self.try_to_learn(group, session));
+        learned.unwrap_or_else(|| {
+            let note = Some("its files changed while they were read, so nothing new was taken from them".into());
+            Learned { linked: self.translate(group), note }
+        })
+    }
+
+    /// `None` if a file changed or could not be read. Nothing that was read is kept then.
+    fn try_to_learn(&mut self, group: &FileGroup<'_>, session: &Session<'_>) -> Option<Learned> {
+        if !self.trail.is_intact() {
+            self.backend = None;
+        }
+        let new_place = || group.modules.iter().any(|(module, _)| !self.places.contains(&place(module, session)));
+        let renew = self.layout.is_none() || self.trail.has_news(session) || self.trail.lacking && new_place();
+        let layout_before = self.layout.clone();
+        if renew && self.search(group, session) {
+            self.table.mark_stale();
+        }
+        let (mut linked, mut note) = (self.translate(group), None);
+        let mut unknown = self.table.unknown(&linked);
+        if !unknown.is_empty() && !renew && self.backend.is_none() {
+            note = self.outgrew.take().map(|bytes| {
+                let size = bytes.div_ceil(1 << 20);
+                format!("its debug data was read again; raise max_debug_memory above {size} MiB to keep it")
+            });
+            self.search(group, session);
+            linked = self.translate(group);
+            unknown = self.table.unknown(&linked);
+        }
+        let mut batch = None;
+        if let Some(backend) = self.backend.as_mut().filter(|_| !unknown.is_empty()) {
+            let search = &mut Search::new(group.modules[0].0, session, &mut self.trail);
+            backend.lookup(batch.insert(Batch::new(&mut self.table, &unknown)), search);
+        }
+        if !self.trail.settle() {
+            (self.backend, self.layout) = (None, layout_before);
+            return None;
+        }
+        batch.into_iter().for_each(Batch::finish);
+        Some(Learned { linked, note })
+    }
+
+    /// Searches from each of the group's places, until nothing is lacking. Says whether it has a new backend.
+    fn search(&mut self, group: &FileGroup<'_>, session: &Session<'_>) -> bool {
+        let rank = |backend: &Option<Backend>, trail: &Trail| {
+            backend.as_ref().map(|backend| (backend.has_debug_info, !trail.lacking))
+        };
+        let (mut searched, mut renewed) = (Vec::new(), false);
+        for &(module, _) in &group.modules {
+            let place = place(module, session);
+            if searched.contains(&place) {
+                continue;
+            }
+            let mut trail = Trail::default();
+            let mut search = Search::new(module, session, &mut trail);
+            let backend = (group.open)(&mut search).map_err(|error| search.lack(error)).ok();
+            // Files that are still open serve on, even if they were deleted and only worse ones are left.
+            let (new, old) = (rank(&backend, &trail), rank(&self.backend, &self.trail));
+            let is_better = new > old || new == old && searched.is_empty();
+            if searched.is_empty() {
+                self.trail.forget_watches();
+            }
+            if is_better {
+                std::mem::swap(&mut self.trail, &mut trail);
+                (renewed, self.backend) = (backend.is_some(), backend);
+            }
+            self.trail.watch_too(trail);
+            searched.push(place);
+            if !self.trail.lacking || searched.len() == MAX_PLACES_SEARCHED {
+                break;
+            }
+        }
+        searched.extend(self.places.iter().filter(|&place| !searched.contains(place)).copied().collect::<Vec<_>>());
+        searched.truncate(MAX_PLACES_KEPT);
+        self.places = searched;
+        if let Some(backend) = self.backend.as_ref().filter(|new| self.layout.is_none() || !new.layout.is_guessed()) {
+            self.layout = Some(backend.layout.clone());
+        }
+        renewed
+    }
+
+    fn translate(&self, group: &FileGroup<'_>) -> Vec<Vec<Option<u64>>> {
+        let linked = |&(module, addresses): &(&Module, &[u64])| {
+            let translate = self.layout.as_ref()?.translator(module);
+            Some(addresses.iter().map(|&address| translate(address)).collect())
+        };
+        group.modules.iter().map(|module| linked(module).unwrap_or_default()).collect()
+    }
+
+    /// Drops the backend. The answers stay.
+    pub fn close(&mut self) {
+        self.backend = None;
+    }
+
+    pub fn answer_memory(&self) -> usize {
+        self.table.memory() + self.trail.memory() + self.layout.as_ref().map_or(0, Layout::memory)
+    }
+
+    pub fn debug_memory(&self) -> Option<usize> {
+        self.backend.as_ref().map(Backend::memory)
+    }
+}
+
+/// A hash of all that decides where a module's files are looked for. Processes with one root are in one place.
+fn place(module: &Module, session: &Session<'_>) -> u64 {
+    let root = Search::new(module, session, &mut Trail::default()).process_root();
+    let root = root.and_then(|root| Some(FileStamp::new(&root.metadata().ok()?, &root).inode));
+    foldhash::fast::FixedState::default().hash_one((&module.path, root, module.file.is_some()))
+}

@@ -1,0 +1,29 @@
+//! Names that go by run-time address, and hold only for now: a JIT's and the kernel's.
+
+use super::table::Batch;
+use crate::Result;
+use crate::files::Search;
+
+/// A list that is kept open between calls. Its answers are not kept.
+pub(super) trait Listing: Send {
+    /// Answers what it can of the batch, whose addresses are those of `search.module` at run time. After an error, which
+    /// becomes a note, the answers so far stay.
+    fn lookup(&mut self, batch: &mut Batch<'_>, search: &mut Search<'_>) -> Result<()>;
+
+    /// About how many bytes it holds.
+    fn memory(&self) -> usize;
+}
+
+/// Which listing names a module.
+pub(super) struct ListingChoice {
+    /// Modules with one key share a listing. Start it with a word of your own: `jit /tmp/perf-1234.map`.
+    pub key: String,
+    /// Runs only if the cache has none for the key.
+    pub make: Box<dyn Fn() -> Box<dyn Listing> + Send + Sync>,
+}
+
+impl ListingChoice {
+    pub fn new<L: Listing + 'static>(key: impl Into<String>, make: impl Fn() -> L + Send + Sync + 'static) -> Self {
+        Self { key: key.into(), make: Box::new(move || Box::new(make())) }
+    }
+}

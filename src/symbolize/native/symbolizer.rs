@@ -1,0 +1,198 @@
+//! The public face of the native backends.
+
+use super::cache::{Cache, CacheSize};
+use super::groups::{Grouper, Pass, Reply};
+use crate::files::open::open_regular;
+use crate::files::{Evidence, Module, SearchOptions, Session};
+use crate::{FrameSink, Lookups, Mapping, Result, Symbolizer, WantedFile};
+use std::borrow::Cow;
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+const DEFAULT_LIMITS: CacheSize = CacheSize { answers: 64 << 20, debug_data: 256 << 20, files: 64 };
+const PASSES: [Pass; 2] = [Pass::Vmlinux, Pass::Main];
+
+/// Names machine code from the files on this host, with inline frames wherever the format has them.
+///
+/// It picks a backend for each module by itself; `docs/symbols.md` has the formats and the search order. Keep one for
+/// as long as you make profiles, and share it between threads: it remembers its answers, within limits. Files may be
+/// replaced, cut or deleted at any time.
+///
+/// ```
+/// use pprof_deck::{AddressSpace, Mapping, NativeSymbolizer, ProfileBuilder, Sample};
+///
+/// let symbols = NativeSymbolizer::new().with_debug_dir("/srv/symbols");
+/// let process = AddressSpace::new();
+/// process.map(Mapping::new(0x40_1000..0x40_2000, 0x1000, "/opt/app/server").with_build_id("77c1"))?;
+/// let mut builder = ProfileBuilder::new([("samples", "count")])?;
+/// builder.add(Sample::new(&process, &[0x40_1234], &[1]))?;
+///
+/// let profile = builder.take().resolve(&symbols);
+/// println!("{:#}", profile.diagnostics()); // what was used, or where it looked
+/// # Ok::<(), pprof_deck::Error>(())
+/// ```
+pub struct NativeSymbolizer {
+    pub(super) options: SearchOptions,
+    binaries: Vec<PathBuf>,
+    limits: CacheSize,
+    cache: Cache,
+}
+
+impl NativeSymbolizer {
+    /// A symbolizer that also searches `/usr/lib/debug` and the local caches of debuginfod and perf, and starts no
+    /// thread.
+    pub fn new() -> Self {
+        Self { options: SearchOptions::new(), binaries: Vec::new(), limits: DEFAULT_LIMITS, cache: Cache::default() }
+    }
+
+    /// Adds a folder of binaries or debug files, by build id or by name. Folders are searched in the order in which
+    /// they were added, before the system's.
+    #[must_use]
+    pub fn with_debug_dir(mut self, path: impl Into<PathBuf>) -> Self {
+        self.options.debug_dirs.push(path.into());
+        Self { cache: Cache::default(), ..self }
+    }
+
+    /// Says where the profiled system's `/` is. This host's own files are then used only if their build id matches.
+    #[must_use]
+    pub fn with_sysroot(mut self, path: impl Into<PathBuf>) -> Self {
+        self.options.sysroot = Some(path.into());
+        Self { cache: Cache::default(), ..self }
+    }
+
+    /// Vouches for this host's file at `path`: it names the mappings that have this path, whatever the sysroot and the
+    /// file's times, unless it has a build id of the same kind as theirs that differs. Where no id confirms it, the
+    /// diagnostics warn of that.
+    #[must_use]
+    pub fn with_binary(mut self, path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        self.binaries.push(std::path::absolute(&path).unwrap_or(path));
+        self
+    }
+
+    /// Has `locator` asked for each file that is in none of the places that we search. It returns the file, or `None`;
+    /// its error goes into the diagnostics. What it returns is checked like any other file.
+    ///
+    /// It is asked again in each profile until it has the file, so remember misses if asking is slow. It may run on any
+    /// of the [threads](Self::with_threads), and must not use this symbolizer.
+    ///
+    /// ```
+    /// use pprof_deck::{FileKind, NativeSymbolizer};
+    ///
+    /// let symbols = NativeSymbolizer::new().with_locator(|wanted| {
+    ///     let id = wanted.build_id().filter(|id| id.bytes().all(|digit| digit.is_ascii_hexdigit()));
+    ///     let id = id.filter(|_| wanted.kind() == FileKind::Dwarf);
+    ///     Ok(id.and_then(|id| std::fs::File::open(format!("/srv/builds/{id}.dbg")).ok()))
+    /// });
+    /// ```
+    #[must_use]
+    pub fn with_locator(
+        mut self,
+        locator: impl Fn(&WantedFile) -> Result<Option<File>> + Send + Sync + 'static,
+    ) -> Self {
+        self.options.set_locator(Box::new(locator));
+        Self { cache: Cache::default(), ..self }
+    }
+
+    /// Lets a call read files and debug info on up to this many threads, the caller's included. They end before it
+    /// returns. The default is 1; the answers are the same with any number.
+    #[must_use]
+    pub fn with_threads(mut self, threads: usize) -> Self {
+        self.options.threads = threads.max(1);
+        self
+    }
+
+    /// Limits the bytes of answers that are kept between calls. The default is 64 MiB, about 200,000 addresses.
+    ///
+    /// Over this or another limit, the modules that were used longest ago give way. No limit changes an answer.
+    #[must_use]
+    pub fn with_max_answer_memory(mut self, bytes: usize) -> Self {
+        self.limits.answers = bytes;
+        self
+    }
+
+    /// Limits the bytes of parsed and decompressed debug data that are kept between calls. The default is 256 MiB.
+    ///
+    /// A module that does not fit is read again for each profile that has a new address in it, and its diagnostics say
+    /// so.
+    #[must_use]
+    pub fn with_max_debug_memory(mut self, bytes: usize) -> Self {
+        self.limits.debug_data = bytes;
+        self
+    }
+
+    /// Limits the files that stay open between calls. The default is 64.
+    #[must_use]
+    pub fn with_max_open_files(mut self, files: usize) -> Self {
+        self.limits.files = files;
+        self
+    }
+
+    /// For an unwinder that is to look in the same places.
+    #[allow(dead_code)]
+    pub(crate) fn search_options(&self) -> &SearchOptions {
+        &self.options
+    }
+
+    /// A reply for each module.
+    fn run<'a>(
+        &self,
+        pass: Pass,
+        session: &Session<'_>,
+        modules: impl Iterator<Item = (&'a Mapping, &'a [u64])>,
+    ) -> Vec<Reply> {
+        let mut opened = vec![None; self.binaries.len()];
+        let modules: Vec<_> =
+            modules.map(|(mapping, addresses)| (self.vouch(mapping, &mut opened), addresses)).collect();
+        let requests: Vec<_> = modules.iter().map(|(module, addresses)| (&**module, *addresses)).collect();
+        Grouper { session, cache: &self.cache, limits: &self.limits }.run(pass, &requests)
+    }
+
+    /// Gives a module the file that the user has named for it. `opened` has those of `binaries` that are open.
+    fn vouch<'a>(&self, mapping: &'a Mapping, opened: &mut [Option<Arc<File>>]) -> Cow<'a, Module> {
+        let module = mapping.module();
+        let named = self.binaries.iter().zip(opened).find(|(path, _)| **path == module.path);
+        let Some((path, file)) = named.filter(|_| module.file.is_none()) else { return Cow::Borrowed(module) };
+        *file = file.take().or_else(|| open_regular(path).ok().map(Arc::new));
+        let evidence = Some(Arc::new(Evidence { named_by_user: true, ..Evidence::NONE }));
+        Cow::Owned(Module { file: file.clone(), evidence, ..module.clone() })
+    }
+}
+
+impl Symbolizer for NativeSymbolizer {
+    fn symbolize(&self, module: &Mapping, addresses: &[u64], sink: &mut FrameSink<'_>) -> Result<()> {
+        let session = Session::new(&self.options);
+        for pass in PASSES {
+            sink.fill_gaps(addresses, |addresses, sink| {
+                self.run(pass, &session, [(module, addresses)].into_iter()).remove(0).give(addresses, sink);
+                Ok(())
+            });
+        }
+        Ok(())
+    }
+
+    fn symbolize_all(&self, lookups: &mut Lookups<'_>) {
+        let session = Session::new(&self.options);
+        for pass in PASSES {
+            let mut replies = self.run(pass, &session, lookups.iter()).into_iter();
+            lookups.answer_each(|_, addresses, sink| {
+                replies.next().unwrap_or_default().give(addresses, sink);
+                Ok(())
+            });
+        }
+    }
+}
+
+impl Default for NativeSymbolizer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl std::fmt::Debug for NativeSymbolizer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = f.debug_struct("NativeSymbolizer");
+        fields.field("options", &self.options).field("limits", &self.limits).finish_non_exhaustive()
+    }
+}
