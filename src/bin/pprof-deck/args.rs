@@ -110,6 +110,9 @@ pub struct Reading {
     /// Keep addresses and build ids, to be named later on any machine
     #[arg(long)]
     pub no_symbolize: bool,
+    /// In a pprof input, replace names from symbol tables where debug info has turned up since
+    #[arg(long, conflicts_with = "no_symbolize")]
+    pub resymbolize: bool,
     /// Also look for debug files here: by build id, by name, or as in a symbol store; may be repeated
     #[arg(long, value_name = "DIR")]
     pub debug_dir: Vec<PathBuf>,

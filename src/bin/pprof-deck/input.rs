@@ -5,7 +5,7 @@ use crate::failure::{Failure, Result};
 use crate::perf;
 use crate::progress::Progress;
 use pprof_deck::import::{self, ImportOptions, Imported};
-use pprof_deck::{FrameSink, Mapping, NativeSymbolizer, Profile, Symbolizer};
+use pprof_deck::{NativeSymbolizer, Profile};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -26,6 +26,9 @@ impl<'a> Loader<'a> {
         if let Some(root) = &reading.sysroot {
             symbolizer = symbolizer.with_sysroot(root);
         }
+        if let Some(binary) = &reading.binary {
+            symbolizer = symbolizer.with_binary(binary);
+        }
         Self { reading, common, symbolizer }
     }
 
@@ -36,7 +39,8 @@ impl<'a> Loader<'a> {
         Ok(match imported {
             Imported::Pprof(profile) if self.reading.no_symbolize => profile,
             imported if self.reading.no_symbolize => imported.resolve(&()),
-            imported => imported.resolve(self),
+            Imported::Pprof(profile) if self.reading.resymbolize => profile.resymbolize(&self.symbolizer),
+            imported => imported.resolve(&self.symbolizer),
         })
     }
 
@@ -80,18 +84,5 @@ impl<'a> Loader<'a> {
             options = options.with_logical_stacks(stacks == Stacks::Logical);
         }
         options
-    }
-}
-
-/// `--binary` is this host's file, even with `--sysroot`. The mappings of a pprof input have only its path to show that.
-impl Symbolizer for Loader<'_> {
-    fn symbolize(&self, module: &Mapping, addresses: &[u64], sink: &mut FrameSink<'_>) -> pprof_deck::Result<()> {
-        let is_module = |binary: &&Path| std::path::absolute(binary).is_ok_and(|path| path == module.path());
-        match self.reading.binary.as_deref().filter(is_module).filter(|_| module.file().is_none()) {
-            Some(binary) => {
-                self.symbolizer.symbolize(&module.clone().with_file(File::open(binary)?.into()), addresses, sink)
-            }
-            None => self.symbolizer.symbolize(module, addresses, sink),
-        }
     }
 }
