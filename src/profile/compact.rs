@@ -1,5 +1,6 @@
 //! Brings a profile into its final form: equal rows joined, unused rows gone, and an order that compresses well.
 
+use super::log::{LogJoiner, saturate};
 use super::{FunctionRow, LabelRow, LineRow, LocationRow, MappingRow, Profile, Samples, Symbols, order};
 use crate::util::intern::Lists;
 use crate::util::prefetch::prefetch;
@@ -100,7 +101,8 @@ impl Profile {
         let (old, columns) = (std::mem::take(&mut self.samples), self.columns());
         let order = order::sorted(&old, locations);
         let stacks = Lists::with_capacity(order.len(), old.stacks.items().len());
-        let mut new = Samples { stacks, values: Vec::with_capacity(old.values.len()), labels: Vec::new() };
+        let mut new = Samples { stacks, values: Vec::with_capacity(old.values.len()), ..Samples::default() };
+        let mut log = (!old.log.is_empty()).then(|| LogJoiner::new(&old.log, old.labels.len(), columns));
         let mut some_came_to_zero = false;
         let mut ahead = order.iter().skip(order::AHEAD);
         for group in order.chunk_by(|_, next| next.repeats) {
@@ -113,13 +115,11 @@ impl Profile {
             for column in 0..columns {
                 // Wide, so that the order of a diff's terms cannot make a sum saturate.
                 let terms = group.iter().map(|item| i128::from(old.values[item.sample as usize * columns + column]));
-                let sum = terms.sum::<i128>();
-                new.values.push(sum.try_into().unwrap_or_else(|_| {
-                    self.diagnostics.add(crate::Counter::Saturated, 1);
-                    if sum < 0 { i64::MIN } else { i64::MAX }
-                }));
+                new.values.push(saturate(terms.sum(), &mut self.diagnostics));
             }
-            if new.values[start..].iter().all(|&value| value == 0) {
+            let (parts, sums) = (group.iter().map(|item| item.sample), &new.values[start..]);
+            let is_logged = log.as_mut().is_some_and(|log| log.join(new.labels.len() as u32, parts, sums));
+            if !is_logged && sums.iter().all(|&value| value == 0) {
                 new.values.truncate(start);
                 some_came_to_zero = true;
                 continue;
@@ -128,6 +128,7 @@ impl Profile {
             new.stacks.close();
             new.labels.push(old.labels[group[0].sample as usize]);
         }
+        new.log = log.map(|log| log.new).unwrap_or_default();
         (new, some_came_to_zero)
     }
 }

@@ -1,5 +1,6 @@
 //! Adds profiles up, and subtracts one from another, by pprof's rules for what is the same.
 
+use super::log::LogEntry;
 use super::{FunctionRow, LabelRow, LineRow, LocationRow, MappingRow, Profile};
 use crate::resolve::LOGICAL_KEY;
 use crate::util::intern::{Interner, ListInterner};
@@ -120,6 +121,9 @@ impl Sum {
 
         let (samples, diagnostics) = (&mut self.profile.samples, &mut self.profile.diagnostics);
         diagnostics.absorb(&other.diagnostics);
+        let (log, first) = (&other.samples.log, samples.labels.len() as u32);
+        samples.log.entries.extend(log.entries.iter().map(|entry| LogEntry { sample: first + entry.sample, ..*entry }));
+        samples.log.values.extend(log.values.iter().map(|value| value.saturating_mul(sign)));
         for stack in other.samples.stacks.iter() {
             samples.stacks.push(stack.iter().map(|&id| locations[id as usize]));
         }

@@ -3,6 +3,7 @@
 mod budget;
 mod compact;
 mod header;
+pub(crate) mod log;
 mod merge;
 mod order;
 mod tables;
@@ -11,7 +12,7 @@ mod view;
 pub use budget::Budget;
 pub(crate) use header::{Header, ValueType};
 pub(crate) use tables::{FunctionRow, LabelRow, LineRow, LocationRow, MappingRow, Samples, Symbols};
-pub use view::{LocationView, MappingView, SampleView};
+pub use view::{LocationView, MappingView, Occurrence, SampleView};
 
 use crate::Diagnostics;
 use crate::util::intern::{ListInterner, Lists};

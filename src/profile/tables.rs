@@ -1,5 +1,6 @@
 //! The rows of a profile's flat tables. Text is a number in [`Symbols::strings`]; other references are indexes.
 
+use super::log::Log;
 use crate::Frame;
 use crate::util::intern::{Interner, Lists, Strings};
 
@@ -68,6 +69,8 @@ pub(crate) struct Samples {
     pub values: Vec<i64>,
     /// Lists in [`Profile::label_sets`](super::Profile::label_sets). List 0 is empty.
     pub labels: Vec<u32>,
+    /// Empty unless samples came with times or links.
+    pub log: Log,
 }
 
 /// Strings and functions.

@@ -1,7 +1,8 @@
 //! Borrowed views of a profile's rows.
 
 use super::{LocationRow, MappingRow, Profile};
-use crate::{Frame, LabelValue};
+use crate::link::{SPAN_ID_KEY, TRACE_ID_KEY};
+use crate::{Frame, LabelValue, TraceLink};
 use std::fmt;
 use std::ops::Range;
 
@@ -50,6 +51,50 @@ impl<'a> SampleView<'a> {
     /// The value of the first label with this key.
     pub fn label(&self, key: &str) -> Option<LabelValue<'a>> {
         self.labels().find_map(|(own, value)| (own == key).then_some(value))
+    }
+
+    /// How its values came about: one occurrence for each time and link that it was added with, earliest first.
+    ///
+    /// Their values add up to the sample's. What came with neither a time nor a link is one occurrence, so a sample
+    /// has at least one. In a profile that was read from pprof, the labels `trace_id` and `span_id` give the link.
+    pub fn occurrences(&self) -> impl Iterator<Item = Occurrence<'a>> + use<'a> {
+        let (log, columns) = (&self.profile.samples.log, self.profile.columns());
+        let labelled = match (self.label(TRACE_ID_KEY), self.label(SPAN_ID_KEY)) {
+            (Some(LabelValue::Text(trace)), Some(LabelValue::Text(span))) => TraceLink::from_hex(trace, span),
+            _ => None,
+        };
+        let entries = log.of(self.index);
+        let whole = entries.is_empty().then(|| Occurrence { time: 0, link: labelled, values: self.values() });
+        whole.into_iter().chain(entries.map(move |at| {
+            let entry = &log.entries[at];
+            let link = if entry.link.is_none() { labelled } else { Some(entry.link) };
+            Occurrence { time: entry.time, link, values: log.values(at, columns) }
+        }))
+    }
+}
+
+/// The part of a sample that was taken at one time, in one span.
+#[derive(Clone, Copy, Debug)]
+pub struct Occurrence<'a> {
+    time: u64,
+    link: Option<TraceLink>,
+    values: &'a [i64],
+}
+
+impl<'a> Occurrence<'a> {
+    /// When it was taken, in nanoseconds since the Unix epoch.
+    pub fn time(&self) -> Option<u64> {
+        Some(self.time).filter(|&time| time != 0)
+    }
+
+    /// The span that it was taken in.
+    pub fn link(&self) -> Option<TraceLink> {
+        self.link
+    }
+
+    /// One value for each sample type.
+    pub fn values(&self) -> &'a [i64] {
+        self.values
     }
 }
 

@@ -1,9 +1,10 @@
 //! Encodes a profile in pieces. Protobuf messages concatenate, so each piece can be made on its own.
 
+use super::spans::SpanRows;
 use super::wire::{LENGTH_DELIMITED, Wire};
 use super::{field, proto};
 use crate::Profile;
-use crate::profile::ValueType;
+use crate::profile::{LabelRow, ValueType};
 use crate::util::intern::Strings;
 use prost::Message;
 use std::io;
@@ -15,6 +16,8 @@ const PIECE_BYTES: usize = 256 << 10;
 
 pub(super) struct Pieces<'a> {
     profile: &'a Profile,
+    /// The samples to write, if the profile has links.
+    spans: Option<SpanRows>,
     /// A field and a range of its rows. The header follows as the last piece.
     ranges: Vec<(u8, Range<u32>)>,
 }
@@ -33,13 +36,20 @@ impl<'a> Pieces<'a> {
             }
             ranges.extend((!range.is_empty()).then_some((field, range)));
         };
-        let samples = profile.samples.stacks.iter().zip(&profile.samples.labels);
-        cut(field::SAMPLE, &mut samples.map(|(stack, &set)| 8 + 2 * stack.len() + 8 * profile.label_sets[set].len()));
+        let spans = SpanRows::of(profile);
+        let size = |id: u32| {
+            8 + 2 * profile.samples.stacks[id].len() + 8 * profile.label_sets[profile.samples.labels[id as usize]].len()
+        };
+        match &spans {
+            Some(spans) => cut(field::SAMPLE, &mut spans.rows.iter().map(|row| 16 + size(row.sample))),
+            None => cut(field::SAMPLE, &mut (0..profile.samples.labels.len() as u32).map(size)),
+        }
         cut(field::MAPPING, &mut profile.mappings.iter().map(|_| 32));
         cut(field::LOCATION, &mut profile.locations.iter().map(|row| 16 + 10 * profile.lines[row.lines].len()));
         cut(field::FUNCTION, &mut profile.symbols.functions.iter().map(|_| 16));
-        cut(field::STRING, &mut profile.symbols.strings.iter().map(|text| 2 + text.len()));
-        Self { profile, ranges }
+        let added = spans.iter().flat_map(|spans| spans.strings.iter().skip(1));
+        cut(field::STRING, &mut profile.symbols.strings.iter().chain(added).map(|text| 2 + text.len()));
+        Self { profile, spans, ranges }
     }
 
     pub fn len(&self) -> usize {
@@ -62,24 +72,29 @@ impl<'a> Pieces<'a> {
             Some((field::MAPPING, rows)) => self.mappings(rows, out),
             Some((field::LOCATION, rows)) => self.locations(rows, out),
             Some((field::FUNCTION, rows)) => self.functions(rows, out),
-            Some((_, rows)) => rows.for_each(|id| put_string(&self.profile.symbols.strings[id], out)),
+            Some((_, rows)) => rows.for_each(|id| put_string(self.string(id), out)),
             None => self.header(out),
+        }
+    }
+
+    fn string(&self, id: u32) -> &str {
+        let known = &self.profile.symbols.strings;
+        match (&self.spans, id.checked_sub(known.len() as u32)) {
+            (Some(spans), Some(added)) => &spans.strings[added + 1],
+            _ => &known[id],
         }
     }
 
     fn samples(&self, rows: Range<u32>, out: &mut Vec<u8>) {
         let (profile, mut wire) = (self.profile, Wire::new(out));
-        for id in rows {
-            let (stack, values) = (&profile.samples.stacks[id], profile.values(id));
-            wire.nested(field::SAMPLE, |sample| {
-                sample.packed(field::sample::LOCATION_ID, stack.iter().map(|&id| wire_id(id)));
-                sample.packed(field::sample::VALUE, values.iter().map(|&value| value as u64));
-                for row in &profile.label_sets[profile.samples.labels[id as usize]] {
-                    sample.nested(field::sample::LABEL, |label| {
-                        label.numbers([row.key.into(), row.text.into(), row.number as u64, row.unit.into()]);
-                    });
-                }
-            });
+        let labels = |id: u32| profile.label_sets[profile.samples.labels[id as usize]].iter().copied();
+        let Some(spans) = &self.spans else {
+            return rows
+                .for_each(|id| put_sample(&profile.samples.stacks[id], profile.values(id), labels(id), &mut wire));
+        };
+        for at in rows.map(|at| at as usize) {
+            let (row, values) = (&spans.rows[at], &spans.values[at * profile.columns()..][..profile.columns()]);
+            put_sample(&profile.samples.stacks[row.sample], values, spans.labels(row, labels(row.sample)), &mut wire);
         }
     }
 
@@ -131,6 +146,7 @@ impl<'a> Pieces<'a> {
     /// Those of the header's strings that the table lacks go at its end.
     fn header(&self, out: &mut Vec<u8>) {
         let (header, known) = (&self.profile.header, &self.profile.symbols.strings);
+        let written = known.len() + self.spans.as_ref().map_or(0, |spans| spans.strings.len() - 1);
         let mut added = Strings::default();
         let mut text = |text: &str| {
             known.find(text).map_or_else(
@@ -139,7 +155,7 @@ impl<'a> Pieces<'a> {
                     if added.len() > count {
                         put_string(text, out);
                     }
-                    known.len() as i64 - 1 + i64::from(number)
+                    written as i64 - 1 + i64::from(number)
                 },
                 i64::from,
             )
@@ -160,6 +176,19 @@ impl<'a> Pieces<'a> {
         };
         out.extend(message.encode_to_vec());
     }
+}
+
+#[inline(always)]
+fn put_sample(stack: &[u32], values: &[i64], labels: impl Iterator<Item = LabelRow>, wire: &mut Wire<'_>) {
+    wire.nested(field::SAMPLE, |sample| {
+        sample.packed(field::sample::LOCATION_ID, stack.iter().map(|&id| wire_id(id)));
+        sample.packed(field::sample::VALUE, values.iter().map(|&value| value as u64));
+        for row in labels {
+            sample.nested(field::sample::LABEL, |label| {
+                label.numbers([row.key.into(), row.text.into(), row.number as u64, row.unit.into()]);
+            });
+        }
+    });
 }
 
 #[inline]

@@ -4,6 +4,7 @@ mod decode;
 mod encode;
 mod fields;
 mod gzip;
+mod spans;
 mod wire;
 
 #[allow(dead_code, clippy::all, reason = "generated")]

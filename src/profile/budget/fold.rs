@@ -81,6 +81,7 @@ impl Folding {
     pub fn keeping(&self, kept: usize) -> Profile {
         let mut profile = self.tables.clone();
         profile.samples.values.clone_from(&self.samples.values);
+        profile.samples.log.clone_from(&self.samples.log);
         for ((stack, &set), &end) in self.samples.stacks.iter().zip(&self.samples.labels).zip(&self.ends) {
             let path =
                 std::iter::successors(Some(&self.nodes[end as usize]), |node| self.nodes.get(node.parent as usize));
