@@ -41,7 +41,9 @@ mod diagnostics;
 mod error;
 mod files;
 mod frame;
+mod labels;
 mod link;
+mod placeholder;
 mod profile;
 mod resolve;
 mod sources;
@@ -55,13 +57,14 @@ pub mod unwind;
 
 pub use sources::{heap, import, queue, system, threads, trace};
 
-pub use builder::{LabelValue, Labels, ProfileBuilder, RawProfile, Sample, Segment, StackKind};
+pub use builder::{ProfileBuilder, RawProfile, Sample, Segment, StackKind};
 pub use codec::*;
 pub use diagnostics::{Counter, Diagnostics, ModuleReport};
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "native")]
 pub use files::{FileKind, WantedFile};
 pub use frame::Frame;
+pub use labels::{LabelValue, Labels};
 pub use link::TraceLink;
 pub use profile::*;
 pub use space::{AddressSpace, Epoch, Mapping};

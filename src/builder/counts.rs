@@ -3,11 +3,12 @@
 //! A row is its values and then its key, so a sample seen before touches one slot and one run of memory. Both are
 //! usually cache misses. Rows therefore wait in a small batch, while the processor fetches what they will need.
 
+use super::spare::SpareLink;
 use crate::Diagnostics;
-use crate::util::lock;
 use crate::util::prefetch::prefetch;
+use foldhash::fast::RandomState;
+use std::hash::BuildHasher;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, Weak};
 
 const BATCH_ROWS: usize = 32;
 const BATCH_WORDS: usize = 1024;
@@ -17,9 +18,14 @@ const WORDS_PER_CACHE_LINE: usize = 8;
 /// The limit for the two placeholder rows that a full table must still take. It grows by their size and no more.
 pub(super) const BEYOND_BUDGET: usize = usize::MAX;
 
-/// Where a resolved profile leaves its memory for the builder's next interval. Page faults on fresh memory would
-/// cost a third of the time of adding.
-pub(super) type Spare = Arc<Mutex<Vec<u64>>>;
+/// A row in the batch.
+#[derive(Clone, Copy, Default)]
+struct Waiting {
+    hash: u32,
+    /// Whether the row's place is to go into [`Counts::places`].
+    traced: bool,
+    end: usize,
+}
 
 pub(super) struct Counts {
     columns: usize,
@@ -29,24 +35,31 @@ pub(super) struct Counts {
     rows: usize,
     /// Rows that are not counted yet. There is room for them, even if all are new.
     batch: Vec<u64>,
-    /// The hash of each of them, and where it ends.
-    ends: [(u32, usize); BATCH_ROWS],
+    waiting: [Waiting; BATCH_ROWS],
     batched: usize,
-    spare: Weak<Mutex<Vec<u64>>>,
+    /// The place of the last row that was counted without waiting.
+    last_place: usize,
+    /// For each call of [`trace_last`](Self::trace_last), in order: where the row is in `words`, once it is counted.
+    pub places: Vec<u32>,
+    hasher: RandomState,
+    spare: SpareLink,
 }
 
 impl Counts {
     /// `rows` is how many to expect.
-    pub fn new(columns: usize, rows: usize, spare: &Spare) -> Self {
+    pub fn new(columns: usize, rows: usize, spare: SpareLink) -> Self {
         Self {
             columns,
             words: Vec::new(),
-            slots: vec![0; (2 * rows).next_power_of_two().max(MIN_SLOTS)],
+            slots: vec![0; slots_for(rows)],
             rows: 0,
             batch: Vec::with_capacity(BATCH_WORDS),
-            ends: [(0, 0); BATCH_ROWS],
+            waiting: [Waiting::default(); BATCH_ROWS],
             batched: 0,
-            spare: Arc::downgrade(spare),
+            last_place: 0,
+            places: Vec::new(),
+            hasher: RandomState::default(),
+            spare,
         }
     }
 
@@ -60,12 +73,13 @@ impl Counts {
     }
 
     /// The memory in use, if every waiting row turns out to be new.
+    #[inline]
     pub fn bytes(&self) -> usize {
         8 * (self.words.len() + self.batch.len() + self.slots.len())
     }
 
     /// Counts a row of `len` words. `write` is given the [`bytes`](Self::bytes) in use; it appends the row to a vector,
-    /// and returns the hash of its key and a limit on the bytes.
+    /// and returns a limit on the bytes. No key may be the start of another.
     ///
     /// Returns false if `write` gave up, or if the row is new and would pass that limit.
     #[inline(always)]
@@ -73,16 +87,18 @@ impl Counts {
         &mut self,
         len: usize,
         diagnostics: &mut Diagnostics,
-        write: impl FnOnce(&mut Vec<u64>, usize) -> Option<(u32, usize)>,
+        write: impl FnOnce(&mut Vec<u64>, usize) -> Option<usize>,
     ) -> bool {
         if self.batched == BATCH_ROWS || self.batch.len() + len > self.batch.capacity() {
             self.flush(diagnostics);
         }
         let (start, bytes) = (self.batch.len(), self.bytes());
-        let Some((hash, max_bytes)) = write(&mut self.batch, bytes) else {
+        let Some(max_bytes) = write(&mut self.batch, bytes) else {
             self.batch.truncate(start);
+            self.batch.shrink_to(BATCH_WORDS);
             return false;
         };
+        let hash = self.hash(&self.batch[start..]);
         let fits = self.words.len() + self.batch.len() <= self.words.capacity()
             && 2 * (self.rows + self.batched) < self.slots.len()
             && self.bytes() <= max_bytes;
@@ -90,9 +106,23 @@ impl Counts {
             return self.add_now(hash, start, max_bytes, diagnostics);
         }
         prefetch(&self.slots, hash as usize & (self.slots.len() - 1));
-        self.ends[self.batched] = (hash, self.batch.len());
+        self.waiting[self.batched] = Waiting { hash, traced: false, end: self.batch.len() };
         self.batched += 1;
         true
+    }
+
+    /// Asks for the place of the row that [`add`](Self::add) has just taken.
+    #[inline]
+    pub fn trace_last(&mut self) {
+        match self.batched.checked_sub(1) {
+            Some(last) => self.waiting[last].traced = true,
+            None => self.places.push(self.last_place as u32),
+        }
+    }
+
+    #[inline(always)]
+    fn hash(&self, row: &[u64]) -> u32 {
+        (self.hasher.hash_one(&row[self.columns..]) >> 32) as u32
     }
 
     /// Counts the last row of the batch at once, so that only a row which really is new makes anything grow.
@@ -102,9 +132,12 @@ impl Counts {
         let row = start..self.batch.len();
         let counted = self.find(hash, &row).is_ok() || self.make_room(row.len(), max_bytes);
         if counted {
-            self.count(hash, row, diagnostics);
+            self.last_place = self.count(hash, row, diagnostics);
         }
         self.batch.clear();
+        if !counted {
+            self.batch.shrink_to(BATCH_WORDS);
+        }
         counted
     }
 
@@ -115,24 +148,70 @@ impl Counts {
         if end > room {
             return false;
         }
-        if self.words.is_empty()
-            && let Some(spare) = self.spare.upgrade()
-        {
-            self.words = std::mem::take(&mut lock(&spare));
+        if self.words.is_empty() {
+            self.words = self.spare.take_rows();
         }
         if end > self.words.capacity() {
             self.words.reserve_exact((2 * end).max(BATCH_WORDS).min(room) - self.words.len());
         }
-        if slots > self.slots.len() {
-            for slot in std::mem::replace(&mut self.slots, vec![0; slots]).into_iter().filter(|&slot| slot != 0) {
-                let mut index = (slot >> 32) as usize & (slots - 1);
-                while self.slots[index] != 0 {
-                    index = (index + 1) & (slots - 1);
-                }
-                self.slots[index] = slot;
-            }
-        }
+        self.resize_index(slots);
         true
+    }
+
+    fn resize_index(&mut self, slots: usize) {
+        if slots == self.slots.len() {
+            return;
+        }
+        for slot in std::mem::replace(&mut self.slots, vec![0; slots]).into_iter().filter(|&slot| slot != 0) {
+            let mut index = (slot >> 32) as usize & (slots - 1);
+            while self.slots[index] != 0 {
+                index = (index + 1) & (slots - 1);
+            }
+            self.slots[index] = slot;
+        }
+    }
+
+    /// Frees the room that no row uses. Returns whether that made [`bytes`](Self::bytes) smaller.
+    pub fn shrink(&mut self, diagnostics: &mut Diagnostics) -> bool {
+        self.flush(diagnostics);
+        self.words.shrink_to_fit();
+        self.batch.shrink_to(BATCH_WORDS);
+        let before = self.slots.len();
+        self.resize_index(slots_for(self.rows + 1).min(before));
+        self.slots.len() < before
+    }
+
+    /// Lets `edit` change each row, and adds up those that have become equal. Rows move, so their places are void.
+    ///
+    /// `edit` is given the words from a row's start on, and returns its new length and its old one, which is no smaller;
+    /// or `None`, to drop the rest.
+    pub fn rewrite(
+        &mut self,
+        diagnostics: &mut Diagnostics,
+        mut edit: impl FnMut(&mut [u64]) -> Option<(usize, usize)>,
+    ) {
+        self.flush(diagnostics);
+        self.slots.fill(0);
+        self.rows = 0;
+        let (mut from, mut to) = (0, 0);
+        while from < self.words.len()
+            && let Some((len, old_len)) = edit(&mut self.words[from..])
+        {
+            self.batch.extend_from_slice(&self.words[from..][..len]);
+            let hash = self.hash(&self.batch);
+            match self.find(hash, &(0..len)) {
+                Ok(at) => self.add_values(at, 0, diagnostics),
+                Err(index) => {
+                    self.occupy(index, hash, to);
+                    self.words[to..][..len].copy_from_slice(&self.batch);
+                    to += len;
+                }
+            }
+            self.batch.clear();
+            from += old_len;
+        }
+        self.words.truncate(to);
+        self.shrink(diagnostics);
     }
 
     pub fn flush(&mut self, diagnostics: &mut Diagnostics) {
@@ -142,10 +221,11 @@ impl Counts {
 
     #[inline(never)]
     fn count_batch(&mut self, diagnostics: &mut Diagnostics) {
-        let (ends, count) = (self.ends, std::mem::take(&mut self.batched));
-        let rows = ends[..count].iter().scan(0, |start, &(hash, end)| Some((hash, std::mem::replace(start, end)..end)));
+        let (waiting, count) = (self.waiting, std::mem::take(&mut self.batched));
+        let rows =
+            waiting[..count].iter().scan(0, |start, row| Some((row, std::mem::replace(start, row.end)..row.end)));
         let mask = self.slots.len() - 1;
-        for (hash, row) in rows.clone() {
+        for (&Waiting { hash, .. }, row) in rows.clone() {
             // The likely place of the row, found with no branch to mispredict.
             let hit = |probe| {
                 let slot = self.slots[(hash as usize + probe) & mask];
@@ -155,7 +235,12 @@ impl Counts {
             (0..4).for_each(|line| prefetch(&self.words, at + last.min(line * WORDS_PER_CACHE_LINE)));
             prefetch(&self.words, at + last);
         }
-        rows.for_each(|(hash, row)| self.count(hash, row, diagnostics));
+        for (&Waiting { hash, traced, .. }, row) in rows {
+            let place = self.count(hash, row, diagnostics);
+            if traced {
+                self.places.push(place as u32);
+            }
+        }
     }
 
     /// The place of the stored row with the key of this one; or else the free slot for it.
@@ -166,7 +251,6 @@ impl Counts {
         loop {
             let slot = self.slots[index];
             let at = (slot as u32).checked_sub(1).ok_or(index)? as usize;
-            // A key states its own length, so none is the start of another.
             if (slot >> 32) as u32 == hash && self.words[at + self.columns..].starts_with(key) {
                 return Ok(at);
             }
@@ -174,30 +258,47 @@ impl Counts {
         }
     }
 
+    /// Returns the row's place.
     #[inline(always)]
-    fn count(&mut self, hash: u32, row: Range<usize>, diagnostics: &mut Diagnostics) {
+    fn count(&mut self, hash: u32, row: Range<usize>, diagnostics: &mut Diagnostics) -> usize {
         match self.find(hash, &row) {
             Ok(at) => {
-                for (sum, &value) in self.words[at..][..self.columns].iter_mut().zip(&self.batch[row]) {
-                    *sum = diagnostics.add_up(*sum as i64, value as i64) as u64;
-                }
+                self.add_values(at, row.start, diagnostics);
+                at
             }
             Err(index) => {
-                self.slots[index] = u64::from(hash) << 32 | (self.words.len() as u64 + 1);
+                let at = self.words.len();
+                self.occupy(index, hash, at);
                 self.words.extend_from_slice(&self.batch[row]);
-                self.rows += 1;
                 (8..12).for_each(|line| prefetch(&self.words, self.words.len() + line * WORDS_PER_CACHE_LINE));
+                at
             }
         }
     }
+
+    #[inline(always)]
+    fn add_values(&mut self, place: usize, batch_start: usize, diagnostics: &mut Diagnostics) {
+        for (sum, &value) in self.words[place..][..self.columns].iter_mut().zip(&self.batch[batch_start..]) {
+            *sum = diagnostics.add_up(*sum as i64, value as i64) as u64;
+        }
+    }
+
+    #[inline(always)]
+    fn occupy(&mut self, slot: usize, hash: u32, place: usize) {
+        self.slots[slot] = u64::from(hash) << 32 | (place as u64 + 1);
+        self.rows += 1;
+    }
+}
+
+fn slots_for(rows: usize) -> usize {
+    (2 * rows).next_power_of_two().max(MIN_SLOTS)
 }
 
 impl Drop for Counts {
     fn drop(&mut self) {
         // Memory that one busy interval needed is not kept through the quiet ones.
-        if let Some(spare) = self.spare.upgrade().filter(|_| self.words.len() >= self.words.capacity() / 4) {
-            self.words.clear();
-            std::mem::swap(&mut *lock(&spare), &mut self.words);
+        if self.words.len() >= self.words.capacity() / 4 {
+            self.spare.leave_rows(std::mem::take(&mut self.words));
         }
     }
 }

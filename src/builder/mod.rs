@@ -1,26 +1,33 @@
 //! Counts raw stacks. Nothing is looked up here.
 
 mod counts;
-mod labels;
+mod links;
+mod log;
 mod owned;
 mod raw;
+mod referents;
 mod row;
 mod sample;
+mod shed;
+mod spare;
 mod table;
 
-pub use labels::{LabelValue, Labels};
-pub(crate) use owned::{OwnedStack, StackKey};
+pub(crate) use crate::placeholder::Placeholder;
+pub(crate) use log::{link_from_words, link_to_words};
+pub(crate) use owned::{OwnedFrame, OwnedStack, StackKey};
+pub(crate) use raw::RawParts;
 pub use raw::RawProfile;
-pub(crate) use row::{Placeholder, Run};
+pub(crate) use row::{StoredSegment, StoredSegment as Run};
 pub use sample::{Sample, Segment, StackKind};
-pub(crate) use table::Table;
+pub(crate) use table::{SampleTable, SampleTable as Table};
 
 use crate::profile::{Header, ValueType};
 use crate::{Counter, Diagnostics, Error, Result};
-use row::Part;
+use row::SegmentRef;
 use sample::{Entries, Stack};
+use spare::Spare;
 use std::time::{Duration, Instant, SystemTime};
-use table::Key;
+use table::{Addend, RowKey};
 
 const DEFAULT_MAX_DEPTH: usize = 1 << 20;
 /// A slot holds a row's place in 32 bits, so a table ends at 32 GiB.
@@ -44,12 +51,11 @@ const MAX_MEMORY: usize = if usize::BITS < 64 { 1 << 30 } else { (16u64 << 30) a
 /// # Ok::<(), pprof_deck::Error>(())
 /// ```
 pub struct ProfileBuilder {
-    table: Table,
-    spare: counts::Spare,
+    table: SampleTable,
+    spare: Spare,
     header: Header,
     diagnostics: Diagnostics,
     max_depth: usize,
-    max_memory: usize,
     started: (SystemTime, Instant),
     stated_time: Option<(SystemTime, Duration)>,
 }
@@ -76,14 +82,13 @@ impl ProfileBuilder {
     }
 
     pub(crate) fn with_types(sample_types: Vec<ValueType>) -> Self {
-        let spare = counts::Spare::default();
+        let spare = Spare::default();
         Self {
-            table: Table::new(sample_types.len(), 0, &spare),
+            table: SampleTable::new(sample_types.len(), 0, MAX_MEMORY, &spare),
             spare,
             header: Header { period_type: sample_types.last().cloned(), period: 1, sample_types, ..Header::default() },
             diagnostics: Diagnostics::default(),
             max_depth: DEFAULT_MAX_DEPTH,
-            max_memory: MAX_MEMORY,
             started: (SystemTime::now(), Instant::now()),
             stated_time: None,
         }
@@ -124,11 +129,20 @@ impl ProfileBuilder {
         self.max_depth = entries.min(row::MAX_LEN);
     }
 
-    /// Limits the memory of the samples that wait for [`take`](Self::take). When it is full, known stacks go on
-    /// counting, and new ones add up under `[over budget]`, without labels. The default and the most is 16 GiB, or
-    /// 1 GiB on 32-bit hosts. A profile that was taken has as much again, and leaves it to the builder for reuse.
+    /// Limits the memory of the samples that wait for [`take`](Self::take), with the mappings that they keep alive.
+    /// The default and the most is 16 GiB, or 1 GiB on 32-bit hosts. A profile that was taken has as much again, and
+    /// leaves it to the builder for reuse.
+    ///
+    /// When it is full, known stacks go on counting, and totals stay exact. To make room, times go first
+    /// ([`Counter::DroppedTime`]), and then links and labels ([`Counter::DroppedLabels`]). Only then do new stacks add
+    /// up under `[over budget]`.
     pub fn set_max_memory(&mut self, bytes: usize) {
-        self.max_memory = bytes.min(MAX_MEMORY);
+        let bytes = bytes.min(MAX_MEMORY);
+        if bytes < self.table.max_memory {
+            // Profiles that were taken under the old limit must not leave their memory here.
+            self.spare = Spare::default();
+        }
+        self.table.set_max_memory(bytes, &mut self.diagnostics);
     }
 
     /// The `(type, unit)` of each value.
@@ -143,29 +157,43 @@ impl ProfileBuilder {
     /// If it does not have one value for each sample type. Nothing is added then.
     #[inline]
     pub fn add(&mut self, sample: Sample<'_>) -> Result<()> {
+        self.add_many(sample, 1)
+    }
+
+    /// Adds a sample whose values are the sums of `samples` samples. The diagnostics count as many.
+    #[inline(always)]
+    pub(crate) fn add_many(&mut self, sample: Sample<'_>, samples: u64) -> Result<()> {
         if sample.values.len() != self.header.sample_types.len() {
             return Err(self.wrong_value_count(sample.values.len()));
         }
+        let addend = Addend { values: sample.values, samples };
         match sample.stack {
             Stack::Pcs(space, pcs) if (1..=self.max_depth).contains(&pcs.len()) && !sample.truncated => {
                 let epoch = sample.epoch.unwrap_or_else(|| space.epoch());
-                let parts = std::iter::once(Part::Pcs { space, epoch, kind: sample.kind, pcs });
-                self.count(
-                    Key { parts, part_count: 1, depth: pcs.len(), root: None, labels: sample.labels },
-                    sample.values,
-                );
+                let segments = std::iter::once(SegmentRef::Pcs { space, epoch, kind: sample.kind, pcs });
+                let key = RowKey { segments, segment_count: 1, depth: pcs.len(), root: None, labels: sample.labels };
+                self.count(key, addend);
             }
-            Stack::Pcs(space, pcs) => self.add_segments(sample, &[Segment::new(space, pcs)], None),
-            Stack::Segments(segments) => self.add_segments(sample, segments, None),
+            Stack::Pcs(space, pcs) => self.add_segments(sample, &[Segment::new(space, pcs)], None, addend),
+            Stack::Segments(segments) => self.add_segments(sample, segments, None, addend),
             Stack::Lost(count) => {
-                self.diagnostics.add(Counter::Lost, count);
-                self.add_segments(sample, &[], Some(Placeholder::Lost));
+                self.diagnostics.add(Counter::Lost, count.saturating_mul(samples));
+                self.add_segments(sample, &[], Some(Placeholder::Lost), addend);
             }
+        }
+        if !sample.moment.is_none() {
+            self.table.log_last(sample.moment, sample.values, &mut self.diagnostics);
         }
         Ok(())
     }
 
-    fn add_segments<'a>(&mut self, sample: Sample<'a>, segments: &'a [Segment<'a>], root: Option<Placeholder>) {
+    fn add_segments<'a>(
+        &mut self,
+        sample: Sample<'a>,
+        segments: &'a [Segment<'a>],
+        root: Option<Placeholder>,
+        addend: Addend<'_>,
+    ) {
         let depths = segments.iter().map(|segment| match segment.entries {
             Entries::Pcs(_, pcs) => pcs.len(),
             Entries::Named(frames) => frames.len(),
@@ -177,36 +205,35 @@ impl ProfileBuilder {
                 0 => (Counter::EmptyStack, Placeholder::NoStack),
                 _ => return None,
             };
-            self.diagnostics.add(counter, 1);
+            self.diagnostics.add(counter, addend.samples);
             Some(root)
         });
-        let parts = Part::all(sample, segments, self.max_depth);
-        let (part_count, depth) = (parts.clone().count(), depth.min(self.max_depth));
-        self.count(Key { parts, part_count, depth, root, labels: sample.labels }, sample.values);
+        let segments = SegmentRef::all(sample, segments, self.max_depth);
+        let (segment_count, depth) = (segments.clone().count(), depth.min(self.max_depth));
+        self.count(RowKey { segments, segment_count, depth, root, labels: sample.labels }, addend);
     }
 
     #[inline(always)]
-    fn count<'a>(&mut self, key: Key<'_, impl Iterator<Item = Part<'a>>>, values: &[i64]) {
-        let root = key.root;
-        if !self.table.add(key, values, self.max_memory, &mut self.diagnostics) {
-            self.count_over_budget(root, values);
+    fn count<'a>(&mut self, key: RowKey<'_, impl Iterator<Item = SegmentRef<'a>> + Clone>, addend: Addend<'_>) {
+        if !self.table.add_within(self.table.room_for(key.labels), key.clone(), addend, &mut self.diagnostics) {
+            self.table.add_when_full(key, addend, &mut self.diagnostics);
         }
     }
 
-    #[cold]
-    fn count_over_budget(&mut self, root: Option<Placeholder>, values: &[i64]) {
-        // Lost samples have no stack to give up, so they lose only their labels.
-        let root = root.filter(|&root| root == Placeholder::Lost).unwrap_or_else(|| {
-            self.diagnostics.add(Counter::OverBudget, 1);
-            Placeholder::OverBudget
-        });
-        let key = Key { parts: std::iter::empty(), part_count: 0, depth: 0, root: Some(root), labels: None };
-        self.table.add(key, values, counts::BEYOND_BUDGET, &mut self.diagnostics);
+    /// Adds the sums of `samples` samples whose stacks a source had no room for.
+    pub(crate) fn add_without_room(&mut self, values: &[i64], samples: u64) {
+        self.table.add_over_budget(Addend { values, samples }, &mut self.diagnostics);
     }
 
     #[cold]
     fn wrong_value_count(&self, count: usize) -> Error {
         Error::invalid(format!("a sample has {count} values, but the sample types are {}", self.header.type_list()))
+    }
+
+    /// Whether [`set_time`](Self::set_time) was called for the next profile.
+    #[allow(dead_code, reason = "the sources are moving to this")]
+    pub(crate) fn time_is_stated(&self) -> bool {
+        self.stated_time.is_some()
     }
 
     pub(crate) fn diagnostics_mut(&mut self) -> &mut Diagnostics {
@@ -221,12 +248,10 @@ impl ProfileBuilder {
         let mut header = self.header.clone();
         header.time_nanos = start.duration_since(SystemTime::UNIX_EPOCH).map_or(0, nanoseconds);
         header.duration_nanos = nanoseconds(duration);
-        self.table.flush(&mut self.diagnostics);
+        self.table.close_chunk(&mut self.diagnostics);
         // The next interval is likely to be as large as this one.
-        let next = Table::new(header.sample_types.len(), self.table.size().0, &self.spare);
-        let tables = vec![std::mem::replace(&mut self.table, next)];
-        let diagnostics = std::mem::take(&mut self.diagnostics);
-        RawProfile { header, tables, diagnostics, all_logical: false, share_files: false }
+        let next = SampleTable::new(self.table.columns, self.table.row_count(), self.table.max_memory, &self.spare);
+        RawProfile::new(header, std::mem::replace(&mut self.table, next), std::mem::take(&mut self.diagnostics))
     }
 }
 
@@ -236,6 +261,6 @@ fn nanoseconds(duration: Duration) -> i64 {
 
 impl std::fmt::Debug for ProfileBuilder {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("ProfileBuilder").field("distinct_samples", &self.table.size().0).finish_non_exhaustive()
+        f.debug_struct("ProfileBuilder").field("distinct_samples", &self.table.row_count()).finish_non_exhaustive()
     }
 }

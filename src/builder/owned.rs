@@ -1,27 +1,29 @@
 //! A sample's stack and labels, kept to be added to a builder later.
 
-use super::row::{self, Part};
+use super::row::{self, SegmentRef};
 use super::sample::Stack;
-use super::{Labels, ProfileBuilder, Sample, Segment, StackKind};
+use super::{ProfileBuilder, Sample, Segment, StackKind};
 use crate::space::Pin;
-use crate::{AddressSpace, Counter, Frame};
+use crate::{AddressSpace, Frame, Labels};
 use smallvec::SmallVec;
 use std::hash::{Hash, Hasher};
 
 /// All of a sample but its values. Its epochs do not expire while it lives.
 pub(crate) struct OwnedStack {
-    parts: Box<[OwnedPart]>,
+    segments: Box<[OwnedSegment]>,
     labels: Option<Labels>,
     truncated: bool,
     lost: Option<u64>,
 }
 
-enum OwnedPart {
+enum OwnedSegment {
     Pcs { pin: Pin, kind: StackKind, pcs: Box<[u64]> },
     Named(Box<[OwnedFrame]>),
 }
 
-struct OwnedFrame {
+/// A named frame that owns its text.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct OwnedFrame {
     /// Name, system name and file.
     text: [Box<str>; 3],
     /// The frame without its text.
@@ -29,13 +31,19 @@ struct OwnedFrame {
 }
 
 impl OwnedFrame {
-    fn new(frame: &Frame<'_>) -> Self {
+    pub fn new(frame: &Frame<'_>) -> Self {
         let rest = Frame::default().with_line(frame.line()).with_column(frame.column());
         let rest = rest.with_start_line(frame.start_line()).with_inlined(frame.is_inlined());
         Self { text: [frame.name(), frame.system_name(), frame.file()].map(Into::into), rest }
     }
 
-    fn get(&self) -> Frame<'_> {
+    /// About how much memory it takes.
+    #[allow(dead_code, reason = "the sources are moving to this")]
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + self.text.iter().map(|text| text.len()).sum::<usize>()
+    }
+
+    pub fn get(&self) -> Frame<'_> {
         let frame = Frame::new(&self.text[0]).with_system_name(&self.text[1]).with_file(&self.text[2]);
         let frame = frame.with_line(self.rest.line()).with_column(self.rest.column());
         frame.with_start_line(self.rest.start_line()).with_inlined(self.rest.is_inlined())
@@ -49,7 +57,7 @@ fn stored<'a>(frame: &Frame<'a>) -> Frame<'a> {
 
 /// A sample's stack and labels, with its epochs read once. It is borrowed, to look for an [`OwnedStack`].
 pub(crate) struct StackKey<'a> {
-    parts: SmallVec<[Part<'a>; 4]>,
+    segments: SmallVec<[SegmentRef<'a>; 4]>,
     labels: Option<&'a Labels>,
     truncated: bool,
     lost: Option<u64>,
@@ -58,14 +66,15 @@ pub(crate) struct StackKey<'a> {
 impl<'a> StackKey<'a> {
     #[inline]
     pub fn new(sample: Sample<'a>) -> Self {
-        let mut key = Self { parts: SmallVec::new(), labels: sample.labels, truncated: sample.truncated, lost: None };
+        let mut key =
+            Self { segments: SmallVec::new(), labels: sample.labels, truncated: sample.truncated, lost: None };
         match sample.stack {
             Stack::Pcs(_, []) => {}
             Stack::Pcs(space, pcs) => {
                 let epoch = sample.epoch.unwrap_or_else(|| space.epoch());
-                key.parts.push(Part::Pcs { space, epoch, kind: sample.kind, pcs });
+                key.segments.push(SegmentRef::Pcs { space, epoch, kind: sample.kind, pcs });
             }
-            Stack::Segments(segments) => key.parts.extend(Part::all(sample, segments, row::MAX_LEN)),
+            Stack::Segments(segments) => key.segments.extend(SegmentRef::all(sample, segments, row::MAX_LEN)),
             Stack::Lost(count) => key.lost = Some(count),
         }
         key
@@ -73,37 +82,44 @@ impl<'a> StackKey<'a> {
 
     #[inline]
     pub fn matches(&self, owned: &OwnedStack) -> bool {
-        let same = |pair: (&Part<'_>, &OwnedPart)| match pair {
-            (Part::Pcs { space, epoch, kind, pcs }, OwnedPart::Pcs { pin, kind: own_kind, pcs: own_pcs }) => {
+        let same = |pair: (&SegmentRef<'_>, &OwnedSegment)| match pair {
+            (SegmentRef::Pcs { space, epoch, kind, pcs }, OwnedSegment::Pcs { pin, kind: own_kind, pcs: own_pcs }) => {
                 (space.id(), epoch, kind, *pcs) == (pin.space.id(), &pin.epoch, own_kind, own_pcs)
             }
-            (Part::Named(frames), OwnedPart::Named(own)) => {
+            (SegmentRef::Named(frames), OwnedSegment::Named(own)) => {
                 frames.iter().map(stored).eq(own.iter().map(OwnedFrame::get))
             }
             _ => false,
         };
-        (self.parts.len(), self.truncated, self.lost) == (owned.parts.len(), owned.truncated, owned.lost)
+        (self.segments.len(), self.truncated, self.lost) == (owned.segments.len(), owned.truncated, owned.lost)
             && self.labels == owned.labels.as_ref()
-            && self.parts.iter().zip(&owned.parts).all(same)
+            && self.segments.iter().zip(&owned.segments).all(same)
     }
 
     /// About how much memory the owned copy takes, beyond its own size.
     pub fn bytes(&self) -> usize {
         let text = |frame: &Frame<'_>| frame.name().len() + frame.system_name().len() + frame.file().len();
-        let entries = self.parts.iter().map(|part| match part {
-            Part::Pcs { pcs, .. } => size_of_val(*pcs),
-            Part::Named(frames) => frames.iter().map(|frame| size_of::<OwnedFrame>() + text(frame)).sum(),
+        let entries = self.segments.iter().map(|segment| match segment {
+            SegmentRef::Pcs { pcs, .. } => size_of_val(*pcs),
+            SegmentRef::Named(frames) => frames.iter().map(|frame| size_of::<OwnedFrame>() + text(frame)).sum(),
         });
-        self.parts.len() * size_of::<OwnedPart>() + entries.sum::<usize>() + self.labels.map_or(0, Labels::bytes)
+        self.segments.len() * size_of::<OwnedSegment>() + entries.sum::<usize>() + self.labels.map_or(0, Labels::bytes)
     }
 
     /// This takes the lock of each address space.
     pub fn to_owned(&self) -> OwnedStack {
-        let parts = self.parts.iter().map(|part| match *part {
-            Part::Pcs { space, epoch, kind, pcs } => OwnedPart::Pcs { pin: space.pin(epoch), kind, pcs: pcs.into() },
-            Part::Named(frames) => OwnedPart::Named(frames.iter().map(OwnedFrame::new).collect()),
+        let segments = self.segments.iter().map(|segment| match *segment {
+            SegmentRef::Pcs { space, epoch, kind, pcs } => {
+                OwnedSegment::Pcs { pin: space.pin(epoch), kind, pcs: pcs.into() }
+            }
+            SegmentRef::Named(frames) => OwnedSegment::Named(frames.iter().map(OwnedFrame::new).collect()),
         });
-        OwnedStack { parts: parts.collect(), labels: self.labels.cloned(), truncated: self.truncated, lost: self.lost }
+        OwnedStack {
+            segments: segments.collect(),
+            labels: self.labels.cloned(),
+            truncated: self.truncated,
+            lost: self.lost,
+        }
     }
 }
 
@@ -111,10 +127,10 @@ impl Hash for StackKey<'_> {
     #[inline]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         self.labels.hash(hasher);
-        for part in &self.parts {
-            match part {
-                Part::Pcs { epoch, pcs, .. } => (epoch, pcs).hash(hasher),
-                Part::Named(frames) => frames.iter().for_each(|frame| stored(frame).hash(hasher)),
+        for segment in &self.segments {
+            match segment {
+                SegmentRef::Pcs { epoch, pcs, .. } => (epoch, pcs).hash(hasher),
+                SegmentRef::Named(frames) => frames.iter().for_each(|frame| stored(frame).hash(hasher)),
             }
         }
     }
@@ -127,8 +143,8 @@ impl OwnedStack {
 
     /// Calls `visit` for each PC that is in no mapping of its epoch, if that epoch is still going on.
     pub fn for_each_unmapped(&self, mut visit: impl FnMut(&AddressSpace, u64)) {
-        for part in &self.parts {
-            if let OwnedPart::Pcs { pin, pcs, .. } = part
+        for segment in &self.segments {
+            if let OwnedSegment::Pcs { pin, pcs, .. } = segment
                 && pin.epoch == pin.space.epoch()
             {
                 let mut tree = pin.tree();
@@ -147,32 +163,18 @@ impl ProfileBuilder {
     /// Adds `stack` with `labels` in place of its own. `values`, one for each sample type, are the sums of `samples`
     /// samples, and the diagnostics count as many.
     pub(crate) fn add_owned(&mut self, stack: &OwnedStack, labels: Option<&Labels>, values: &[i64], samples: u64) {
-        let named = stack.parts.iter().map(|part| match part {
-            OwnedPart::Pcs { .. } => Vec::new(),
-            OwnedPart::Named(frames) => frames.iter().map(OwnedFrame::get).collect(),
+        let named = stack.segments.iter().map(|segment| match segment {
+            OwnedSegment::Pcs { .. } => Vec::new(),
+            OwnedSegment::Named(frames) => frames.iter().map(OwnedFrame::get).collect(),
         });
         let named: SmallVec<[Vec<Frame<'_>>; 4]> = named.collect();
-        let segments = stack.parts.iter().zip(&named).map(|(part, frames)| match part {
-            OwnedPart::Pcs { pin, kind, pcs } => Segment::new(&pin.space, pcs).kind(*kind).epoch(pin.epoch),
-            OwnedPart::Named(_) => Segment::named(frames),
+        let segments = stack.segments.iter().zip(&named).map(|(segment, frames)| match segment {
+            OwnedSegment::Pcs { pin, kind, pcs } => Segment::new(&pin.space, pcs).kind(*kind).epoch(pin.epoch),
+            OwnedSegment::Named(_) => Segment::named(frames),
         });
         let segments: SmallVec<[Segment<'_>; 4]> = segments.collect();
         let sample = stack.lost.map_or(Sample::from_segments(&segments, values), |count| Sample::lost(count, values));
-
-        let counters = [Counter::EmptyStack, Counter::Truncated, Counter::Lost, Counter::ExpiredEpoch];
-        let before = counters.map(|counter| self.diagnostics.count(counter));
-        let added = self.add(Sample { labels, truncated: stack.truncated, ..sample });
+        let added = self.add_many(Sample { labels, truncated: stack.truncated, ..sample }, samples);
         debug_assert!(added.is_ok());
-        for (counter, before) in counters.into_iter().zip(before) {
-            let each = self.diagnostics.count(counter) - before;
-            self.diagnostics.set(counter, before.saturating_add(each.saturating_mul(samples)));
-        }
-    }
-
-    /// Adds the sums of `samples` samples whose stacks a source had no room for.
-    pub(crate) fn add_without_room(&mut self, values: &[i64], samples: u64) {
-        let before = self.diagnostics.count(Counter::OverBudget);
-        self.count_over_budget(None, values);
-        self.diagnostics.set(Counter::OverBudget, before.saturating_add(samples));
     }
 }

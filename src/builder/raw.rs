@@ -1,8 +1,10 @@
-//! Samples that have been counted, but not yet named.
+//! Samples that have been counted, but not yet named. `resolve/` has the method that names them.
 
-use super::Table;
+use super::row::StoredSegment;
+use super::table::SampleTable;
 use crate::profile::Header;
-use crate::{Diagnostics, Profile, Result, Symbolizer};
+use crate::{Counter, Diagnostics, Result};
+use foldhash::HashSet;
 
 /// The samples of one interval, as addresses. Send it to another thread, and [`resolve`](Self::resolve) it there.
 ///
@@ -10,15 +12,29 @@ use crate::{Diagnostics, Profile, Result, Symbolizer};
 #[must_use = "dropping it loses its samples"]
 pub struct RawProfile {
     pub(crate) header: Header,
-    pub(crate) tables: Vec<Table>,
+    pub(crate) tables: Vec<SampleTable>,
     pub(crate) diagnostics: Diagnostics,
-    /// Makes every segment logical, however its addresses are adjusted: a text file names its binary only at its end.
     pub(crate) all_logical: bool,
-    /// Makes one mapping of a file that is at different addresses in many processes, and moves its addresses there.
     pub(crate) share_files: bool,
 }
 
+/// A [`RawProfile`], taken apart to be resolved.
+pub(crate) struct RawParts {
+    pub header: Header,
+    pub tables: Vec<SampleTable>,
+    pub diagnostics: Diagnostics,
+    /// See [`RawProfile::set_all_logical`].
+    pub all_logical: bool,
+    /// See [`RawProfile::share_files`].
+    pub share_files: bool,
+}
+
+#[allow(dead_code, reason = "the sources are moving to these")]
 impl RawProfile {
+    pub(super) fn new(header: Header, table: SampleTable, diagnostics: Diagnostics) -> Self {
+        Self { header, tables: vec![table], diagnostics, all_logical: false, share_files: false }
+    }
+
     /// Moves in the samples of another builder, such as another thread's, and leaves `other` empty. The span becomes
     /// the one that covers both.
     ///
@@ -41,18 +57,71 @@ impl RawProfile {
         Ok(())
     }
 
-    /// Looks up each distinct address once, and makes the profile. It cannot fail: what has no name keeps its address,
-    /// and the profile's [`diagnostics`](Profile::diagnostics) say why.
-    ///
-    /// With `&()` for a symbolizer, the profile can be [symbolized later](Profile::symbolize), with the same result.
-    pub fn resolve(self, symbolizer: &(impl Symbolizer + ?Sized)) -> Profile {
-        crate::resolve::resolve(self, &symbolizer)
+    /// Adds a comment, which the profile stores.
+    pub(crate) fn add_comment(&mut self, comment: String) {
+        self.header.comments.push(comment);
+    }
+
+    /// Adds a note, which only the diagnostics show.
+    pub(crate) fn add_note(&mut self, note: String) {
+        self.diagnostics.notes.push(note);
+    }
+
+    pub(crate) fn count(&mut self, counter: Counter, count: u64) {
+        self.diagnostics.add(counter, count);
+    }
+
+    pub(crate) fn add_diagnostics(&mut self, diagnostics: &Diagnostics) {
+        self.diagnostics.absorb(diagnostics);
+    }
+
+    /// For a source that learns the header along with the samples. The number of sample types must stay the same.
+    pub(crate) fn set_header(&mut self, header: Header) {
+        self.header = header;
+    }
+
+    /// Makes every segment logical, however its addresses are adjusted: a text file names its binary only at its end.
+    pub(crate) fn set_all_logical(&mut self, all_logical: bool) {
+        self.all_logical = all_logical;
+    }
+
+    /// Makes one mapping of a file that is at different addresses in many processes, and moves its addresses there.
+    pub(crate) fn share_files(&mut self) {
+        self.share_files = true;
+    }
+
+    /// Adds to the time of every sample that has one, wrapping: for a source that learns its clock only at its end.
+    pub(crate) fn shift_times(&mut self, nanoseconds: u64) {
+        self.tables.iter_mut().for_each(|table| table.time_shift = table.time_shift.wrapping_add(nanoseconds));
+    }
+
+    /// The addresses of each distinct stack, as they were given.
+    pub(crate) fn addresses(&self) -> impl Iterator<Item = u64> {
+        let segments = self.tables.iter().flat_map(SampleTable::rows).flat_map(|row| row.segments());
+        segments.flat_map(|segment| if let StoredSegment::Pcs { pcs, .. } = segment { pcs } else { &[] }).copied()
+    }
+
+    /// Drops the addresses at the leaf end of each stack that `is_unwanted`, unless its whole first segment is. For
+    /// profiles without times and links.
+    pub(crate) fn drop_leaves(&mut self, is_unwanted: impl Fn(u64) -> bool) {
+        self.tables.iter_mut().for_each(|table| table.drop_leaves(&is_unwanted, &mut self.diagnostics));
+    }
+
+    /// Also has each live address space look for the libraries that were loaded during the interval.
+    pub(crate) fn into_parts(self) -> RawParts {
+        let Self { header, tables, diagnostics, all_logical, share_files } = self;
+        let mut seen = HashSet::default();
+        for pin in tables.iter().flat_map(SampleTable::pins).filter(|pin| seen.insert(pin.space.id())) {
+            // A process that has ended keeps its last mappings.
+            _ = pin.space.refresh();
+        }
+        RawParts { header, tables, diagnostics, all_logical, share_files }
     }
 }
 
 impl std::fmt::Debug for RawProfile {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let samples: usize = self.tables.iter().map(|table| table.size().0).sum();
+        let samples: usize = self.tables.iter().map(SampleTable::row_count).sum();
         f.debug_struct("RawProfile").field("distinct_samples", &samples).finish_non_exhaustive()
     }
 }

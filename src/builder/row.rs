@@ -4,27 +4,8 @@
 //! a named frame.
 
 use super::sample::{Entries, Sample, Segment};
+use crate::placeholder::Placeholder;
 use crate::{AddressSpace, Epoch, Frame, StackKind};
-
-/// The frame that stands for what a stack lacks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Placeholder {
-    NoStack = 1,
-    Truncated,
-    Lost,
-    OverBudget,
-}
-
-impl Placeholder {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::NoStack => "[no stack]",
-            Self::Truncated => "[truncated]",
-            Self::Lost => "[lost samples]",
-            Self::OverBudget => "[over budget]",
-        }
-    }
-}
 
 /// The most entries that a head can count.
 pub(super) const MAX_LEN: usize = (1 << 29) - 1;
@@ -54,6 +35,10 @@ impl Head {
         self.0 as usize & MAX_LEN
     }
 
+    pub fn without_number(self) -> Self {
+        Self(self.0 & u64::from(u32::MAX))
+    }
+
     #[inline]
     fn is(self, tag: u8, len: usize) -> bool {
         self.0 as u32 == Self::new(0, tag, len).0 as u32
@@ -76,16 +61,16 @@ const NAMED: u8 = 7;
 
 /// A segment with the sample's defaults filled in, cut to the depth limit, and not empty.
 #[derive(Clone, Copy)]
-pub(super) enum Part<'a> {
+pub(super) enum SegmentRef<'a> {
     Pcs { space: &'a AddressSpace, epoch: Epoch, kind: StackKind, pcs: &'a [u64] },
     Named(&'a [Frame<'a>]),
 }
 
-impl<'a> Part<'a> {
-    /// The parts that hold the `depth` entries nearest the leaf.
+impl<'a> SegmentRef<'a> {
+    /// The segments that hold the `depth` entries nearest the leaf.
     pub fn all(sample: Sample<'a>, segments: &'a [Segment<'a>], depth: usize) -> impl Iterator<Item = Self> + Clone {
-        let parts = segments.iter().scan(depth, move |room, segment| {
-            let part = match segment.entries {
+        let kept = segments.iter().scan(depth, move |room, segment| {
+            let cut = match segment.entries {
                 Entries::Named(frames) => Self::Named(&frames[..frames.len().min(*room)]),
                 Entries::Pcs(space, pcs) => Self::Pcs {
                     space,
@@ -94,10 +79,10 @@ impl<'a> Part<'a> {
                     pcs: &pcs[..pcs.len().min(*room)],
                 },
             };
-            *room -= part.len();
-            Some(part)
+            *room -= cut.len();
+            Some(cut)
         });
-        parts.filter(|part| part.len() > 0)
+        kept.filter(|cut| cut.len() > 0)
     }
 
     #[inline]
@@ -117,7 +102,7 @@ impl<'a> Part<'a> {
     }
 }
 
-/// A distinct sample in a [`Table`](super::Table).
+/// A distinct sample in a [`SampleTable`](super::SampleTable).
 #[derive(Clone, Copy)]
 pub(crate) struct Row<'a> {
     head: Head,
@@ -127,10 +112,10 @@ pub(crate) struct Row<'a> {
 
 /// A stored segment.
 #[derive(Clone, Copy)]
-pub(crate) enum Run<'a> {
-    /// `pin` is an index into [`Table::pins`](super::Table::pins).
+pub(crate) enum StoredSegment<'a> {
+    /// `pin` is an index into [`SampleTable::pins`](super::SampleTable::pins).
     Pcs { pin: usize, kind: StackKind, pcs: &'a [u64] },
-    /// Numbers for [`Table::frame`](super::Table::frame).
+    /// Numbers for [`SampleTable::frame`](super::SampleTable::frame).
     Named(&'a [u64]),
 }
 
@@ -143,9 +128,19 @@ impl<'a> Row<'a> {
         Some(Self { head, values, segments: words.split_off(..len)? })
     }
 
-    /// An index into [`Table::label_sets`](super::Table::label_sets).
+    /// An index into [`SampleTable::label_sets`](super::SampleTable::label_sets).
     pub fn labels(self) -> Option<usize> {
         self.head.number().checked_sub(1)
+    }
+
+    /// Its length in the table.
+    pub(super) fn words(self) -> usize {
+        self.values.len() + 1 + self.segments.len()
+    }
+
+    /// What is equal for rows that differ only in their labels.
+    pub(super) fn stack_words(self) -> (u64, &'a [u64]) {
+        (self.head.without_number().0, self.segments)
     }
 
     pub fn root(self) -> Option<Placeholder> {
@@ -156,12 +151,20 @@ impl<'a> Row<'a> {
         self.values.iter().map(|&word| word as i64)
     }
 
-    pub fn runs(self) -> impl Iterator<Item = Run<'a>> {
+    pub fn runs(self) -> impl Iterator<Item = StoredSegment<'a>> {
+        self.segments()
+    }
+
+    pub fn segments(self) -> impl Iterator<Item = StoredSegment<'a>> {
         let mut rest = self.segments;
         std::iter::from_fn(move || {
             let head = Head(*rest.split_off_first()?);
             let entries = rest.split_off(..head.len())?;
-            Some(head.kind().map_or(Run::Named(entries), |kind| Run::Pcs { pin: head.number(), kind, pcs: entries }))
+            Some(head.kind().map_or(StoredSegment::Named(entries), |kind| StoredSegment::Pcs {
+                pin: head.number(),
+                kind,
+                pcs: entries,
+            }))
         })
     }
 }

@@ -1,7 +1,7 @@
 //! A sample as the host describes it. Everything here is borrowed.
 
-use super::Labels;
-use crate::{AddressSpace, Epoch, Frame};
+use super::log::{Moment, link_to_words};
+use crate::{AddressSpace, Epoch, Frame, Labels, TraceLink};
 
 /// What the addresses of a stack are. They are always leaf first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -88,6 +88,7 @@ pub struct Sample<'a> {
     pub(super) kind: StackKind,
     pub(super) epoch: Option<Epoch>,
     pub(super) truncated: bool,
+    pub(super) moment: Moment,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -118,7 +119,8 @@ impl<'a> Sample<'a> {
 
     #[inline]
     fn of(stack: Stack<'a>, values: &'a [i64]) -> Self {
-        Self { stack, values, labels: None, kind: StackKind::ExactLeaf, epoch: None, truncated: false }
+        let (kind, moment) = (StackKind::ExactLeaf, Moment::default());
+        Self { stack, values, labels: None, kind, epoch: None, truncated: false, moment }
     }
 
     /// Labels the sample.
@@ -126,6 +128,28 @@ impl<'a> Sample<'a> {
     #[must_use]
     pub fn labels(mut self, labels: &'a Labels) -> Self {
         self.labels = Some(labels);
+        self
+    }
+
+    /// Says when the sample was taken, in nanoseconds since the Unix epoch; 0 is none.
+    ///
+    /// The sample adds up with its stack's others as before, and the profile also keeps it as an
+    /// [occurrence](crate::SampleView::occurrences). pprof's format has no place for the time; OTLP has.
+    #[inline]
+    #[must_use]
+    pub fn time(mut self, nanoseconds: u64) -> Self {
+        self.moment.time = nanoseconds;
+        self
+    }
+
+    /// Says in which span of a distributed trace the sample was taken; all zeros is none.
+    ///
+    /// It is kept like a [`time`](Self::time), and costs far less than a label. In pprof's format it becomes the hex
+    /// labels `trace_id` and `span_id`.
+    #[inline]
+    #[must_use]
+    pub fn link(mut self, link: TraceLink) -> Self {
+        self.moment.link = link_to_words(link);
         self
     }
 

@@ -1,94 +1,139 @@
-//! One interval's distinct samples, and the epochs, label sets and named frames that their rows refer to by number.
+//! One interval's distinct samples, with their log. `shed.rs` has what happens when they fill their memory.
 
-use super::Labels;
-use super::counts::{BEYOND_BUDGET, Counts, Spare};
-use super::row::{Head, Part, Placeholder, Row};
+use super::counts::{BEYOND_BUDGET, Counts};
+use super::links::LinkSums;
+use super::log::{Moment, SampleLog};
+use super::referents::Referents;
+use super::row::{Head, Row, SegmentRef, StoredSegment};
+use super::spare::Spare;
+use crate::placeholder::Placeholder;
 use crate::space::Pin;
-use crate::util::intern::{Interner, Strings};
-use crate::{AddressSpace, Counter, Diagnostics, Epoch, Frame};
-use foldhash::HashMap;
-use foldhash::fast::RandomState;
-use std::hash::{BuildHasher, Hash, Hasher};
-
-/// What a pin, a label set, a string or a named frame costs in its vector and hash table, with their spare room.
-const ENTRY_BYTES: usize = 96;
+use crate::{Counter, Diagnostics, Frame, Labels, TraceLink};
 
 /// What makes a sample distinct.
 #[derive(Clone, Copy)]
-pub(super) struct Key<'a, P> {
-    pub parts: P,
-    pub part_count: usize,
-    /// The number of entries in all the parts.
+pub(super) struct RowKey<'a, S> {
+    pub segments: S,
+    pub segment_count: usize,
+    /// The number of entries in all the segments.
     pub depth: usize,
     pub root: Option<Placeholder>,
     pub labels: Option<&'a Labels>,
 }
 
-pub(crate) struct Table {
-    columns: usize,
-    counts: Counts,
-    names: Names,
-    hasher: RandomState,
+/// What a sample adds to its row.
+#[derive(Clone, Copy)]
+pub(super) struct Addend<'a> {
+    pub values: &'a [i64],
+    /// How many samples it stands for in the diagnostics.
+    pub samples: u64,
 }
 
-impl Table {
-    pub(super) fn new(columns: usize, expected_rows: usize, spare: &Spare) -> Self {
-        let counts = Counts::new(columns, expected_rows, spare);
-        Self { columns, counts, names: Names::default(), hasher: RandomState::default() }
+/// What a table still takes that is new. Once something has given way to something else, no more of its kind gets in.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Pressure {
+    None,
+    NoNewTimes,
+    NoNewLinksOrLabels,
+    /// Nothing more can be given up.
+    Full,
+}
+
+pub(crate) struct SampleTable {
+    pub(super) columns: usize,
+    pub(super) counts: Counts,
+    pub(super) referents: Referents,
+    pub(super) log: SampleLog,
+    pub(super) links: Option<Box<LinkSums>>,
+    pub(super) max_memory: usize,
+    /// `max_memory`, less the log and the links.
+    pub(super) room: usize,
+    pub(super) pressure: Pressure,
+    /// What to add to each time in the log.
+    pub(super) time_shift: u64,
+}
+
+impl SampleTable {
+    pub(super) fn new(columns: usize, expected_rows: usize, max_memory: usize, spare: &Spare) -> Self {
+        Self {
+            columns,
+            // An index takes up to 32 bytes for each row, and a guess gets no more than a quarter of the memory.
+            counts: Counts::new(columns, expected_rows.min(max_memory / 4 / 32), spare.link()),
+            referents: Referents::default(),
+            log: SampleLog::new(columns, spare.link()),
+            links: None,
+            max_memory,
+            room: max_memory,
+            pressure: Pressure::None,
+            time_shift: 0,
+        }
     }
 
-    /// Adds `values` to the key's row. Returns false if that is new, and would take the table past `max_bytes`.
+    /// Adds to the key's row. Returns false if that is new, and would take the rows and their referents past
+    /// `max_bytes`.
     #[inline(always)]
-    pub(super) fn add<'a>(
+    pub(super) fn add_within<'a>(
         &mut self,
-        key: Key<'_, impl Iterator<Item = Part<'a>>>,
-        values: &[i64],
         max_bytes: usize,
+        key: RowKey<'_, impl Iterator<Item = SegmentRef<'a>>>,
+        addend: Addend<'_>,
         diagnostics: &mut Diagnostics,
     ) -> bool {
-        let (names, mut hasher, mut expired) = (&mut self.names, self.hasher.build_hasher(), false);
-        let len = values.len() + 1 + key.part_count + key.depth;
+        let (referents, mut labels, mut expired) = (&mut self.referents, 0, false);
+        let len = addend.values.len() + 1 + key.segment_count + key.depth;
         let counted = self.counts.add(len, diagnostics, |row, row_bytes| {
             let room = max_bytes.saturating_sub(row_bytes);
-            let labels = key.labels.map_or(Some(0), |labels| Some(names.labels(labels, room)? + 1))?;
-            row.extend(values.iter().map(|&value| value as u64));
-            row.push(Head::new(labels, key.root.map_or(0, |root| root as u8), key.part_count).0);
-            hasher.write_u32(labels);
-            for part in key.parts {
-                match part {
-                    Part::Pcs { space, epoch, pcs, .. } => {
-                        let pin = names.pin(space, epoch, room)?;
-                        expired |= names.pins[pin as usize].expired();
-                        let head = Head::new(pin, part.tag(), pcs.len()).0;
-                        hasher.write_u64(head);
-                        u64::hash_slice(pcs, &mut hasher);
-                        row.push(head);
+            labels = key.labels.map_or(Some(0), |labels| Some(referents.labels(labels, room)? + 1))?;
+            row.extend(addend.values.iter().map(|&value| value as u64));
+            row.push(Head::new(labels, key.root.map_or(0, |root| root as u8), key.segment_count).0);
+            for segment in key.segments {
+                match segment {
+                    SegmentRef::Pcs { space, epoch, pcs, .. } => {
+                        let pin = referents.pin(space, epoch, room)?;
+                        expired |= referents.pins[pin as usize].expired();
+                        row.push(Head::new(pin, segment.tag(), pcs.len()).0);
                         row.extend_from_slice(pcs);
                     }
-                    Part::Named(frames) => {
-                        row.push(Head::new(0, part.tag(), frames.len()).0);
+                    SegmentRef::Named(frames) => {
+                        row.push(Head::new(0, segment.tag(), frames.len()).0);
                         for frame in frames {
-                            let number = names.frame(frame, room)?;
-                            hasher.write_u32(number);
-                            row.push(number.into());
+                            row.push(referents.frame(frame, room)?.into());
                         }
                     }
                 }
             }
-            Some((
-                (hasher.finish() >> 32) as u32,
-                if max_bytes == BEYOND_BUDGET { max_bytes } else { max_bytes.saturating_sub(names.bytes) },
-            ))
+            Some(if max_bytes == BEYOND_BUDGET { max_bytes } else { max_bytes.saturating_sub(referents.bytes) })
         });
-        if expired && counted {
-            diagnostics.add(Counter::ExpiredEpoch, 1);
+        if counted && labels > 0 {
+            let set = &mut self.referents.label_sets[labels as usize - 1];
+            set.samples = set.samples.saturating_add(addend.samples);
+        }
+        if counted && expired {
+            diagnostics.add(Counter::ExpiredEpoch, addend.samples);
         }
         counted
     }
 
-    /// Counts the samples that still wait. Only then are all rows there to be read.
-    pub(super) fn flush(&mut self, diagnostics: &mut Diagnostics) {
-        self.counts.flush(diagnostics);
+    /// The limit for a row with or without labels.
+    #[inline(always)]
+    pub(super) fn room_for(&self, labels: Option<&Labels>) -> usize {
+        if labels.is_some() && self.pressure >= Pressure::NoNewLinksOrLabels { 0 } else { self.room }
+    }
+
+    /// See [`RawProfile::drop_leaves`](super::RawProfile::drop_leaves).
+    pub(super) fn drop_leaves(&mut self, is_unwanted: impl Fn(u64) -> bool, diagnostics: &mut Diagnostics) {
+        debug_assert!(self.log.sealed_bytes() == 0 && self.links.is_none());
+        // After the values come the row's head, the first segment's, and its leaf.
+        let (columns, leaf) = (self.columns, self.columns + 2);
+        self.counts.rewrite(diagnostics, |words| {
+            let row = Row::split_off(&mut &*words, columns)?;
+            let len = row.words();
+            let Some(StoredSegment::Pcs { pin, kind, pcs }) = row.segments().next() else { return Some((len, len)) };
+            let dropped = pcs.iter().position(|&pc| !is_unwanted(pc)).unwrap_or(0);
+            words[leaf - 1] = Head::new(pin as u32, kind as u8, pcs.len() - dropped).0;
+            words.copy_within(leaf + dropped..len, leaf);
+            Some((len - dropped, len))
+        });
     }
 
     /// In the order of first sight.
@@ -97,99 +142,47 @@ impl Table {
         std::iter::from_fn(move || Row::split_off(&mut rest, self.columns))
     }
 
-    /// The number of rows, and a bound on the number of their entries.
-    pub fn size(&self) -> (usize, usize) {
-        (self.counts.rows(), self.counts.words().len() - self.counts.rows() * self.columns)
+    pub fn row_count(&self) -> usize {
+        self.counts.rows()
+    }
+
+    /// A bound on the number of entries in all the rows' stacks.
+    pub fn entry_count(&self) -> usize {
+        self.counts.words().len() - self.counts.rows() * self.columns
     }
 
     pub fn pins(&self) -> &[Pin] {
-        &self.names.pins
+        &self.referents.pins
     }
 
-    pub fn label_sets(&self) -> &[Labels] {
-        &self.names.labels
+    pub fn label_sets(&self) -> impl ExactSizeIterator<Item = &Labels> {
+        self.referents.label_sets.iter().map(|set| &set.labels)
     }
 
     pub fn frame(&self, number: u64) -> Frame<'_> {
-        let Named { text, numbers: [line, column, start_line], inlined } = self.names.frames[number as usize];
-        let [name, system_name, file] = text.map(|id| &self.names.strings[id]);
-        let frame = Frame::new(name).with_system_name(system_name).with_file(file).with_inlined(inlined);
-        frame.with_line(line).with_column(column).with_start_line(start_line)
-    }
-}
-
-/// A named frame, with its text in [`Names::strings`].
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Named {
-    /// Name, system name and file.
-    text: [u32; 3],
-    /// Line, column and start line.
-    numbers: [i64; 3],
-    inlined: bool,
-}
-
-/// Each method returns a thing's number; or `None` if it is new, and would take `bytes` past `room`.
-#[derive(Default)]
-struct Names {
-    pins: Vec<Pin>,
-    pin_numbers: HashMap<(usize, Epoch), u32>,
-    /// The pin that was asked for last. It is most often the next, too.
-    last_pin: Option<((usize, Epoch), u32)>,
-    labels: Interner<Labels>,
-    frames: Interner<Named>,
-    strings: Strings,
-    bytes: usize,
-}
-
-impl Names {
-    fn spend(&mut self, bytes: usize, room: usize) -> Option<()> {
-        self.bytes = Some(self.bytes + ENTRY_BYTES + bytes).filter(|&total| total <= room)?;
-        Some(())
+        self.referents.frame_of(number)
     }
 
-    #[inline(always)]
-    fn pin(&mut self, space: &AddressSpace, epoch: Epoch, room: usize) -> Option<u32> {
-        match self.last_pin {
-            Some((key, number)) if key == (space.id(), epoch) => Some(number),
-            _ => self.other_pin(space, epoch, room),
+    /// Shows each logged sample: the index of its row in [`rows`](Self::rows), its time, its link and its values.
+    pub fn for_each_logged(&self, mut visit: impl FnMut(u32, u64, TraceLink, &[i64])) {
+        if self.log.sealed_bytes() == 0 && self.links.is_none() {
+            return;
         }
-    }
-
-    fn other_pin(&mut self, space: &AddressSpace, epoch: Epoch, room: usize) -> Option<u32> {
-        let key = (space.id(), epoch);
-        let number = self.pin_numbers.get(&key).copied().or_else(|| {
-            self.spend(0, room)?;
-            self.pin_numbers.insert(key, self.pins.len() as u32);
-            self.pins.push(space.pin(epoch));
-            Some(self.pins.len() as u32 - 1)
-        })?;
-        self.last_pin = Some((key, number));
-        Some(number)
-    }
-
-    #[inline]
-    fn labels(&mut self, labels: &Labels, room: usize) -> Option<u32> {
-        self.labels.find(labels).or_else(|| {
-            self.spend(labels.bytes(), room)?;
-            Some(self.labels.intern(labels.clone()))
-        })
-    }
-
-    fn frame(&mut self, frame: &Frame<'_>, room: usize) -> Option<u32> {
-        let text =
-            [self.text(frame.name(), room)?, self.text(frame.system_name(), room)?, self.text(frame.file(), room)?];
-        let named =
-            Named { text, numbers: [frame.line(), frame.column(), frame.start_line()], inlined: frame.is_inlined() };
-        self.frames.find(&named).or_else(|| {
-            self.spend(0, room)?;
-            Some(self.frames.intern(named))
-        })
-    }
-
-    fn text(&mut self, text: &str, room: usize) -> Option<u32> {
-        self.strings.find(text).or_else(|| {
-            self.spend(2 * text.len(), room)?;
-            Some(self.strings.intern(text))
-        })
+        // For each 32 words: a bit for each at which a row starts, and the index of the first such row.
+        let mut starts = vec![(0u32, 0u32); self.counts.words().len().div_ceil(32)];
+        let mut place = 0;
+        for (row, index) in self.rows().zip(0..) {
+            let (bits, first) = &mut starts[place / 32];
+            *first = index - bits.count_ones();
+            *bits |= 1 << (place % 32);
+            place += row.words();
+        }
+        let mut visit = |place: u32, moment: Moment, values: &[i64]| {
+            let (bits, first) = starts[place as usize / 32];
+            let time = if moment.time == 0 { 0 } else { moment.time.wrapping_add(self.time_shift) };
+            visit(first + (bits & ((1 << (place % 32)) - 1)).count_ones(), time, moment.trace_link(), values);
+        };
+        self.log.for_each(&mut visit);
+        self.links.iter().for_each(|links| links.for_each(&mut visit));
     }
 }

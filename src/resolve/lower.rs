@@ -1,7 +1,7 @@
 //! Turns a raw profile into a profile without symbols: one location for each distinct address of each module.
 
 use super::logical;
-use crate::builder::{Run, Table};
+use crate::builder::{RawParts, SampleTable, StoredSegment};
 use crate::files::{FileStamp, Inode};
 use crate::profile::{LabelRow, LineRow, LocationRow, MappingRow};
 use crate::space::Tree;
@@ -9,24 +9,18 @@ use crate::space::kallsyms::is_generated;
 use crate::util::intern::{Interner, ListInterner, Lists};
 use crate::util::text::path_text;
 use crate::{Frame, LabelValue, Labels, Mapping, Profile, RawProfile, StackKind};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use std::sync::Arc;
 
 /// Returns the profile, and the module of each of its mappings.
 pub(super) fn lower(raw: RawProfile) -> (Profile, Vec<Arc<Mapping>>) {
-    let RawProfile { header, tables, diagnostics, all_logical, share_files } = raw;
-    let pins = || tables.iter().flat_map(Table::pins);
-    let mut refreshed = HashSet::default();
-    for pin in pins().filter(|pin| refreshed.insert(pin.space.id())) {
-        // This finds libraries loaded during the interval. A process that has ended keeps its last mappings.
-        _ = pin.space.refresh();
-    }
-
+    let RawParts { header, tables, diagnostics, all_logical, share_files } = raw.into_parts();
     let mut lowering = Lowering::new(Profile::new(header, diagnostics), all_logical, share_files);
-    if let Some(main) = pins().find_map(|pin| pin.tree().main().cloned()) {
+    if let Some(main) = tables.iter().flat_map(SampleTable::pins).find_map(|pin| pin.tree().main().cloned()) {
         lowering.module(&main);
     }
-    let (rows, entries) = tables.iter().map(Table::size).fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1));
+    let (rows, entries) =
+        (tables.iter().map(SampleTable::row_count).sum(), tables.iter().map(SampleTable::entry_count).sum());
     lowering.profile.samples.stacks = Lists::with_capacity(rows, entries);
     tables.into_iter().for_each(|table| lowering.table(&table));
     (lowering.profile, lowering.modules)
@@ -67,18 +61,21 @@ impl Lowering {
         Self { profile, all_logical, share_files, modules, by_pointer, by_value, by_address, by_lines, named, units }
     }
 
-    fn table(&mut self, table: &Table) {
+    fn table(&mut self, table: &SampleTable) {
         let mut epochs: Vec<_> = table.pins().iter().map(|pin| Places::new(pin.tree())).collect();
-        let label_sets: Vec<u32> = table.label_sets().iter().map(|labels| self.labels(labels)).collect();
+        let label_sets: Vec<u32> = table.label_sets().map(|labels| self.labels(labels)).collect();
+        let first_row = self.profile.samples.labels.len() as u32;
         let mut marker = logical::Marker::default();
         let (mut stack, mut logical) = (Vec::new(), Vec::new());
         for row in table.rows() {
             stack.clear();
             logical.clear();
-            for run in row.runs() {
-                match run {
-                    Run::Named(numbers) => self.frames(numbers.iter().map(|&number| table.frame(number)), &mut stack),
-                    Run::Pcs { pin, kind, pcs } => {
+            for segment in row.segments() {
+                match segment {
+                    StoredSegment::Named(numbers) => {
+                        self.frames(numbers.iter().map(|&number| table.frame(number)), &mut stack)
+                    }
+                    StoredSegment::Pcs { pin, kind, pcs } => {
                         if kind == StackKind::Logical || self.all_logical {
                             logical.push(stack.len()..stack.len() + pcs.len());
                         }
@@ -101,6 +98,8 @@ impl Lowering {
             samples.values.extend(row.values());
             samples.labels.push(labels);
         }
+        let log = &mut self.profile.samples.log;
+        table.for_each_logged(|row, time, link, values| log.push(first_row + row, time, link, values.iter().copied()));
     }
 
     #[inline(never)]

@@ -14,7 +14,17 @@ pub(crate) use logical::LOGICAL_KEY;
 use crate::{Profile, RawProfile, Symbolizer};
 use lookup::Modules;
 
-pub(crate) fn resolve(raw: RawProfile, symbolizer: &dyn Symbolizer) -> Profile {
+impl RawProfile {
+    /// Looks up each distinct address once, and makes the profile. It cannot fail: what has no name keeps its address,
+    /// and the profile's [`diagnostics`](Profile::diagnostics) say why.
+    ///
+    /// With `&()` for a symbolizer, the profile can be [symbolized later](Profile::symbolize), with the same result.
+    pub fn resolve(self, symbolizer: &(impl Symbolizer + ?Sized)) -> Profile {
+        resolve(self, &symbolizer)
+    }
+}
+
+fn resolve(raw: RawProfile, symbolizer: &dyn Symbolizer) -> Profile {
     let (profile, modules) = lower::lower(raw);
     name(profile, Modules::Recorded(&modules), symbolizer)
 }

@@ -49,6 +49,8 @@ fn evict_others(tree: &mut Tree, new: &Mapping) -> bool {
         let same_place = new.path().as_os_str().is_empty() || old.offset_of(0) == new.offset_of(0);
         // A file that is known by its build id may come again under another path: ETW spells devices in several ways.
         let same_file = old.path() == new.path() || new.build_id().is_some();
-        !(same_build && same_place && same_file && old.pid() == new.pid())
+        let inodes = old.module().evidence().inode.zip(new.module().evidence().inode);
+        let rebuilt = new.build_id().is_none() && inodes.is_some_and(|(old, new)| old != new);
+        !(same_build && same_place && same_file && !rebuilt && old.pid() == new.pid())
     })
 }

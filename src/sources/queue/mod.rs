@@ -135,7 +135,7 @@ impl SampleQueue {
             space: space.clone(),
             values,
             numbers,
-            max_depth: block_words - record::HEAD_WORDS - values - numbers,
+            max_depth: block_words - record::HEAD_WORDS - record::MOMENT_WORDS - values - numbers,
             blocks: Blocks::new(count, block_words),
             loss: Loss::new(values),
             registry: Mutex::default(),

@@ -1,13 +1,21 @@
 //! A sample as a handler describes it, and as the queue stores it.
 //!
-//! A record is a head word, the epoch, the labels' id, the values, the numbers and the addresses. The head has the
-//! number of addresses (32 bits), and a byte each for the number of numbers, the kind and whether the stack was cut.
+//! A record is a head word, the epoch, the labels' id, the time and the link if it has them, the values, the numbers
+//! and the addresses. The head has the number of addresses (32 bits), and a byte each for the number of numbers, the
+//! kind and the flags.
 
-use super::LabelsId;
 use super::blocks::Writer;
-use crate::{AddressSpace, Epoch, Sample, StackKind};
+use super::label_sets::LabelsId;
+use crate::builder::{link_from_words, link_to_words};
+use crate::{AddressSpace, Epoch, Sample, StackKind, TraceLink};
 
 pub(super) const HEAD_WORDS: usize = 3;
+/// The most that a time and a link take.
+pub(super) const MOMENT_WORDS: usize = 4;
+
+const TRUNCATED: u8 = 1;
+const HAS_TIME: u8 = 2;
+const HAS_LINK: u8 = 4;
 
 /// A stack, its values and its labels, for [`SampleQueue::push`](super::SampleQueue::push). Everything in it is
 /// borrowed or `Copy`, so making one is safe in a signal handler.
@@ -20,14 +28,16 @@ pub struct QueuedSample<'a> {
     epoch: Option<Epoch>,
     kind: StackKind,
     truncated: bool,
+    time: u64,
+    link: TraceLink,
 }
 
 impl<'a> QueuedSample<'a> {
     /// A stack of addresses, leaf first, with one value for each sample type.
     #[inline]
     pub fn new(pcs: &'a [u64], values: &'a [i64]) -> Self {
-        let (labels, kind) = (LabelsId::NONE, StackKind::ExactLeaf);
-        Self { pcs, values, numbers: &[], labels, epoch: None, kind, truncated: false }
+        let (labels, kind, link) = (LabelsId::NONE, StackKind::ExactLeaf, TraceLink::default());
+        Self { pcs, values, numbers: &[], labels, epoch: None, kind, truncated: false, time: 0, link }
     }
 
     /// Labels the sample with a [registered](super::SampleQueue::register_labels) set.
@@ -44,6 +54,23 @@ impl<'a> QueuedSample<'a> {
     #[must_use]
     pub fn numbers(mut self, numbers: &'a [i64]) -> Self {
         self.numbers = numbers;
+        self
+    }
+
+    /// Says when the sample was taken, as [`Sample::time`] does. It takes 8 bytes of the queue.
+    #[inline]
+    #[must_use]
+    pub fn time(mut self, nanoseconds: u64) -> Self {
+        self.time = nanoseconds;
+        self
+    }
+
+    /// Says in which span the sample was taken, as [`Sample::link`] does. It needs no registration, and takes 24 bytes
+    /// of the queue.
+    #[inline]
+    #[must_use]
+    pub fn link(mut self, link: TraceLink) -> Self {
+        self.link = link;
         self
     }
 
@@ -84,14 +111,24 @@ impl<'a> QueuedSample<'a> {
     /// The length of its record.
     #[inline]
     pub(super) fn words(&self) -> usize {
-        HEAD_WORDS + self.values.len() + self.numbers.len() + self.pcs.len()
+        let moment = usize::from(self.time != 0) + if self.link.is_none() { 0 } else { 3 };
+        HEAD_WORDS + moment + self.values.len() + self.numbers.len() + self.pcs.len()
     }
 
     #[inline]
     pub(super) fn write(&self, space: &AddressSpace, writer: &mut Writer<'_>) {
-        let small = u32::from_le_bytes([self.numbers.len() as u8, code_of(self.kind), self.truncated.into(), 0]);
+        let flag = |flag, is_set| if is_set { flag } else { 0 };
+        let flags =
+            flag(TRUNCATED, self.truncated) | flag(HAS_TIME, self.time != 0) | flag(HAS_LINK, !self.link.is_none());
+        let small = u32::from_le_bytes([self.numbers.len() as u8, code_of(self.kind), flags, 0]);
         let epoch = self.epoch.unwrap_or_else(|| space.epoch());
         writer.write(&[u64::from(small) << 32 | self.pcs.len() as u64, epoch.to_bits(), self.labels.to_bits()]);
+        if flags & HAS_TIME != 0 {
+            writer.write(&[self.time]);
+        }
+        if flags & HAS_LINK != 0 {
+            writer.write(&link_to_words(self.link));
+        }
         writer.write(unsigned(self.values));
         writer.write(unsigned(self.numbers));
         writer.write(self.pcs);
@@ -101,22 +138,28 @@ impl<'a> QueuedSample<'a> {
     #[inline]
     pub(super) fn read(words: &mut &'a [u64], values: usize) -> Option<Self> {
         let &[head, epoch, labels] = words.split_off(..HEAD_WORDS)? else { return None };
-        let [numbers, kind, truncated, _] = ((head >> 32) as u32).to_le_bytes();
+        let [numbers, kind, flags, _] = ((head >> 32) as u32).to_le_bytes();
         Some(Self {
+            time: if flags & HAS_TIME == 0 { 0 } else { *words.split_off_first()? },
+            link: link_from_words(if flags & HAS_LINK == 0 {
+                [0; 3]
+            } else {
+                words.split_off(..3)?.try_into().ok()?
+            }),
             values: signed(words.split_off(..values)?),
             numbers: signed(words.split_off(..numbers.into())?),
             pcs: words.split_off(..head as u32 as usize)?,
             labels: LabelsId::from_bits(labels),
             epoch: Some(Epoch::from_bits(epoch)),
             kind: KINDS[usize::from(kind)],
-            truncated: truncated != 0,
+            truncated: flags & TRUNCATED != 0,
         })
     }
 
     /// All but the labels and numbers.
     #[inline]
     pub(super) fn to_sample(self, space: &'a AddressSpace) -> Sample<'a> {
-        let sample = Sample::new(space, self.pcs, self.values).kind(self.kind);
+        let sample = Sample::new(space, self.pcs, self.values).kind(self.kind).time(self.time).link(self.link);
         let sample = self.epoch.map_or(sample, |epoch| sample.epoch(epoch));
         if self.truncated { sample.truncated() } else { sample }
     }

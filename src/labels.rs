@@ -80,6 +80,27 @@ impl Labels {
         })
     }
 
+    /// The value of a key, which is spelled as [`iter`](Self::iter) shows it.
+    pub fn get(&self, key: &str) -> Option<LabelValue<'_>> {
+        self.iter().find_map(|(own, value)| (own == key).then_some(value))
+    }
+
+    /// A copy of this set without a key, which is spelled as [`iter`](Self::iter) shows it.
+    #[must_use]
+    pub fn without(&self, key: &str) -> Self {
+        Self::from_stored(self.iter().filter(|&(own, _)| own != key))
+    }
+
+    /// A set of labels that are already as a profile stores them: sorted by key, each key once. Nothing is escaped.
+    pub(crate) fn from_stored<'a>(labels: impl Iterator<Item = (&'a str, LabelValue<'a>)>) -> Self {
+        let mut encoded = Encoded::new();
+        labels.for_each(|(key, value)| match value {
+            LabelValue::Text(text) => push_entry(&mut encoded, key, text, None),
+            LabelValue::Number(number, unit) => push_entry(&mut encoded, key, unit, Some(number)),
+        });
+        Self::sealed(&encoded)
+    }
+
     fn with(&self, key: &[u8], text: &[u8], number: Option<i64>) -> Self {
         let mut encoded = Encoded::from_slice(&self.encoded);
         set(&mut encoded, key, text, number);
@@ -123,6 +144,11 @@ fn set(encoded: &mut Encoded, key: &[u8], text: &[u8], number: Option<i64>) {
     }
     let after = Encoded::from_slice(&encoded[end..]);
     encoded.truncate(start);
+    push_entry(encoded, &key, &text, number);
+    encoded.extend_from_slice(&after);
+}
+
+fn push_entry(encoded: &mut Encoded, key: &str, text: &str, number: Option<i64>) {
     encoded.push(if number.is_some() { NUMBER } else { TEXT });
     for text in [key, text] {
         encoded.extend_from_slice(&(text.len() as u32).to_le_bytes());
@@ -131,7 +157,6 @@ fn set(encoded: &mut Encoded, key: &[u8], text: &[u8], number: Option<i64>) {
     if let Some(number) = number {
         encoded.extend_from_slice(&number.to_le_bytes());
     }
-    encoded.extend_from_slice(&after);
 }
 
 /// The empty set.

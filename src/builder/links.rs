@@ -1,0 +1,70 @@
+//! What is left of the log once its times have gone: a sum for each row and trace link.
+
+use super::counts::Counts;
+use super::log::Moment;
+use super::spare::SpareLink;
+use crate::Diagnostics;
+
+/// The place of the sample's row, and the link.
+const KEY_WORDS: usize = 4;
+
+/// A sum's row is the number of its samples, its values and its key.
+pub(super) struct LinkSums {
+    columns: usize,
+    counts: Counts,
+    /// A sum that saturates is counted where the sample's own row does.
+    ignored: Diagnostics,
+}
+
+impl LinkSums {
+    pub fn new(columns: usize) -> Self {
+        Self { columns, counts: Counts::new(1 + columns, 0, SpareLink::default()), ignored: Diagnostics::default() }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.counts.bytes()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.counts.rows() == 0
+    }
+
+    fn row_len(&self) -> usize {
+        1 + self.columns + KEY_WORDS
+    }
+
+    /// Returns false if the pair of row and link is new, and would take the sums past `max_bytes`.
+    pub fn add(&mut self, place: u32, link: [u64; 3], values: &[i64], max_bytes: usize) -> bool {
+        self.counts.add(self.row_len(), &mut self.ignored, |row, _| {
+            row.push(1);
+            row.extend(values.iter().map(|&value| value as u64));
+            row.push(place.into());
+            row.extend(link);
+            Some(max_bytes)
+        })
+    }
+
+    /// Must follow a run of [`add`](Self::add).
+    pub fn flush(&mut self) {
+        self.counts.flush(&mut self.ignored);
+    }
+
+    /// Drops the half of the sums that came last. Returns the number of their samples.
+    pub fn halve(&mut self) -> u64 {
+        let (len, mut kept) = (self.row_len(), 0..self.counts.rows() / 2);
+        let samples = self.counts.words().chunks(len).skip(kept.end).map(|row| row[0]).sum();
+        self.counts.rewrite(&mut self.ignored, |_| kept.next().and(Some((len, len))));
+        samples
+    }
+
+    /// Shows the row's place, the link and the values of each sum.
+    pub fn for_each(&self, mut visit: impl FnMut(u32, Moment, &[i64])) {
+        let mut values = Vec::new();
+        for row in self.counts.words().chunks(self.row_len()) {
+            let (sums, key) = row[1..].split_at(self.columns);
+            values.clear();
+            values.extend(sums.iter().map(|&sum| sum as i64));
+            visit(key[0] as u32, Moment { time: 0, link: [key[1], key[2], key[3]] }, &values);
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! The epochs, label sets and named frames that a table's rows refer to by number.
+
+use crate::space::Pin;
+use crate::util::intern::{Interner, Strings};
+use crate::{AddressSpace, Epoch, Frame, Labels};
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use std::hash::BuildHasher;
+
+/// What a pin, a label set, a string or a named frame costs in its vector and hash table, with their spare room.
+const ENTRY_BYTES: usize = 96;
+
+/// A named frame, with its text in [`Referents::strings`].
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct NamedFrame {
+    name: u32,
+    system_name: u32,
+    file: u32,
+    line: i64,
+    column: i64,
+    start_line: i64,
+    inlined: bool,
+}
+
+pub(super) struct LabelSet {
+    pub labels: Labels,
+    /// How many samples have it, for the count of those that lose it.
+    pub samples: u64,
+}
+
+impl LabelSet {
+    pub fn bytes(&self) -> usize {
+        ENTRY_BYTES + self.labels.bytes()
+    }
+}
+
+/// An address space's id, and an epoch of it.
+type PinKey = (usize, Epoch);
+
+/// Each method that takes `room` returns a thing's number; or `None` if it is new, and would take `bytes` past `room`.
+#[derive(Default)]
+pub(super) struct Referents {
+    pub pins: Vec<Pin>,
+    pin_numbers: HashMap<PinKey, u32>,
+    /// The pin that was asked for last. It is most often the next, too.
+    last_pin: Option<(PinKey, u32)>,
+    pub label_sets: Vec<LabelSet>,
+    /// Half of each set's hash, so that growing does not read the sets, and its number.
+    label_numbers: HashTable<(u32, u32)>,
+    last_labels: u32,
+    hasher: RandomState,
+    frames: Interner<NamedFrame>,
+    strings: Strings,
+    pub bytes: usize,
+}
+
+/// hashbrown uses both ends of a hash.
+#[inline]
+fn spread(half: u32) -> u64 {
+    u64::from(half) << 32 | u64::from(half)
+}
+
+impl Referents {
+    #[inline]
+    fn spend(&mut self, bytes: usize, room: usize) -> Option<()> {
+        self.bytes = Some(self.bytes.saturating_add(ENTRY_BYTES + bytes)).filter(|&total| total <= room)?;
+        Some(())
+    }
+
+    #[inline(always)]
+    pub fn pin(&mut self, space: &AddressSpace, epoch: Epoch, room: usize) -> Option<u32> {
+        match self.last_pin {
+            Some((key, number)) if key == (space.id(), epoch) => Some(number),
+            _ => self.other_pin(space, epoch, room),
+        }
+    }
+
+    fn other_pin(&mut self, space: &AddressSpace, epoch: Epoch, room: usize) -> Option<u32> {
+        let key = (space.id(), epoch);
+        let number = self.pin_numbers.get(&key).copied().or_else(|| {
+            self.spend(0, room)?;
+            self.pin_numbers.insert(key, self.pins.len() as u32);
+            self.pins.push(space.pin(epoch));
+            Some(self.pins.len() as u32 - 1)
+        })?;
+        self.last_pin = Some((key, number));
+        Some(number)
+    }
+
+    #[inline]
+    pub fn labels(&mut self, labels: &Labels, room: usize) -> Option<u32> {
+        if self.label_sets.get(self.last_labels as usize).is_none_or(|last| last.labels != *labels) {
+            self.last_labels = self.other_labels(labels, room)?;
+        }
+        Some(self.last_labels)
+    }
+
+    fn other_labels(&mut self, labels: &Labels, room: usize) -> Option<u32> {
+        let half = (self.hasher.hash_one(labels) >> 32) as u32;
+        let is_it = |&(hash, number): &(u32, u32)| hash == half && self.label_sets[number as usize].labels == *labels;
+        if let Some(&(_, number)) = self.label_numbers.find(spread(half), is_it) {
+            return Some(number);
+        }
+        self.spend(labels.bytes(), room)?;
+        let number = self.label_sets.len() as u32;
+        self.label_numbers.insert_unique(spread(half), (half, number), |&(half, _)| spread(half));
+        self.label_sets.push(LabelSet { labels: labels.clone(), samples: 0 });
+        Some(number)
+    }
+
+    /// Frees all label sets but the first `kept`. Returns the number of samples that had them.
+    pub fn keep_label_sets(&mut self, kept: usize) -> u64 {
+        let mut samples = 0u64;
+        for set in self.label_sets.drain(kept..) {
+            self.bytes -= set.bytes();
+            samples = samples.saturating_add(set.samples);
+        }
+        self.label_sets.shrink_to_fit();
+        self.label_numbers.retain(|&mut (_, number)| (number as usize) < kept);
+        self.label_numbers.shrink_to_fit(|&(half, _)| spread(half));
+        samples
+    }
+
+    pub fn frame(&mut self, frame: &Frame<'_>, room: usize) -> Option<u32> {
+        let named = NamedFrame {
+            name: self.text(frame.name(), room)?,
+            system_name: self.text(frame.system_name(), room)?,
+            file: self.text(frame.file(), room)?,
+            line: frame.line(),
+            column: frame.column(),
+            start_line: frame.start_line(),
+            inlined: frame.is_inlined(),
+        };
+        self.frames.find(&named).or_else(|| {
+            self.spend(0, room)?;
+            Some(self.frames.intern(named))
+        })
+    }
+
+    fn text(&mut self, text: &str, room: usize) -> Option<u32> {
+        self.strings.find(text).or_else(|| {
+            self.spend(2 * text.len(), room)?;
+            Some(self.strings.intern(text))
+        })
+    }
+
+    /// The inverse of [`frame`](Self::frame).
+    pub fn frame_of(&self, number: u64) -> Frame<'_> {
+        let (named, text) = (self.frames[number as usize], &self.strings);
+        let frame = Frame::new(&text[named.name]).with_system_name(&text[named.system_name]);
+        let frame = frame.with_file(&text[named.file]).with_inlined(named.inlined);
+        frame.with_line(named.line).with_column(named.column).with_start_line(named.start_line)
+    }
+}
