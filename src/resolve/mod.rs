@@ -8,6 +8,8 @@ mod frames_at;
 mod logical;
 mod lookup;
 mod lower;
+#[cfg(feature = "unwind")]
+mod unwinder;
 
 pub(crate) use logical::LOGICAL_KEY;
 

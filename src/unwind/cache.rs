@@ -1,0 +1,166 @@
+//! Keeps each file's rules once, for all the mappings of all processes, within a limit.
+
+use super::code::{FileRules, MappedRules};
+use super::elf;
+use crate::Mapping;
+use crate::files::{FileKey, Identity, Layout, Module, Search, SearchOptions, Session, Trail};
+use crate::util::lock;
+use foldhash::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+/// How long a file that was missing or damaged is left alone.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// What came of the search for one file.
+struct CompiledFile {
+    rules: Option<(Arc<FileRules>, Layout)>,
+    /// The path of the first mapping, for notes.
+    name: String,
+    trail: Trail,
+    is_final: bool,
+    bytes: usize,
+    last_used: AtomicU64,
+}
+
+/// Ties a mapping to its file, so that a walk need not identify the file again.
+struct Binding {
+    /// Keeps the address, which is the binding's key, from being reused.
+    mapping: Weak<Mapping>,
+    file: Arc<CompiledFile>,
+    rules: MappedRules,
+    retry_at: Option<Instant>,
+}
+
+#[derive(Default)]
+struct Entries {
+    files: HashMap<FileKey, Arc<CompiledFile>>,
+    bindings: HashMap<usize, Binding>,
+    bytes: usize,
+    /// Counts uses, to order them.
+    clock: u64,
+    /// The number of bindings at which to drop those of mappings that are gone.
+    sweep_at: usize,
+}
+
+pub(super) struct RuleCache {
+    pub options: SearchOptions,
+    max_bytes: usize,
+    entries: Mutex<Entries>,
+    /// Held while a file is compiled, so that no two threads do that work. Walks through known files go on meanwhile.
+    compiling: Mutex<()>,
+}
+
+impl RuleCache {
+    pub fn new(options: SearchOptions, max_bytes: usize) -> Self {
+        Self { options, max_bytes, entries: Mutex::default(), compiling: Mutex::default() }
+    }
+
+    pub fn rules_of(&self, mapping: &Arc<Mapping>) -> MappedRules {
+        let known = lock(&self.entries).bound(mapping);
+        known.unwrap_or_else(|| self.bind(mapping))
+    }
+
+    /// A line for each file that gave no rules, or not all, in order.
+    pub fn notes(&self) -> Vec<String> {
+        let entries = lock(&self.entries);
+        let lacking = entries.files.values().filter(|file| file.trail.lacking);
+        let mut notes: Vec<_> =
+            lacking.map(|file| format!("unwinding {}: {}", file.name, file.trail.notes.join("; "))).collect();
+        notes.sort_unstable();
+        notes.dedup();
+        notes
+    }
+
+    #[cold]
+    fn bind(&self, mapping: &Arc<Mapping>) -> MappedRules {
+        let module = mapping.module();
+        if module.is_anonymous() {
+            return MappedRules::default();
+        }
+        let (_compiling, session) = (lock(&self.compiling), Session::new(&self.options));
+        let key = Identity::of(&Search::new(module, &session, &mut Trail::default()), || None).key;
+        let known = lock(&self.entries).files.get(&key).cloned();
+        let known = known.filter(|file| file.is_final || !file.trail.has_news(&session));
+        let file = known.unwrap_or_else(|| {
+            let file = Arc::new(self.compile(module, &session, &key));
+            lock(&self.entries).insert(key, file.clone(), self.max_bytes);
+            file
+        });
+        let placed = file.rules.as_ref().and_then(|(rules, layout)| Some((rules.clone(), shift_of(module, layout)?)));
+        let rules = placed.map(|(file, shift)| MappedRules { file: Some(file), shift }).unwrap_or_default();
+        let retry_at = (!file.is_final).then(|| Instant::now() + RETRY_AFTER);
+        lock(&self.entries).bind(Binding { mapping: Arc::downgrade(mapping), file, rules: rules.clone(), retry_at });
+        rules
+    }
+
+    fn compile(&self, module: &Module, session: &Session<'_>, key: &FileKey) -> CompiledFile {
+        let mut trail = Trail::default();
+        let mut search = Search::new(module, session, &mut trail);
+        let loaded = elf::load(&mut search, self.max_bytes).map_err(|error| search.lack(error)).ok();
+        let is_intact = trail.settle();
+        let rules = loaded.filter(|_| is_intact).map(|(rules, layout)| (Arc::new(rules), layout));
+        let name = module.path.display().to_string();
+        let bytes = size_of::<CompiledFile>()
+            + name.len()
+            + key.memory()
+            + trail.memory()
+            + rules.as_ref().map_or(0, |(rules, layout)| rules.memory() + layout.memory());
+        CompiledFile { is_final: rules.is_some() && !trail.lacking, rules, name, trail, bytes, last_used: 0.into() }
+    }
+}
+
+/// A mapping starts and ends at pages that it may share with other segments, so an address in its code is translated.
+fn shift_of(module: &Module, layout: &Layout) -> Option<u64> {
+    let (range, translate) = (&module.range, layout.translator(module));
+    let len = range.end.saturating_sub(range.start);
+    let own_code = match layout {
+        Layout::Segments { list, .. } => list.iter().filter(|segment| segment.executable).find_map(|segment| {
+            let first = segment.offset.max(module.file_offset);
+            let is_shown = first - segment.offset < segment.file_size && first - module.file_offset < len;
+            is_shown.then(|| range.start + (first - module.file_offset))
+        }),
+        _ => None,
+    };
+    let mut probes = own_code.into_iter().chain([range.start + len / 2, range.start]);
+    probes.find_map(|address| Some(translate(address)?.wrapping_sub(address)))
+}
+
+impl Entries {
+    fn bound(&mut self, mapping: &Arc<Mapping>) -> Option<MappedRules> {
+        let binding = self.bindings.get(&(Arc::as_ptr(mapping) as usize))?;
+        self.clock += 1;
+        binding.file.last_used.store(self.clock, Ordering::Relaxed);
+        binding.retry_at.is_none_or(|time| Instant::now() < time).then(|| binding.rules.clone())
+    }
+
+    fn bind(&mut self, binding: Binding) {
+        if self.bindings.len() >= self.sweep_at {
+            self.bindings.retain(|_, binding| binding.mapping.strong_count() > 0);
+            self.sweep_at = 64 + 2 * self.bindings.len();
+        }
+        self.clock += 1;
+        binding.file.last_used.store(self.clock, Ordering::Relaxed);
+        self.bindings.insert(binding.mapping.as_ptr() as usize, binding);
+    }
+
+    /// The files that were used longest ago make room.
+    fn insert(&mut self, key: FileKey, file: Arc<CompiledFile>, max_bytes: usize) {
+        self.remove(&key);
+        while self.bytes + file.bytes > max_bytes
+            && let Some((oldest, _)) = self.files.iter().min_by_key(|(_, file)| file.last_used.load(Ordering::Relaxed))
+        {
+            self.remove(&oldest.clone());
+        }
+        self.bytes += file.bytes;
+        self.files.insert(key, file);
+    }
+
+    fn remove(&mut self, key: &FileKey) {
+        if let Some(file) = self.files.remove(key) {
+            self.bytes -= file.bytes;
+            self.bindings.retain(|_, binding| !Arc::ptr_eq(&binding.file, &file));
+        }
+    }
+}

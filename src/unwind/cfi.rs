@@ -1,0 +1,185 @@
+//! Compiles `.eh_frame` and `.debug_frame` into rules.
+
+use super::registers::Cpu;
+use super::rules::{Cfa, Place, Rule, RuleSetBuilder};
+use crate::{Error, Result};
+use gimli::{
+    BaseAddresses, CfaRule, CieOrFde, CommonInformationEntry, DebugFrame, EhFrame, EndianSlice, FrameDescriptionEntry,
+    LittleEndian, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow, Vendor,
+};
+use std::ops::Range;
+
+type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+
+/// A common entry's instructions run again for each function. Real ones have a few bytes.
+const MAX_COMMON_ENTRY_BYTES: usize = 1024;
+
+#[derive(Clone, Copy)]
+pub(super) enum CfiSection {
+    /// With its link-time address, which its pointers are relative to.
+    EhFrame(u64),
+    DebugFrame,
+}
+
+pub(super) struct CfiCompiler {
+    cpu: Cpu,
+    max_bytes: usize,
+    context: Box<UnwindContext<usize>>,
+    pub rules: RuleSetBuilder,
+    /// Which rules to keep.
+    pub filter: fn(&Rule) -> bool,
+    /// The first damage that was met. The rules before it, and those of other functions, are kept.
+    pub damage: Option<gimli::Error>,
+}
+
+impl CfiCompiler {
+    pub fn new(cpu: Cpu, max_bytes: usize) -> Self {
+        Self {
+            cpu,
+            max_bytes,
+            context: Box::default(),
+            rules: RuleSetBuilder::default(),
+            filter: |_| true,
+            damage: None,
+        }
+    }
+
+    /// `place` is given the addresses that each function claims, and says where it is, or that it is to be left out.
+    /// It fails if the rules grow over the limit.
+    pub fn add(
+        &mut self,
+        kind: CfiSection,
+        bytes: &[u8],
+        place: impl Fn(Range<u64>) -> Option<Range<u64>>,
+    ) -> Result<()> {
+        let vendor = if self.cpu == Cpu::Aarch64 { Vendor::AArch64 } else { Vendor::Default };
+        match kind {
+            CfiSection::EhFrame(address) => {
+                let mut section = EhFrame::new(bytes, LittleEndian);
+                section.set_address_size(8);
+                section.set_vendor(vendor);
+                self.add_section(&section, &BaseAddresses::default().set_eh_frame(address), place)
+            }
+            CfiSection::DebugFrame => {
+                let mut section = DebugFrame::new(bytes, LittleEndian);
+                section.set_address_size(8);
+                section.set_vendor(vendor);
+                self.add_section(&section, &BaseAddresses::default(), place)
+            }
+        }
+    }
+
+    fn add_section<'a, S: UnwindSection<Bytes<'a>>>(
+        &mut self,
+        section: &S,
+        bases: &BaseAddresses,
+        place: impl Fn(Range<u64>) -> Option<Range<u64>>,
+    ) -> Result<()> {
+        let mut last: Option<CommonInformationEntry<Bytes<'a>>> = None;
+        let mut common = |section: &S, bases: &BaseAddresses, offset: S::Offset| match &last {
+            Some(entry) if entry.offset() == gimli::UnwindOffset::into(offset) => Ok(entry.clone()),
+            _ => section.cie_from_offset(bases, offset).inspect(|entry| last = Some(entry.clone())),
+        };
+        let (mut functions, mut entries) = (Vec::new(), section.entries(bases));
+        while let Some(entry) = self.noting(entries.next()).flatten() {
+            if let CieOrFde::Fde(partial) = entry
+                && let Some(entry) = self.noting(partial.parse(&mut common))
+                && let Some(range) = place(entry.initial_address()..entry.end_address())
+            {
+                functions.push((range.start, range.end, entry.offset()));
+            }
+        }
+        functions.sort_unstable();
+        for (start, end, offset) in functions {
+            if let Some(entry) = self.noting(section.fde_from_offset(bases, offset.into(), &mut common)) {
+                self.add_function(section, bases, &entry, start..end);
+            }
+            if self.rules.memory() > self.max_bytes {
+                return Err(Error::limit(format!("its unwind rules need more than {} bytes", self.max_bytes)));
+            }
+        }
+        Ok(())
+    }
+
+    fn noting<T>(&mut self, outcome: gimli::Result<T>) -> Option<T> {
+        outcome.inspect_err(|&error| self.damage = self.damage.or(Some(error))).ok()
+    }
+
+    fn add_function<'a, S: UnwindSection<Bytes<'a>>>(
+        &mut self,
+        section: &S,
+        bases: &BaseAddresses,
+        entry: &FrameDescriptionEntry<Bytes<'a>>,
+        range: Range<u64>,
+    ) {
+        // Where AArch64's trampoline has rules at all, they skip the interrupted function. Its frame is recognized on
+        // the stack instead.
+        if self.cpu == Cpu::Aarch64 && entry.is_signal_trampoline() {
+            return;
+        }
+        let damaged = Rule::new(Cfa::Damaged, Place::Lost);
+        let placed =
+            |address: u64| range.start.saturating_add(address.wrapping_sub(entry.initial_address())).min(range.end);
+        let mut add_rows = || {
+            let mut rows = entry.rows(section, bases, &mut self.context)?;
+            while let Some(row) = rows.next_row()?.filter(|_| self.rules.memory() <= self.max_bytes) {
+                let rule =
+                    translate(self.cpu, row, entry.cie(), |code| self.rules.expression(&code.get(section).ok()?.0));
+                let rule = rule.as_ref().unwrap_or(&damaged);
+                if (self.filter)(rule) {
+                    self.rules.add(placed(row.start_address())..placed(row.end_address()), rule);
+                }
+            }
+            Ok(())
+        };
+        let outcome = (entry.cie().entry_len() <= MAX_COMMON_ENTRY_BYTES).then(&mut add_rows);
+        if outcome.and_then(|outcome| self.noting(outcome)).is_none() {
+            self.rules.add(range, &damaged);
+        }
+    }
+}
+
+/// `None` if the row makes no sense.
+fn translate(
+    cpu: Cpu,
+    row: &UnwindTableRow<usize>,
+    common: &CommonInformationEntry<Bytes<'_>>,
+    mut expression: impl FnMut(&UnwindExpression<usize>) -> Option<u32>,
+) -> Option<Rule> {
+    let number = |register: gimli::Register| u8::try_from(register.0).ok();
+    let cfa = match row.cfa() {
+        CfaRule::RegisterAndOffset { register, offset } => {
+            Cfa::Register(number(*register)?, (*offset).try_into().ok()?)
+        }
+        CfaRule::Expression(code) => Cfa::Expression(expression(code)?),
+    };
+    let return_column = common.return_address_register();
+    let mut rule = Rule::new(cfa, Place::Register(number(return_column)?));
+    rule.is_signal_frame = common.is_signal_trampoline();
+    for (register, how) in row.registers() {
+        if *register != return_column && register.0 >= cpu.pc().into() {
+            continue;
+        }
+        let place = match how {
+            RegisterRule::SameValue => continue,
+            RegisterRule::Undefined if *register == return_column => {
+                return Some(Rule::new(Cfa::Outermost, Place::Lost));
+            }
+            RegisterRule::Offset(offset) => Place::SavedAt((*offset).try_into().ok()?),
+            RegisterRule::ValOffset(offset) => Place::Offset((*offset).try_into().ok()?),
+            RegisterRule::Register(other) => number(*other).map_or(Place::Lost, Place::Register),
+            RegisterRule::Expression(code) => expression(code).map_or(Place::Lost, Place::SavedAtExpression),
+            RegisterRule::ValExpression(code) => expression(code).map_or(Place::Lost, Place::Expression),
+            _ => Place::Lost,
+        };
+        match (number(*register)?, place) {
+            _ if *register == return_column => rule.return_address = place,
+            (number, Place::SavedAt(offset @ -0x8000..0x8000)) if number != cpu.sp() => {
+                rule.pushed.push((number, offset as i16));
+            }
+            other => rule.moved.push(other),
+        }
+    }
+    // A frame that returns to its own address would be repeated for ever.
+    (rule.return_address != Place::Register(cpu.pc())).then_some(rule)
+}

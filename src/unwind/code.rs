@@ -1,0 +1,51 @@
+//! What a walk can learn about an address.
+
+use super::registers::Cpu;
+use super::rules::{Rule, RuleSet};
+use std::sync::Arc;
+
+/// All the rules of one file, by link-time address.
+pub(super) struct FileRules {
+    pub cpu: Cpu,
+    /// Best first.
+    pub sets: Vec<RuleSet>,
+    /// Go keeps frame pointers everywhere, and ends their chain with 0.
+    pub is_go: bool,
+}
+
+impl FileRules {
+    pub fn memory(&self) -> usize {
+        size_of::<Self>() + self.sets.iter().map(RuleSet::memory).sum::<usize>()
+    }
+}
+
+/// A file's rules as one mapping sees them.
+#[derive(Clone, Default)]
+pub(super) struct MappedRules {
+    pub file: Option<Arc<FileRules>>,
+    /// Added to a run-time address, it gives the link-time address.
+    pub shift: u64,
+}
+
+impl MappedRules {
+    #[inline]
+    pub fn code_at(&self, cpu: Cpu, address: u64) -> Code<'_> {
+        let Some(file) = self.file.as_deref().filter(|file| file.cpu == cpu) else { return Code::default() };
+        let linked = address.wrapping_add(self.shift);
+        Code { rule: file.sets.iter().find_map(|set| Some((set.find(linked)?, set))), is_go: file.is_go }
+    }
+}
+
+/// An address in an executable mapping.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Code<'a> {
+    /// With the set that has its expressions.
+    pub rule: Option<(&'a Rule, &'a RuleSet)>,
+    pub is_go: bool,
+}
+
+/// The code of one process.
+pub(super) trait CodeMap {
+    /// `None` if nothing is mapped there.
+    fn code_at(&mut self, cpu: Cpu, address: u64) -> Option<Code<'_>>;
+}

@@ -1,0 +1,171 @@
+//! Compiled rules: for each address of a file's code, where the caller's registers are.
+
+use super::expression::Expression;
+use foldhash::HashMap;
+use smallvec::SmallVec;
+use std::ops::Range;
+
+/// An index into [`RuleSet::expressions`].
+pub(super) type ExpressionId = u32;
+
+/// The canonical frame address, which is the stack pointer before the call.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Cfa {
+    Register(u8, i32),
+    Expression(ExpressionId),
+    /// The frame has no caller.
+    Outermost,
+    /// The rule could not be read.
+    Damaged,
+}
+
+/// Where the caller's value of a register is. Offsets count from the [`Cfa`].
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Place {
+    Lost,
+    SavedAt(i32),
+    SavedAtExpression(ExpressionId),
+    Offset(i32),
+    Expression(ExpressionId),
+    Register(u8),
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Rule {
+    pub cfa: Cfa,
+    pub return_address: Place,
+    /// The general registers that were pushed, with their offsets. Most rules have nothing else.
+    pub pushed: SmallVec<[(u8, i16); 12]>,
+    /// The other general registers that have changed.
+    pub moved: Vec<(u8, Place)>,
+    /// Whether the caller was interrupted by a signal, and made no call.
+    pub is_signal_frame: bool,
+}
+
+impl Rule {
+    pub fn new(cfa: Cfa, return_address: Place) -> Self {
+        Self { cfa, return_address, pushed: SmallVec::new(), moved: Vec::new(), is_signal_frame: false }
+    }
+
+    fn memory(&self) -> usize {
+        let spilled = if self.pushed.spilled() { size_of_val(&self.pushed[..]) } else { 0 };
+        size_of::<Self>() + spilled + size_of_val(&self.moved[..])
+    }
+}
+
+/// A rule holds from `start` up to the next row.
+#[derive(Clone, Copy)]
+struct Row {
+    /// Counts from the set's base.
+    start: u32,
+    rule: u32,
+}
+
+const NO_RULE: u32 = u32::MAX;
+
+/// The rules for up to 4 GiB of code. A large file has millions of rows, but only thousands of distinct rules.
+#[derive(Default)]
+pub(super) struct RuleSet {
+    base: u64,
+    rows: Vec<Row>,
+    /// For each block of `1 << block_bits` bytes of code, how many rows start before it.
+    blocks: Vec<u32>,
+    block_bits: u32,
+    rules: Vec<Rule>,
+    pub expressions: Vec<Expression>,
+}
+
+impl RuleSet {
+    #[inline]
+    pub fn find(&self, address: u64) -> Option<&Rule> {
+        let offset = u32::try_from(address.wrapping_sub(self.base)).ok()?;
+        let block = (offset >> self.block_bits) as usize;
+        let (first, end) = (*self.blocks.get(block)? as usize, *self.blocks.get(block + 1)? as usize);
+        let after = first + self.rows.get(first..end)?.partition_point(|row| row.start <= offset);
+        self.rules.get(self.rows.get(after.checked_sub(1)?)?.rule as usize)
+    }
+
+    pub fn memory(&self) -> usize {
+        size_of::<Self>()
+            + size_of_val(&self.rows[..])
+            + size_of_val(&self.blocks[..])
+            + self.rules.iter().map(Rule::memory).sum::<usize>()
+            + self.expressions.iter().map(Expression::memory).sum::<usize>()
+    }
+
+    fn index_blocks(&mut self) {
+        const ROWS_PER_BLOCK: usize = 4;
+        let last = self.rows.last().map_or(0, |row| row.start);
+        let fits = |bits: &u32| (last >> bits) as usize <= self.rows.len() / ROWS_PER_BLOCK;
+        self.block_bits = (4..31).find(fits).unwrap_or(31);
+        self.blocks = vec![0; (last >> self.block_bits) as usize + 2];
+        self.rows.iter().for_each(|row| self.blocks[(row.start >> self.block_bits) as usize + 1] += 1);
+        (1..self.blocks.len()).for_each(|block| self.blocks[block] += self.blocks[block - 1]);
+    }
+}
+
+/// Takes rules in the order of their addresses.
+#[derive(Default)]
+pub(super) struct RuleSetBuilder {
+    set: RuleSet,
+    /// Where the last rule ends.
+    end: u64,
+    rule_ids: HashMap<Rule, u32>,
+    expression_ids: HashMap<Box<[u8]>, ExpressionId>,
+    /// Of the rules and expressions.
+    bytes: usize,
+}
+
+impl RuleSetBuilder {
+    /// Addresses that have a rule already keep it, and those out of reach get none.
+    pub fn add(&mut self, range: Range<u64>, rule: &Rule) {
+        let start = range.start.max(self.end);
+        if self.set.rows.is_empty() {
+            self.set.base = start;
+        }
+        let Some(end) = range.end.checked_sub(self.set.base).and_then(|end| u32::try_from(end).ok()) else { return };
+        if start >= range.end {
+            return;
+        }
+        let id = self.rule_ids.get(rule).copied().unwrap_or_else(|| {
+            let id = self.set.rules.len() as u32;
+            self.bytes += rule.memory();
+            self.set.rules.push(rule.clone());
+            self.rule_ids.insert(rule.clone(), id);
+            id
+        });
+        let (rows, start) = (&mut self.set.rows, (start - self.set.base) as u32);
+        rows.pop_if(|gap| gap.start == start);
+        if rows.last().is_none_or(|last| last.rule != id) {
+            rows.push(Row { start, rule: id });
+        }
+        rows.push(Row { start: end, rule: NO_RULE });
+        self.end = range.end;
+    }
+
+    pub fn expression(&mut self, code: &[u8]) -> Option<ExpressionId> {
+        if let Some(&id) = self.expression_ids.get(code) {
+            return Some(id);
+        }
+        let (id, expression) = (self.set.expressions.len() as ExpressionId, Expression::compile(code)?);
+        self.bytes += expression.memory();
+        self.set.expressions.push(expression);
+        self.expression_ids.insert(code.into(), id);
+        Some(id)
+    }
+
+    /// About what the finished set will take.
+    pub fn memory(&self) -> usize {
+        self.bytes + size_of_val(&self.set.rows[..])
+    }
+
+    /// `None` if it has no rule.
+    pub fn finish(self) -> Option<RuleSet> {
+        let mut set = Some(self.set).filter(|set| !set.rows.is_empty())?;
+        set.rows.shrink_to_fit();
+        set.rules.shrink_to_fit();
+        set.expressions.shrink_to_fit();
+        set.index_blocks();
+        Some(set)
+    }
+}

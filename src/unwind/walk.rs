@@ -1,0 +1,100 @@
+//! The walk from the sampled frame outwards. It takes no lock, allocates nothing and does not panic.
+
+use super::code::CodeMap;
+use super::end::StackEnd;
+use super::frame::{MachineFrame, Memory};
+use super::no_rules::{caller_of_frameless, leave_signal_frame, return_address, step_by_frame_pointer};
+use super::registers::{Cpu, Registers};
+use super::rules::Place;
+
+/// A megabyte of the smallest frames. It also ends a walk over memory that has no end.
+const MAX_FRAMES: usize = 1 << 16;
+
+/// Gives each address to `emit`, which says whether it had room.
+pub(super) fn walk(
+    registers: &Registers,
+    map: &mut impl CodeMap,
+    memory: &mut impl Memory,
+    emit: &mut dyn FnMut(u64) -> bool,
+) -> StackEnd {
+    Walk { map, memory, is_trial: false }.run(&mut MachineFrame::new(registers), emit)
+}
+
+struct Walk<'a, C, M> {
+    map: &'a mut C,
+    memory: &'a mut M,
+    /// A trial tests a guess, and makes none of its own.
+    is_trial: bool,
+}
+
+impl<C: CodeMap, M: Memory> Walk<'_, C, M> {
+    fn run(&mut self, frame: &mut MachineFrame, emit: &mut dyn FnMut(u64) -> bool) -> StackEnd {
+        let (cpu, mut lowest_sp, mut returned_by_register) = (frame.cpu, frame.sp(), false);
+        for depth in 0..MAX_FRAMES {
+            if cpu == Cpu::Aarch64 && !frame.is_interrupted && (frame.pc >> 36 != 0 || !frame.pc.is_multiple_of(4)) {
+                // A trampoline may be the first code of its mapping, with nothing at the address before it.
+                frame.pc = return_address(cpu, frame.pc, self.map).unwrap_or(frame.pc);
+            }
+            let (pc, sp, was_interrupted) = (frame.pc, frame.sp(), frame.is_interrupted);
+            // A return address is past its call, and in the next function if that call never returns.
+            let code = self.map.code_at(cpu, pc.wrapping_sub((!was_interrupted).into()));
+            let (is_mapped, is_go) = (code.is_some(), code.is_some_and(|code| code.is_go));
+
+            let outcome = match code.and_then(|code| code.rule) {
+                _ if is_go && !was_interrupted && frame.get(cpu.fp(), self.memory) == Ok(0) => Err(StackEnd::Whole),
+                Some((rule, set)) => {
+                    // Two callers in a row cannot both have kept their return address off the stack.
+                    let on_stack = matches!(rule.return_address, Place::SavedAt(_) | Place::SavedAtExpression(_));
+                    let by_register = !on_stack && !was_interrupted;
+                    match std::mem::replace(&mut returned_by_register, by_register) && by_register {
+                        true => Err(StackEnd::BadFrame),
+                        false => frame.step(rule, set, self.memory),
+                    }
+                }
+                None if leave_signal_frame(frame, self.memory).is_some() => Ok(()),
+                None if is_mapped => self.step_without_rule(frame, is_go),
+                None if depth == 0 => Err(StackEnd::NoUnwindRules),
+                None => return StackEnd::BadFrame,
+            };
+
+            // All addresses but the first are looked up one byte earlier. No call precedes an interrupted instruction,
+            // or a signal trampoline, so those make up for it.
+            let is_exact = was_interrupted || outcome.is_ok() && frame.is_interrupted;
+            if !emit(pc.wrapping_add((is_exact && depth > 0).into())) {
+                return StackEnd::TooDeep;
+            }
+            if let Err(end) = outcome {
+                return end;
+            }
+            // Callers lie higher up, or on another stack. That must be below all that was seen, so there is no circle.
+            let has_moved_on = frame.sp() > sp || frame.sp() == sp && was_interrupted && !frame.is_interrupted;
+            if !has_moved_on && frame.sp() >= lowest_sp {
+                return StackEnd::BadFrame;
+            }
+            lowest_sp = lowest_sp.min(frame.sp());
+        }
+        StackEnd::TooDeep
+    }
+
+    #[inline(never)]
+    fn step_without_rule(&mut self, frame: &mut MachineFrame, is_go: bool) -> Result<(), StackEnd> {
+        let cpu = frame.cpu;
+        // An interrupted function may have no frame, or none yet. The frame pointer would then skip its caller.
+        if frame.is_interrupted
+            && let Some(caller) = caller_of_frameless(frame, self.map, self.memory)
+        {
+            let has_rule = self.map.code_at(cpu, caller.pc.wrapping_sub(1)).is_some_and(|code| code.rule.is_some());
+            let mut trial = Walk { map: &mut *self.map, memory: &mut *self.memory, is_trial: true };
+            match (has_rule && !self.is_trial).then(|| trial.run(&mut caller.clone(), &mut |_| true)) {
+                Some(StackEnd::Whole) => {
+                    *frame = caller;
+                    return Ok(());
+                }
+                Some(StackEnd::BadFrame) if cpu == Cpu::X86_64 => {}
+                Some(StackEnd::ShortStackCopy) => return Err(StackEnd::ShortStackCopy),
+                _ => return Err(StackEnd::NoUnwindRules),
+            }
+        }
+        step_by_frame_pointer(frame, is_go, self.map, self.memory)
+    }
+}
