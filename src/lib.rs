@@ -58,7 +58,7 @@ pub mod unwind;
 pub use sources::{heap, import, queue, system, threads, trace};
 
 pub use builder::{ProfileBuilder, RawProfile, Sample, Segment, StackKind};
-pub use codec::*;
+pub use codec::{Budget, WriteOptions};
 pub use diagnostics::{Counter, Diagnostics, ModuleReport};
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "native")]
@@ -66,7 +66,7 @@ pub use files::{FileKind, WantedFile};
 pub use frame::Frame;
 pub use labels::{LabelValue, Labels};
 pub use link::TraceLink;
-pub use profile::*;
+pub use profile::{LocationView, MappingView, Merger, Occurrence, Profile, SampleView, TextKind};
 pub use space::{AddressSpace, Epoch, Mapping};
 #[cfg(feature = "native")]
 pub use symbolize::NativeSymbolizer;

@@ -62,6 +62,10 @@ impl Profile {
         new
     }
 
+    pub(super) fn compact_in_place(&mut self) {
+        *self = std::mem::replace(self, Self::new(<_>::default(), <_>::default())).compact();
+    }
+
     /// Renumbers the locations in the stacks, and returns the distinct ones in their new order: the most used get the
     /// short ids, and ids of one length go by address.
     fn number_locations(&mut self, mapping_rank: &[u32]) -> Vec<LocationRow> {

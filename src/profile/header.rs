@@ -46,18 +46,50 @@ impl Header {
         self.time_nanos.saturating_add(self.duration_nanos)
     }
 
-    pub fn check_same_types(&self, other: &Self) -> Result<()> {
-        if self.sample_types != other.sample_types {
-            let message = format!("the sample types differ: {} and {}", self.type_list(), other.type_list());
-            return Err(Error::new(ErrorKind::Mismatch, message));
+    /// A default sample type that is not among them is forgotten.
+    pub fn set_sample_types(&mut self, types: Vec<ValueType>) {
+        let has_default = |types: &[ValueType]| types.iter().any(|own| own.name == self.default_sample_type);
+        if has_default(&self.sample_types) && !has_default(&types) {
+            self.default_sample_type.clear();
         }
-        Ok(())
+        self.sample_types = types;
     }
 
-    /// As pprof merges: the earliest time, the summed duration and the largest period. Comments may repeat: to look
-    /// for that in each of many merges would take quadratic time.
-    pub fn merge(&mut self, other: &Self) -> Result<()> {
-        self.check_same_types(other)?;
+    /// The sample types that a sum of the two has. Theirs must be equal, with one exception. A heap dump from before
+    /// the program's first `free` has no `alloc_` columns, and its others may lack their `inuse_`.
+    pub fn shared_types(&self, other: &Self) -> Result<SharedTypes> {
+        let all = || (0..self.sample_types.len()).collect();
+        if self.sample_types == other.sample_types {
+            return Ok(SharedTypes { types: self.sample_types.clone(), own_columns: all(), other_columns: all() });
+        }
+        let [own_columns, other_columns] = [self, other].map(|header| {
+            let columns = 0..header.sample_types.len();
+            columns.filter(|&column| !header.sample_types[column].name.starts_with("alloc_")).collect::<Vec<_>>()
+        });
+        let types = own_columns.iter().zip(&other_columns).map(|(&own, &theirs)| {
+            let (own, theirs) = (&self.sample_types[own], &other.sample_types[theirs]);
+            let names = |full: &ValueType, short: &ValueType| {
+                let stem = full.name.strip_prefix("inuse_");
+                full.unit == short.unit && stem.is_some_and(|stem| stem == short.name || full.name == short.name)
+            };
+            [(own, theirs), (theirs, own)]
+                .into_iter()
+                .find(|(full, short)| names(full, short))
+                .map(|pair| pair.0.clone())
+        });
+        match types.collect::<Option<Vec<_>>>() {
+            Some(types) if !types.is_empty() && own_columns.len() == other_columns.len() => {
+                Ok(SharedTypes { types, own_columns, other_columns })
+            }
+            _ => {
+                let message = format!("the sample types differ: {} and {}", self.type_list(), other.type_list());
+                Err(Error::new(ErrorKind::Mismatch, message))
+            }
+        }
+    }
+
+    /// As pprof merges: the earliest time, the summed duration and the largest period. Comments may then repeat.
+    pub fn merge(&mut self, other: &Self) {
         if self.time_nanos == 0 || other.time_nanos != 0 && other.time_nanos < self.time_nanos {
             self.time_nanos = other.time_nanos;
         }
@@ -66,13 +98,20 @@ impl Header {
             (self.period_type, self.period) = (other.period_type.clone(), other.period);
         }
         self.comments.extend_from_slice(&other.comments);
-        for (own, other) in
-            [(&mut self.default_sample_type, &other.default_sample_type), (&mut self.doc_url, &other.doc_url)]
+        if self.default_sample_type.is_empty()
+            && self.sample_types.iter().any(|own| own.name == other.default_sample_type)
         {
-            if own.is_empty() {
-                own.clone_from(other);
-            }
+            self.default_sample_type.clone_from(&other.default_sample_type);
         }
-        Ok(())
+        if self.doc_url.is_empty() {
+            self.doc_url.clone_from(&other.doc_url);
+        }
     }
+}
+
+/// The sample types that two profiles share, and where each has them.
+pub(crate) struct SharedTypes {
+    pub types: Vec<ValueType>,
+    pub own_columns: Vec<usize>,
+    pub other_columns: Vec<usize>,
 }

@@ -8,7 +8,7 @@
 use crate::{Counter, Diagnostics, TraceLink};
 use std::ops::Range;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct LogEntry {
     pub sample: u32,
     /// Nanoseconds since the Unix epoch; 0 if unknown.

@@ -1,8 +1,8 @@
 //! The rows of a profile's flat tables. Text is a number in [`Symbols::strings`]; other references are indexes.
 
 use super::log::Log;
-use crate::Frame;
 use crate::util::intern::{Interner, Lists, Strings};
+use crate::{Frame, LabelValue};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct FunctionRow {
@@ -35,14 +35,33 @@ pub(crate) struct MappingRow {
     pub file_offset: u64,
     pub path: u32,
     pub build_id: u32,
-    /// Has functions, file names, line numbers and inline frames.
-    pub flags: [bool; 4],
+    pub flags: MappingFlags,
 }
 
 impl MappingRow {
     /// Whether pprof, and we, leave its locations alone.
     pub fn is_symbolized(&self) -> bool {
-        self.flags.contains(&true)
+        self.flags != MappingFlags::default()
+    }
+}
+
+/// What a symbolizer has put into a mapping's locations.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct MappingFlags {
+    pub has_functions: bool,
+    pub has_filenames: bool,
+    pub has_line_numbers: bool,
+    pub has_inline_frames: bool,
+}
+
+impl MappingFlags {
+    pub fn union(self, other: Self) -> Self {
+        Self {
+            has_functions: self.has_functions || other.has_functions,
+            has_filenames: self.has_filenames || other.has_filenames,
+            has_line_numbers: self.has_line_numbers || other.has_line_numbers,
+            has_inline_frames: self.has_inline_frames || other.has_inline_frames,
+        }
     }
 }
 
@@ -57,6 +76,15 @@ pub(crate) struct LabelRow {
 impl LabelRow {
     pub fn is_number(&self) -> bool {
         self.text == 0 && (self.number != 0 || self.unit != 0)
+    }
+
+    /// The key and the value.
+    pub fn pair<'a>(&self, strings: &'a Strings) -> (&'a str, LabelValue<'a>) {
+        let value = match self.is_number() {
+            true => LabelValue::Number(self.number, &strings[self.unit]),
+            false => LabelValue::Text(&strings[self.text]),
+        };
+        (&strings[self.key], value)
     }
 }
 
@@ -86,11 +114,16 @@ impl Symbols {
         let name = self.strings.intern(text);
         let system_name = match frame.system_name() {
             other if !other.is_empty() && other != text => self.strings.intern(other),
-            _ if pprof_would_shorten(text) => 0,
-            _ => name,
+            _ => self.plain_system_name(name),
         };
         let file = self.strings.intern(frame.file());
         self.functions.intern(FunctionRow { name, system_name, file, start_line: frame.start_line() })
+    }
+
+    /// The system name of a function of which only the name is known.
+    #[inline]
+    pub fn plain_system_name(&self, name: u32) -> u32 {
+        if pprof_would_shorten(&self.strings[name]) { 0 } else { name }
     }
 
     pub fn line(&mut self, frame: &Frame<'_>) -> LineRow {

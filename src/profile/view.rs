@@ -1,10 +1,29 @@
 //! Borrowed views of a profile's rows.
 
+use super::log::clamp;
 use super::{LocationRow, MappingRow, Profile};
 use crate::link::{SPAN_ID_KEY, TRACE_ID_KEY};
 use crate::{Frame, LabelValue, TraceLink};
 use std::fmt;
 use std::ops::Range;
+
+impl Profile {
+    /// The samples.
+    pub fn samples(&self) -> impl ExactSizeIterator<Item = SampleView<'_>> {
+        (0..self.samples.labels.len() as u32).map(|index| SampleView::new(self, index))
+    }
+
+    /// The mappings, the main binary's first.
+    pub fn mappings(&self) -> impl ExactSizeIterator<Item = MappingView<'_>> {
+        self.mappings.iter().map(|row| MappingView::new(self, row))
+    }
+
+    /// The sum of each sample type over all samples, stopping at the limits of an `i64`.
+    pub fn totals(&self) -> Vec<i64> {
+        let total = |column| self.samples().map(|sample| i128::from(sample.values()[column])).sum::<i128>();
+        (0..self.columns()).map(|column| clamp(total(column))).collect()
+    }
+}
 
 /// A sample of a [`Profile`].
 #[derive(Clone, Copy)]
@@ -39,13 +58,9 @@ impl<'a> SampleView<'a> {
     /// The keys and values of its labels. In another producer's profile, a key may come more than once.
     pub fn labels(&self) -> impl ExactSizeIterator<Item = (&'a str, LabelValue<'a>)> + use<'a> {
         let strings = &self.profile.symbols.strings;
-        self.profile.label_sets[self.profile.samples.labels[self.index as usize]].iter().map(|label| {
-            let value = match label.is_number() {
-                true => LabelValue::Number(label.number, &strings[label.unit]),
-                false => LabelValue::Text(&strings[label.text]),
-            };
-            (&strings[label.key], value)
-        })
+        self.profile.label_sets[self.profile.samples.labels[self.index as usize]]
+            .iter()
+            .map(|label| label.pair(strings))
     }
 
     /// The value of the first label with this key.
@@ -106,6 +121,10 @@ pub struct LocationView<'a> {
 }
 
 impl<'a> LocationView<'a> {
+    pub(super) fn new(profile: &'a Profile, row: &'a LocationRow) -> Self {
+        Self { profile, row }
+    }
+
     /// The run-time address, inside its instruction; 0 for frames that came with their names.
     pub fn address(&self) -> u64 {
         self.row.address

@@ -2,7 +2,7 @@
 
 use crate::diagnostics::ModuleReport;
 use crate::files::Evidence;
-use crate::profile::{LineRow, MappingRow};
+use crate::profile::{LineRow, MappingFlags, MappingRow};
 use crate::symbolize::{Answer, Answers, Lookup};
 use crate::util::text::{file_name, path_from_text, start_of};
 use crate::{Counter, Frame, Lookups, Mapping, Profile, Symbolizer};
@@ -31,8 +31,8 @@ pub(super) enum Modules<'a> {
 
 impl Modules<'_> {
     fn wants(self, mapping: &MappingRow) -> bool {
-        let [.., has_lines, has_inline_frames] = mapping.flags;
-        !mapping.is_symbolized() || matches!(self, Self::StoredAgain) && !has_lines && !has_inline_frames
+        let MappingFlags { has_line_numbers, has_inline_frames, .. } = mapping.flags;
+        !mapping.is_symbolized() || matches!(self, Self::StoredAgain) && !has_line_numbers && !has_inline_frames
     }
 
     /// `None` if its path or build id is too long to be a real one. `stored` is the evidence that a profile itself is.
@@ -159,7 +159,12 @@ fn fill_in(profile: &mut Profile, answers: &Answers, points: &[Point]) -> u64 {
     let debug_info = lines || inlines;
     if debug_info || answered && named == points.len() as u64 {
         let mapping = &mut profile.mappings[points[0].0 as usize];
-        mapping.flags = [true, files, lines, debug_info];
+        mapping.flags = MappingFlags {
+            has_functions: true,
+            has_filenames: files,
+            has_line_numbers: lines,
+            has_inline_frames: debug_info,
+        };
         let file = start_of(file_name(&profile.symbols.strings[mapping.path]), MAX_FILE_NAME_BYTES).to_owned();
         for &(_, address, id) in points {
             let row = &mut profile.locations[id as usize];

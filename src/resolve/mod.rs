@@ -11,8 +11,6 @@ mod lower;
 #[cfg(feature = "unwind")]
 mod unwinder;
 
-pub(crate) use logical::LOGICAL_KEY;
-
 use crate::{Profile, RawProfile, Symbolizer};
 use lookup::Modules;
 

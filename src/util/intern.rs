@@ -85,6 +85,12 @@ impl<T: Hash + Eq> Interner<T> {
     }
 }
 
+impl<T> Interner<T> {
+    pub fn into_values(self) -> Vec<T> {
+        self.values
+    }
+}
+
 impl<T> std::ops::Deref for Interner<T> {
     type Target = [T];
 

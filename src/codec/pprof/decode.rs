@@ -5,7 +5,7 @@
 
 use super::fields::Fields;
 use super::{field, proto};
-use crate::profile::{FunctionRow, Header, LabelRow, LineRow, LocationRow, MappingRow, ValueType};
+use crate::profile::{FunctionRow, Header, LabelRow, LineRow, LocationRow, MappingFlags, MappingRow, ValueType};
 use crate::{Diagnostics, Error, Profile, Result, escape_bytes};
 use foldhash::HashMap;
 use prost::Message;
@@ -168,12 +168,12 @@ impl Decoder {
                 file_offset: mapping.file_offset,
                 path: self.text(mapping.filename)?,
                 build_id: self.text(mapping.build_id)?,
-                flags: [
-                    mapping.has_functions,
-                    mapping.has_filenames,
-                    mapping.has_line_numbers,
-                    mapping.has_inline_frames,
-                ],
+                flags: MappingFlags {
+                    has_functions: mapping.has_functions,
+                    has_filenames: mapping.has_filenames,
+                    has_line_numbers: mapping.has_line_numbers,
+                    has_inline_frames: mapping.has_inline_frames,
+                },
             });
             Ok(())
         })?;

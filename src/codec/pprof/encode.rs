@@ -4,7 +4,7 @@ use super::spans::SpanRows;
 use super::wire::{LENGTH_DELIMITED, Wire};
 use super::{field, proto};
 use crate::Profile;
-use crate::profile::{LabelRow, ValueType};
+use crate::profile::{LabelRow, MappingFlags, ValueType};
 use crate::util::intern::Strings;
 use prost::Message;
 use std::io;
@@ -101,7 +101,7 @@ impl<'a> Pieces<'a> {
     fn mappings(&self, rows: Range<u32>, out: &mut Vec<u8>) {
         for id in rows {
             let row = &self.profile.mappings[id as usize];
-            let [has_functions, has_filenames, has_line_numbers, has_inline_frames] = row.flags;
+            let MappingFlags { has_functions, has_filenames, has_line_numbers, has_inline_frames } = row.flags;
             let message = proto::Mapping {
                 id: wire_id(id),
                 memory_start: row.start,

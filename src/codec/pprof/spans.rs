@@ -17,7 +17,7 @@ pub(super) struct SpanRows {
     pub rows: Vec<SpanRow>,
     /// One for each sample type of each row.
     pub values: Vec<i64>,
-    /// Those that the profile lacks. All but the empty one are numbered after the profile's.
+    /// The ids, and the keys that the profile lacks. All but the empty one are numbered after the profile's.
     pub strings: Strings,
     keys: [u32; 2],
 }
@@ -30,8 +30,8 @@ impl SpanRows {
             return None;
         }
         let (mut rows, mut values, mut strings, mut order) = (Vec::new(), Vec::new(), Strings::default(), Vec::new());
-        let mut text = |text: &str| known.find(text).unwrap_or_else(|| known.len() as u32 - 1 + strings.intern(text));
-        let keys = [TRACE_ID_KEY, SPAN_ID_KEY].map(&mut text);
+        let mut text = |text: &str| known.len() as u32 - 1 + strings.intern(text);
+        let keys = [TRACE_ID_KEY, SPAN_ID_KEY].map(|key| profile.label_key(key).unwrap_or_else(|| text(key)));
         let mut id =
             |bytes: &[u8]| if bytes.iter().all(|&byte| byte == 0) { 0 } else { text(hex(bytes, &mut [0; 32])) };
         for (entries, sample) in log.ranges(profile.samples.labels.len()).zip(0..) {

@@ -6,8 +6,7 @@
 //! every sample costs labels and not stacks.
 
 use crate::Counter;
-use crate::profile::{Profile, Samples};
-use crate::resolve::LOGICAL_KEY;
+use crate::profile::{LOGICAL_KEY, Profile, Samples};
 use foldhash::{HashMap, HashSet};
 
 /// The step from a stack's last location. No location has this number.

@@ -3,8 +3,7 @@
 mod fold;
 mod pyroscope;
 
-use super::Profile;
-use crate::{Counter, Error, Result};
+use crate::{Counter, Error, Profile, Result};
 use fold::Folding;
 
 /// The leaf that stands for the callees that a budget took away.

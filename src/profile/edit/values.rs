@@ -1,0 +1,106 @@
+//! Edits that choose or change values.
+
+use crate::profile::log::{clamp, saturate};
+use crate::profile::{Profile, SampleView, ValueType};
+use crate::{Error, Result};
+use std::ops::Range;
+
+impl Profile {
+    /// Keeps the samples that `keep` accepts.
+    ///
+    /// ```
+    /// # let mut profile = pprof_deck::ProfileBuilder::new([("samples", "count")])?.take().resolve(&());
+    /// profile.retain_samples(|sample| sample.frames().any(|frame| frame.name() == "handle_request"));
+    /// # Ok::<(), pprof_deck::Error>(())
+    /// ```
+    pub fn retain_samples(&mut self, mut keep: impl FnMut(SampleView<'_>) -> bool) {
+        let kept: Vec<bool> = self.samples().map(&mut keep).collect();
+        let (columns, samples) = (self.columns().max(1), &mut self.samples);
+        let rows = samples.values.chunks_mut(columns).zip(&kept);
+        rows.filter(|&(_, &kept)| !kept).for_each(|(values, _)| values.fill(0));
+        let entries = samples.log.values.chunks_mut(columns).zip(&samples.log.entries);
+        entries.filter(|(_, entry)| !kept[entry.sample as usize]).for_each(|(values, _)| values.fill(0));
+        self.compact_in_place();
+    }
+
+    /// Keeps the [occurrences](SampleView::occurrences) whose time is in `window`, in nanoseconds since the Unix
+    /// epoch, and narrows the profile's span to it. Those without a time go, and a
+    /// [note](crate::Diagnostics::notes) says so.
+    pub fn retain_time(&mut self, window: Range<u64>) {
+        let untimed = self.samples().filter(|sample| sample.occurrences().any(|part| part.time().is_none())).count();
+        if untimed > 0 {
+            self.diagnostics.notes.push(format!("samples left out of the window because they have no time: {untimed}"));
+        }
+        let (columns, samples) = (self.columns(), &mut self.samples);
+        let mut sums = vec![0i128; samples.values.len()];
+        for (values, entry) in samples.log.values.chunks_mut(columns.max(1)).zip(&samples.log.entries) {
+            if entry.time == 0 || !window.contains(&entry.time) {
+                values.fill(0);
+            }
+            let row = &mut sums[entry.sample as usize * columns..];
+            row.iter_mut().zip(values).for_each(|(sum, value)| *sum += i128::from(*value));
+        }
+        samples.values = sums.into_iter().map(clamp).collect();
+
+        let header = &mut self.header;
+        if header.time_nanos != 0 {
+            let span = header.time_nanos..header.end_nanos().max(header.time_nanos);
+            let [start, end] = [window.start, window.end].map(|time| clamp(time.into()).clamp(span.start, span.end));
+            (header.time_nanos, header.duration_nanos) = (start, end.saturating_sub(start).max(0));
+        }
+        self.compact_in_place();
+    }
+
+    /// Multiplies every value by `factor`, and rounds each sample's to the nearest whole number. Samples that come
+    /// to zero go.
+    ///
+    /// # Errors
+    ///
+    /// If `factor` is not finite.
+    pub fn scale(&mut self, factor: f64) -> Result<()> {
+        if !factor.is_finite() {
+            return Err(Error::invalid(format!("a profile cannot be scaled by {factor}")));
+        }
+        // An `f64` cannot hold every `i64`, so whole factors are applied as integers.
+        let scaled = |value: i128| match factor.fract() == 0.0 {
+            true => value.saturating_mul(factor as i128),
+            false => (value as f64 * factor).round() as i128,
+        };
+        let (columns, samples) = (self.columns(), &mut self.samples);
+        samples.values.iter_mut().for_each(|value| *value = saturate(scaled((*value).into()), &mut self.diagnostics));
+        // Rounding the running sum makes a sample's occurrences add up to it.
+        let ranges: Vec<_> = samples.log.ranges(samples.labels.len()).filter(|range| !range.is_empty()).collect();
+        for (entries, column) in ranges.iter().flat_map(|range| (0..columns).map(move |column| (range, column))) {
+            let (mut sum, mut given) = (0, 0);
+            for entry in entries.clone() {
+                let value = &mut samples.log.values[entry * columns + column];
+                sum += i128::from(*value);
+                *value = clamp(i128::from(clamp(scaled(sum))) - given);
+                given += i128::from(*value);
+            }
+        }
+        self.compact_in_place();
+        Ok(())
+    }
+
+    /// Keeps the sample types whose `(type, unit)` `keep` accepts. Samples that are then all zero go.
+    ///
+    /// # Errors
+    ///
+    /// If it accepts none. The profile is then unchanged.
+    pub fn retain_sample_types(&mut self, keep: impl FnMut((&str, &str)) -> bool) -> Result<()> {
+        let kept: Vec<bool> = self.sample_types().map(keep).collect();
+        if !kept.contains(&true) {
+            return Err(Error::invalid(format!("none of the sample types {} would be left", self.header.type_list())));
+        }
+        for values in [&mut self.samples.values, &mut self.samples.log.values] {
+            let mut flags = kept.iter().cycle();
+            values.retain(|_| flags.next() == Some(&true));
+        }
+        let types = self.header.sample_types.iter().zip(kept).filter(|&(_, kept)| kept);
+        let types: Vec<ValueType> = types.map(|(own, _)| own.clone()).collect();
+        self.header.set_sample_types(types);
+        self.compact_in_place();
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! The label that says which parts of a stack are logical and still wait for the deck.
+//!
+//! It is part of the stored format; `docs/output.md` defines it. Positions count from the root, so that cutting off
+//! a stack's leaves keeps it true, and a wholly logical stack is `0..` whatever its depth.
+
+use super::{LabelRow, Profile};
+use crate::util::intern::Lists;
+use foldhash::HashMap;
+use std::fmt::Write;
+use std::ops::Range;
+use std::rc::Rc;
+
+pub(crate) const LOGICAL_KEY: &str = "pprof_deck::logical";
+
+/// Adds the label to label sets.
+#[derive(Default)]
+pub(crate) struct Marker {
+    text: String,
+    /// For a set and the label's text, the set with the label.
+    marked: HashMap<(u32, u32), u32>,
+}
+
+impl Marker {
+    /// `ranges` are positions from the leaf, in order, in a stack of `depth` locations.
+    #[inline]
+    pub fn mark(&mut self, profile: &mut Profile, set: u32, ranges: &[Range<usize>], depth: usize) -> u32 {
+        if ranges.is_empty() {
+            return set;
+        }
+        self.text.clear();
+        for range in ranges.iter().rev() {
+            let comma = if self.text.is_empty() { "" } else { "," };
+            _ = write!(self.text, "{comma}{}..", depth - range.end);
+            if range.start > 0 {
+                _ = write!(self.text, "{}", depth - range.start);
+            }
+        }
+        let text = profile.symbols.strings.intern(&self.text);
+        *self.marked.entry((set, text)).or_insert_with(|| {
+            let label = LabelRow { key: profile.symbols.strings.intern(LOGICAL_KEY), text, ..LabelRow::default() };
+            let labels = [&profile.label_sets[set], &[label][..]].concat();
+            profile.label_sets.intern(&labels)
+        })
+    }
+}
+
+/// The ranges, from the root and in order. None is empty, so a stack is in no more of them than it has locations.
+/// A label that is not in our form marks nothing.
+fn parse(text: &str) -> Option<Vec<Range<usize>>> {
+    let ranges = text.split(',').map(|range| {
+        let (start, end) = range.split_once("..")?;
+        Some(start.parse().ok()?..if end.is_empty() { usize::MAX } else { end.parse().ok()? })
+    });
+    let mut ranges: Vec<_> = ranges.collect::<Option<_>>()?;
+    let in_order = ranges.iter().flat_map(|range| [range.start, range.end]).is_sorted();
+    ranges.retain(|range| !range.is_empty());
+    in_order.then_some(ranges)
+}
+
+/// A label set without our label, and the ranges that the label had.
+pub(crate) struct UnmarkedSet {
+    pub set: u32,
+    pub ranges: Rc<[Range<usize>]>,
+}
+
+/// A location in a stack that is being edited.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub location: u32,
+    /// Which of the stack's logical ranges it is in.
+    range: Option<u32>,
+}
+
+impl From<u32> for Place {
+    fn from(location: u32) -> Self {
+        Self { location, range: None }
+    }
+}
+
+impl Profile {
+    /// One for each label set; none at all if no set has our label.
+    pub(crate) fn unmarked_sets(&mut self) -> Vec<UnmarkedSet> {
+        let Some(key) = self.label_key(LOGICAL_KEY) else { return Vec::new() };
+        // By the label's text, which many sets may share.
+        let mut parsed = HashMap::<u32, Rc<[Range<usize>]>>::default();
+        let sets = (0..self.label_sets.len() as u32).map(|set| {
+            let (ours, others): (Vec<_>, Vec<_>) = self.label_sets[set].iter().partition(|label| label.key == key);
+            let text = ours.first().map_or(0, |label: &LabelRow| label.text);
+            let ranges =
+                parsed.entry(text).or_insert_with(|| parse(&self.symbols.strings[text]).unwrap_or_default().into());
+            UnmarkedSet { set: self.label_sets.intern(&others), ranges: ranges.clone() }
+        });
+        sets.collect()
+    }
+
+    /// Lets `change` edit each stack, leaf first, given its label set. Our label follows the locations that it marks.
+    pub(super) fn change_stacks(&mut self, mut change: impl FnMut(&mut Self, u32, &mut Vec<Place>)) {
+        let (sets, old) = (self.unmarked_sets(), std::mem::take(&mut self.samples.stacks));
+        let mut stacks = Lists::with_capacity(old.len(), old.items().len());
+        let (mut marker, mut places, mut marked) = (Marker::default(), Vec::<Place>::new(), Vec::new());
+        for (sample, stack) in old.iter().enumerate() {
+            let set = self.samples.labels[sample];
+            places.extend(stack.iter().map(|&location| Place::from(location)));
+            let logical = sets.get(set as usize).filter(|unmarked| !unmarked.ranges.is_empty());
+            let ranges = logical.iter().flat_map(|unmarked| unmarked.ranges.iter());
+            for (range, number) in ranges.take_while(|range| range.start < stack.len()).zip(0..) {
+                let from_leaf = stack.len().saturating_sub(range.end)..stack.len() - range.start;
+                places[from_leaf].iter_mut().for_each(|place| place.range = Some(number));
+            }
+            change(self, set, &mut places);
+            if let Some(unmarked) = logical {
+                let mut end = 0;
+                marked.clear();
+                for run in places.chunk_by(|a, b| a.range == b.range) {
+                    end += run.len();
+                    marked.extend(run[0].range.map(|_| end - run.len()..end));
+                }
+                self.samples.labels[sample] = marker.mark(self, unmarked.set, &marked, places.len());
+            }
+            stacks.push(places.drain(..).map(|place| place.location));
+        }
+        self.samples.stacks = stacks;
+    }
+}
