@@ -81,15 +81,25 @@ impl Header {
             Some(types) if !types.is_empty() && own_columns.len() == other_columns.len() => {
                 Ok(SharedTypes { types, own_columns, other_columns })
             }
-            _ => {
-                let message = format!("the sample types differ: {} and {}", self.type_list(), other.type_list());
-                Err(Error::new(ErrorKind::Mismatch, message))
-            }
+            _ => Err(self.mismatch(other)),
         }
     }
 
+    fn mismatch(&self, other: &Self) -> Error {
+        Error::new(ErrorKind::Mismatch, format!("the sample types differ: {} and {}", self.type_list(), other.type_list()))
+    }
+
+    /// [`absorb`](Self::absorb), if the sample types are equal.
+    pub fn merge(&mut self, other: &Self) -> Result<()> {
+        if self.sample_types != other.sample_types {
+            return Err(self.mismatch(other));
+        }
+        self.absorb(other);
+        Ok(())
+    }
+
     /// As pprof merges: the earliest time, the summed duration and the largest period. Comments may then repeat.
-    pub fn merge(&mut self, other: &Self) {
+    pub fn absorb(&mut self, other: &Self) {
         if self.time_nanos == 0 || other.time_nanos != 0 && other.time_nanos < self.time_nanos {
             self.time_nanos = other.time_nanos;
         }

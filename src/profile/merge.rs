@@ -57,7 +57,7 @@ impl Merger {
         let (sum, columns) = match &mut self.sum {
             Some(sum) => {
                 let columns = share_columns(sum, &profile.header)?;
-                sum.tables.header.merge(&profile.header);
+                sum.tables.header.absorb(&profile.header);
                 (sum, columns)
             }
             none => (none.insert(Sum::new(profile.header.clone())), (0..profile.columns()).collect()),

@@ -5,20 +5,28 @@ use crate::{Error, Result};
 use regex_lite::{Regex, RegexBuilder};
 use std::borrow::Cow;
 
-/// Of a compiled pattern. The time to match a name grows with it. pprof's own list of allocators takes 50 KiB.
+/// Of a compiled pattern. The time to match a name grows with it.
 const MAX_PATTERN_BYTES: usize = 1 << 20;
 /// Patterns are parsed by recursion, which has to fit a small stack.
 const MAX_PATTERN_NESTING: u32 = 24;
+/// The matcher keeps room for each group in each of its states.
+const MAX_PATTERN_GROUPS: usize = 100;
 
 /// Matches whole names. `None` for the empty pattern.
 fn compile(field: &str, pattern: &str) -> Result<Option<Regex>> {
     let unusable = |why: &dyn std::fmt::Display| Error::invalid(format!("{field} is not a usable pattern: {why}"));
+    if pattern.is_empty() {
+        return Ok(None);
+    }
     if pattern.len() > MAX_PATTERN_BYTES / 16 {
         return Err(unusable(&"it is too long"));
     }
     let mut builder = RegexBuilder::new(&format!("^({pattern})$"));
-    builder.size_limit(MAX_PATTERN_BYTES).nest_limit(MAX_PATTERN_NESTING);
-    (!pattern.is_empty()).then(|| builder.build().map_err(|error| unusable(&error))).transpose()
+    match builder.size_limit(MAX_PATTERN_BYTES).nest_limit(MAX_PATTERN_NESTING).build() {
+        Ok(regex) if regex.captures_len() > MAX_PATTERN_GROUPS => Err(unusable(&"it has too many groups")),
+        Ok(regex) => Ok(Some(regex)),
+        Err(error) => Err(unusable(&error)),
+    }
 }
 
 /// The name without its parameters, and without the dot of PowerPC's entry points.

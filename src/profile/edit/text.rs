@@ -16,6 +16,8 @@ pub enum TextKind {
     SourceFile,
     /// The path of a mapping's file.
     MappingPath,
+    /// The name of a sample type, or of the period's type.
+    SampleType,
 }
 
 impl Profile {
@@ -60,6 +62,15 @@ impl Profile {
         });
         let mapping_ids: Vec<u32> = mapping_ids.collect();
 
+        let mut header = self.header.clone();
+        let types = header.sample_types.iter_mut().chain(&mut header.period_type).map(|own| &mut own.name);
+        for name in types.chain([&mut header.default_sample_type]) {
+            let old = symbols.strings.intern(name);
+            let new = rewritten(&mut symbols.strings, TextKind::SampleType, old);
+            symbols.strings[new].clone_into(name);
+        }
+
+        self.header = header;
         (symbols.functions, self.mappings) = (functions, mappings.into_values());
         self.lines.items_mut().iter_mut().for_each(|line| line.function = function_ids[line.function as usize]);
         self.locations.iter_mut().for_each(|row| row.mapping = row.mapping.map(|id| mapping_ids[id as usize]));

@@ -51,32 +51,31 @@ impl Profile {
         self.compact_in_place();
     }
 
-    /// Multiplies every value by `factor`, and rounds each sample's to the nearest whole number. Samples that come
-    /// to zero go.
+    /// Multiplies the values by `factors`: one for each sample type, or one for all.
+    ///
+    /// What rounding takes from one value goes to the next, so each is within 1 of exact, and so is each total.
+    /// Samples that come to zero go.
     ///
     /// # Errors
     ///
-    /// If `factor` is not finite.
-    pub fn scale(&mut self, factor: f64) -> Result<()> {
-        if !factor.is_finite() {
-            return Err(Error::invalid(format!("a profile cannot be scaled by {factor}")));
+    /// If a factor is not finite, or their number is wrong. The profile is then unchanged.
+    pub fn scale(&mut self, factors: &[f64]) -> Result<()> {
+        let columns = self.columns();
+        if factors.len() != 1 && factors.len() != columns || !factors.iter().all(|factor| factor.is_finite()) {
+            return Err(Error::invalid(format!("{} cannot be scaled by {factors:?}", self.header.type_list())));
         }
-        // An `f64` cannot hold every `i64`, so whole factors are applied as integers.
-        let scaled = |value: i128| match factor.fract() == 0.0 {
-            true => value.saturating_mul(factor as i128),
-            false => (value as f64 * factor).round() as i128,
-        };
-        let (columns, samples) = (self.columns(), &mut self.samples);
-        samples.values.iter_mut().for_each(|value| *value = saturate(scaled((*value).into()), &mut self.diagnostics));
-        // Rounding the running sum makes a sample's occurrences add up to it.
-        let ranges: Vec<_> = samples.log.ranges(samples.labels.len()).filter(|range| !range.is_empty()).collect();
-        for (entries, column) in ranges.iter().flat_map(|range| (0..columns).map(move |column| (range, column))) {
-            let (mut sum, mut given) = (0, 0);
-            for entry in entries.clone() {
-                let value = &mut samples.log.values[entry * columns + column];
-                sum += i128::from(*value);
-                *value = clamp(i128::from(clamp(scaled(sum))) - given);
-                given += i128::from(*value);
+        let samples = &mut self.samples;
+        let ranges: Vec<_> = samples.log.ranges(samples.labels.len()).collect();
+        for (column, &factor) in factors.iter().cycle().take(columns).enumerate() {
+            let mut scaler = Scaler { factor, carried: 0.0 };
+            for (sum, entries) in samples.values.iter_mut().skip(column).step_by(columns).zip(&ranges) {
+                let mut total = if entries.is_empty() { scaler.scale(*sum) } else { 0 };
+                for entry in entries.clone() {
+                    let value = &mut samples.log.values[entry * columns + column];
+                    let scaled = scaler.scale(*value);
+                    (*value, total) = (clamp(scaled), total.saturating_add(scaled));
+                }
+                *sum = saturate(total, &mut self.diagnostics);
             }
         }
         self.compact_in_place();
@@ -102,5 +101,23 @@ impl Profile {
         self.header.set_sample_types(types);
         self.compact_in_place();
         Ok(())
+    }
+}
+
+struct Scaler {
+    factor: f64,
+    /// What rounding has left out so far.
+    carried: f64,
+}
+
+impl Scaler {
+    fn scale(&mut self, value: i64) -> i128 {
+        // An `f64` cannot hold every `i64`, so a whole factor is applied as an integer.
+        if value == 0 || self.factor.fract() == 0.0 {
+            return i128::from(value).saturating_mul(self.factor as i128);
+        }
+        let exact = value as f64 * self.factor + self.carried;
+        self.carried = exact - exact.round();
+        exact.round() as i128
     }
 }
