@@ -5,9 +5,6 @@ use crate::Diagnostics;
 use crate::util::intern::{ListInterner, Lists};
 use std::time::{Duration, SystemTime};
 
-/// The frame of a sample that has no other.
-pub(crate) const NO_STACK: &str = "[no stack]";
-
 /// A pprof profile: from [`RawProfile::resolve`](crate::RawProfile::resolve), or [read](Self::read) from a file.
 ///
 /// ```

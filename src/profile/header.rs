@@ -86,7 +86,10 @@ impl Header {
     }
 
     fn mismatch(&self, other: &Self) -> Error {
-        Error::new(ErrorKind::Mismatch, format!("the sample types differ: {} and {}", self.type_list(), other.type_list()))
+        Error::new(
+            ErrorKind::Mismatch,
+            format!("the sample types differ: {} and {}", self.type_list(), other.type_list()),
+        )
     }
 
     /// [`absorb`](Self::absorb), if the sample types are equal.

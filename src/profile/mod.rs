@@ -14,7 +14,6 @@ mod tables;
 mod view;
 
 pub use edit::TextKind;
-pub(crate) use finished::NO_STACK;
 pub use finished::Profile;
 pub(crate) use header::{Header, ValueType};
 pub(crate) use logical::LOGICAL_KEY;

@@ -1,6 +1,7 @@
 //! Rewrites what Pyroscope would refuse or drop.
 
-use crate::profile::{LabelRow, NO_STACK};
+use crate::placeholder::Placeholder;
+use crate::profile::LabelRow;
 use crate::{Error, ErrorKind, Frame, Profile, Result};
 
 pub(super) fn adapt(profile: &mut Profile) -> Result<()> {
@@ -25,7 +26,7 @@ pub(super) fn adapt(profile: &mut Profile) -> Result<()> {
     for row in profile.locations.iter_mut().filter(|row| row.address == 0 && profile.lines[row.lines].is_empty()) {
         row.lines = null;
     }
-    let no_stack = [profile.push_placeholder(NO_STACK)];
+    let no_stack = [profile.push_placeholder(Placeholder::NoStack.name())];
     for stack in std::mem::take(&mut profile.samples.stacks).iter() {
         profile.samples.stacks.push(if stack.is_empty() { &no_stack } else { stack }.iter().copied());
     }

@@ -1,7 +1,8 @@
 //! Edits that take frames out of stacks, or put frames in.
 
+use crate::placeholder::Placeholder;
 use crate::profile::logical::Place;
-use crate::profile::{LocationRow, LocationView, NO_STACK, Profile};
+use crate::profile::{LocationRow, LocationView, Profile};
 use crate::{Counter, Frame, LabelValue};
 use foldhash::HashMap;
 
@@ -21,7 +22,7 @@ impl Profile {
             !is_hidden
         });
         let stays: Vec<bool> = stays.collect();
-        let no_stack = self.push_placeholder(NO_STACK);
+        let no_stack = self.push_placeholder(Placeholder::NoStack.name());
         self.change_stacks(|profile, _, stack| {
             let depth = stack.len();
             stack.retain(|place| stays[place.location as usize]);
