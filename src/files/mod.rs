@@ -9,6 +9,8 @@
 //! This floor knows the formats as far as their ids and section tables. `docs/architecture.md` has its rules.
 
 pub(crate) mod id;
+#[cfg(any(feature = "native", feature = "perf"))]
+pub(crate) mod jitdump;
 mod module;
 pub(crate) mod open;
 mod stamp;

@@ -6,6 +6,9 @@ use crate::files::Search;
 
 /// A list that is kept open between calls. Its answers are not kept.
 pub(super) trait Listing: Send {
+    /// Called once for each profile, before the lookups of all the modules that share the list.
+    fn begin_profile(&mut self) {}
+
     /// Answers what it can of the batch, whose addresses are those of `search.module` at run time. After an error, which
     /// becomes a note, the answers so far stay.
     fn lookup(&mut self, batch: &mut Batch<'_>, search: &mut Search<'_>) -> Result<()>;

@@ -1,7 +1,9 @@
-//! What a live Linux process tells about its perf map.
+//! What a live Linux process tells about its perf map and its jitdump.
 
-use crate::files::Module;
+use crate::files::paths::under;
+use crate::files::{Module, jitdump};
 use crate::space::proc_maps;
+use crate::util::text::path_from_bytes;
 use std::fs::Metadata;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -21,6 +23,17 @@ pub(super) fn map_in_own_root(module: &Module) -> Option<PathBuf> {
     let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:")).unwrap_or_default();
     let own = pids.split_whitespace().next_back().and_then(|own| own.parse().ok()).unwrap_or(pid);
     Some(format!("/proc/{pid}/root/tmp/perf-{own}.map").into())
+}
+
+/// A runtime maps its jitdump, so that profilers learn of it.
+pub(super) fn mapped_dump(module: &Module) -> Option<PathBuf> {
+    let pid = pid(module)?;
+    let maps = std::fs::read(format!("/proc/{pid}/maps")).ok()?;
+    let lines = proc_maps::parse(&maps).ok()?;
+    // The module may be from a recording of an earlier process with this pid.
+    lines.iter().find(|line| line.executable && line.range.contains(&module.range.start))?;
+    let path = lines.iter().map(|line| path_from_bytes(line.path)).find(|path| jitdump::pid_in_name(path).is_some())?;
+    Some(under(format!("/proc/{pid}/root"), &path))
 }
 
 /// Whether the module's process is running, and started after the last write to `map`.
