@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parent.parent
 CRATES = ["src/lib.rs", "src/bin/pprof-deck/main.rs", "capi/src/lib.rs", "sampler/src/lib.rs"]
 # The library's floors, lowest first. The parts of one floor do not know each other, except on the ground floor.
 FLOORS = [
-    ["util", "error", "diagnostics", "frame", "link", "label"],
+    ["util", "error", "diagnostics", "frame", "link", "labels", "placeholder"],
     ["files", "profile"],
     ["space", "codec"],
     ["builder", "symbolize", "unwind"],

@@ -1,10 +1,10 @@
 //! Says which modules are one file, without opening any.
 
-use super::evidence::{Origin, Verdict, judge_stamp};
 use super::find::{apk, binary, vdso};
 use super::id::file::canonical;
 use super::search::Search;
 use super::stamp::FileStamp;
+use super::verdict::{Origin, Verdict, judge_stamp};
 use std::path::PathBuf;
 
 /// Modules with equal keys have the same code at the same link-time addresses. A key outlives its file.

@@ -14,6 +14,7 @@ pub(crate) mod jitdump;
 mod module;
 pub(crate) mod open;
 mod stamp;
+pub(crate) mod verdict;
 
 pub(crate) use module::{Evidence, Inode, Module};
 pub(crate) use stamp::FileStamp;
@@ -56,7 +57,7 @@ pub(crate) use layout::Layout;
 #[cfg(feature = "native")]
 pub use locator::{FileKind, WantedFile};
 #[cfg(feature = "native")]
-pub(crate) use outline::{ImageKind, Outline};
+pub(crate) use outline::{ImageKind, Outline, Segment};
 #[cfg(feature = "native")]
 pub(crate) use search::Search;
 #[cfg(feature = "native")]

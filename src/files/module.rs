@@ -57,6 +57,26 @@ impl Module {
         self.range == (0..u64::MAX) && self.file_offset == 0
     }
 
+    /// Some programs copy their code to anonymous huge pages at the same addresses. If this mapping is such a copy,
+    /// gives the neighbour that is a part of the same file, and the file offset that this mapping stands for.
+    pub fn moved_from<'a>(&self, before: Option<&'a Self>, after: Option<&'a Self>) -> Option<(&'a Self, u64)> {
+        let is_huge = self.path.as_os_str().as_encoded_bytes().starts_with(b"/anon_hugepage");
+        let is_file = |part: &&Self| part.has_path() && part.path != self.path;
+        let offset = |part: &'a Self| {
+            let distance = i128::from(self.range.start) - i128::from(part.range.start);
+            Some((part, u64::try_from(i128::from(part.file_offset) + distance).ok()?))
+        };
+        let before = before.filter(|part| part.range.end == self.range.start).filter(is_file).and_then(offset);
+        let after = after.filter(|part| part.range.start == self.range.end).filter(is_file).and_then(offset);
+        match (before, after) {
+            _ if self.has_path() && !is_huge => None,
+            // The part after it may be of the next segment, whose offsets are shifted by a few pages.
+            (Some(before), Some(after)) if before.0.path == after.0.path => Some(before),
+            // Any other anonymous code next to a file is a JIT's.
+            _ => after.filter(|_| is_huge),
+        }
+    }
+
     /// The run-time address of the symbol that a kernel's path ends with. perf puts it where the offset would be.
     pub fn kernel_base(&self) -> u64 {
         if self.file_offset == 0 { self.range.start } else { self.file_offset }
@@ -108,4 +128,13 @@ pub(crate) struct Inode {
     pub number: u64,
     /// Tells apart files that had one number in turn; 0 if unknown.
     pub generation: u64,
+}
+
+impl Inode {
+    /// From a device's major and minor number, packed as Linux's `makedev` does.
+    pub fn from_parts((major, minor): (u32, u32), number: u64) -> Self {
+        let (major, minor) = (u64::from(major), u64::from(minor));
+        let device = (major & !0xfff) << 32 | (major & 0xfff) << 8 | (minor & !0xff) << 12 | minor & 0xff;
+        Self { device, number, generation: 0 }
+    }
 }

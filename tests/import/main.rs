@@ -10,6 +10,7 @@ mod faults;
 mod flame;
 mod formats;
 mod maps;
+mod named_text;
 #[cfg(all(feature = "native", target_os = "linux"))]
 mod producers;
 mod reference;

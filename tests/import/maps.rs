@@ -26,6 +26,19 @@ fn each_form_of_line_gives_its_mapping() {
         ("1000-2000: C:\\Program Files\\a.exe", Some(("C:\\Program Files\\a.exe", 0, None))),
         ("root = /r\nbin=$root/bin\n1000-2000: $bin/$x=1", Some(("/r/bin/$x=1", 0, None))),
         ("I0102 15:04:05.1 7 main.cc:12] 1000-2000: /a", Some(("/a", 0, None))),
+        ("0x1000 0x2000 1 3 0xfffff800 r-x 3 1 0x1000 COW NC vnode /a b NCH -1", Some(("/a b", 0, None))),
+        ("0x1000 0x2000 1 3 0 rwx 3 1 0x0 NCOW NNC default - CH 1001", Some(("", 0, None))),
+        ("0x1000 0x2000 1 3 0xfffff800 rw- 3 1 0x1000 COW NC vnode /a", None),
+        // Code on huge pages, between two parts of its file, or before the rest of it.
+        (
+            "0-1000 r--p 0 08:01 7 /a\n1000-2000 r-xp 0 00:00 0\n2000-3000 r--p 2000 08:01 7 /a",
+            Some(("/a", 0x1000, None)),
+        ),
+        (
+            "1000-2000 r-xp 0 00:0f 9 /anon_hugepage (deleted)\n2000-3000 r-xp 5000 08:01 7 /a",
+            Some(("/a", 0x4000, None)),
+        ),
+        ("0-1000 r-xp 0 08:01 7 /a\n1000-2000 r-xp 0 00:00 0\n2000-3000 r-xp 2000 08:01 8 /b", Some(("", 0, None))),
         ("0-9000: /old\n1000-2000: /new.so", Some(("/new.so", 0, None))),
     ] {
         let profile = read(with_map(map));
@@ -76,4 +89,44 @@ fn a_mapping_gets_the_build_id_of_its_file_wherever_that_is_said_to_be() {
 fn an_input_without_a_map_says_what_to_pass() {
     let profile = read("x profile: total 1\n1 @ 0x11\n");
     assert!(profile.diagnostics().to_string().contains("pass --binary"));
+}
+
+#[test]
+fn a_line_that_cannot_be_read_costs_only_that_line() {
+    for bad in ["what is this", "20-10: /a", "10-20 r-xp 0000", "10-20 r-xp 00zz 00:00 0 /a"] {
+        let profile = read(with_map(&format!("{bad}\n1000-2000: /good")));
+        assert_eq!(profile.mappings().map(|mapping| mapping.path()).collect::<Vec<_>>(), ["/good"]);
+        assert!(profile.diagnostics().to_string().contains(&format!("skipped line 4: \"{bad}\"")), "{bad}");
+    }
+    let profile = read(with_map(&"junk\n".repeat(100)));
+    assert!(profile.diagnostics().to_string().contains("skipped 96 more such lines"));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_that_the_evidence_speaks_against_lends_no_build_id() {
+    use std::os::unix::fs::MetadataExt;
+    use std::time::{Duration, SystemTime};
+
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("server");
+    std::fs::write(&file, elf_with_build_id()).unwrap();
+    let (device, inode) = file.metadata().map(|file| (file.dev(), file.ino())).unwrap();
+    let own_device = format!("{:02x}:{:02x}", libc::major(device), libc::minor(device));
+    let [before, after] = [SystemTime::now() - Duration::from_secs(60), SystemTime::now() + Duration::from_secs(60)];
+    for (what, device, inode, ending, time, lends) in [
+        ("the same inode, unchanged", &*own_device, inode, "", Some(after), true),
+        ("written since", &own_device, inode, "", Some(before), false),
+        ("written since, on any machine", "7f:7f", 5, "", Some(before), false),
+        ("another inode of this device", &own_device, inode + 1, "", None, false),
+        ("a machine that was set up alike", &own_device, inode + 1, "", Some(after), true),
+        ("another machine", "7f:7f", 5, "", None, true),
+        ("deleted, in gperftools' map", "00:00", inode + 1, " (deleted)", Some(after), false),
+    ] {
+        let text = with_map(&format!("1000-2000 r-xp 0 {device} {inode} {}{ending}", file.display()));
+        let options = time.into_iter().fold(ImportOptions::new(), ImportOptions::with_time);
+        let profile = import::read(text.as_bytes(), &options).unwrap().resolve(&());
+        assert_eq!(profile.mappings().next().unwrap().build_id(), lends.then_some("abcdef01"), "{what}");
+        assert_eq!(profile.start_time(), time, "{what}");
+    }
 }

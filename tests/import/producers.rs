@@ -46,8 +46,19 @@ fn assert_exact_heap(profile: &Profile) {
 #[test]
 #[ignore = "needs gcc and gperftools"]
 fn gperftools_profiles_show_the_true_callers() {
-    let (_folder, dump) = profile_c(&[], &[("LD_PRELOAD", "libtcmalloc.so.4"), ("HEAPPROFILE", "dump")], "heap");
-    assert_exact_heap(&convert(&dump, &ImportOptions::new()));
+    // Debian's release leaves its own frames out, and today's does not. Under another file name, as when it is linked
+    // into the program, only their names tell them.
+    let today = format!("{}/gperftools/lib/libtcmalloc.so.4", std::env::var("PPROF_DECK_TOOLS").unwrap());
+    let renamed = tempfile::NamedTempFile::new().unwrap();
+    std::fs::copy(&today, &renamed).unwrap();
+    for preload in ["libtcmalloc.so.4", &today, renamed.path().to_str().unwrap()] {
+        let (_folder, dump) = profile_c(&[], &[("LD_PRELOAD", preload), ("HEAPPROFILE", "dump")], "heap");
+        let profile = convert(&dump, &ImportOptions::new());
+        assert_eq!(under(&profile, "inuse_space", &["leak", "take"]), 20_000 * 1024, "{preload}");
+        if preload == "libtcmalloc.so.4" {
+            assert_exact_heap(&profile);
+        }
+    }
 
     let (_folder, dump) = profile_c(&[], &[("LD_PRELOAD", "libprofiler.so.0"), ("CPUPROFILE", "dump")], "cpu");
     let profile = convert(&dump, &ImportOptions::new());
@@ -83,14 +94,92 @@ fn jemalloc_totals_agree_with_jeprof_exact_and_sampled() {
     }
 }
 
-/// The values of each stack that `keep` takes, with its text labels, as `name:line` from the first frame of `main` on.
-/// Go's own profile hides some of the runtime's frames.
+#[test]
+#[ignore = "needs gcc and gperftools"]
+fn a_file_from_pprof_raw_needs_no_binary() {
+    let (folder, dump) = profile_c(&[], &[("LD_PRELOAD", "libtcmalloc.so.4"), ("HEAPPROFILE", "dump")], "heap");
+    // The tool takes seconds to read the symbols of the libraries, which this does not need.
+    let text = std::fs::read_to_string(&dump).unwrap();
+    std::fs::write(&dump, text.lines().filter(|line| !line.contains(".so")).collect::<Vec<_>>().join("\n")).unwrap();
+    let mut tool = Command::new("google-pprof");
+    let raw = tool.args(["--raw", "--inuse_objects"]).arg(folder.path().join("work")).arg(dump).output().unwrap();
+    drop(folder);
+    assert_eq!(under(&crate::read(raw.stdout), "samples", &["main", "leak", "take"]), 20_000);
+}
+
+#[test]
+#[ignore = "needs gcc and perf"]
+fn the_text_of_perf_script_has_the_totals_of_perf_report() {
+    let (folder, _) = profile_c(&[], &[("LD_PRELOAD", "libprofiler.so.0"), ("CPUPROFILE", "dump")], "heap");
+    let perf = |words: &str| run(Command::new("perf").args(words.split(' ')).current_dir(&folder));
+    for (record, scripts) in [
+        ("-g", &["script", "script --header --ns -F +pid", "script -F comm,tid,time,ip,sym"][..]),
+        ("--sample-cpu", &["script", "script --show-mmap-events --show-task-events --show-round-events"]),
+        ("--call-graph=dwarf", &["script", "script -F +srcline"]),
+    ] {
+        perf(&format!("record -q -N -o perf.data -e cpu-clock:u -F 200 {record} ./work cpu"));
+        let report = perf("report -i perf.data --stdio -n --no-children -g none --sort sym");
+        let samples = |line: &str| line.split_whitespace().nth(1).unwrap().parse::<i64>().unwrap();
+        let rows = || report.lines().filter(|line| line.contains("[.]") || line.contains("[k]"));
+        let (all, spin) = (rows().map(samples).sum::<i64>(), rows().find(|row| row.ends_with(" spin")).map(samples));
+        for script in scripts {
+            let profile = crate::read(perf(&format!("{script} -i perf.data")));
+            assert_eq!((profile.totals()[0], Some(under(&profile, "samples", &["spin"]))), (all, spin), "{script}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs clang and lld"]
+fn freebsds_map_gets_its_offsets_from_the_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = folder.path().join("work");
+    let source = project("tests/fixtures/import/work.c");
+    // FreeBSD links with lld, whose code is at another distance from the start in memory than in the file.
+    run(Command::new("clang-19").args(["-O1", "-fuse-ld=lld", "-o"]).arg(&program).arg(source));
+    let symbols = run(Command::new("nm").arg(&program));
+    let leak = u64::from_str_radix(&symbols.lines().find(|line| line.ends_with(" leak")).unwrap()[..16], 16).unwrap();
+    let (base, path) = (0x8_0060_0000, program.display());
+    let line =
+        |start, end, mode| format!("{start:#x} {end:#x} 1 3 0xff00 {mode} 3 1 0x1000 COW NC vnode {path} NCH -1\n");
+    let map = line(base, base + 0x1000, "r--") + &line(base + 0x1000, base + 0x2000, "r-x");
+    let text = format!("x profile: total 1\n1 @ {:#x}\nMAPPED_LIBRARIES:\n{map}", base + leak + 1);
+    let profile = import::read(text.as_bytes(), &ImportOptions::new()).unwrap().resolve(&NativeSymbolizer::new());
+    assert_eq!(crate::listing(&profile), ["leak: [1]"]);
+}
+
+#[test]
+#[ignore = "needs jemalloc, and builds jemalloc_pprof"]
+fn a_dump_of_jemalloc_pprof_gets_its_own_names_whether_pie_or_not() {
+    let (manifest, target) =
+        (project("tests/jemalloc_pprof/Cargo.toml"), Path::new(env!("CARGO_TARGET_TMPDIR")).join("je"));
+    for flags in [&[][..], &["-C", "relocation-model=static"]] {
+        let mut cargo = Command::new(env!("CARGO"));
+        // Debian's build saves a minute of compiling.
+        cargo.env("JEMALLOC_OVERRIDE", "/usr/lib/x86_64-linux-gnu/libjemalloc_pic.a");
+        run(cargo
+            .args(["rustc", "-q", "--locked", "--manifest-path"])
+            .arg(&manifest)
+            .arg("--target-dir")
+            .arg(&target)
+            .arg("--")
+            .args(flags));
+        let dump = Command::new(target.join("debug/dumps-its-heap")).output().unwrap();
+        let profile = import::read(&dump.stdout[..], &ImportOptions::new()).unwrap().resolve(&NativeSymbolizer::new());
+        let calls = |sample: &pprof_deck::SampleView<'_>| {
+            let names: Vec<_> = sample.frames().map(|frame| frame.name()).collect();
+            names.windows(2).any(|pair| pair == ["dumps_its_heap::hoard", "dumps_its_heap::main"])
+        };
+        let bytes: i64 = profile.samples().filter(calls).map(|sample| sample.values()[0]).sum();
+        assert!((64 << 20..65 << 20).contains(&bytes), "{flags:?}: {:?}", support::stacks(&profile));
+    }
+}
+
+/// The values of each stack that goes through `keep`, with its text labels, as `name:line`.
 fn go_stacks(profile: &Profile, keep: &str) -> BTreeMap<String, Vec<i64>> {
     let mut stacks = BTreeMap::new();
     for sample in profile.samples().filter(|sample| sample.frames().any(|frame| frame.name() == keep)) {
-        let frames = sample.frames().skip_while(|frame| !frame.name().starts_with("main."));
-        let frames = frames.filter(|frame| frame.name() != "runtime.goexit");
-        let frames: Vec<_> = frames.map(|frame| (frame.name(), frame.line(), frame.is_inlined())).collect();
+        let frames: Vec<_> = sample.frames().map(|frame| (frame.name(), frame.line(), frame.is_inlined())).collect();
         let sums =
             stacks.entry(format!("{frames:?} {:?}", sample.label("pool"))).or_insert(vec![0; sample.values().len()]);
         sums.iter_mut().zip(sample.values()).for_each(|(sum, value)| *sum += value);

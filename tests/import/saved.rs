@@ -17,10 +17,10 @@ fn upper_hex(text: &str) -> String {
     text.split_inclusive([' ', '\n']).map(upper).collect()
 }
 
-#[test]
-fn each_way_of_saving_each_format_gives_the_same_bytes() {
-    type Save = fn(&str) -> Vec<u8>;
-    let ways: [(&str, Save); 19] = [
+type Save = fn(&str) -> Vec<u8>;
+
+fn ways() -> [(&'static str, Save); 19] {
+    [
         ("CRLF", |text| text.replace('\n', "\r\n").into()),
         ("CR", |text| text.replace('\n', "\r").into()),
         ("CR CR LF", |text| text.replace('\n', "\r\r\n").into()),
@@ -40,12 +40,33 @@ fn each_way_of_saving_each_format_gives_the_same_bytes() {
         ("comments", |text| format!("# saved\n{}", text.replace('\n', "\n# note\n")).into()),
         ("no last newline", |text| text.trim_end().into()),
         ("deleted", |text| text.replace("server", "server (deleted)").into()),
-    ];
+    ]
+}
+
+#[test]
+fn each_way_of_saving_a_text_with_names_gives_the_same_bytes() {
+    let folded = "main;café bar;read 12\nmain;write_[k] 3\n";
+    let script =
+        "my app 12/13 [001] 5.25: 100 cpu-clock:\n\t4010ab read+0xab (/opt/server)\n\t4020cd main (/opt/server)\n";
+    let listed = "--- symbol\n0x401000 main\n---\n--- heap\nx profile: total 1\n1 @ 0x401001\n";
+    for text in [folded, script, listed] {
+        let clean = bytes(&read(text));
+        // These change the names themselves.
+        let ways = ways().into_iter().filter(|(way, _)| !["upper-case hex", "tabs", "wide spaces"].contains(way));
+        for (way, save) in ways {
+            let saved = try_read(save(text)).unwrap_or_else(|error| panic!("{way}: {error}\n{text}"));
+            assert!(bytes(&saved) == clean, "{way}\n{text}");
+        }
+    }
+}
+
+#[test]
+fn each_way_of_saving_each_format_gives_the_same_bytes() {
     for text in texts() {
         let clean = read(&text);
         assert_eq!(clean.mappings().next().unwrap().path(), "/opt/café bar/server");
         assert!(clean.totals().iter().all(|&total| total > 0));
-        for (way, save) in ways {
+        for (way, save) in ways() {
             let saved = try_read(save(&text)).unwrap_or_else(|error| panic!("{way}: {error}\n{text}"));
             assert!(bytes(&saved) == bytes(&clean), "{way}\n{text}");
         }

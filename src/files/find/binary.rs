@@ -2,12 +2,13 @@
 
 use super::{apk, by_id, pdb, vdso};
 use crate::files::bytes::OpenFile;
-use crate::files::evidence::{Origin, Verdict, judge_content, judge_stamp};
+use crate::files::evidence::judge_content;
 use crate::files::id::file::{BinaryFormat, build_ids, check_build_id, is_same_kind, slices};
 use crate::files::locator::FileKind;
 use crate::files::module::Module;
 use crate::files::paths::{distinct, under};
 use crate::files::search::{Refusal, Search};
+use crate::files::verdict::{Origin, Verdict, judge_stamp};
 use crate::util::text::{file_name, path_from_text, path_text};
 use std::path::PathBuf;
 use std::sync::Arc;

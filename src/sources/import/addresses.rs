@@ -7,7 +7,7 @@ const SEPARATOR: &[u8] = b" 0x";
 
 /// Parses one stack after another. Neighbours share most of their callers, and those are not parsed again.
 #[derive(Default)]
-pub(super) struct Stack {
+pub(super) struct StackParser {
     /// The addresses of the last line, leaf first.
     pub pcs: Vec<u64>,
     /// The last line's text from its first separator on, if that was regular.
@@ -16,7 +16,7 @@ pub(super) struct Stack {
     tails: Vec<(u64, usize)>,
 }
 
-impl Stack {
+impl StackParser {
     /// `rest` is the end of `line`.
     #[inline]
     pub fn parse(&mut self, line: &[u8], rest: Scanner<'_>) -> Result<()> {
@@ -145,7 +145,7 @@ mod tests {
                 1..6,
             ),
         ) {
-            let (mut stack, mut words) = (Stack::default(), String::new());
+            let (mut stack, mut words) = (StackParser::default(), String::new());
             for (cut, leaves, damage) in edits {
                 let leaves: String = leaves.iter().map(|(pc, short)| format!(" {:#x}", pc >> (4 * short))).collect();
                 // The cut may be inside an address, so that two lines share only a part of it.

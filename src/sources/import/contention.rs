@@ -1,13 +1,18 @@
 //! The contention format: a header, `key = value` lines, then `CYCLES COUNT @ 0x…`.
 
-use super::addresses::Stack;
-use super::samples::{self, Samples};
+use super::addresses::StackParser;
+use super::format::TextFormat;
+use super::go;
+use super::records::{self, Records};
 use super::scanner::{Scanner, quoted};
-use super::text::Format;
 use crate::profile::Header;
 use crate::{Error, ErrorKind, Result, escape_bytes};
 
 const MAX_COMMENTS: usize = 64;
+/// A `contentionz` stack is taken when the lock is released, inside these. pprof drops them too.
+const UNLOCKING: &str = "(base::)?(RecordLockProfileData|Submit(Mutex|SpinLock)ProfileData).*|\
+    (Mutex::)?(AwaitCommon|Unlock|ReaderUnlock).*|(SpinLock::)?(Slow)?Unlock.*|\
+    (MutexLock::)?~MutexLock.*|(SpinLockHolder::)?~SpinLockHolder.*";
 
 #[derive(Default)]
 struct Contention {
@@ -16,16 +21,24 @@ struct Contention {
     cycles_per_second: i64,
     has_attributes: bool,
     has_records: bool,
-    stack: Stack,
+    stack: StackParser,
+    /// The last record's values. It waits for the comments that Go prints under it.
+    waiting: Option<[i64; 2]>,
+    shown: go::ShownFrames,
 }
 
-pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn Format>>> {
+pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn TextFormat>>> {
     let scaled = line.eat("--- mutex :") || line.eat("--- contention :");
     Ok((scaled || line.eat("--- contentionz")).then(|| Box::new(Contention { scaled, ..Contention::default() }) as _))
 }
 
 impl Contention {
-    fn attribute(&mut self, line: &[u8], samples: &mut Samples<'_>) -> Result<()> {
+    fn flush(&mut self, samples: &mut Records<'_>) -> Result<()> {
+        let shown = std::mem::take(&mut self.shown);
+        self.waiting.take().map_or(Ok(()), |values| samples.add(shown.without_goexit(&self.stack.pcs), &values, None))
+    }
+
+    fn attribute(&mut self, line: &[u8], samples: &mut Records<'_>) -> Result<()> {
         self.has_attributes = true;
         let mut rest = Scanner::new(line);
         if rest.eat("cycles/second =") {
@@ -53,17 +66,19 @@ impl Contention {
     }
 }
 
-impl Format for Contention {
+impl TextFormat for Contention {
     fn header(&self) -> Header {
-        let header = samples::header(&[("contentions", "count"), ("delay", "nanoseconds")]);
-        Header { period_type: Some(("contentions", "count").into()), ..header }
+        let header = records::header(&[("contentions", "count"), ("delay", "nanoseconds")]);
+        let drop_frames = if self.scaled { "" } else { UNLOCKING }.into();
+        Header { period_type: Some(("contentions", "count").into()), drop_frames, ..header }
     }
 
-    fn line(&mut self, line: &[u8], samples: &mut Samples<'_>) -> Result<()> {
+    fn line(&mut self, line: &[u8], samples: &mut Records<'_>) -> Result<()> {
         if !self.has_records && line.contains(&b'=') && !line.contains(&b'@') {
             return self.attribute(line, samples);
         }
         self.has_records = true;
+        self.flush(samples)?;
         let mut rest = Scanner::new(line);
         let (cycles, count) = (rest.number("a number of cycles")?, rest.number("a count")?);
         rest.expect("@")?;
@@ -74,10 +89,16 @@ impl Format for Contention {
             // In the order that pprof and Go compute it, so that the last digit is theirs.
             rate => (cycles as f64 * period as f64 / (rate as f64 / 1e9)) as i64,
         };
-        samples.add(&self.stack.pcs, &[count.saturating_mul(period), delay], None)
+        self.waiting = Some([count.saturating_mul(period), delay]);
+        Ok(())
     }
 
-    fn finish(&mut self, at_end: bool, samples: &mut Samples<'_>) -> Result<()> {
+    fn comment(&mut self, text: &[u8]) {
+        self.shown.read(text);
+    }
+
+    fn finish(&mut self, at_end: bool, samples: &mut Records<'_>) -> Result<()> {
+        self.flush(samples)?;
         if at_end && !self.has_attributes && !self.has_records {
             return Err(Error::malformed("nothing follows the header"));
         }

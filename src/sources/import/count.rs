@@ -1,58 +1,60 @@
 //! The count format: `TYPE profile: total N`, then `COUNT @ 0x… 0x…`.
 
-use super::addresses::Stack;
+use super::addresses::StackParser;
+use super::format::{StatedTotal, TextFormat};
 use super::go;
-use super::samples::{self, Samples};
+use super::records::{self, Records};
 use super::scanner::Scanner;
-use super::text::{Format, Total};
 use crate::profile::Header;
 use crate::{Labels, Result, escape_bytes};
 
 struct Count {
     name: String,
-    total: Total,
+    total: StatedTotal,
     /// The last record waits, since Go prints its labels after it.
     count: Option<i64>,
-    stack: Stack,
+    stack: StackParser,
     labels: Option<Labels>,
+    shown: go::ShownFrames,
 }
 
-pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn Format>>> {
+pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn TextFormat>>> {
     let name = line.word();
     if !line.eat("profile : total") {
         return Ok(None);
     }
-    let total = Total::new(line.number("a total")?);
+    let total = StatedTotal::new(line.number("a total")?);
     line.expect_end()?;
     Ok(Some(Box::new(Count {
         name: escape_bytes(name).into(),
         total,
         count: None,
-        stack: Stack::default(),
+        stack: StackParser::default(),
         labels: None,
+        shown: go::ShownFrames::default(),
     })))
 }
 
 impl Count {
     #[inline]
-    fn flush(&mut self, samples: &mut Samples<'_>) -> Result<()> {
-        let labels = self.labels.take();
+    fn flush(&mut self, samples: &mut Records<'_>) -> Result<()> {
+        let (labels, shown) = (self.labels.take(), std::mem::take(&mut self.shown));
         let Some(count) = self.count.take() else { return Ok(()) };
         // Go pads these stacks to a fixed depth.
         while self.stack.pcs.last() == Some(&0) && self.name == "threadcreate" {
             self.stack.pcs.pop();
         }
         self.total.add(count);
-        samples.add(&self.stack.pcs, &[count], labels.as_ref())
+        samples.add(shown.without_goexit(&self.stack.pcs), &[count], labels.as_ref())
     }
 }
 
-impl Format for Count {
+impl TextFormat for Count {
     fn header(&self) -> Header {
-        samples::header(&[(&self.name, "count")])
+        records::header(&[(&self.name, "count")])
     }
 
-    fn line(&mut self, line: &[u8], samples: &mut Samples<'_>) -> Result<()> {
+    fn line(&mut self, line: &[u8], samples: &mut Records<'_>) -> Result<()> {
         self.flush(samples)?;
         let mut rest = Scanner::new(line);
         self.count = Some(rest.number("a count")?);
@@ -61,12 +63,13 @@ impl Format for Count {
     }
 
     fn comment(&mut self, text: &[u8]) {
+        self.shown.read(text);
         if let Some(labels) = go::labels(text) {
             self.labels = Some(labels);
         }
     }
 
-    fn finish(&mut self, at_end: bool, samples: &mut Samples<'_>) -> Result<()> {
+    fn finish(&mut self, at_end: bool, samples: &mut Records<'_>) -> Result<()> {
         self.flush(samples)?;
         self.total.check(at_end, samples)
     }

@@ -1,16 +1,29 @@
 //! The binary CPU format of gperftools and early Go: a header, `count depth pc…` records, a trailer, and the map.
 
+use super::bind::RawStacks;
 use super::lines::Lines;
-use super::map::{self, Map};
-use super::program::Stacks;
-use super::samples;
+use super::map::{self, MemoryMap};
+use super::records;
+use super::scanner::quoted;
 use crate::profile::Header;
-use crate::{Error, ErrorKind, Mapping, Result, StackKind};
-use std::io::{self, BufReader, Read};
+use crate::{Error, ErrorKind, Result, StackKind};
+use std::io::{self, BufRead, BufReader, Read};
 
 const MAX_DEPTH: u64 = 1 << 20;
 /// How many frames the signal's delivery can leave under the leaf.
 const HANDLER_FRAMES: usize = 2;
+
+/// The same, by name, for viewers: these stay where the signal came in a way that the other records do not share.
+const HANDLERS: &str = "ProfileData::(Add|prof_handler)|CpuProfiler::prof_handler|__pthread_sighandler|__restore";
+
+/// What wrote the records.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Writer {
+    Profiler,
+    /// `google-pprof --raw`, from a local profile of any kind. It has taken out the handler's frames, and writes
+    /// neither the period nor the end mark.
+    Rewriter,
+}
 
 /// The size and byte order of a file's numbers.
 #[derive(Clone, Copy)]
@@ -28,19 +41,25 @@ impl Word {
         })
     }
 
+    /// Who wrote the records under a symbol list that start with `head`. The rewriter states a period of 1 µs.
+    pub fn writer(self, head: &[u8]) -> Writer {
+        let period = head.chunks_exact(self.bytes).nth(3).map(|word| self.value(word));
+        if period == Some(1) { Writer::Rewriter } else { Writer::Profiler }
+    }
+
     fn value(self, bytes: &[u8]) -> u64 {
         let shift_in = |sum: u64, &byte: &u8| sum << 8 | u64::from(byte);
         if self.big_endian { bytes.iter().fold(0, shift_in) } else { bytes.iter().rev().fold(0, shift_in) }
     }
 }
 
-struct Words<'a> {
+struct WordReader<'a> {
     input: BufReader<&'a mut dyn Read>,
     word: Word,
     position: u64,
 }
 
-impl Words<'_> {
+impl WordReader<'_> {
     fn next(&mut self) -> Result<u64> {
         let bytes = &mut [0; 8][..self.word.bytes];
         self.input.read_exact(bytes).map_err(|error| match error.kind() {
@@ -63,7 +82,7 @@ impl Words<'_> {
     }
 
     /// Appends a record's addresses to `pcs`. Gives `None` for the trailer.
-    fn record(&mut self, period: i64, pcs: &mut Vec<u64>) -> Result<Option<Record>> {
+    fn record(&mut self, period: i64, pcs: &mut Vec<u64>) -> Result<Option<CpuRecord>> {
         let (count, depth, start) = (self.next()?, self.next()?, pcs.len());
         if (count, depth) == (0, 0) {
             return Err(Error::malformed("there are zeros where a record should be"));
@@ -76,22 +95,22 @@ impl Words<'_> {
         for _ in 0..depth {
             pcs.push(self.next()?);
         }
-        Ok(Some(Record { count, start, end: pcs.len() }).filter(|_| count != 0 || pcs[start..] != [0]))
+        Ok(Some(CpuRecord { count, start, end: pcs.len() }).filter(|_| count != 0 || pcs[start..] != [0]))
     }
 }
 
-struct Record {
+struct CpuRecord {
     count: i64,
     start: usize,
     end: usize,
 }
 
 /// The records are kept until the end: which frames are the signal handler's shows only in all of them together.
-pub(super) fn read(input: &mut dyn Read, word: Word) -> Result<Stacks> {
-    let mut words = Words { input: BufReader::new(input), word, position: 0 };
+pub(super) fn read(input: &mut dyn Read, word: Word, writer: Writer) -> Result<RawStacks> {
+    let mut words = WordReader { input: BufReader::new(input), word, position: 0 };
     let period = words.header()?;
     let (mut records, mut pcs) = (Vec::new(), Vec::new());
-    loop {
+    while writer == Writer::Profiler || !words.input.fill_buf()?.is_empty() {
         let position = words.position;
         match words.record(period, &mut pcs).map_err(|error| error.at(format_args!("byte {position}")))? {
             Some(record) => records.push(record),
@@ -100,10 +119,17 @@ pub(super) fn read(input: &mut dyn Read, word: Word) -> Result<Stacks> {
     }
     let map = read_map(&mut Lines::new(&mut words.input))?;
 
-    let header = Header { period, ..samples::header(&[("samples", "count"), ("cpu", "nanoseconds")]) };
-    let (raw, space) = samples::count(header, StackKind::ExactLeaf, 1, |samples| {
-        for _ in 0..HANDLER_FRAMES {
-            let Some(shared) = shared_caller(&records, &pcs).filter(|&pc| may_be_handler(pc, &map.mappings)) else {
+    let (header, handler_frames) = match writer {
+        Writer::Profiler => {
+            let header = records::header(&[("samples", "count"), ("cpu", "nanoseconds")]);
+            (Header { period, drop_frames: HANDLERS.into(), ..header }, HANDLER_FRAMES)
+        }
+        Writer::Rewriter => (records::header(&[("samples", "count")]), 0),
+    };
+    let columns = header.sample_types.len();
+    let (raw, space, header) = records::count(header, StackKind::ExactLeaf, 1, |samples| {
+        for _ in 0..handler_frames {
+            let Some(shared) = shared_caller(&records, &pcs).filter(|&pc| may_be_handler(pc, &map)) else {
                 break;
             };
             for record in &mut records {
@@ -114,26 +140,26 @@ pub(super) fn read(input: &mut dyn Read, word: Word) -> Result<Stacks> {
             }
             samples.notes.push(format!("left out {shared:#x}, which calls nearly every leaf, as the signal handler"));
         }
-        records.iter().try_for_each(|&Record { count, start, end }| {
-            samples.add(without_repeated_leaf(&pcs[start..end]), &[count, count * period], None)
+        records.iter().try_for_each(|&CpuRecord { count, start, end }| {
+            samples.add(without_repeated_leaf(&pcs[start..end]), &[count, count * period][..columns], None)
         })
     })?;
-    Ok(Stacks { raw, space, map, comments: None })
+    Ok(RawStacks { raw, header, space, map, comments: None })
 }
 
-fn read_map(lines: &mut Lines<'_>) -> Result<Map> {
-    let mut map = Map::default();
+fn read_map(lines: &mut Lines<'_>) -> Result<MemoryMap> {
+    let mut map = MemoryMap::default();
     while let Some(line) = lines.next()? {
-        if !map::is_title(line) {
-            let result = map.line(line);
-            result.map_err(|error| lines.explain(error).at(format_args!("line {} of the map", lines.number())))?;
+        if !map::is_title(line) && !map.line(line)? {
+            let line = quoted(line);
+            map.note_unread(&line, lines.number(), lines.ended());
         }
     }
     Ok(map)
 }
 
 /// The second frame of all but 1/32 of the records.
-fn shared_caller(records: &[Record], pcs: &[u64]) -> Option<u64> {
+fn shared_caller(records: &[CpuRecord], pcs: &[u64]) -> Option<u64> {
     let callers = || records.iter().filter_map(|record| pcs[record.start..record.end].get(1).copied());
     // Boyer and Moore's vote finds the only candidate for a majority.
     let (candidate, _) = callers().fold((0, 0usize), |(candidate, lead), pc| match lead {
@@ -145,8 +171,8 @@ fn shared_caller(records: &[Record], pcs: &[u64]) -> Option<u64> {
 }
 
 /// Where the profiler is a library of its own, a frame outside it is a true caller, however many leaves it has.
-fn may_be_handler(pc: u64, mappings: &[Mapping]) -> bool {
-    map::library(mappings, &["libprofiler.", "libtcmalloc_and_profiler."]).is_none_or(|code| code.contains(&pc))
+fn may_be_handler(pc: u64, map: &MemoryMap) -> bool {
+    map.library(&["libprofiler.", "libtcmalloc_and_profiler."]).is_none_or(|code| code.contains(&pc))
 }
 
 /// The signal's context and the unwinder may both give the leaf.

@@ -33,6 +33,40 @@ impl Comments {
     }
 }
 
+/// The innermost and outermost address that Go names under one record. It leaves out the frames that its own
+/// profile.proto does not have. A comment has the record's address less 1.
+#[derive(Clone, Copy, Default)]
+pub(super) struct ShownFrames {
+    ends: Option<(u64, u64)>,
+}
+
+impl ShownFrames {
+    /// Takes what follows a `#`.
+    pub fn read(&mut self, text: &[u8]) {
+        if let Some(pc) = after_0x(Scanner::new(text).word()).and_then(hex).map(|address| address.wrapping_add(1)) {
+            self.ends = Some((self.ends.map_or(pc, |(leaf, _)| leaf), pc));
+        }
+    }
+
+    pub fn has_any(self) -> bool {
+        self.ends.is_some()
+    }
+
+    /// Every goroutine's stack ends in `runtime.goexit`, which never called anything.
+    #[inline]
+    pub fn without_goexit(self, pcs: &[u64]) -> &[u64] {
+        match (self.ends, pcs) {
+            (Some((_, root)), [.., before, last]) if *before == root && *last != root => &pcs[..pcs.len() - 1],
+            _ => pcs,
+        }
+    }
+
+    /// A heap stack starts with the runtime's frames, unless it has no others.
+    pub fn without_allocator(self, pcs: &[u64]) -> &[u64] {
+        &pcs[self.ends.and_then(|(leaf, _)| pcs.iter().position(|&pc| pc == leaf)).unwrap_or(0)..]
+    }
+}
+
 /// `0x4a1b2c main.work+0x2c /src/main.go:12`
 fn witness(text: &[u8]) -> Option<Witness> {
     let mut text = Scanner::new(text);

@@ -1,25 +1,29 @@
 //! The heap format of gperftools and Go: `heap profile: N: B [N: B] @ KIND/RATE`, then `N: B [N: B] @ 0x…`.
 
-use super::addresses::Stack;
-use super::samples::{self, Samples};
+use super::addresses::StackParser;
+use super::format::{StatedTotal, TextFormat};
+use super::go;
+use super::records::{self, Records};
 use super::scanner::{Scanner, quoted};
-use super::text::{Format, Total};
 use crate::profile::Header;
 use crate::{Error, ErrorKind, Labels, Result};
 
 const COLUMNS: [(&str, &str); 4] =
     [("alloc_objects", "count"), ("alloc_space", "bytes"), ("inuse_objects", "count"), ("inuse_space", "bytes")];
 
-/// Go's text keeps the allocator's frames, which its own profile.proto hides. Viewers are told to drop them.
-const GO_ALLOCATOR: &str = concat!(
-    r"runtime\.mallocgc.*|runtime\.newobject|runtime\.newarray|runtime\.makeslice.*|runtime\.growslice.*|",
-    r"runtime\.makemap.*|runtime\.mapassign.*|runtime\.makechan|runtime\.convT.*|runtime\.concatstring.*|",
-    r"runtime\.rawstring.*|runtime\.rawbyteslice|runtime\.slicebytetostring|runtime\.stringtoslice.*"
-);
+/// Where tcmalloc is linked into the program, only names tell its frames from their callers. Since gperftools 2.16,
+/// each stack starts in its hooks.
+const TCMALLOC: &str = "tcmalloc::.*|tc_[a-z_]+|MallocHook::.*|(::)?do_(malloc|memalign|calloc).*|DoSampledAllocation|\
+    (__libc_)?(malloc|calloc|realloc|memalign|valloc|pvalloc)|(__)?posix_memalign|aligned_alloc|malloc_zone_.*|\
+    operator new(\\[\\])?";
+/// What stands in for Go's comments where they are missing: the runtime's functions, but for those that call back into
+/// the program.
+const GO_RUNTIME: [&str; 2] =
+    [r"runtime\..*|internal/runtime/.*", r"runtime\.(panic|gopanic|reflectcall|call[0-9]*|doInit.*|systemstack)"];
 
 /// Some blocks, and their size together.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Blocks {
+pub(super) struct BlockSum {
     pub objects: i64,
     pub bytes: i64,
 }
@@ -27,11 +31,11 @@ pub(super) struct Blocks {
 /// `live: bytes [total: bytes]`
 #[derive(Clone, Copy)]
 pub(super) struct Usage {
-    pub live: Blocks,
-    pub total: Blocks,
+    pub live: BlockSum,
+    pub total: BlockSum,
 }
 
-impl Blocks {
+impl BlockSum {
     fn parse(line: &mut Scanner<'_>) -> Result<Self> {
         let objects = line.signed_number("a number of objects")?;
         line.expect(":")?;
@@ -55,9 +59,9 @@ impl Blocks {
 
 impl Usage {
     pub fn parse(line: &mut Scanner<'_>) -> Result<Self> {
-        let live = Blocks::parse(line)?;
+        let live = BlockSum::parse(line)?;
         line.expect("[")?;
-        let total = Blocks::parse(line)?;
+        let total = BlockSum::parse(line)?;
         line.expect("]")?;
         Ok(Self { live, total })
     }
@@ -74,27 +78,38 @@ pub(super) struct Weights {
 
 impl Weights {
     pub fn header(&self) -> Header {
-        let header = samples::header(&COLUMNS[if self.with_totals { 0 } else { 2 }..]);
+        let header = records::header(&COLUMNS[if self.with_totals { 0 } else { 2 }..]);
         Header { period_type: Some(("space", "bytes").into()), period: self.rate, ..header }
     }
 
-    pub fn add(&self, usage: Usage, pcs: &[u64], labels: Option<&Labels>, samples: &mut Samples<'_>) -> Result<()> {
-        let live = usage.live.weigh(self.rate, self.round)?;
-        match self.with_totals {
-            true => samples.add(pcs, [usage.total.weigh(self.rate, self.round)?, live].as_flattened(), labels),
-            false => samples.add(pcs, &live, labels),
-        }
+    /// The values of all four of [`COLUMNS`].
+    pub fn weigh(&self, usage: Usage) -> Result<[i64; 4]> {
+        let total = if self.with_totals { usage.total } else { BlockSum::default() };
+        let ([a, b], [c, d]) = (total.weigh(self.rate, self.round)?, usage.live.weigh(self.rate, self.round)?);
+        Ok([a, b, c, d])
+    }
+
+    /// Those that the profile has.
+    pub fn columns<'a>(&self, values: &'a [i64; 4]) -> &'a [i64] {
+        &values[if self.with_totals { 0 } else { 2 }..]
     }
 }
 
 struct Heap {
     from_go: bool,
     weights: Weights,
-    total: Total,
-    stack: Stack,
+    total: StatedTotal,
+    stack: StackParser,
+    /// The last record's values and labels. It waits for the comments that Go prints under it.
+    waiting: Option<([i64; 4], Option<Labels>)>,
+    shown: go::ShownFrames,
 }
 
-pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn Format>>> {
+pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn TextFormat>>> {
+    if line.eat("--- heapz") {
+        let message = "this is a Java heap profile, which has no addresses; go tool pprof -proto converts it";
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
     if !line.eat("heap profile :") {
         return Ok(None);
     }
@@ -117,24 +132,38 @@ pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn Format>>> {
     Ok(Some(Box::new(Heap {
         from_go: kind.eq_ignore_ascii_case(b"heap"),
         weights,
-        total: Total::new(live.objects),
-        stack: Stack::default(),
+        total: StatedTotal::new(live.objects),
+        stack: StackParser::default(),
+        waiting: None,
+        shown: go::ShownFrames::default(),
     })))
 }
 
-impl Format for Heap {
+impl Heap {
+    fn flush(&mut self, samples: &mut Records<'_>) -> Result<()> {
+        let shown = std::mem::take(&mut self.shown);
+        let Some((values, labels)) = self.waiting.take() else { return Ok(()) };
+        if shown.has_any() {
+            (samples.header.drop_frames, samples.header.keep_frames) = Default::default();
+        }
+        let pcs = shown.without_allocator(shown.without_goexit(&self.stack.pcs));
+        samples.add(pcs, self.weights.columns(&values), labels.as_ref())
+    }
+}
+
+impl TextFormat for Heap {
     fn header(&self) -> Header {
         let mut header = self.weights.header();
         if !self.weights.with_totals {
             header.sample_types = vec![("objects", "count").into(), ("space", "bytes").into()];
         }
-        if self.from_go {
-            header.drop_frames = GO_ALLOCATOR.into();
-        }
+        [header.drop_frames, header.keep_frames] =
+            if self.from_go { GO_RUNTIME } else { [TCMALLOC, ""] }.map(String::from);
         header
     }
 
-    fn line(&mut self, line: &[u8], samples: &mut Samples<'_>) -> Result<()> {
+    fn line(&mut self, line: &[u8], samples: &mut Records<'_>) -> Result<()> {
+        self.flush(samples)?;
         let mut rest = Scanner::new(line);
         let usage = Usage::parse(&mut rest)?;
         rest.expect("@")?;
@@ -142,10 +171,20 @@ impl Format for Heap {
         self.total.add(usage.live.objects);
         let size = [usage.live, usage.total].iter().find_map(|blocks| blocks.bytes.checked_div(blocks.objects));
         let labels = size.map(|size| Labels::default().with_number("bytes", size, "bytes"));
-        self.weights.add(usage, &self.stack.pcs, labels.as_ref(), samples)
+        self.waiting = Some((self.weights.weigh(usage)?, labels));
+        Ok(())
     }
 
-    fn finish(&mut self, at_end: bool, samples: &mut Samples<'_>) -> Result<()> {
+    fn comment(&mut self, text: &[u8]) {
+        self.shown.read(text);
+    }
+
+    fn finish(&mut self, at_end: bool, samples: &mut Records<'_>) -> Result<()> {
+        self.flush(samples)?;
         self.total.check(at_end, samples)
+    }
+
+    fn own_libraries(&self) -> &'static [&'static str] {
+        &["libtcmalloc.", "libtcmalloc_"]
     }
 }

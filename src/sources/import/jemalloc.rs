@@ -1,14 +1,12 @@
 //! jemalloc's dumps: `heap_v2/RATE`, the process's totals, then `@ 0x…` with a `t*:` line and one for each thread.
 
-use super::addresses::Stack;
-use super::heap::{Blocks, Usage, Weights};
-use super::map;
-use super::samples::Samples;
+use super::addresses::StackParser;
+use super::format::TextFormat;
+use super::heap::{BlockSum, Usage, Weights};
+use super::records::Records;
 use super::scanner::Scanner;
-use super::text::Format;
-use crate::builder::Run;
 use crate::profile::Header;
-use crate::{AddressSpace, Error, Mapping, ProfileBuilder, RawProfile, Result, Sample};
+use crate::{Error, Result};
 
 /// jemalloc's stacks start deep inside itself. Where it is linked into the program, only names tell its frames from
 /// their callers, so viewers are told to drop these functions and all that they call.
@@ -22,7 +20,7 @@ struct Jemalloc {
     awaited: i64,
     /// Whether `stack` still waits for its `t*:` line.
     open: bool,
-    stack: Stack,
+    stack: StackParser,
 }
 
 /// The first line. The sample types depend on the second.
@@ -35,16 +33,16 @@ pub(super) fn rate(mut line: Scanner<'_>) -> Result<Option<i64>> {
 }
 
 /// Takes the second line.
-pub(super) fn start(rate: i64, mut line: Scanner<'_>) -> Result<Box<dyn Format>> {
+pub(super) fn start(rate: i64, mut line: Scanner<'_>) -> Result<Box<dyn TextFormat>> {
     line.expect("t* :")?;
     let Usage { live, total } = Usage::parse(&mut line)?;
-    let with_totals = total != Blocks::default();
+    let with_totals = total != BlockSum::default();
     // jeprof adds up fractions, and rounding to the nearest keeps our sums closest to its.
     Ok(Box::new(Jemalloc {
         weights: Weights { rate, with_totals, round: f64::round },
         awaited: live.objects,
         open: false,
-        stack: Stack::default(),
+        stack: StackParser::default(),
     }))
 }
 
@@ -54,12 +52,12 @@ impl Jemalloc {
     }
 }
 
-impl Format for Jemalloc {
+impl TextFormat for Jemalloc {
     fn header(&self) -> Header {
         Header { drop_frames: ENTRY_POINTS.into(), ..self.weights.header() }
     }
 
-    fn line(&mut self, line: &[u8], samples: &mut Samples<'_>) -> Result<()> {
+    fn line(&mut self, line: &[u8], samples: &mut Records<'_>) -> Result<()> {
         let mut rest = Scanner::new(line);
         if rest.eat("@") {
             self.expect_closed()?;
@@ -71,7 +69,7 @@ impl Format for Jemalloc {
             }
             let usage = Usage::parse(&mut rest)?;
             rest.expect_end()?;
-            self.weights.add(usage, &self.stack.pcs, None, samples)
+            samples.add(&self.stack.pcs, self.weights.columns(&self.weights.weigh(usage)?), None)
         } else if rest.eat("t") {
             // One thread's part of the `t*:` line, and perhaps its name.
             rest.number("a thread's number")?;
@@ -82,7 +80,7 @@ impl Format for Jemalloc {
         }
     }
 
-    fn finish(&mut self, at_end: bool, samples: &mut Samples<'_>) -> Result<()> {
+    fn finish(&mut self, at_end: bool, samples: &mut Records<'_>) -> Result<()> {
         if at_end && self.awaited > 0 {
             return Err(Error::malformed(format!("the header counts {}, but no record follows", self.awaited)));
         }
@@ -92,18 +90,7 @@ impl Format for Jemalloc {
         self.expect_closed()
     }
 
-    /// Drops the leaves that are in jemalloc's own library, which seldom has names, as jeprof does.
-    fn refine(&self, raw: &mut RawProfile, space: &AddressSpace, mappings: &[Mapping]) -> Result<()> {
-        let Some(library) = map::library(mappings, &["libjemalloc."]) else { return Ok(()) };
-        let mut builder = ProfileBuilder::with_types(raw.header.sample_types.clone());
-        for row in raw.tables.iter().flat_map(|table| table.rows()) {
-            let pcs = if let Some(Run::Pcs { pcs, .. }) = row.runs().next() { pcs } else { &[] };
-            let caller = pcs.iter().position(|pc| !library.contains(pc)).unwrap_or(0);
-            let values: Vec<i64> = row.values().collect();
-            let sample = Sample::new(space, &pcs[caller..], &values).kind(self.kind());
-            builder.add(if row.root().is_some() && !pcs.is_empty() { sample.truncated() } else { sample })?;
-        }
-        raw.tables = builder.take().tables;
-        Ok(())
+    fn own_libraries(&self) -> &'static [&'static str] {
+        &["libjemalloc."]
     }
 }

@@ -1,10 +1,10 @@
-//! Makes the memory map of an input that has none, from the program itself.
+//! Takes from a program's own file what the input's memory map does not say.
 
 use super::go::Witness;
 use crate::files::id::file::{BinaryFormat, build_ids};
 use crate::files::open::open_regular;
-use crate::files::{OpenFile, Outline};
-use crate::{AddressSpace, Error, ErrorKind, Mapping, NativeSymbolizer, ProfileBuilder, Result, Sample, StackKind};
+use crate::files::{OpenFile, Outline, Segment};
+use crate::{AddressSpace, Error, ErrorKind, Mapping, ProfileBuilder, Result, Sample, StackKind, Symbolizer};
 use foldhash::HashMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -21,6 +21,15 @@ pub(super) fn is_go(path: &Path) -> bool {
     open_elf(path).is_ok_and(|(_, outline)| marks.iter().any(|name| outline.section(name).is_some()))
 }
 
+/// The file offset of the executable page that the loader puts `distance` bytes after the file's first.
+pub(super) fn offset_of_page(path: &Path, distance: u64) -> Option<u64> {
+    let segments = open_elf(path).ok()?.1.segments;
+    let address = (segments.first()?.address / PAGE * PAGE).checked_add(distance)?;
+    let pages = |segment: &Segment| segment.address / PAGE * PAGE..segment.address.saturating_add(segment.file_size);
+    let code = segments.iter().find(|segment| segment.executable && pages(segment).contains(&address))?;
+    Some(code.offset.wrapping_add(address.wrapping_sub(code.address)))
+}
+
 fn open_elf(path: &Path) -> Result<(Arc<OpenFile>, Outline)> {
     let file = open_regular(path).and_then(|file| OpenFile::new(file, path));
     let file = file.map_err(|error| Error::from(error).at(path.display()))?;
@@ -35,16 +44,16 @@ fn code_segments(binary: &Path) -> Result<Vec<Mapping>> {
     let (file, outline) = open_elf(binary)?;
     let build_id = build_ids(&file).pop().unwrap_or_default();
     let code = outline.segments.iter().filter(|segment| segment.executable && segment.file_size > 0);
+    let descriptor = Arc::new(open_regular(binary)?);
     let mappings = code.map(|segment| {
         let range = segment.address..segment.address.saturating_add(segment.file_size);
-        Mapping::new(range, segment.offset, binary).with_build_id(&build_id)
+        Mapping::new(range, segment.offset, binary).with_build_id(&build_id).with_file(descriptor.clone())
     });
     Ok(mappings.collect())
 }
 
 /// The binary's code, where Go's comments show that it was loaded; without those, where it was linked.
-pub(super) fn layout(binary: &Path, witnesses: &[Witness]) -> Result<Vec<Mapping>> {
-    let symbolizer = NativeSymbolizer::new();
+pub(super) fn layout(binary: &Path, witnesses: &[Witness], symbolizer: &dyn Symbolizer) -> Result<Vec<Mapping>> {
     let segments = code_segments(binary)?;
     let program = Program { symbolizer, segments };
     let bias = program.bias(witnesses)?.ok_or_else(|| {
@@ -60,15 +69,15 @@ pub(super) fn layout(binary: &Path, witnesses: &[Witness]) -> Result<Vec<Mapping
     Ok(loaded.filter(|mapping| !mapping.range().is_empty()).map(|mapping| mapping.with_main(true)).collect())
 }
 
-struct Program {
-    symbolizer: NativeSymbolizer,
+struct Program<'a> {
+    symbolizer: &'a dyn Symbolizer,
     segments: Vec<Mapping>,
 }
 
 /// The innermost function and line at each link-time address that has them.
 type Places = HashMap<u64, (String, i64)>;
 
-impl Program {
+impl Program<'_> {
     /// The run-time address less the link-time one. `None` if no bias fits.
     ///
     /// It asks the symbolizer about every address that a witness could be at, so it works wherever names can be had
@@ -106,7 +115,7 @@ impl Program {
         for address in addresses {
             builder.add(Sample::new(&space, &[address], &[1]).kind(StackKind::Adjusted))?;
         }
-        let profile = builder.take().resolve(&self.symbolizer);
+        let profile = builder.take().resolve(self.symbolizer);
         let places = profile.samples().flat_map(|sample| sample.locations()).filter_map(|location| {
             location.frames().next().map(|frame| (location.address(), (frame.name().to_owned(), frame.line())))
         });

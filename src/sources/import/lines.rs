@@ -12,25 +12,44 @@ const BOM: &[u8] = "\u{feff}".as_bytes();
 pub(super) struct Lines<'a> {
     input: &'a mut dyn Read,
     buffer: Vec<u8>,
-    /// `buffer[start..end]` has not been handed out, and `buffer[start..searched]` has no line feed.
+    /// `buffer[start..end]` has not been handed out, and `buffer[start..searched]` has no line ending.
     start: usize,
     searched: usize,
     end: usize,
     number: u64,
     /// The input has ended, so a line handed out now had no line feed.
     ended: bool,
+    /// The last line ended in a carriage return, so a line feed right after it belongs to that line.
+    after_return: bool,
+    /// The line to blame for an error, if not the last one handed out.
+    blamed: Option<Option<u64>>,
 }
 
 impl<'a> Lines<'a> {
     pub fn new(input: &'a mut dyn Read) -> Self {
-        Self { input, buffer: vec![0; BUFFER_BYTES], start: 0, searched: 0, end: 0, number: 0, ended: false }
+        let buffer = vec![0; BUFFER_BYTES];
+        let (start, searched, end, number, ended, after_return, blamed) = Default::default();
+        Self { input, buffer, start, searched, end, number, ended, after_return, blamed }
     }
 
-    /// The next line that is not blank, without the space around it.
+    /// Runs `parser`. If it fails in a line, `bad_line` gets that line's number.
+    pub fn parse<T>(mut self, bad_line: &mut Option<u64>, parser: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        parser(&mut self).map_err(|error| {
+            *bad_line = self.blamed.unwrap_or(Some(self.number)).filter(|_| error.io_kind().is_none());
+            if self.blamed.is_some() { error } else { self.explain(error) }
+        })
+    }
+
+    /// Says that the error which is about to be returned is in an earlier line, or in none.
+    pub fn blame(&mut self, line: Option<u64>) {
+        self.blamed = Some(line);
+    }
+
+    /// The next line that is not blank, without the space around it. It ends in LF, CRLF or CR.
     #[inline]
     pub fn next(&mut self) -> Result<Option<&[u8]>> {
         loop {
-            let end = match memchr::memchr(b'\n', &self.buffer[self.searched..self.end]) {
+            let end = match memchr::memchr2(b'\n', b'\r', &self.buffer[self.searched..self.end]) {
                 Some(offset) => self.searched + offset,
                 None if self.fill()? => continue,
                 None if self.start == self.end => return Ok(None),
@@ -39,7 +58,9 @@ impl<'a> Lines<'a> {
             let mut start = self.start;
             self.start = self.end.min(end + 1);
             self.searched = self.start;
-            self.number += 1;
+            let ending = self.buffer[end..self.end].first();
+            self.number += u64::from(!(self.after_return && start == end && ending == Some(&b'\n')));
+            self.after_return = ending == Some(&b'\r');
             // Files that were joined have a mark in the middle, and one that was re-encoded may have two.
             while self.buffer[start..end].starts_with(BOM) {
                 start += BOM.len();
@@ -47,6 +68,16 @@ impl<'a> Lines<'a> {
             let end = start + self.buffer[start..end].trim_ascii_end().len();
             if start < end {
                 return Ok(Some(self.buffer[start..end].trim_ascii_start()));
+            }
+        }
+    }
+
+    /// The next line that does not start with `#`; nothing at the end of the input.
+    pub fn next_uncommented(&mut self) -> Result<Vec<u8>> {
+        loop {
+            match self.next()? {
+                Some([b'#', ..]) => {}
+                line => return Ok(line.unwrap_or_default().to_vec()),
             }
         }
     }
@@ -93,5 +124,18 @@ impl<'a> Lines<'a> {
     /// Adds the likely cause to an error about a last line that has no line feed.
     pub fn explain(&self, error: Error) -> Error {
         if self.ended && error.kind() == ErrorKind::Malformed { error.at("the input is cut short") } else { error }
+    }
+}
+
+/// The bytes after the last line that was handed out.
+impl Read for Lines<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.start == self.end {
+            return self.input.read(buffer);
+        }
+        let count = (&self.buffer[self.start..self.end]).read(buffer)?;
+        self.start += count;
+        self.searched = self.searched.max(self.start);
+        Ok(count)
     }
 }

@@ -1,6 +1,7 @@
-//! The memory map that ends a file: `/proc/PID/maps` lines, short lines, and `name=value` definitions.
+//! The memory map that ends a file: lines of Linux's and FreeBSD's `/proc`, short lines, and `name=value` definitions.
 
-use super::scanner::{Scanner, hex, quoted};
+use super::scanner::{Scanner, after_0x, hex};
+use crate::files::Inode;
 use crate::space::proc_maps;
 use crate::util::text::{file_name, path_from_bytes, path_text};
 use crate::{Error, Mapping, Result};
@@ -12,15 +13,39 @@ use std::ops::Range;
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
 /// Real build ids have 16 to 40 digits. A shorter number after a space is part of the path.
 const MIN_BUILD_ID: usize = 8;
+/// Four times what Linux allows a process by default, executable or not.
+const MAX_MAPPINGS: usize = 1 << 18;
+const MAX_NOTES: u64 = 4;
+
+/// An executable line of the map.
+#[derive(Clone)]
+pub(super) struct MapEntry {
+    pub mapping: Mapping,
+    /// The device is 0 if unknown, as in gperftools' maps.
+    pub inode: Option<Inode>,
+    pub deleted: bool,
+    /// FreeBSD gives no file offsets. The mapping then has its distance from the file's first page in memory.
+    pub lacks_offset: bool,
+}
+
+impl From<Mapping> for MapEntry {
+    fn from(mapping: Mapping) -> Self {
+        Self { mapping, inode: None, deleted: false, lacks_offset: false }
+    }
+}
 
 #[derive(Default)]
-pub(super) struct Map {
-    /// The executable ones, in the file's order.
-    pub mappings: Vec<Mapping>,
-    /// Those of `mappings` whose file had been deleted.
-    pub deleted: Vec<usize>,
+pub(super) struct MemoryMap {
+    /// In the file's order.
+    pub entries: Vec<MapEntry>,
+    pub notes: Vec<String>,
+    unread_lines: u64,
+    /// The last two lines, executable or not.
+    last_lines: [Option<MapEntry>; 2],
     variables: HashMap<Vec<u8>, Vec<u8>>,
     expanded_bytes: usize,
+    /// The last file of FreeBSD's lines, and the address of its first page.
+    image: (Vec<u8>, u64),
 }
 
 pub(super) fn is_title(line: &[u8]) -> bool {
@@ -28,37 +53,88 @@ pub(super) fn is_title(line: &[u8]) -> bool {
     line.eat("--- Memory map") || line.eat("MAPPED_LIBRARIES")
 }
 
-/// The code of the first library whose file's name starts with one of `names`.
-pub(super) fn library(mappings: &[Mapping], names: &[&str]) -> Option<Range<u64>> {
-    let is_wanted = |path: &str| names.iter().any(|name| file_name(path).starts_with(name));
-    mappings.iter().find(|mapping| is_wanted(&path_text(mapping.path()))).map(Mapping::range)
-}
-
 fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
-impl Map {
-    pub fn line(&mut self, line: &[u8]) -> Result<()> {
+impl MemoryMap {
+    /// The code of the first library whose file's name starts with one of `names`.
+    pub fn library(&self, names: &[&str]) -> Option<Range<u64>> {
+        let is_wanted = |path: &str| names.iter().any(|name| file_name(path).starts_with(name));
+        let mut mappings = self.entries.iter().map(|entry| &entry.mapping);
+        mappings.find(|mapping| is_wanted(&path_text(mapping.path()))).map(Mapping::range)
+    }
+
+    /// Says whether it could read the line.
+    pub fn line(&mut self, line: &[u8]) -> Result<bool> {
         if line.starts_with(b"#") {
-            return Ok(());
+            return Ok(true);
         }
         let line = &*self.expand(without_log_prefix(line))?;
         let mut definition = Scanner::new(line);
         let name = definition.take(is_name_byte);
+        let entries = self.entries.len() + self.variables.len();
+        if entries == MAX_MAPPINGS {
+            return Err(Error::limit(format!("the map has more than {MAX_MAPPINGS} executable mappings")));
+        }
         if !name.is_empty() && definition.eat("=") {
             self.variables.insert(name.into(), definition.rest().into());
-            return Ok(());
+            return Ok(true);
         }
-        let long = proc_maps::Line::parse(line).map(|line| (line.mapping(), line.executable, line.deleted));
-        let (mapping, executable, deleted) = long.or_else(|| short(line)).ok_or_else(|| {
-            Error::malformed(format!("{} is neither a line of /proc/PID/maps nor \"START-END: PATH\"", quoted(line)))
-        })?;
-        if executable && !mapping.range().is_empty() {
-            self.deleted.extend(deleted.then_some(self.mappings.len()));
-            self.mappings.push(mapping);
+        let Some((entry, executable)) = linux(line).or_else(|| self.freebsd(line)).or_else(|| short(line)) else {
+            return Ok(false);
+        };
+        self.adopt_moved_code(&entry);
+        if executable && !entry.mapping.range().is_empty() {
+            self.entries.push(entry.clone());
         }
-        Ok(())
+        self.last_lines = [self.last_lines[1].take(), Some(entry)];
+        Ok(true)
+    }
+
+    /// Gives the last line's mapping its file back, if it holds code that was moved to huge pages.
+    fn adopt_moved_code(&mut self, next: &MapEntry) {
+        let [before, Some(last)] = &self.last_lines else { return };
+        let Some(gap) = self.entries.last_mut().filter(|entry| entry.mapping.range() == last.mapping.range()) else {
+            return;
+        };
+        let before_module = before.as_ref().map(|before| before.mapping.module());
+        if let Some((part, offset)) = gap.mapping.module().moved_from(before_module, Some(next.mapping.module())) {
+            let mapping = Mapping::new(gap.mapping.range(), offset, &part.path).with_build_id(&part.build_id);
+            *gap = MapEntry { mapping, ..next.clone() };
+        }
+    }
+
+    /// Tells the user of a line that could not be read. `is_cut` says that it is the last, and has no line ending.
+    pub fn note_unread(&mut self, quoted_line: &str, number: u64, is_cut: bool) {
+        self.unread_lines += 1;
+        let cut = if is_cut { "; the input may be cut short" } else { "" };
+        self.notes.truncate(MAX_NOTES as usize);
+        self.notes.push(match self.unread_lines.checked_sub(MAX_NOTES + 1) {
+            None => format!("skipped line {number}: {quoted_line} is no line of a memory map{cut}"),
+            Some(more) => format!("skipped {} more such lines{cut}", more + 1),
+        });
+    }
+
+    /// `0xSTART 0xEND RESIDENT PRIVATE OBJECT r-x REFS SHADOWS 0xFLAGS COW NC vnode PATH NCH UID`. Also gives whether
+    /// the mapping is executable.
+    fn freebsd(&mut self, line: &[u8]) -> Option<(MapEntry, bool)> {
+        let mut line = Scanner::new(line);
+        let [start, end, _, _, _, permissions, _, _, _, cow, _, object] = [(); 12].map(|()| line.word());
+        let (start, end) = (hex(after_0x(start)?)?, hex(after_0x(end)?)?);
+        (start <= end && permissions.len() == 3 && cow.ends_with(b"COW")).then_some(())?;
+        let mut path = line.rest();
+        take_last_word(&mut path, |_, before| before.ends_with(b"CH").then_some(()))
+            .and_then(|()| take_last_word(&mut path, |_, _| Some(())));
+        let path = if object == b"vnode" && path != b"-" { path } else { b"" };
+        if path.is_empty() {
+            return Some((Mapping::new(start..end, 0, "").into(), permissions[2] == b'x'));
+        }
+        if self.image.0 != path || start < self.image.1 {
+            self.image = (path.into(), start);
+        }
+        let mapping = Mapping::new(start..end, start - self.image.1, path_from_bytes(path));
+        Some((MapEntry { lacks_offset: start != self.image.1, ..mapping.into() }, permissions[2] == b'x'))
     }
 
     fn expand<'a>(&mut self, line: &'a [u8]) -> Result<Cow<'a, [u8]>> {
@@ -91,9 +167,16 @@ fn without_log_prefix(line: &[u8]) -> &[u8] {
     if logged { line[end + 1..].trim_ascii_start() } else { line }
 }
 
+/// A line of `/proc/PID/maps`. Also gives whether the mapping is executable.
+fn linux(line: &[u8]) -> Option<(MapEntry, bool)> {
+    let line = proc_maps::Line::parse(line)?;
+    let inode = (line.inode != 0).then(|| Inode::from_parts(line.device, line.inode));
+    Some((MapEntry { inode, deleted: line.deleted, ..line.mapping().into() }, line.executable))
+}
+
 /// `start-end: perms path (@offset) build-id`, where all but the range is optional. Also gives whether the mapping is
-/// executable, and whether its file was deleted.
-fn short(line: &[u8]) -> Option<(Mapping, bool, bool)> {
+/// executable.
+fn short(line: &[u8]) -> Option<(MapEntry, bool)> {
     let mut line = Scanner::new(line);
     let start = hex(line.take(|byte| byte.is_ascii_alphanumeric()))?;
     line.eat("-");
@@ -120,7 +203,7 @@ fn short(line: &[u8]) -> Option<(Mapping, bool, bool)> {
     let deleted = take_last_word(&mut path, |word, _| (word == b"(deleted)").then_some(())).is_some();
     let mapping = Mapping::new(start..end, offset.unwrap_or(0), path_from_bytes(path));
     let mapping = mapping.with_build_id(String::from_utf8(build_id.unwrap_or_default()).ok()?);
-    Some((mapping, permissions.is_none_or(|flags| flags.contains(&b'x')), deleted))
+    Some((MapEntry { deleted, ..mapping.into() }, permissions.is_none_or(|flags| flags.contains(&b'x'))))
 }
 
 /// Takes the last of several words off `text`, if `parse` accepts it and the text before it.

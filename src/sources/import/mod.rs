@@ -1,4 +1,5 @@
-//! Reads the profiles that other tools write: raw stacks from gperftools, jemalloc and Go, and profile.proto.
+//! Reads the profiles that other tools write: raw stacks from gperftools, jemalloc and Go, folded stacks, the text of
+//! `perf script`, profile.proto and OTLP.
 //!
 //! [`read`] tells the formats apart by their content, gzipped or not. `docs/import.md` describes each of them.
 //!
@@ -19,87 +20,37 @@
 //! ```
 
 mod addresses;
+mod bind;
 mod contention;
 mod count;
 mod cpu;
-mod encoding;
+mod folded;
+mod format;
 mod go;
 mod heap;
 mod jemalloc;
 #[cfg(feature = "native")]
 mod layout;
 mod lines;
+mod local_file;
 mod map;
-mod program;
-mod samples;
+mod named;
+mod options;
+mod perf_script;
+mod records;
 mod scanner;
+mod sniff;
+mod symbol_list;
 mod text;
 mod threads;
 
+pub use options::ImportOptions;
+
 use crate::codec::gunzip::Gunzip;
-use crate::{Error, ErrorKind, Profile, RawProfile, Result, Symbolizer};
+use crate::{ErrorKind, Profile, RawProfile, Result, Symbolizer};
+use lines::Lines;
+use sniff::InputKind;
 use std::io::Read;
-use std::path::PathBuf;
-
-/// How much of the input decides its format. A text format's header must be in it.
-const HEAD_BYTES: u64 = 64 << 10;
-
-/// How [`read`] reads.
-#[derive(Clone, Debug, Default)]
-pub struct ImportOptions {
-    name: Option<String>,
-    binary: Option<PathBuf>,
-    sysroot: Option<PathBuf>,
-    logical: Option<bool>,
-    threads: usize,
-}
-
-impl ImportOptions {
-    /// Trusts the input's memory map, and reads on the calling thread.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Names the input in errors: `stacks.txt:14: …`.
-    #[must_use]
-    pub fn with_name(mut self, name: impl Into<String>) -> Self {
-        self.name = Some(name.into());
-        self
-    }
-
-    /// Names the program that was profiled. It takes the place of the main file in the input's memory map.
-    ///
-    /// An input with no map, such as Go's `debug=1` text, gets the program's own layout, which needs the feature
-    /// `native`.
-    #[must_use]
-    pub fn with_binary(mut self, path: impl Into<PathBuf>) -> Self {
-        self.binary = Some(path.into());
-        self
-    }
-
-    /// Reads the build ids of the memory map's files from under this folder. Give the symbolizer the same one.
-    #[must_use]
-    pub fn with_sysroot(mut self, path: impl Into<PathBuf>) -> Self {
-        self.sysroot = Some(path.into());
-        self
-    }
-
-    /// Says whether raw stacks are [logical](crate::StackKind::Logical) or physical. Without it, text from a Go
-    /// program is logical.
-    #[must_use]
-    pub fn with_logical_stacks(mut self, logical: bool) -> Self {
-        self.logical = Some(logical);
-        self
-    }
-
-    /// Lets the read use this many threads, the caller's included. They end before it returns, and the result is the
-    /// same for any number.
-    #[must_use]
-    pub fn with_threads(mut self, threads: usize) -> Self {
-        self.threads = threads;
-        self
-    }
-}
 
 /// What [`read`] found.
 #[derive(Debug)]
@@ -107,9 +58,9 @@ impl ImportOptions {
 #[must_use = "dropping it loses its samples"]
 #[allow(clippy::large_enum_variant, reason = "there is one for each file")]
 pub enum Imported {
-    /// Stacks of addresses.
+    /// RawStacks of addresses.
     Raw(RawProfile),
-    /// profile.proto, with or without names.
+    /// profile.proto or OTLP, with or without names, or a text that has names.
     Pprof(Profile),
 }
 
@@ -134,9 +85,29 @@ impl Imported {
 ///
 /// If the input is empty, cut short, in no known format or past a limit, or has a line that cannot be read; the
 /// message gives the line or byte. If the [binary](ImportOptions::with_binary) cannot be read or does not fit.
-pub fn read(mut input: impl Read, options: &ImportOptions) -> Result<Imported> {
+pub fn read(input: impl Read, options: &ImportOptions) -> Result<Imported> {
+    #[cfg(feature = "native")]
+    let symbolizer = crate::NativeSymbolizer::new();
+    #[cfg(not(feature = "native"))]
+    let symbolizer = ();
+    read_with(input, options, &symbolizer)
+}
+
+/// Like [`read`], with the symbolizer that will resolve the profile, so that the program is parsed only once.
+///
+/// It is needed only for Go's text, which has no memory map: the names in its comments show where the
+/// [binary](ImportOptions::with_binary) was loaded.
+///
+/// # Errors
+///
+/// As for [`read`].
+pub fn read_with(
+    mut input: impl Read,
+    options: &ImportOptions,
+    symbolizer: &(impl Symbolizer + ?Sized),
+) -> Result<Imported> {
     let mut line = None;
-    let result = read_any(&mut input, options, &mut line);
+    let result = read_any(&mut input, options, &symbolizer, &mut line);
     result.map_err(|error| match (&options.name, line) {
         (Some(name), Some(line)) => error.at(format_args!("{name}:{line}")),
         (Some(name), None) => error.at(name),
@@ -146,30 +117,34 @@ pub fn read(mut input: impl Read, options: &ImportOptions) -> Result<Imported> {
 }
 
 /// Sets `bad_line` if the error is in a line of text.
-fn read_any(input: &mut dyn Read, options: &ImportOptions, bad_line: &mut Option<u64>) -> Result<Imported> {
-    let mut input = Gunzip::new(input)?;
-    let mut head = Vec::new();
-    input.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
-    let mut whole = head.as_slice().chain(input);
-
-    let stacks = if head.is_empty() {
-        return Err(Error::malformed("the input is empty"));
-    } else if head.starts_with(b"PERFILE2") || head.starts_with(b"2ELIFREP") {
-        return Err(Error::new(
-            ErrorKind::Unsupported,
-            "this is perf.data; it has a reader of its own, and must not be gzipped",
-        ));
-    } else if let Some(word) = cpu::Word::of(&head) {
-        cpu::read(&mut whole, word)?
-    } else if let Some(encoding) = encoding::Encoding::of(&head) {
-        text::read(&mut encoding.decode(&mut whole), options.threads, bad_line)?
-    } else {
-        let mut profile = Profile::read(whole).map_err(|error| match error.kind() {
-            ErrorKind::Malformed => error.at("neither raw stacks nor sound profile.proto"),
-            _ => error,
-        })?;
-        program::rename_main(&mut profile, options)?;
-        return Ok(Imported::Pprof(profile));
+fn read_any(
+    input: &mut dyn Read,
+    options: &ImportOptions,
+    symbolizer: &dyn Symbolizer,
+    bad_line: &mut Option<u64>,
+) -> Result<Imported> {
+    let (kind, mut input) = sniff::open(Gunzip::new(input)?)?;
+    let mut profile = match kind {
+        InputKind::Cpu(word) => {
+            let stacks = cpu::read(&mut input, word, cpu::Writer::Profiler)?;
+            return bind::raw_stacks(stacks, options, symbolizer).map(Imported::Raw);
+        }
+        InputKind::RawText => {
+            let stacks = Lines::new(&mut input).parse(bad_line, |lines| text::read(lines, options.threads))?;
+            return bind::raw_stacks(stacks, options, symbolizer).map(Imported::Raw);
+        }
+        InputKind::SymbolList => Lines::new(&mut input).parse(bad_line, |lines| symbol_list::read(lines, options))?,
+        InputKind::Folded => Lines::new(&mut input).parse(bad_line, folded::read)?,
+        InputKind::PerfScript => Lines::new(&mut input).parse(bad_line, perf_script::read)?,
+        InputKind::Protobuf => {
+            let mut profile = Profile::read(input).map_err(|error| match error.kind() {
+                ErrorKind::Malformed => error.at("neither raw stacks nor sound profile.proto"),
+                _ => error,
+            })?;
+            bind::rename_main(&mut profile, options)?;
+            profile
+        }
     };
-    program::bind(stacks, options).map(Imported::Raw)
+    bind::set_missing_time(&mut profile.header, options);
+    Ok(Imported::Pprof(profile))
 }

@@ -1,25 +1,25 @@
 //! The thread format: `--- Thread ID (name: NAME/TID) stack: ---`, then addresses among other text.
 
-use super::samples::{self, Samples};
+use super::format::{TextFormat, is_record};
+use super::records::{self, Records};
 use super::scanner::{Scanner, after_0x};
-use super::text::{Format, is_record};
 use super::{addresses, cpu};
 use crate::profile::Header;
 use crate::{Error, Result, StackKind};
 
 #[derive(Default)]
-struct Threads {
+struct ThreadList {
     /// The thread being read, if the list has begun: its addresses, and whether it repeats the one before.
     current: Option<(Vec<u64>, bool)>,
     /// The last stack, and how many threads have had it. A repeat costs nothing, however deep it is.
     previous: Option<(Vec<u64>, i64)>,
 }
 
-pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn Format>>> {
+pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn TextFormat>>> {
     let current = starts_thread(line.rest()).then(Default::default);
     // Everything before the first thread is skipped, so a title that merely starts in this way would hide any records.
     let is_header = line.eat("--- threadz") && (line.number("a number").is_ok() || line.eat("---"));
-    Ok((current.is_some() || is_header).then(|| Box::new(Threads { current, previous: None }) as _))
+    Ok((current.is_some() || is_header).then(|| Box::new(ThreadList { current, previous: None }) as _))
 }
 
 fn starts_thread(line: &[u8]) -> bool {
@@ -27,8 +27,8 @@ fn starts_thread(line: &[u8]) -> bool {
     line.eat("---") && line.word().eq_ignore_ascii_case(b"thread") && !line.word().is_empty() && line.eat("(")
 }
 
-impl Threads {
-    fn end_thread(&mut self, samples: &mut Samples<'_>) -> Result<()> {
+impl ThreadList {
+    fn end_thread(&mut self, samples: &mut Records<'_>) -> Result<()> {
         match (self.current.take(), &mut self.previous) {
             (None, _) => {}
             (Some((_, true)), Some((_, count))) => *count += 1,
@@ -40,15 +40,15 @@ impl Threads {
         Ok(())
     }
 
-    fn flush(&mut self, samples: &mut Samples<'_>) -> Result<()> {
+    fn flush(&mut self, samples: &mut Records<'_>) -> Result<()> {
         let Some((pcs, count)) = self.previous.take() else { return Ok(()) };
         samples.add(cpu::without_repeated_leaf(&pcs), &[count], None)
     }
 }
 
-impl Format for Threads {
+impl TextFormat for ThreadList {
     fn header(&self) -> Header {
-        samples::header(&[("thread", "count")])
+        records::header(&[("thread", "count")])
     }
 
     fn kind(&self) -> StackKind {
@@ -60,7 +60,7 @@ impl Format for Threads {
         line.eat("--- thread")
     }
 
-    fn line(&mut self, line: &[u8], samples: &mut Samples<'_>) -> Result<()> {
+    fn line(&mut self, line: &[u8], samples: &mut Records<'_>) -> Result<()> {
         if line.starts_with(b"---") {
             if !starts_thread(line) || !line.ends_with(b"---") {
                 return Err(Error::malformed("the line is not \"--- Thread ID (name: NAME/TID) stack: ---\""));
@@ -87,7 +87,7 @@ impl Format for Threads {
         Ok(())
     }
 
-    fn finish(&mut self, at_end: bool, samples: &mut Samples<'_>) -> Result<()> {
+    fn finish(&mut self, at_end: bool, samples: &mut Records<'_>) -> Result<()> {
         if at_end && self.current.as_ref().is_none_or(|(pcs, repeats)| pcs.is_empty() && !repeats) {
             return Err(Error::malformed("no stack follows the last header"));
         }

@@ -15,7 +15,7 @@ pub(super) fn header(sample_types: &[(&str, &str)]) -> Header {
 }
 
 /// Takes a file's records, and what it says about them.
-pub(super) struct Samples<'a> {
+pub(super) struct Records<'a> {
     /// A reader may change anything in it but the number of sample types.
     pub header: Header,
     pub notes: Vec<String>,
@@ -23,25 +23,25 @@ pub(super) struct Samples<'a> {
 }
 
 enum Destination<'a> {
-    Here(&'a mut Counter),
-    Thread { batch: Batch, full: SyncSender<Batch>, empty: Receiver<Batch> },
+    Here(&'a mut RecordCounter),
+    Thread { batch: RecordBatch, full: SyncSender<RecordBatch>, empty: Receiver<RecordBatch> },
 }
 
-struct Counter {
+struct RecordCounter {
     builder: ProfileBuilder,
     space: AddressSpace,
     kind: StackKind,
 }
 
 #[derive(Default)]
-struct Batch {
+struct RecordBatch {
     /// The depth and labels of each record.
     records: Vec<(usize, Option<Labels>)>,
     pcs: Vec<u64>,
     values: Vec<i64>,
 }
 
-impl Samples<'_> {
+impl Records<'_> {
     #[inline]
     pub fn add(&mut self, pcs: &[u64], values: &[i64], labels: Option<&Labels>) -> Result<()> {
         match &mut self.to {
@@ -67,14 +67,14 @@ impl Samples<'_> {
     }
 }
 
-impl Counter {
+impl RecordCounter {
     #[inline]
     fn add(&mut self, pcs: &[u64], values: &[i64], labels: Option<&Labels>) -> Result<()> {
         let sample = Sample::new(&self.space, pcs, values).kind(self.kind);
         self.builder.add(labels.map_or(sample, |labels| sample.labels(labels)))
     }
 
-    fn add_batches(&mut self, full: Receiver<Batch>, empty: SyncSender<Batch>) -> Result<()> {
+    fn add_batches(&mut self, full: Receiver<RecordBatch>, empty: SyncSender<RecordBatch>) -> Result<()> {
         let columns = self.builder.sample_types().len();
         for mut batch in full {
             let mut start = 0;
@@ -90,17 +90,18 @@ impl Counter {
     }
 }
 
-/// Counts what `read` adds. The address space is empty: the memory map comes after the records.
+/// Counts what `read` adds. The address space is empty, since the memory map comes after the records, and the header
+/// is not in the profile yet.
 pub(super) fn count(
     header: Header,
     kind: StackKind,
     threads: usize,
-    mut read: impl FnMut(&mut Samples<'_>) -> Result<()>,
-) -> Result<(RawProfile, AddressSpace)> {
+    mut read: impl FnMut(&mut Records<'_>) -> Result<()>,
+) -> Result<(RawProfile, AddressSpace, Header)> {
     let builder = ProfileBuilder::with_types(header.sample_types.clone());
-    let mut counter = Counter { builder, space: AddressSpace::new(), kind };
+    let mut counter = RecordCounter { builder, space: AddressSpace::new(), kind };
     let mut run = |to: Destination<'_>| {
-        let mut samples = Samples { header: header.clone(), notes: Vec::new(), to };
+        let mut samples = Records { header: header.clone(), notes: Vec::new(), to };
         read(&mut samples).map(|()| samples.finish())
     };
     let threaded = std::thread::scope(|scope| {
@@ -108,11 +109,11 @@ pub(super) fn count(
         let (outbox, empty) = mpsc::sync_channel(BATCHES_IN_FLIGHT + 2);
         let thread = (threads > 1).then(|| std::thread::Builder::new().name("pprof-deck".into()))?;
         let thread = thread.spawn_scoped(scope, || counter.add_batches(inbox, outbox)).ok()?;
-        let result = run(Destination::Thread { batch: Batch::default(), full, empty });
+        let result = run(Destination::Thread { batch: RecordBatch::default(), full, empty });
         Some(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(result))
     });
     let (header, notes) = threaded.unwrap_or_else(|| run(Destination::Here(&mut counter)))?;
     let mut raw = counter.builder.take();
-    (raw.header, raw.diagnostics.notes) = (header, notes);
-    Ok((raw, counter.space))
+    notes.into_iter().for_each(|note| raw.add_note(note));
+    Ok((raw, counter.space, header))
 }

@@ -1,0 +1,106 @@
+//! Inputs that bring their own names: folded stacks, `perf script`, and symbol lists.
+
+use crate::{cpu_profile, listing, read, sample_types};
+use pprof_deck::LabelValue;
+use pprof_deck::report::{Report, ReportOptions};
+
+#[test]
+fn folded_stacks_keep_their_names_marks_and_counts() {
+    for (text, expected) in [
+        ("a;b 1\na;b 2\na 4\n", &["a: [4]", "b a: [3]"][..]),
+        ("main 5", &["main: [5]"]),
+        ("a;f(int, char) 2 7\nb 1\n", &["b: [1]", "f(int, char) 2 a: [7]"]),
+        ("a;b_[i];c_[i];d 1\n", &["d c<-b<-a: [1]"]),
+        ("a;b -3\n 2\n", &["[no stack]: [2]", "b a: [-3]"]),
+        ("a;b 2.5\na;c 1.00\n", &["b a: [3]", "c a: [1]"]),
+        ("#<Class:A>;b 1\n# run 2\n", &["b #<Class:A>: [1]"]),
+        ("<module>;{closure} 1\n", &["{closure} <module>: [1]"]),
+    ] {
+        assert_eq!(listing(&read(text)), expected, "{text}");
+    }
+    let profile = read("java;run_[j];sys_read_[k] 1\n");
+    let modules = profile.samples().next().unwrap().locations().map(|at| at.mapping().map(|module| module.path()));
+    assert_eq!(modules.collect::<Vec<_>>(), [Some("[kernel.kallsyms]"), Some("[jit]"), None]);
+}
+
+#[test]
+fn our_own_folded_output_reads_back() {
+    let text = "main;#_x;inlined_[i] 7\nmain;thread_1 9\n";
+    let mut out = Vec::new();
+    Report::new(&read(text), &ReportOptions::new().with_inline_marks(true)).unwrap().write_folded(&mut out).unwrap();
+    assert_eq!(String::from_utf8(out).unwrap(), text);
+}
+
+#[test]
+fn a_folded_stack_that_is_longer_than_the_first_read_stays_whole() {
+    let profile = read(format!("{}leaf 3\n", "deep;".repeat(100_000)));
+    assert_eq!(profile.samples().next().unwrap().frames().count(), 100_001);
+}
+
+#[test]
+fn each_shape_of_perf_script_gives_its_stacks() {
+    for (text, types, expected) in [
+        (
+            "cc1 7 1.5: 250 cpu-clock:u:\n\t10 f+0x1 (inlined)\n\t10 g(int)+0x1 (/a (deleted))\n\t20 [unknown] (/b.so)\n",
+            "samples/count cpu/nanoseconds",
+            &["f<-g(int) [b.so]: [1, 250]"][..],
+        ),
+        (
+            "  Worker 1 7/8 [003] 1.5: 10 cycles:P: ff f+0x1 (/a)\n dd 9 [003] 1.6: 20 instructions: ff g (/a)\n",
+            "samples/count cycles_P/count instructions/count",
+            &["f: [1, 10, 0]", "g: [1, 0, 20]"],
+        ),
+        (
+            "app 7 cycles:\n 10 f\n 20 main\n\napp 7 cycles:\n",
+            "samples/count cycles/count",
+            &["[no stack]: [1, 1]", "f main: [1, 1]"],
+        ),
+        (
+            "sh 7 [0] 1.5: sched:sched_switch: prev_comm=sh ==> next_pid=0\n ff schedule ([kernel.kallsyms])\n",
+            "samples/count sched_sched_switch/count",
+            &["schedule: [1, 1]"],
+        ),
+        (":-1 -1 1.5:\n 10 [unknown] ([unknown])\n", "samples/count", &["[unknown]: [1]"]),
+    ] {
+        let profile = read(text);
+        assert_eq!(
+            (&*sample_types(&profile), listing(&profile)),
+            (types, expected.iter().map(|&s| s.into()).collect())
+        );
+    }
+}
+
+#[test]
+fn perf_script_gives_labels_lines_modules_and_the_span() {
+    let profile = read(
+        "my app 7/8 1.500: 5 cycles:\n 10 f (/a)\n  f.c:12\n\nmy app 7/8 3.750: 5 cycles:\n 10 f (/a)\n  f.c:12\n",
+    );
+    let sample = profile.samples().next().unwrap();
+    let (frame, module) = (sample.frames().next().unwrap(), sample.locations().next().unwrap().mapping().unwrap());
+    assert_eq!((sample.values(), frame.file(), frame.line(), module.path()), (&[2, 10][..], "f.c", 12, "/a"));
+    assert_eq!(sample.label("process"), Some(LabelValue::Text("my app")));
+    assert!(matches!(
+        (sample.label("pid"), sample.label("tid")),
+        (Some(LabelValue::Number(7, _)), Some(LabelValue::Number(8, _)))
+    ));
+    assert_eq!(profile.duration().as_millis(), 2250);
+}
+
+#[test]
+fn a_symbol_list_names_the_profile_under_it() {
+    let list = "--- symbol\nbinary=/opt/app\n0x0000000000000100 A::operator--(int)<00000000000000f0>--step\n\
+        0x00000000000001ff main\n0x0000000000000200 next_function\n0x300 ??\n---\n";
+    let leaf = "step<-A::operator--(int)";
+    let jemalloc =
+        "--- heap\nheap_v2/1\n t*: 2: 64 [0: 0]\n@ 0x100 0x200 0x301\n t*: 2: 64 [0: 0]\nMAPPED_LIBRARIES:\n";
+    let remote = [b"--- profile\n", &cpu_profile(&[&[5, 2, 0x100, 0x200], &[1, 1, 0x200]])[..]].concat();
+    let words = [0u64, 3, 0, 1, 0, 5, 2, 0x100, 0x1ff];
+    let local = [&b"--- profile\n"[..], words.map(u64::to_le_bytes).as_flattened()].concat();
+    for (profile, expected) in [
+        (jemalloc.as_bytes(), vec![format!("{leaf} main 0x300: [2, 64]")]),
+        (&remote, vec!["next_function: [1, 10000000]".into(), format!("{leaf} main: [5, 50000000]")]),
+        (&local, vec![format!("{leaf} main: [5]")]),
+    ] {
+        assert_eq!(listing(&read([list.as_bytes(), profile].concat())), expected);
+    }
+}
