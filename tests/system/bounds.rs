@@ -118,3 +118,43 @@ fn a_profiler_can_move_to_another_thread() {
         0
     );
 }
+
+#[test]
+fn processes_and_threads_that_never_end_give_way_to_those_in_use() {
+    let mut profiler = profiler();
+    profiler.set_window(std::time::Duration::ZERO);
+    profiler.set_max_tracking_memory(256 << 10);
+    let image = |pid| Event::image_load(pid, Mapping::new(0x10..0x20, 0, format!("p{pid}")));
+    let sample = |pid| ThreadSample::new(pid, 0x10, &[1]).with_pid(pid).with_stack(&[], &[0x10]).into();
+    for pid in 1..=3000 {
+        for event in [Event::exec(pid, "x"), image(pid), sample(pid), sample(1)] {
+            profiler.add(pid.into(), event).unwrap();
+        }
+    }
+    assert!(size(&profiler, "processes") < 100 && size(&profiler, "threads") < 300, "{profiler:?}");
+    profiler.add(4000, sample(2)).unwrap();
+    let (raw, summary) = profiler.finish();
+    let profile = raw.resolve(&());
+    let counts = count_by(&profile, frames);
+    assert_eq!((counts["p1+0"], counts["p3000+0"], counts["10"], profile.totals()[0]), (3001, 1, 1, 6001));
+    assert!(profile.diagnostics().notes().any(|note| note.contains("forgotten for lack of memory")));
+    assert_eq!(summary.processes().iter().map(|process| process.samples()).sum::<u64>(), 6001);
+    assert!(summary.processes().len() < 200 && summary.processes().last().unwrap().name() == Some("[over budget]"));
+}
+
+#[test]
+fn images_count_towards_the_limit_but_repeated_ones_do_not() {
+    for pid in [1, u32::MAX] {
+        for repeated in [true, false] {
+            let (mut profiler, file) = (profiler(), Arc::new(tempfile::tempfile().unwrap()));
+            profiler.set_window(std::time::Duration::ZERO);
+            profiler.set_max_tracking_memory(if pid == 1 { 4 << 20 } else { 20 << 20 });
+            let image = |start: u64| Mapping::new(start..start + 1, 0, "x");
+            profiler.add(0, Event::image_load(pid, image(1).with_file(file.clone()))).unwrap();
+            for time in 2..6000 {
+                profiler.add(time, Event::image_load(pid, image(if repeated { 2 } else { time }))).unwrap();
+            }
+            assert_eq!(Arc::strong_count(&file) > 1, repeated, "{pid}");
+        }
+    }
+}

@@ -11,6 +11,7 @@ mod perf_files;
 mod perf_script;
 mod rules;
 mod simulated;
+mod times;
 
 use pprof_deck::SampleView;
 use pprof_deck::system::{Event, SystemProfiler};

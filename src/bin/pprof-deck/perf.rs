@@ -37,13 +37,23 @@ pub fn read(
         None => perf::read_stream(stream, &options),
     };
     let (raw, summary) = read.map_err(|error| Failure::at(name, error))?;
+    summarize(name, &summary, (reading, common), progress)?;
+    Ok(raw)
+}
+
+/// Prints a recording's processes, and checks `--pid` against them.
+pub fn summarize(
+    name: &Path,
+    summary: &Summary,
+    (reading, common): (&Reading, &Common),
+    progress: &Progress,
+) -> Result<()> {
     progress.interrupt(|| match (common.quiet, common.verbose) {
         (true, _) => {}
         (_, true) => tell(format_args!("{summary:#}")),
-        _ => tell(&summary),
+        _ => tell(summary),
     });
-    check_pids(&reading.pid, &summary).map_err(|error| Failure::at(name, error))?;
-    Ok(raw)
+    check_pids(&reading.pid, summary).map_err(|error| Failure::at(name, error))
 }
 
 /// A mistyped pid would give an empty profile.

@@ -1,15 +1,19 @@
 //! Takes events in the order of time, and joins each sample with its stack and its owner.
 //!
-//! A sample waits for its stack ([`Waiting`]), is placed on the [`Machine`] as that was at the sample's time, is parked
-//! while a key or a name is unknown ([`Keys`]), and is counted ([`Output`]). It skips the steps that it does not need.
+//! A sample waits for its stack ([`WaitingSamples`]), is placed on the [`Machine`] as that was at the sample's time, is
+//! parked while a key or a name is unknown ([`StackKeys`]), and is counted ([`Tally`]). It skips the steps that it does
+//! not need.
 
-use super::Summary;
-use super::event::{Content, Head, Kind, StackPart, ThreadSample};
-use super::keys::{Group, Keys, Part};
-use super::machine::{Machine, Place};
-use super::output::{Images, Output, Owner, Row, samples};
-use super::timeline::Moment;
-use super::waiting::{Pending, Waiting};
+use super::clock::TimeSpan;
+use super::event::EventKind;
+use super::keys::{ParkedGroup, StackKeys};
+use super::lives::Moment;
+use super::machine::Machine;
+use super::placed::{PlacedSample, SamplePlace, StackPiece};
+use super::sample::{GivenStack, PartContent, SampleHead, StackPart, ThreadSample};
+use super::summary::Summary;
+use super::tally::{Tally, WholeStack};
+use super::waiting::{WaitingSample, WaitingSamples};
 use crate::{Counter, ProfileBuilder, RawProfile};
 use smallvec::SmallVec;
 
@@ -20,9 +24,9 @@ const MAX_PARTS: usize = 64;
 
 pub(super) struct Engine {
     pub machine: Machine,
-    pub output: Output,
-    waiting: Waiting,
-    keys: Keys,
+    pub tally: Tally,
+    waiting: WaitingSamples,
+    keys: StackKeys,
     /// The newest time, and the number of events so far.
     now: Moment,
     last_loss: Moment,
@@ -31,15 +35,17 @@ pub(super) struct Engine {
     pub max_parked: usize,
     pub kernel_pids: Vec<u32>,
     pub keep_idle: bool,
+    #[cfg(feature = "unwind")]
+    pub unwinder: Option<crate::unwind::Unwinder>,
 }
 
 impl Engine {
     pub fn new(builder: ProfileBuilder) -> Self {
         Self {
             machine: Machine::new(),
-            output: Output::new(builder),
-            waiting: Waiting::default(),
-            keys: Keys::default(),
+            tally: Tally::new(builder),
+            waiting: WaitingSamples::default(),
+            keys: StackKeys::default(),
             now: Moment::default(),
             last_loss: Moment::default(),
             max_stack_delay: 0,
@@ -47,6 +53,8 @@ impl Engine {
             max_parked: 0,
             kernel_pids: Vec::new(),
             keep_idle: false,
+            #[cfg(feature = "unwind")]
+            unwinder: None,
         }
     }
 
@@ -54,25 +62,34 @@ impl Engine {
         self.waiting.bytes + self.keys.bytes
     }
 
-    pub fn apply(&mut self, time: u64, event: Kind<'_>) {
+    /// Moves on to an event's time. Also says whether the event is late.
+    #[inline]
+    fn next_moment(&mut self, time: u64) -> (Moment, bool) {
         let late = time < self.now.0;
-        self.output.diagnostics.add(Counter::LateEvent, late.into());
+        self.tally.diagnostics.add(Counter::LateEvent, late.into());
         self.advance(time);
+        self.machine.keep_within_limit();
         self.now.1 += 1;
-        let at = Moment(time, self.now.1);
+        (Moment(time, self.now.1), late)
+    }
+
+    pub fn apply(&mut self, time: u64, event: EventKind<'_>) {
+        let (at, late) = self.next_moment(time);
         match event {
-            Kind::Change(change) => self.machine.apply(at, change, self.output.kernel_start, late),
-            Kind::Sample(sample) => self.sample(at, sample),
-            Kind::Stack(part) => self.stack(part),
-            Kind::Key(number, pcs) => {
+            EventKind::MachineChange(change) => self.machine.apply(at, change, self.tally.kernel_start, late),
+            EventKind::Sample(sample) => self.sample(at, sample),
+            EventKind::Stack(part) => self.stack(part),
+            EventKind::Key(number, pcs) => {
                 let Some(&root) = pcs.last() else { return };
-                let group = self.keys.define(root >= self.output.kernel_start, number, &pcs);
-                group.iter().flat_map(Group::rows).for_each(|(row, values)| self.settle(row, values));
+                let group = self.keys.define(root >= self.tally.kernel_start, number, &pcs);
+                for (sample, times, values) in group.iter().flat_map(ParkedGroup::entries) {
+                    self.settle(sample, Some(times), values);
+                }
             }
-            Kind::LostSamples(values) => self.output.add_lost(&values),
-            Kind::LostEvents(0) => {}
-            Kind::LostEvents(count) => {
-                self.output.diagnostics.add(Counter::LostEvent, count);
+            EventKind::LostSamples(values) => self.tally.add_lost(time, &values),
+            EventKind::LostEvents(0) => {}
+            EventKind::LostEvents(count) => {
+                self.tally.diagnostics.add(Counter::LostEvent, count);
                 self.last_loss = self.now;
             }
         }
@@ -92,10 +109,27 @@ impl Engine {
         self.unpark(0);
     }
 
-    pub fn take(&mut self) -> (RawProfile, Summary) {
-        let unnamed = self.keys.remove_unnamed();
-        unnamed.iter().flat_map(Group::rows).for_each(|(row, values)| self.output.add_row(row, values));
-        self.output.take()
+    /// `newest` is the latest time of the events that are still in the window.
+    pub fn take(&mut self, newest: u64) -> (RawProfile, Summary) {
+        if let Some(group) = self.keys.remove_unnamed() {
+            self.count_group(&group);
+        }
+        let newest = Some(newest.max(self.now.0)).filter(|&newest| newest > 0 || self.now.1 > 0);
+        #[cfg(feature = "unwind")]
+        let unwinder = self.unwinder.as_ref().filter(|_| self.tally.diagnostics.count(Counter::NoUnwindRules) > 0);
+        let (mut raw, summary) = self.tally.take(newest, newest.map(|_| self.now.0).filter(|&done| done > 0));
+        if let count @ 1.. = std::mem::take(&mut self.machine.forgotten) {
+            raw.add_note(format!("running processes and threads that were forgotten for lack of memory: {count}"));
+        }
+        #[cfg(feature = "unwind")]
+        for note in unwinder.iter().flat_map(|unwinder| unwinder.notes()) {
+            raw.add_note(note);
+        }
+        (raw, summary)
+    }
+
+    fn count_group(&mut self, group: &ParkedGroup) {
+        group.entries().for_each(|(sample, times, values)| self.tally.add_placed(sample, Some(times), values));
     }
 
     #[inline]
@@ -107,40 +141,87 @@ impl Engine {
 
     fn unpark(&mut self, max_bytes: usize) {
         while let Some(group) = self.keys.remove_excess(max_bytes) {
-            group.rows().for_each(|(row, values)| self.output.add_row(row, values));
+            self.count_group(&group);
         }
     }
 
     fn sample(&mut self, at: Moment, ThreadSample { head, values, stack }: ThreadSample<'_>) {
         if head.tid == 0 && head.interrupt.is_none() && !self.keep_idle {
-            self.output.summary.idle = self.output.summary.idle.saturating_add(samples(&values));
-            return;
+            return self.tally.add_idle(at.0, &values);
         }
-        let pending = |head, parts, whole| Pending { head, at, values: values[..].into(), parts, whole };
-        let Some([kernel, user]) = &stack else {
+        let waiting = |head, parts, whole| WaitingSample { head, at, values: values[..].into(), parts, whole };
+        let Some(stack) = stack else {
             if let Some(pid) = head.pid {
-                self.machine.learn(pid, head.tid, at, head.ip >= self.output.kernel_start);
+                self.machine.learn(pid, head.tid, at, head.ip >= self.tally.kernel_start);
             }
-            return self.waiting.insert(pending(head, SmallVec::new(), false));
+            return self.waiting.insert(waiting(head, SmallVec::new(), false));
         };
+        #[cfg(feature = "unwind")]
+        let (head, stack) = self.unwind(head, stack, at, &values);
         if head.pid.is_none() && self.machine.owner(head.tid, at).is_none() {
-            return self.waiting.insert(pending(Head { given: true, ..head }, parts(kernel, user), true));
+            return self.waiting.insert(waiting(SampleHead { given: true, ..head }, given_parts(&stack), true));
         }
-        let (ip, truncated) = (head.ip, head.truncated);
-        let (owner, images) = self.locate(head, at, !kernel.is_empty() || ip >= self.output.kernel_start);
-        if owner.is_unnamed() || kernel.is_empty() && user.is_empty() {
-            let parts = parts(kernel, user);
-            self.settle(&Row { owner, images, ip, parts, whole: true, given: true, truncated }, &values);
+        let place = self.machine.locate(&head, at, !stack.kernel.is_empty() || head.ip >= self.tally.kernel_start);
+        let (SampleHead { ip, link, truncated, .. }, times) = (head, Some(TimeSpan::at(at.0)));
+        if stack.frames.is_some() || stack.kernel.is_empty() && stack.user.is_empty() {
+            let parts = given_parts(&stack);
+            self.settle(&PlacedSample { place, ip, parts, link, whole: true, given: true, truncated }, times, &values);
         } else {
-            self.output.add_whole(&owner, &images, [kernel, user], truncated, &values);
+            let stack = WholeStack { kernel: &stack.kernel, user: &stack.user, truncated, link };
+            self.add_whole(&place, stack, times, &values);
+        }
+    }
+
+    /// Turns a stack copy into the stack's user part.
+    #[cfg(feature = "unwind")]
+    #[inline]
+    fn unwind<'a>(
+        &mut self,
+        mut head: SampleHead,
+        mut stack: GivenStack<'a>,
+        at: Moment,
+        values: &[i64],
+    ) -> (SampleHead, GivenStack<'a>) {
+        let Some(copy) = stack.copy.take() else { return (head, stack) };
+        let place = self.machine.locate(&head, at, !stack.kernel.is_empty() || head.ip >= self.tally.kernel_start);
+        if self.tally.wants(&place.owner) {
+            let mut user = Vec::with_capacity(64);
+            let end = copy.unwind(self.unwinder.get_or_insert_default(), &place, &mut user);
+            head.truncated |= super::copy::count_cut(end, super::tally::samples(values), &mut self.tally.diagnostics);
+            stack.user = user.into();
+        }
+        (head, stack)
+    }
+
+    /// Where a thread is at `time`, for a source that makes the stack itself and then calls [`Self::add_whole`].
+    #[cfg(feature = "perf")]
+    #[inline]
+    pub fn locate(&mut self, time: u64, head: &SampleHead, tail: bool) -> SamplePlace {
+        let (at, _) = self.next_moment(time);
+        self.machine.locate(head, at, tail)
+    }
+
+    /// Counts a sample, which may be from any earlier time, or without `times` from none.
+    #[inline]
+    pub fn add_whole(&mut self, place: &SamplePlace, stack: WholeStack<'_>, times: Option<TimeSpan>, values: &[i64]) {
+        let WholeStack { kernel, user, truncated, link } = stack;
+        if place.owner.is_unnamed() || kernel.is_empty() && user.is_empty() {
+            let (place, parts) = (place.clone(), parts(kernel, user));
+            self.settle(
+                &PlacedSample { place, ip: 0, parts, link, whole: true, given: true, truncated },
+                times,
+                values,
+            );
+        } else {
+            self.tally.add_whole(place, stack, times, values);
         }
     }
 
     fn stack(&mut self, StackPart { pid, tid, cpu, sample_time, content }: StackPart<'_>) {
-        let kernel_start = self.output.kernel_start;
+        let kernel_start = self.tally.kernel_start;
         let (starts_in_kernel, ends_in_kernel) = match &content {
-            Content::Key { kernel, .. } => (*kernel, *kernel),
-            Content::Pcs(pcs) => match (pcs.first(), pcs.last()) {
+            PartContent::Key { kernel, .. } => (*kernel, *kernel),
+            PartContent::Pcs(pcs) => match (pcs.first(), pcs.last()) {
                 (Some(&leaf), Some(&root)) => (leaf >= kernel_start, leaf >= kernel_start && root >= kernel_start),
                 _ => return,
             },
@@ -152,11 +233,11 @@ impl Engine {
         }
         // Most parts are for other kinds of event, so they are copied only when a sample wants them.
         let mut copy = None;
-        let mut append_to = |sample: &mut Pending, engine: &mut Self| {
+        let mut append_to = |sample: &mut WaitingSample, engine: &mut Self| {
             let new = copy.get_or_insert_with(|| match &content {
-                Content::Key { kernel, key } => SmallVec::from_iter([engine.keys.part(*kernel, *key)]),
-                Content::Pcs(pcs) => {
-                    let depth = if ends_in_kernel { pcs.len() } else { engine.output.kernel_depth(pcs) };
+                PartContent::Key { kernel, key } => SmallVec::from_iter([engine.keys.part(*kernel, *key)]),
+                PartContent::Pcs(pcs) => {
+                    let depth = if ends_in_kernel { pcs.len() } else { engine.tally.kernel_depth(pcs) };
                     parts(&pcs[..depth], &pcs[depth..])
                 }
             });
@@ -165,12 +246,12 @@ impl Engine {
 
         if !starts_in_kernel {
             let span = self.machine.span(tid, at);
-            while let Some(mut half) = self.waiting.remove_half(tid, &span) {
-                if half.at > self.last_loss && half.head.pid.zip(pid).is_none_or(|(own, named)| own == named) {
-                    append_to(&mut half, self);
-                    half.whole = true;
+            while let Some(mut earlier) = self.waiting.remove_kernel_only(tid, &span) {
+                if earlier.at > self.last_loss && earlier.head.pid.zip(pid).is_none_or(|(own, named)| own == named) {
+                    append_to(&mut earlier, self);
+                    earlier.whole = true;
                 }
-                self.place(half);
+                self.place(earlier);
             }
         }
         let Some(mut sample) = named else { return };
@@ -184,28 +265,33 @@ impl Engine {
         }
     }
 
-    fn locate(&mut self, head: Head, at: Moment, in_kernel: bool) -> (Owner, Images) {
-        let Head { pid, tid, interrupt, labels, .. } = head;
-        let Place { process, thread_name, kernel, user } = self.machine.locate(pid, tid, at, in_kernel);
-        (Owner { process, tid, thread_name, interrupt, labels }, Images { kernel, user })
-    }
-
     /// Ends a sample's wait for its stack and its owner.
-    fn place(&mut self, Pending { head, at, values, parts, whole }: Pending) {
-        let Head { ip, given, truncated, .. } = head;
-        let (owner, images) = self.locate(head, at, ip >= self.output.kernel_start);
-        self.settle(&Row { owner, images, ip, parts, whole, given, truncated }, &values);
+    fn place(&mut self, WaitingSample { head, at, values, parts, whole }: WaitingSample) {
+        let SampleHead { ip, link, given, truncated, .. } = head;
+        let place = self.machine.locate(&head, at, ip >= self.tally.kernel_start);
+        let sample = PlacedSample { place, ip, parts, link, whole, given, truncated };
+        self.settle(&sample, Some(TimeSpan::at(at.0)), &values);
     }
 
-    fn settle(&mut self, row: &Row, values: &[i64]) {
-        match Keys::group_of(row).filter(|_| self.output.wants(&row.owner)) {
-            Some(group) if self.keys.park(group, row, values) => self.unpark(self.max_parked),
-            _ => self.output.add_row(row, values),
+    /// Counts a sample, or parks it if a key or its process's name may still come.
+    fn settle(&mut self, sample: &PlacedSample, times: Option<TimeSpan>, values: &[i64]) {
+        match StackKeys::group_of(sample).filter(|_| self.tally.wants(&sample.place.owner)).zip(times) {
+            Some((group, times)) => {
+                self.keys.park(group, sample, times, values, self.tally.timeline);
+                self.unpark(self.max_parked);
+            }
+            None => self.tally.add_placed(sample, times, values),
         }
     }
 }
 
-fn parts(kernel: &[u64], user: &[u64]) -> SmallVec<[Part; 2]> {
+fn given_parts(stack: &GivenStack<'_>) -> SmallVec<[StackPiece; 2]> {
+    let mut parts = parts(&stack.kernel, &stack.user);
+    parts.extend(stack.frames.as_ref().map(|frames| StackPiece::Named(frames.shared())));
+    parts
+}
+
+fn parts(kernel: &[u64], user: &[u64]) -> SmallVec<[StackPiece; 2]> {
     let sides = [(true, kernel), (false, user)].into_iter().filter(|(_, pcs)| !pcs.is_empty());
-    sides.map(|(kernel, pcs)| Part::Pcs { kernel, pcs: pcs.into() }).collect()
+    sides.map(|(kernel, pcs)| StackPiece::Pcs { kernel, pcs: pcs.into() }).collect()
 }

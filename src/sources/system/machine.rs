@@ -3,65 +3,63 @@
 //! A thread still runs in the kernel for a while after its end is logged. An event that may be of that *tail* goes to
 //! the thread or process that has just ended. Any other event after an end is of a new one whose start was lost.
 
-use super::event::{Change, NO_ID, Name};
-use super::timeline::{Life, Lives, Moment, Timeline};
+use super::event::{MachineChange, TaskName};
+use super::image_cost::{ImageCost, mapping_bytes};
+use super::lives::{Life, Lives, Moment, Versions};
+use super::owner::{ProcessIdentity, SampleOwner};
+use super::placed::{SampleImages, SamplePlace};
+use super::sample::{NO_ID, SampleHead};
 use crate::AddressSpace;
 use crate::space::Pin;
 use foldhash::HashSet;
 use std::sync::{Arc, OnceLock};
 
-/// A process under one of its names.
-pub(super) struct Identity {
-    pub pid: u32,
-    /// Tells apart the processes that had one pid.
-    pub process: u64,
-    /// Tells apart all identities, and is higher for later ones.
-    pub number: u64,
-    pub name: OnceLock<Name>,
-}
+/// What a name costs beside its text: its allocation, and its place in a list that may be half empty.
+const NAME_BYTES: usize = 96;
 
-impl PartialEq for Identity {
-    fn eq(&self, other: &Self) -> bool {
-        self.number == other.number
-    }
-}
-
-impl Eq for Identity {}
-
-impl std::hash::Hash for Identity {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        state.write_u64(self.number);
-    }
-}
-
-/// Where a sample was taken. What is `None` is unknown.
-#[derive(Default)]
-pub(super) struct Place {
-    pub process: Option<Arc<Identity>>,
-    pub thread_name: Option<Name>,
-    pub kernel: Option<Pin>,
-    pub user: Option<Pin>,
-}
-
-struct Process {
-    identity: Timeline<Arc<Identity>>,
-    images: Timeline<Pin>,
+struct ProcessState {
+    identity: Versions<Arc<ProcessIdentity>>,
+    images: Versions<Pin>,
+    image_cost: ImageCost,
     /// Those that have not ended.
     threads: HashSet<u32>,
+    /// Whether the thread whose id is the pid has ended.
     leader_ended: bool,
 }
 
-struct Thread {
+impl ProcessState {
+    fn measure(&mut self) -> usize {
+        let names: usize = self.identity.all().map(|identity| identity.bytes()).sum();
+        names + self.image_cost.measure(&self.images) + 8 * self.threads.capacity()
+    }
+}
+
+struct ThreadState {
     pid: u32,
-    name: Timeline<Option<Name>>,
+    name: Versions<Option<TaskName>>,
+}
+
+impl ThreadState {
+    fn measure(&mut self) -> usize {
+        self.name.all().map(name_bytes).sum()
+    }
+}
+
+fn name_bytes(name: &Option<TaskName>) -> usize {
+    NAME_BYTES + name.as_ref().map_or(0, |name| name.len())
 }
 
 pub(super) struct Machine {
-    processes: Lives<Process>,
-    threads: Lives<Thread>,
-    kernel: Timeline<Pin>,
+    processes: Lives<ProcessState>,
+    threads: Lives<ThreadState>,
+    kernel: Versions<Pin>,
+    kernel_cost: ImageCost,
+    max_kernel_bytes: usize,
     horizon: Moment,
+    /// How many identities have been numbered.
     identities: u64,
+    /// How many running processes and threads were forgotten for lack of memory. The kernel counts as a process.
+    pub forgotten: u64,
 }
 
 fn pin(space: &AddressSpace) -> Pin {
@@ -70,8 +68,34 @@ fn pin(space: &AddressSpace) -> Pin {
 
 impl Machine {
     pub fn new() -> Self {
-        let (processes, threads, horizon) = Default::default();
-        Self { processes, threads, kernel: Timeline::new(pin(&AddressSpace::new())), horizon, identities: 0 }
+        let (processes, threads, kernel_cost, horizon, identities, forgotten) = Default::default();
+        let kernel = Versions::new(pin(&AddressSpace::new()));
+        Self { processes, threads, kernel, kernel_cost, max_kernel_bytes: usize::MAX, horizon, identities, forgotten }
+    }
+
+    pub fn set_max_memory(&mut self, bytes: usize) {
+        let share = bytes / 8;
+        (self.processes.max_bytes, self.threads.max_bytes, self.max_kernel_bytes) = (5 * share, 2 * share, share);
+    }
+
+    #[inline]
+    pub fn keep_within_limit(&mut self) {
+        if self.threads.may_be_full() {
+            for (tid, ThreadState { pid, .. }) in self.threads.trim(ThreadState::measure) {
+                self.forgotten += 1;
+                if let Some(process) = self.processes.get(pid, Moment::NEVER) {
+                    process.value.threads.remove(&tid);
+                }
+            }
+        }
+        if self.processes.may_be_full() {
+            self.forgotten += self.processes.trim(ProcessState::measure).len() as u64;
+        }
+        let max = self.max_kernel_bytes;
+        if self.kernel_cost.added() > max && self.kernel_cost.measure(&self.kernel) > max / 4 * 3 {
+            (self.kernel, self.kernel_cost) = (Versions::new(pin(&AddressSpace::new())), ImageCost::default());
+            self.forgotten += 1;
+        }
     }
 
     /// The numbers of processes and threads in memory.
@@ -99,25 +123,35 @@ impl Machine {
         }
     }
 
-    pub fn locate(&mut self, pid: Option<u32>, tid: u32, at: Moment, in_kernel: bool) -> Place {
-        let mut place = Place { kernel: self.kernel.at(at).cloned(), ..Place::default() };
+    /// The images that a process has now.
+    #[cfg(feature = "perf")]
+    pub fn images(&mut self, pid: u32) -> Option<&Pin> {
+        Some(self.processes.get(pid, Moment::NEVER)?.value.images.current())
+    }
+
+    /// `tail` says whether the sample may be of a thread that has just ended.
+    pub fn locate(&mut self, head: &SampleHead, at: Moment, tail: bool) -> SamplePlace {
+        let SampleHead { pid, tid, interrupt, .. } = *head;
+        let owner = SampleOwner { process: None, tid, thread_name: None, interrupt, labels: head.labels.clone() };
+        let mut place = SamplePlace { owner, images: SampleImages { kernel: self.kernel.at(at).cloned(), user: None } };
         let Some(pid) = pid.or_else(|| self.owner(tid, at)) else { return place };
-        let name = |thread: &mut Life<Thread>| thread.value.name.at(at)?.clone();
-        place.thread_name = match self.threads.get(tid, at) {
+        let name = |thread: &mut Life<ThreadState>| thread.value.name.at(at)?.clone();
+        place.owner.thread_name = match self.threads.get(tid, at) {
             Some(thread) if thread.value.pid == pid && at < thread.ended => name(thread),
             _ => {
-                self.learn(pid, tid, at, in_kernel);
+                self.learn(pid, tid, at, tail);
                 self.threads.get(tid, at).and_then(name)
             }
         };
         if let Some(Life { value: process, .. }) = self.process(pid, at, true) {
-            place.process = Some(process.identity.at(at).unwrap_or(process.identity.current()).clone());
-            place.user = process.images.at(at).cloned();
+            place.owner.process = Some(process.identity.at(at).unwrap_or(process.identity.current()).clone());
+            place.images.user = process.images.at(at).cloned();
         }
         place
     }
 
-    /// Notes that `tid` was in `pid` at `at`. If that is news, it holds from when the id was last free.
+    /// Notes that `tid` was in `pid` at `at`. A thread that we did not know of is taken to have begun when its id was
+    /// last free, so that its earlier samples get this owner too.
     pub fn learn(&mut self, pid: u32, tid: u32, at: Moment, tail: bool) {
         let (since, ended) = match self.threads.get(tid, at) {
             Some(thread) if thread.value.pid == pid && (tail || at < thread.ended) => return,
@@ -128,57 +162,60 @@ impl Machine {
         self.begin_thread(pid, tid, since..ended, at, tail, None);
     }
 
-    pub fn apply(&mut self, at: Moment, change: Change, kernel_start: u64, late: bool) {
+    pub fn apply(&mut self, at: Moment, change: MachineChange, kernel_start: u64, late: bool) {
         match change {
-            Change::ProcessStart { pid, name } => self.begin_process(pid, at, Some(name), &AddressSpace::new()),
-            Change::ProcessName { pid, name } => self.rename_process(pid, at, name, false),
-            Change::ProcessEnd { pid } => self.end_process(pid, at),
-            Change::Fork { parent_pid, parent_tid, pid, tid } => self.fork(parent_pid, parent_tid, pid, tid, at),
-            Change::Exec { pid, name } => self.exec(pid, at, name),
-            Change::ThreadStart { pid, tid } => self.begin_thread(pid, tid, at..Moment::NEVER, at, false, None),
-            Change::ThreadRundown { pid, tid } => self.learn(pid, tid, at, true),
-            Change::ThreadName { pid, tid, name } => self.rename_thread(pid, tid, at, name),
-            Change::ThreadEnd { pid, tid } => {
+            MachineChange::ProcessStart { pid, name } => self.begin_process(pid, at, Some(name), None),
+            MachineChange::ProcessName { pid, name } => self.rename_process(pid, at, name, false),
+            MachineChange::ProcessEnd { pid } => self.end_process(pid, at),
+            MachineChange::Fork { parent_pid, parent_tid, pid, tid } => self.fork(parent_pid, parent_tid, pid, tid, at),
+            MachineChange::Exec { pid, name } => self.exec(pid, at, name),
+            MachineChange::ThreadStart { pid, tid } => self.begin_thread(pid, tid, at..Moment::NEVER, at, false, None),
+            MachineChange::ThreadRundown { pid, tid } => self.learn(pid, tid, at, true),
+            MachineChange::ThreadName { pid, tid, name } => self.rename_thread(pid, tid, at, name),
+            MachineChange::ThreadEnd { pid, tid } => {
                 let after_its_process = self.processes.get(pid, at).is_some_and(|process| process.ended <= at);
                 self.learn(pid, tid, at, after_its_process);
                 self.end_thread(tid, at, true);
             }
-            Change::Image { pid, mapping, rundown } => {
+            MachineChange::Image { pid, mapping, rundown } => {
                 let pid = Some(pid).filter(|&pid| pid != NO_ID && mapping.range().start < kernel_start);
-                // A new epoch of the kernel would count the stacks of every process anew, so a driver starts none.
+                // A new epoch of the kernel would store the stacks of every process anew. So a driver is taken to have
+                // been there all along, which starts none.
                 let backdate = rundown || late || pid.is_none();
-                self.edit_images(pid, at, rundown, |space| match backdate {
+                self.edit_images(pid, at, rundown, mapping_bytes(&mapping), |space| match backdate {
                     true => space.discover(*mapping),
                     false => space.load(*mapping),
                 });
             }
-            Change::ImageUnload { pid, range } => {
+            MachineChange::ImageUnload { pid, range } => {
                 let pid = Some(pid).filter(|&pid| pid != NO_ID && range.start < kernel_start);
-                self.edit_images(pid, at, true, |space| space.unmap(range));
+                self.edit_images(pid, at, true, 0, |space| space.unmap(range));
             }
         }
     }
 
     /// The process that had `pid` at `at`. One is made if need be, so this is never `None`.
     #[inline]
-    fn process(&mut self, pid: u32, at: Moment, tail: bool) -> Option<&mut Life<Process>> {
+    fn process(&mut self, pid: u32, at: Moment, tail: bool) -> Option<&mut Life<ProcessState>> {
         let free_since = match self.processes.get(pid, at) {
             Some(process) => Some(process.ended).filter(|&ended| ended <= at && !tail),
             None => Some(self.horizon.min(at)),
         };
         if let Some(since) = free_since {
-            self.begin_process(pid, since, None, &AddressSpace::new());
+            self.begin_process(pid, since, None, None);
         }
         self.processes.get(pid, at)
     }
 
-    fn begin_process(&mut self, pid: u32, since: Moment, name: Option<Name>, space: &AddressSpace) {
+    fn begin_process(&mut self, pid: u32, since: Moment, name: Option<TaskName>, forked: Option<(Pin, ImageCost)>) {
         self.end_process(pid, since);
         self.identities += 1;
-        let identity = Timeline::new(identity(pid, self.identities, self.identities, name));
-        let (images, threads) = (Timeline::new(pin(space)), HashSet::default());
-        let value = Process { identity, images, threads, leader_ended: false };
-        self.processes.begin(pid, Life { since, ended: Moment::NEVER, value });
+        let identity = Versions::new(identity(pid, self.identities, self.identities, name));
+        let (images, image_cost) = forked.unwrap_or_else(|| (pin(&AddressSpace::new()), ImageCost::default()));
+        let (images, threads) = (Versions::new(images), HashSet::default());
+        let bytes = identity.current().bytes() + ImageCost::SPACE_BYTES;
+        let value = ProcessState { identity, images, image_cost, threads, leader_ended: false };
+        self.processes.begin(pid, Life { since, ended: Moment::NEVER, value }, bytes);
     }
 
     fn end_process(&mut self, pid: u32, at: Moment) {
@@ -186,7 +223,7 @@ impl Machine {
         threads.into_iter().flatten().for_each(|tid| self.drop_thread(pid, tid, at));
     }
 
-    /// Ends a thread along with its process or program. If that news is late, the thread may have begun after it.
+    /// Ends a thread along with its process or program. If that event is late, the thread may have begun after `at`.
     fn drop_thread(&mut self, pid: u32, tid: u32, at: Moment) {
         if let Some(thread) = self.threads.get(tid, Moment::NEVER).filter(|thread| thread.value.pid == pid) {
             let at = at.max(thread.since);
@@ -202,7 +239,7 @@ impl Machine {
         life: std::ops::Range<Moment>,
         at: Moment,
         tail: bool,
-        name: Option<Name>,
+        name: Option<TaskName>,
     ) {
         if tid == NO_ID {
             return;
@@ -217,7 +254,8 @@ impl Machine {
             process.value.threads.insert(tid);
             process.value.leader_ended &= tid != pid;
         }
-        self.threads.begin(tid, Life { since, ended, value: Thread { pid, name: Timeline::new(name) } });
+        let bytes = name_bytes(&name);
+        self.threads.begin(tid, Life { since, ended, value: ThreadState { pid, name: Versions::new(name) } }, bytes);
     }
 
     fn end_thread(&mut self, tid: u32, at: Moment, may_end_process: bool) {
@@ -237,29 +275,31 @@ impl Machine {
             self.threads.get(parent_tid, at).filter(|thread| at < thread.ended && thread.value.pid == parent_pid);
         let name = parent.and_then(|thread| thread.value.name.current().clone());
         if pid != parent_pid {
-            let parent = self.processes.get(parent_pid, at).map(|process| &process.value);
-            let space = parent.and_then(|parent| parent.images.at(at)).map_or_else(AddressSpace::new, Pin::fork);
-            let name = name.clone().or_else(|| parent?.identity.current().name.get().cloned());
-            self.begin_process(pid, at, name, &space);
+            let parent = self.processes.get(parent_pid, at).map(|process| &mut process.value);
+            let name = name.clone().or_else(|| parent.as_ref()?.identity.current().name.get().cloned());
+            let forked = parent.and_then(|parent| Some((pin(&parent.images.at(at)?.fork()), parent.image_cost.fork())));
+            self.begin_process(pid, at, name, forked);
         }
         self.begin_thread(pid, tid, at..Moment::NEVER, at, false, name);
     }
 
-    fn exec(&mut self, pid: u32, at: Moment, name: Name) {
+    fn exec(&mut self, pid: u32, at: Moment, name: TaskName) {
         let horizon = self.horizon;
         let Some(Life { value: process, .. }) = self.process(pid, at, false) else { return };
         process.images.set(at, pin(&AddressSpace::new()), horizon);
         let threads = std::mem::take(&mut process.threads);
         threads.into_iter().for_each(|tid| self.drop_thread(pid, tid, at));
+        self.processes.bytes += ImageCost::SPACE_BYTES;
         self.rename_process(pid, at, name.clone(), true);
         self.begin_thread(pid, pid, at..Moment::NEVER, at, false, Some(name).filter(|name| !name.is_empty()));
     }
 
-    fn rename_process(&mut self, pid: u32, at: Moment, name: Name, new_program: bool) {
+    fn rename_process(&mut self, pid: u32, at: Moment, name: TaskName, new_program: bool) {
         // Rundown can tell of a process just after its end.
         let last = self.processes.get(pid, at).and_then(|process| process.value.identity.current().name.get());
         let tail = last.is_none_or(|last| *last == name);
         self.identities += 1;
+        self.processes.bytes += ProcessIdentity::BYTES + name.len();
         let (number, horizon) = (self.identities, self.horizon);
         let Some(Life { value: process, .. }) = self.process(pid, at, tail) else { return };
         let current = process.identity.current();
@@ -269,31 +309,45 @@ impl Machine {
         }
     }
 
-    fn rename_thread(&mut self, pid: u32, tid: u32, at: Moment, name: Name) {
+    fn rename_thread(&mut self, pid: u32, tid: u32, at: Moment, name: TaskName) {
         self.learn(pid, tid, at, true);
         let name = Some(name).filter(|name| !name.is_empty());
+        self.threads.bytes += name_bytes(&name);
         if let Some(thread) = self.threads.get(tid, at).filter(|thread| *thread.value.name.current() != name) {
             thread.value.name.set(at, name, self.horizon);
         }
     }
 
-    /// Without a `pid`, the kernel's.
-    fn edit_images(&mut self, pid: Option<u32>, at: Moment, tail: bool, edit: impl FnOnce(&AddressSpace)) {
+    /// Edits the images of a process, or without a `pid` the kernel's. `bytes` is the size of the new mapping.
+    fn edit_images(
+        &mut self,
+        pid: Option<u32>,
+        at: Moment,
+        tail: bool,
+        bytes: usize,
+        edit: impl FnOnce(&AddressSpace),
+    ) {
         let horizon = self.horizon;
-        let images = match pid {
-            Some(pid) => self.process(pid, at, tail).map(|process| &mut process.value.images),
-            None => Some(&mut self.kernel),
+        let (images, cost) = match pid {
+            Some(pid) => match self.process(pid, at, tail) {
+                Some(Life { value: process, .. }) => (&mut process.images, &mut process.image_cost),
+                None => return,
+            },
+            None => (&mut self.kernel, &mut self.kernel_cost),
         };
-        let Some(images) = images else { return };
         let Pin { space, epoch, .. } = images.current();
         edit(space);
         if space.epoch() != *epoch {
             images.set(at, pin(space), horizon);
         }
+        let added = cost.add_edit(bytes);
+        if pid.is_some() {
+            self.processes.bytes += added;
+        }
     }
 }
 
-fn identity(pid: u32, process: u64, number: u64, name: Option<Name>) -> Arc<Identity> {
+fn identity(pid: u32, process: u64, number: u64, name: Option<TaskName>) -> Arc<ProcessIdentity> {
     let name = name.filter(|name| !name.is_empty()).map_or_else(OnceLock::new, OnceLock::from);
-    Arc::new(Identity { pid, process, number, name })
+    Arc::new(ProcessIdentity { pid, process, number, name })
 }

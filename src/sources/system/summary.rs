@@ -24,7 +24,8 @@ pub struct ProcessSummary {
 }
 
 impl Summary {
-    /// The processes that had samples, the busiest first.
+    /// The processes that had samples, the busiest first. Those that found [no room](super::SystemProfiler::set_max_tracking_memory)
+    /// add up at the end, as `[over budget]` with the pid `u32::MAX`.
     pub fn processes(&self) -> &[ProcessSummary] {
         &self.processes
     }

@@ -1,80 +1,87 @@
 //! Samples that wait for their stacks or their owners.
 
-use super::event::Head;
-use super::keys::Part;
-use super::timeline::Moment;
+use super::lives::Moment;
+use super::placed::StackPiece;
+use super::sample::SampleHead;
+use crate::Labels;
 use smallvec::SmallVec;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 /// How many samples of one thread and one time are told apart: thread 0 has one for each processor.
 const MAX_TWINS: usize = 4096;
+/// Room for a key's definition, which may come while a sample waits here. ETW's have up to 192 addresses.
+const DEFINITION_BYTES: usize = 192 * 8;
 
-pub(super) struct Pending {
-    pub head: Head,
+pub(super) struct WaitingSample {
+    pub head: SampleHead,
     pub at: Moment,
     pub values: SmallVec<[i64; 2]>,
     /// Leaf first.
-    pub parts: SmallVec<[Part; 2]>,
+    pub parts: SmallVec<[StackPiece; 2]>,
     /// Whether no part is to come.
     pub whole: bool,
 }
 
-impl Pending {
+impl WaitingSample {
     /// With its entries in three trees that are half full at worst.
     fn bytes(&self) -> usize {
-        2 * size_of::<Self>() + 192 + 8 * self.values.len() + self.parts.iter().map(Part::bytes).sum::<usize>()
+        let labels = self.head.labels.as_ref().map_or(0, Labels::bytes);
+        let keys = self.parts.iter().filter(|part| part.undefined_key().is_some()).count();
+        let parts = self.parts.iter().map(StackPiece::bytes).sum::<usize>() + keys * DEFINITION_BYTES;
+        2 * size_of::<Self>() + 192 + 8 * self.values.len() + labels + parts
     }
 }
 
 #[derive(Default)]
-pub(super) struct Waiting {
+pub(super) struct WaitingSamples {
     /// By thread, each with its size.
-    samples: BTreeMap<(u32, Moment), (Pending, usize)>,
+    samples: BTreeMap<(u32, Moment), (WaitingSample, usize)>,
     by_age: BTreeSet<(Moment, u32)>,
-    /// Those that have a kernel part.
-    halves: BTreeSet<(u32, Moment)>,
+    /// Those that have their kernel part, and wait for their user part.
+    kernel_only: BTreeSet<(u32, Moment)>,
     pub bytes: usize,
 }
 
-impl Waiting {
-    pub fn insert(&mut self, sample: Pending) {
+impl WaitingSamples {
+    pub fn insert(&mut self, sample: WaitingSample) {
         let (tid, at, bytes) = (sample.head.tid, sample.at, sample.bytes());
         if !sample.whole && !sample.parts.is_empty() {
-            self.halves.insert((tid, at));
+            self.kernel_only.insert((tid, at));
         }
         self.by_age.insert((at, tid));
         self.bytes += bytes;
         self.samples.insert((tid, at), (sample, bytes));
     }
 
-    fn remove(&mut self, tid: u32, at: Moment) -> Option<Pending> {
+    fn remove(&mut self, tid: u32, at: Moment) -> Option<WaitingSample> {
         let (sample, bytes) = self.samples.remove(&(tid, at))?;
         self.by_age.remove(&(at, tid));
-        self.halves.remove(&(tid, at));
+        self.kernel_only.remove(&(tid, at));
         self.bytes -= bytes;
         Some(sample)
     }
 
-    /// The sample that a stack part names. Of several, it is the first that has no part yet.
-    pub fn remove_named(&mut self, tid: u32, time: u64, cpu: Option<u32>) -> Option<Pending> {
+    /// The sample that a stack part is for. If several have this thread and time, the first that has no part yet.
+    pub fn remove_named(&mut self, tid: u32, time: u64, cpu: Option<u32>) -> Option<WaitingSample> {
         // A user part may be logged on another processor than its sample, but thread 0 never moves.
-        let on_cpu = |sample: &Pending| tid != 0 || sample.head.cpu.zip(cpu).is_none_or(|(own, named)| own == named);
+        let on_cpu =
+            |sample: &WaitingSample| tid != 0 || sample.head.cpu.zip(cpu).is_none_or(|(own, named)| own == named);
         let twins = self.samples.range((tid, Moment(time, 0))..=(tid, Moment(time, u64::MAX))).take(MAX_TWINS);
         let twins = twins.map(|(_, (sample, _))| sample).filter(|sample| !sample.whole && on_cpu(sample));
         let at = twins.min_by_key(|sample| !sample.parts.is_empty())?.at;
         self.remove(tid, at)
     }
 
-    /// The first sample in `span` that has a kernel part.
-    pub fn remove_half(&mut self, tid: u32, span: &Range<Moment>) -> Option<Pending> {
-        let &(_, at) = self.halves.range((tid, span.start)..).next().filter(|&&half| half < (tid, span.end))?;
+    /// The first sample in `span` that lacks only its user part.
+    pub fn remove_kernel_only(&mut self, tid: u32, span: &Range<Moment>) -> Option<WaitingSample> {
+        let &(_, at) = self.kernel_only.range((tid, span.start)..).next().filter(|&&next| next < (tid, span.end))?;
         self.remove(tid, at)
     }
 
     /// The oldest sample, if it is from before `deadline` or there is no room for it.
     #[inline]
-    pub fn remove_overdue(&mut self, deadline: u64, max_bytes: usize) -> Option<Pending> {
+    pub fn remove_overdue(&mut self, deadline: u64, max_bytes: usize) -> Option<WaitingSample> {
         let &(at, tid) = self.by_age.first().filter(|(at, _)| at.0 < deadline || self.bytes > max_bytes)?;
         self.remove(tid, at)
     }

@@ -8,7 +8,7 @@ use super::images::Mmap;
 use super::rounds::Record;
 use super::sample::Fields;
 use super::seen::Seen;
-use crate::system::event::NO_ID;
+use crate::system::sample::NO_ID;
 use crate::system::{Event, Summary, SystemProfiler, ThreadSample};
 use crate::util::text::path_from_bytes;
 use crate::{Error, Mapping, RawProfile, Result};
@@ -238,8 +238,8 @@ impl Converter {
         self.profiler.set_time(start, Duration::from_nanos(last - first));
 
         let (mut raw, summary) = self.profiler.finish();
-        raw.header.comments.extend(self.seen.warning());
-        raw.diagnostics.notes.extend(self.seen.notes(header));
+        self.seen.warning().into_iter().for_each(|warning| raw.add_comment(warning));
+        self.seen.notes(header).for_each(|note| raw.add_note(note));
         Ok((raw, summary))
     }
 }

@@ -3,7 +3,7 @@
 use super::bytes::Bytes;
 use super::header::Source;
 use crate::Result;
-use crate::system::event::NO_ID;
+use crate::system::sample::NO_ID;
 use linux_perf_data::linux_perf_event_reader::constants::{PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER};
 use linux_perf_data::linux_perf_event_reader::{CpuMode, SampleFormat as Has};
 
