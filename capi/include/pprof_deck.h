@@ -169,6 +169,12 @@ typedef struct pprof_deck_thread_recorder pprof_deck_thread_recorder;
 typedef struct pprof_deck_trace pprof_deck_trace;
 
 /**
+ * Walks stacks by the call-frame rules of their binaries. Keep it: it compiles each file's rules once, for all
+ * processes. Any threads may use it at once.
+ */
+typedef struct pprof_deck_unwinder pprof_deck_unwinder;
+
+/**
  * Text: any bytes, with no need for a NUL. What is not UTF-8 is escaped. Final.
  */
 typedef struct pprof_deck_str {
@@ -835,6 +841,72 @@ typedef struct pprof_deck_trace_options {
 } pprof_deck_trace_options;
 
 /**
+ * The settings of an unwinder.
+ */
+typedef struct pprof_deck_unwinder_options {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * Where to look for files, as a native symbolizer would. Its threads and limits do not apply.
+   */
+  const struct pprof_deck_native_options *search;
+  /**
+   * The bytes of compiled rules that are kept. The default is 256 MiB.
+   */
+  size_t max_memory;
+} pprof_deck_unwinder_options;
+
+/**
+ * A processor.
+ */
+typedef uint64_t pprof_deck_cpu;
+
+/**
+ * A thread's user-mode registers at the moment of a sample.
+ */
+typedef struct pprof_deck_registers {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * Whose registers they are. There is no default.
+   */
+  pprof_deck_cpu cpu;
+  /**
+   * The address of the next instruction.
+   */
+  uint64_t pc;
+  /**
+   * The stack pointer.
+   */
+  uint64_t sp;
+  /**
+   * `rbp` or `x29`.
+   */
+  uint64_t fp;
+  /**
+   * `x30`, on AArch64.
+   */
+  uint64_t lr;
+  /**
+   * The other general registers, if you have them, by DWARF number from 0 on. The fields above win over these.
+   */
+  const uint64_t *general;
+  /**
+   * Their number.
+   */
+  size_t general_len;
+} pprof_deck_registers;
+
+/**
+ * How a walk ended. Unless it is whole, add the sample as truncated. Later versions may add reasons.
+ */
+typedef uint32_t pprof_deck_stack_end;
+
+/**
  * Success.
  */
 #define PPROF_DECK_OK 0
@@ -1053,6 +1125,41 @@ typedef struct pprof_deck_trace_options {
  * An exception removed the function's frame.
  */
 #define PPROF_DECK_CALL_UNWIND 3
+
+/**
+ * x86-64.
+ */
+#define PPROF_DECK_CPU_X86_64 1
+
+/**
+ * AArch64.
+ */
+#define PPROF_DECK_CPU_AARCH64 2
+
+/**
+ * At the thread's outermost frame.
+ */
+#define PPROF_DECK_STACK_WHOLE 0
+
+/**
+ * The next frame is past the end of the copy.
+ */
+#define PPROF_DECK_STACK_SHORT_COPY 1
+
+/**
+ * In code that has no rules, and no frame pointer that could be checked.
+ */
+#define PPROF_DECK_STACK_NO_RULES 2
+
+/**
+ * The rules are damaged, or what the stack holds is no frame.
+ */
+#define PPROF_DECK_STACK_BAD_FRAME 3
+
+/**
+ * There was no room for another address.
+ */
+#define PPROF_DECK_STACK_TOO_DEEP 4
 
 #ifdef __cplusplus
 extern "C" {
@@ -1766,6 +1873,34 @@ pprof_deck_status pprof_deck_trace_write_timeline_file(const struct pprof_deck_t
                                                        const struct pprof_deck_symbolizer *symbolizer,
                                                        struct pprof_deck_str path,
                                                        struct pprof_deck_error **error);
+
+/**
+ * Makes an unwinder.
+ */
+pprof_deck_status pprof_deck_unwinder_new(const struct pprof_deck_unwinder_options *options,
+                                          struct pprof_deck_unwinder **out,
+                                          struct pprof_deck_error **error);
+
+/**
+ * Frees an unwinder.
+ */
+void pprof_deck_unwinder_free(struct pprof_deck_unwinder *unwinder);
+
+/**
+ * Walks a copy of a stack, which starts at the stack pointer, through what `space` has mapped now.
+ *
+ * `*addresses_len` is the room in `addresses`, and becomes the number written: the program counter, and then return
+ * addresses, as a sample takes them. A stack that is cut is no failure; `*end` says why it ends.
+ */
+pprof_deck_status pprof_deck_unwinder_unwind(const struct pprof_deck_unwinder *unwinder,
+                                             const struct pprof_deck_space *space,
+                                             const struct pprof_deck_registers *registers,
+                                             const uint8_t *stack,
+                                             size_t stack_len,
+                                             uint64_t *addresses,
+                                             size_t *addresses_len,
+                                             pprof_deck_stack_end *end,
+                                             struct pprof_deck_error **error);
 
 #ifdef __cplusplus
 }  // extern "C"

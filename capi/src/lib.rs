@@ -51,5 +51,4 @@ pub use status::*;
 pub use symbolizer::*;
 pub use threads::*;
 pub use trace::*;
-#[allow(unused_imports)]
 pub use unwind::*;
