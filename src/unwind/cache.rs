@@ -2,8 +2,9 @@
 
 use super::code::{FileRules, MappedRules};
 use super::elf;
+use super::jit::OpenDumps;
 use crate::Mapping;
-use crate::files::{FileKey, Identity, Layout, Module, Search, SearchOptions, Session, Trail};
+use crate::files::{FileKey, Identity, Layout, Module, Search, SearchOptions, Session, Trail, jitdump};
 use crate::util::lock;
 use foldhash::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -12,6 +13,9 @@ use std::time::{Duration, Instant};
 
 /// How long a file that was missing or damaged is left alone.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// A file, and in a jitdump the offset of one function.
+type RulesKey = (FileKey, Option<u64>);
 
 /// What came of the search for one file.
 struct CompiledFile {
@@ -35,7 +39,7 @@ struct Binding {
 
 #[derive(Default)]
 struct Entries {
-    files: HashMap<FileKey, Arc<CompiledFile>>,
+    files: HashMap<RulesKey, Arc<CompiledFile>>,
     bindings: HashMap<usize, Binding>,
     bytes: usize,
     /// Counts uses, to order them.
@@ -49,7 +53,7 @@ pub(super) struct RuleCache {
     max_bytes: usize,
     entries: Mutex<Entries>,
     /// Held while a file is compiled, so that no two threads do that work. Walks through known files go on meanwhile.
-    compiling: Mutex<()>,
+    compiling: Mutex<OpenDumps>,
 }
 
 impl RuleCache {
@@ -79,12 +83,13 @@ impl RuleCache {
         if module.is_anonymous() {
             return MappedRules::default();
         }
-        let (_compiling, session) = (lock(&self.compiling), Session::new(&self.options));
+        let (mut dumps, session) = (lock(&self.compiling), Session::new(&self.options));
         let key = Identity::of(&Search::new(module, &session, &mut Trail::default()), || None).key;
+        let key = (key, jitdump::pid_in_name(&module.path).map(|_| module.file_offset));
         let known = lock(&self.entries).files.get(&key).cloned();
         let known = known.filter(|file| file.is_final || !file.trail.has_news(&session));
         let file = known.unwrap_or_else(|| {
-            let file = Arc::new(self.compile(module, &session, &key));
+            let file = Arc::new(self.compile(module, &session, &key, &mut dumps));
             lock(&self.entries).insert(key, file.clone(), self.max_bytes);
             file
         });
@@ -95,19 +100,25 @@ impl RuleCache {
         rules
     }
 
-    fn compile(&self, module: &Module, session: &Session<'_>, key: &FileKey) -> CompiledFile {
+    fn compile(&self, module: &Module, session: &Session<'_>, key: &RulesKey, dumps: &mut OpenDumps) -> CompiledFile {
         let mut trail = Trail::default();
         let mut search = Search::new(module, session, &mut trail);
-        let loaded = elf::load(&mut search, self.max_bytes).map_err(|error| search.lack(error)).ok();
-        let is_intact = trail.settle();
+        let (is_jit, max_bytes) = (key.1.is_some(), self.max_bytes);
+        let loaded = match is_jit {
+            true => dumps.load(&mut search, max_bytes).map(|rules| Some((rules?, Layout::Image))),
+            false => elf::load(&mut search, max_bytes).map(Some),
+        };
+        let loaded = loaded.map_err(|error| search.lack(error)).ok().flatten();
+        // A jitdump grows while it is read.
+        let is_intact = trail.settle() || is_jit;
         let rules = loaded.filter(|_| is_intact).map(|(rules, layout)| (Arc::new(rules), layout));
         let name = module.path.display().to_string();
         let bytes = size_of::<CompiledFile>()
             + name.len()
-            + key.memory()
+            + key.0.memory()
             + trail.memory()
             + rules.as_ref().map_or(0, |(rules, layout)| rules.memory() + layout.memory());
-        CompiledFile { is_final: rules.is_some() && !trail.lacking, rules, name, trail, bytes, last_used: 0.into() }
+        CompiledFile { is_final: is_intact && !trail.lacking, rules, name, trail, bytes, last_used: 0.into() }
     }
 }
 
@@ -146,7 +157,7 @@ impl Entries {
     }
 
     /// The files that were used longest ago make room.
-    fn insert(&mut self, key: FileKey, file: Arc<CompiledFile>, max_bytes: usize) {
+    fn insert(&mut self, key: RulesKey, file: Arc<CompiledFile>, max_bytes: usize) {
         self.remove(&key);
         while self.bytes + file.bytes > max_bytes
             && let Some((oldest, _)) = self.files.iter().min_by_key(|(_, file)| file.last_used.load(Ordering::Relaxed))
@@ -157,7 +168,7 @@ impl Entries {
         self.files.insert(key, file);
     }
 
-    fn remove(&mut self, key: &FileKey) {
+    fn remove(&mut self, key: &RulesKey) {
         if let Some(file) = self.files.remove(key) {
             self.bytes -= file.bytes;
             self.bindings.retain(|_, binding| !Arc::ptr_eq(&binding.file, &file));

@@ -26,6 +26,7 @@ mod elf;
 mod end;
 mod expression;
 mod frame;
+mod jit;
 mod no_rules;
 mod registers;
 mod rules;
