@@ -1,1 +1,36 @@
-//! CPU and heap profilers for Rust programs.
+//! CPU and heap profilers for Rust programs, with whole stacks and no need for frame pointers.
+//!
+//! ```no_run
+//! use pprof_deck_sampler::CpuProfiler;
+//! use pprof_deck_sampler::pprof_deck::NativeSymbolizer;
+//!
+//! let cpu = CpuProfiler::start(100)?; // hertz; it stops when dropped
+//! // ... the work to profile ...
+//! let profile = cpu.take().resolve(&NativeSymbolizer::new());
+//! profile.write_gzip(std::fs::File::create("cpu.pb.gz")?)?;
+//! # Ok::<(), pprof_deck_sampler::pprof_deck::Error>(())
+//! ```
+//!
+//! A [`Scope`] gives samples labels and a trace link. The profilers run on Linux, on x86-64 and AArch64; the crate
+//! builds everywhere.
+
+#[cfg(supported)]
+#[allow(dead_code)]
+mod capture;
+mod cpu;
+#[cfg(feature = "criterion")]
+mod criterion_hook;
+#[cfg(supported)]
+mod linux;
+mod scope;
+
+pub use cpu::{CpuOptions, CpuProfiler};
+#[cfg(feature = "criterion")]
+pub use criterion_hook::CriterionProfiler;
+pub use pprof_deck;
+pub use scope::{Scope, Scoped};
+
+/// Compiles the Rust examples of the manual.
+#[cfg(all(doctest, feature = "criterion"))]
+#[doc = include_str!("../../docs/sampler.md")]
+mod manual {}

@@ -1,0 +1,7 @@
+//! What both profilers need of Linux and of the processor.
+
+pub(crate) mod arch;
+mod os;
+pub(crate) mod stack_reader;
+
+pub(crate) use os::{KeptErrno, clock_nanos, thread_id, thread_key};
