@@ -1,6 +1,6 @@
 //! Folded stacks, the input of flame graph tools.
 
-use super::Report;
+use super::stacks::Report;
 use crate::Result;
 use std::io::{BufWriter, Write};
 
@@ -15,14 +15,13 @@ impl Report {
     ///
     /// If `out` fails.
     pub fn write_folded(&self, out: impl Write) -> Result<()> {
-        let names: Vec<String> = self.names.iter().map(|name| folded_name(name)).collect();
+        let names: Vec<String> = self.entries.texts.iter().map(folded_name).collect();
         let mut out = BufWriter::with_capacity(64 << 10, out);
         for &(path, sum) in &self.rows {
-            for (depth, &entry) in self.paths[path].iter().enumerate() {
-                let (separator, mark) = (if depth > 0 { ";" } else { "" }, if entry % 2 == 1 { "_[i]" } else { "" });
-                [separator, &names[entry as usize / 2], mark]
-                    .iter()
-                    .try_for_each(|text| out.write_all(text.as_bytes()))?;
+            for (depth, &call) in self.paths[path].iter().enumerate() {
+                let (separator, mark) = (if depth > 0 { ";" } else { "" }, if call.is_inlined() { "_[i]" } else { "" });
+                let name = &names[self.entries.list[call.entry()].name as usize];
+                [separator, name, mark].iter().try_for_each(|text| out.write_all(text.as_bytes()))?;
             }
             writeln!(out, " {sum}")?;
         }

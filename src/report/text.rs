@@ -1,6 +1,7 @@
 //! A whole profile as plain text.
 
-use super::names::address_name;
+use super::code::address_name;
+use super::stacks::check_size;
 use crate::profile::{LocationView, SampleView};
 use crate::util::text::Printable;
 use crate::{LabelValue, Profile, Result};
@@ -17,7 +18,7 @@ use std::time::SystemTime;
 ///
 /// If `out` fails, or the profile has more than 2²⁸ frames in all its samples together.
 pub fn write_text(profile: &Profile, out: impl Write) -> Result<()> {
-    super::check_size(profile)?;
+    check_size(profile)?;
     let mut out = BufWriter::with_capacity(64 << 10, out);
     header(profile, &mut out)?;
     let (mut samples, column) = (profile.samples().collect::<Vec<_>>(), profile.default_sample_index());
@@ -69,7 +70,8 @@ fn sample(profile: &Profile, sample: &SampleView<'_>, out: &mut dyn Write) -> io
 fn location(location: &LocationView<'_>, out: &mut dyn Write) -> io::Result<()> {
     let mut address = if location.address() == 0 { String::new() } else { format!("{:#x}", location.address()) };
     if location.frames().len() == 0 {
-        let name = Some(address_name(location)).filter(|name| *name != address);
+        let name = Printable(&address_name(location.address(), location.mapping())).to_string();
+        let name = Some(name).filter(|name| *name != address);
         return writeln!(out, "  {address:>18}  {}", name.as_deref().unwrap_or("[no mapping]"));
     }
     for frame in location.frames() {

@@ -3,6 +3,7 @@
 use crate::{bytes, listing, named, read, texts};
 use std::io::Write;
 use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use tempfile::TempDir;
 
 pub struct Folder(pub TempDir);
@@ -16,9 +17,13 @@ pub struct Outcome {
 
 impl Folder {
     pub fn with(files: &[(&str, &[u8])]) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        files.iter().for_each(|(name, bytes)| std::fs::write(folder.path().join(name), bytes).unwrap());
-        Self(folder)
+        let folder = Self(tempfile::tempdir().unwrap());
+        files.iter().for_each(|(name, bytes)| std::fs::write(folder.0.path().join(name), bytes).unwrap());
+        folder
+    }
+
+    fn set_modified(&self, name: &str, time: SystemTime) {
+        std::fs::File::options().write(true).open(self.0.path().join(name)).unwrap().set_modified(time).unwrap();
     }
 
     fn standard() -> Self {
@@ -34,7 +39,7 @@ impl Folder {
         ])
     }
 
-    fn command(&self, arguments: &str) -> Command {
+    pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_pprof-deck"));
         command.args(arguments.split_whitespace()).current_dir(&self.0);
         command
@@ -52,7 +57,7 @@ impl Folder {
         String::from_utf8(outcome.stdout).unwrap()
     }
 
-    fn file(&self, name: &str) -> Vec<u8> {
+    pub fn file(&self, name: &str) -> Vec<u8> {
         std::fs::read(self.0.path().join(name)).unwrap()
     }
 }
@@ -60,6 +65,8 @@ impl Folder {
 #[test]
 fn convert_writes_the_librarys_bytes_and_sums_them_up() {
     let folder = Folder::standard();
+    // That is no time, so the profile takes none from its file.
+    folder.set_modified("count", UNIX_EPOCH);
     let expected = bytes(&read(folder.file("count")));
     for flags in ["", "--no-symbolize", "--threads 1", "--threads 3 --stacks physical"] {
         let outcome = folder.run(&format!("convert count -o out {flags}"));
@@ -101,6 +108,34 @@ fn merge_adds_diff_subtracts_and_a_budget_keeps_the_total() {
 }
 
 #[test]
+fn a_profile_without_a_time_takes_its_files_or_the_one_given() {
+    let folder = Folder::standard();
+    let at = |seconds| UNIX_EPOCH + Duration::from_secs(seconds);
+    let start = |arguments: &str| {
+        folder.stdout(&format!("convert {arguments} -o out"));
+        read(folder.file("out")).start_time()
+    };
+    for input in ["count", "old"] {
+        folder.set_modified(input, at(1_600_000_000));
+        assert_eq!(start(input), Some(at(1_600_000_000)), "{input}");
+    }
+    for time in ["1700000000", "2023-11-14T22:13:20Z", "2023-11-15T00:43:20+02:30", "2023-11-14T17:13:20-05:00"] {
+        assert_eq!(start(&format!("count --time {time}")), Some(at(1_700_000_000)), "{time}");
+    }
+    assert_eq!(start("out"), Some(at(1_700_000_000)), "a profile's own time stays");
+}
+
+#[test]
+fn an_ending_that_promises_another_format_gets_a_note() {
+    let folder = Folder::standard();
+    for (output, noted) in [("a.html", true), ("a.JSON", true), ("a.pb.gz", false), ("a.json -f pprof", false)] {
+        let outcome = folder.run(&format!("convert old -o {output}"));
+        assert_eq!(outcome.stderr.contains("holds gzipped pprof"), noted, "{outcome:?}");
+    }
+    assert_eq!(read(folder.file("a.html")).totals(), [6]);
+}
+
+#[test]
 fn top_lists_flat_and_cumulative_values() {
     let folder = Folder::standard();
     let expected = "\
@@ -136,7 +171,17 @@ fn a_failure_has_its_status_and_cause_and_leaves_the_output_alone() {
         ("convert count -o out.svg.gz", 2, "only pprof"),
         ("convert count -o out -f folded -s cpu", 2, "[goroutine/count]"),
         ("convert count -o out -s goroutine", 2, "--sample-type"),
-        ("convert count -o out --hide a", 2, "--hide"),
+        ("convert count -o out --label a", 2, "KEY=VALUE"),
+        ("convert count -o out --from 2 --to 1", 2, "--to must be later"),
+        ("convert count -o out --from nan", 2, "number of seconds"),
+        ("convert count -o out --from 1", 1, "count: its samples have no times"),
+        ("convert count -o out --time yesterday", 2, "Unix seconds"),
+        ("convert count -o out --time 1e12", 2, "2262"),
+        ("top count --by file", 2, "label:KEY"),
+        ("top count --normalize", 2, "--base"),
+        ("top count --by label:a --callers b", 2, "no callers"),
+        ("top count --base old", 1, "old and count: the sample types differ"),
+        ("top - --base -", 2, "only once"),
         ("convert ./out -o out -f text", 2, "also an input"),
         ("merge old out -o out -f svg", 2, "also an input"),
         ("diff - - -o out", 2, "only once"),
@@ -237,6 +282,34 @@ fn a_write_that_fails_half_way_leaves_the_old_file() {
         .unwrap();
     assert_eq!(output.status.code(), Some(1), "{output:?}");
     assert!(folder.file("new") == before && std::fs::read_dir(&folder.0).unwrap().count() == 5);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_signal_during_output_leaves_the_old_file_and_no_other() {
+    use std::os::unix::process::ExitStatusExt;
+    // As text, this small profile is 100 MB, so the signal comes long before the end.
+    let name = "f".repeat(10_000);
+    let folder = Folder::with(&[("in", &bytes(&named(&[(&vec![&*name; 10_000], 1)]))), ("out", b"precious")]);
+    let files = || std::fs::read_dir(&folder.0).unwrap().count();
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        let mut command = folder.command("convert in -f text -o out");
+        let obey = move || {
+            // SAFETY: `signal` is async-signal-safe. A shell makes its background jobs ignore some signals.
+            unsafe { libc::signal(signal, libc::SIG_DFL) };
+            Ok(())
+        };
+        // SAFETY: the closure makes one async-signal-safe call.
+        let mut child = unsafe { std::os::unix::process::CommandExt::pre_exec(&mut command, obey) }.spawn().unwrap();
+        while files() == 2 {
+            assert!(child.try_wait().unwrap().is_none());
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        // SAFETY: the pid is that of our own child, which has not been waited for.
+        unsafe { libc::kill(child.id() as i32, signal) };
+        assert_eq!(child.wait().unwrap().signal(), Some(signal));
+        assert_eq!((files(), folder.file("out")), (2, b"precious".to_vec()));
+    }
 }
 
 #[cfg(target_os = "linux")]

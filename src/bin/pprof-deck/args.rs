@@ -1,76 +1,9 @@
-//! The command line.
+//! The options for reading and writing, which the commands share.
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, ValueEnum};
 use std::num::NonZero;
 use std::path::PathBuf;
-
-const OVERVIEW: &str = "\
-Every command reads perf.data, and any of these gzipped or not, told apart by their content:
-  pprof (profile.proto), gperftools CPU and heap profiles, jemalloc dumps,
-  Go's debug=1 text, and the count, contention and thread formats.
-
-Examples:
-  pprof-deck top cpu.prof
-  pprof-deck convert stacks.txt -o cpu.pb.gz
-  pprof-deck convert goroutines.txt --binary ./server -o goroutines.svg
-  pprof-deck merge host-*.pb.gz -o fleet.pb.gz --budget pyroscope
-  pprof-deck diff before.heap after.heap -o growth.svg
-
-Exit status: 0 on success, 1 for bad input or a failed write, 2 for bad usage.";
-
-/// Turns raw stacks into pprof profiles with every inlined frame, and works with the profiles that you have.
-#[derive(Parser)]
-#[command(name = "pprof-deck", version, after_help = OVERVIEW)]
-pub struct Arguments {
-    #[command(subcommand)]
-    pub command: Command,
-    #[command(flatten)]
-    pub common: Common,
-}
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Name a profile's addresses, and write it as pprof, folded stacks, text or a flame graph
-    #[command(after_help = OVERVIEW)]
-    Convert {
-        /// The profile, or - for standard input
-        input: PathBuf,
-        #[command(flatten)]
-        writing: Writing,
-        #[command(flatten)]
-        reading: Reading,
-    },
-    /// List the functions that take the most
-    Top {
-        /// The profile, or - for standard input
-        input: PathBuf,
-        #[command(flatten)]
-        table: Table,
-        #[command(flatten)]
-        reading: Reading,
-    },
-    /// Add up profiles that have the same sample types
-    Merge {
-        /// The profiles; one may be - for standard input
-        #[arg(required = true)]
-        inputs: Vec<PathBuf>,
-        #[command(flatten)]
-        writing: Writing,
-        #[command(flatten)]
-        reading: Reading,
-    },
-    /// Subtract BASE from NEW; what shrank is negative
-    Diff {
-        /// The earlier profile
-        base: PathBuf,
-        /// The later profile
-        new: PathBuf,
-        #[command(flatten)]
-        writing: Writing,
-        #[command(flatten)]
-        reading: Reading,
-    },
-}
+use std::time::SystemTime;
 
 #[derive(Args)]
 #[command(next_help_heading = "General")]
@@ -141,19 +74,22 @@ pub struct Writing {
     /// The values that folded and svg show, such as alloc_space [default: the profile's own, else its last]
     #[arg(short, long, value_name = "NAME")]
     pub sample_type: Option<String>,
-    /// In folded and svg, count functions whose names contain this towards their callers; may be repeated
-    #[arg(long, value_name = "TEXT")]
-    pub hide: Vec<String>,
+    /// In svg, show names with their return types, template arguments and parameters
+    #[arg(long)]
+    pub full_names: bool,
     /// In folded stacks, end the names of inlined calls in _[i]
     #[arg(long)]
     pub mark_inlined: bool,
+    /// When the profile began: 2026-03-01T14:30:00Z, Unix seconds, or now [default: the input's, else its file's]
+    #[arg(long, value_name = "TIME", value_parser = crate::time::parse)]
+    pub time: Option<SystemTime>,
     /// Fold the lightest stacks into their callers until this backend takes the profile whole; totals stay
     #[arg(long, value_name = "BACKEND")]
     pub budget: Option<Backend>,
-    /// Fold in the same way down to this many distinct samples
+    /// Fold the lightest stacks into their callers, down to this many distinct samples
     #[arg(long, value_name = "N")]
     pub max_samples: Option<NonZero<usize>>,
-    /// Fold in the same way down to this many bytes of pprof, before compression
+    /// Fold the lightest stacks into their callers, down to this many bytes of pprof, before compression
     #[arg(long, value_name = "N")]
     pub max_bytes: Option<NonZero<usize>>,
 }
@@ -172,26 +108,6 @@ pub enum Format {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Backend {
-    /// 16,000 samples, 4 MiB, 1,000 frames a stack, and no numeric labels
+    /// The sizes, names and labels that a Pyroscope server takes by default
     Pyroscope,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Table")]
-pub struct Table {
-    /// How many functions to list, or 0 for all
-    #[arg(short = 'n', long, value_name = "N", default_value_t = 20)]
-    pub rows: usize,
-    /// Sort by a function with all that it calls, not by the function alone
-    #[arg(long)]
-    pub cum: bool,
-    /// The values to show, such as alloc_space [default: the profile's own, else its last]
-    #[arg(short, long, value_name = "NAME")]
-    pub sample_type: Option<String>,
-    /// Count functions whose names contain this, such as an allocator's, towards their callers; may be repeated
-    #[arg(long, value_name = "TEXT")]
-    pub hide: Vec<String>,
-    /// Show whole numbers in the profile's own unit, not 1.25s or 3.50MiB
-    #[arg(long)]
-    pub exact: bool,
 }

@@ -1,5 +1,6 @@
 //! Where output goes. A file is replaced only once its successor is complete.
 
+use crate::interrupt::remove_on_interrupt;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -56,14 +57,29 @@ impl Destination {
             Self::Stream(file) => return write(&mut &*file),
             Self::File(path) => path,
         };
-        let (temporary, mut file) = create_beside(path)?;
+        // Dropping it removes the file.
+        let temporary =
+            tempfile::Builder::new().prefix(".pprof-deck-").suffix(".tmp").make_in(folder(path), |path| {
+                remove_on_interrupt(path);
+                File::create_new(path)
+            })?;
+        let (mut file, temporary) = temporary.into_parts();
         if let Ok(old) = fs::metadata(path) {
             // Some file systems have no permissions to keep.
             _ = file.set_permissions(old.permissions());
         }
-        let written = write(&mut file);
-        drop(file);
-        written.and_then(|()| Ok(fs::rename(&temporary, path)?)).inspect_err(|_| _ = fs::remove_file(&temporary))
+        write(&mut file)?;
+        sync(file)?;
+        Ok(temporary.persist(path).map_err(|failed| failed.error)?)
+    }
+}
+
+/// Without this, a crash soon after the rename could leave neither the old content nor the new.
+fn sync(file: File) -> io::Result<()> {
+    match file.sync_all() {
+        // Some file systems cannot sync.
+        Err(error) if matches!(error.kind(), io::ErrorKind::Unsupported | io::ErrorKind::InvalidInput) => Ok(()),
+        result => result,
     }
 }
 
@@ -81,15 +97,4 @@ fn check_replaceable(path: &Path) -> io::Result<()> {
 
 fn folder(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-fn create_beside(path: &Path) -> io::Result<(PathBuf, File)> {
-    let mut attempt = 0;
-    loop {
-        let temporary = folder(path).join(format!(".pprof-deck-{}-{attempt}.tmp", std::process::id()));
-        match File::create_new(&temporary) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
-            result => return result.map(|file| (temporary, file)),
-        }
-    }
 }

@@ -10,6 +10,11 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+/// What messages call an input.
+pub fn input_name(path: &Path) -> &Path {
+    if path == Path::new("-") { Path::new("standard input") } else { path }
+}
+
 /// Reads any number of inputs with one symbolizer, so that each binary is parsed once.
 pub struct Loader<'a> {
     reading: &'a Reading,
@@ -45,7 +50,7 @@ impl<'a> Loader<'a> {
     }
 
     fn read(&self, path: &Path, progress: &Progress) -> Result<Imported> {
-        let name = if path == Path::new("-") { Path::new("standard input") } else { path };
+        let name = input_name(path);
         let failure = |error: io::Error| Failure::at(name, error);
         if path != Path::new("-") && path.is_dir() {
             // `perf record --threads` and `--kcore` write a folder.
@@ -69,7 +74,9 @@ impl<'a> Loader<'a> {
         if !self.reading.pid.is_empty() {
             return Err(Failure::Usage(format!("--pid is for perf.data, which {name:?} is not")));
         }
-        Ok(import::read(input, &self.options().with_name(name.to_string_lossy()))?)
+        let written = size.and_then(|_| path.metadata().ok()?.modified().ok());
+        let options = written.into_iter().fold(self.options(), ImportOptions::with_time);
+        Ok(import::read_with(input, &options.with_name(name.to_string_lossy()), &self.symbolizer)?)
     }
 
     fn options(&self) -> ImportOptions {

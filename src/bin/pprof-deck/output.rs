@@ -1,18 +1,29 @@
 //! Writes the result in the format that was asked for, and sums it up.
 
 use crate::args::{Backend, Common, Format, Writing};
+use crate::choose::Choosing;
 use crate::destination::Destination;
-use crate::failure::{Failure, Result, tell};
-use crate::flame;
+use crate::failure::{Failure, Result};
+use crate::flame::{FlameGraph, add_label_roots};
+use crate::input::input_name;
 use crate::progress::Progress;
-use crate::quantity::quantity;
-use pprof_deck::report::{self, Report, ReportOptions};
-use pprof_deck::{Budget, ErrorKind, Profile, WriteOptions};
+use crate::summary::{note, summarize};
+use crate::view::{View, is_difference};
+use pprof_deck::report::{self, Grouping};
+use pprof_deck::{Budget, Profile, WriteOptions};
+use std::io::Write;
 use std::path::{Path, PathBuf};
+
+/// Endings that promise something other than the pprof that they get.
+const MISLEADING_ENDINGS: &str = "html htm xhtml json jsonl xml yaml yml csv tsv md log png jpg jpeg gif webp pdf ps \
+    dot gv svgz speedscope cpuprofile jfr otlp fold stacks flame flamegraph zip zst xz";
 
 pub struct Output<'a> {
     writing: &'a Writing,
+    choosing: &'a Choosing,
     common: &'a Common,
+    inputs: &'a [&'a PathBuf],
+    is_difference: bool,
     path: &'a Path,
     format: Format,
     destination: Destination,
@@ -20,56 +31,89 @@ pub struct Output<'a> {
 
 impl<'a> Output<'a> {
     /// Checks the arguments, before any input is read.
-    pub fn new(writing: &'a Writing, inputs: &[&PathBuf], common: &'a Common) -> Result<Self> {
+    pub fn new(
+        writing: &'a Writing,
+        choosing: &'a Choosing,
+        inputs: &'a [&PathBuf],
+        common: &'a Common,
+    ) -> Result<Self> {
         let path = writing.output.as_deref().unwrap_or(Path::new("-"));
-        let format = writing.format.map_or_else(|| guess_format(path), Ok)?;
-        let narrowed = writing.sample_type.is_some() || !writing.hide.is_empty();
-        if narrowed && matches!(format, Format::Pprof | Format::Text) {
-            let message = "--sample-type and --hide are for folded and svg; pprof and text hold everything";
-            return Err(Failure::Usage(message.into()));
+        let format = writing.format.map_or_else(|| guess_format(path, common), Ok)?;
+        let is_binary = matches!(format, Format::Pprof);
+        if writing.sample_type.is_some() && !matches!(format, Format::Folded | Format::Svg) {
+            return Err(Failure::Usage("--sample-type is for folded and svg; other formats hold every type".into()));
         }
         let destination = Destination::new(path).map_err(|error| Failure::at(path, error))?;
-        if format == Format::Pprof && destination.is_terminal() {
-            let message = "pprof is binary, and the output is a terminal; name a file with -o, or pass --format text";
+        if is_binary && destination.is_terminal() {
+            let message =
+                "the format is binary, and the output is a terminal; name a file with -o, or pass --format text";
             return Err(Failure::Usage(message.into()));
         }
-        if format != Format::Pprof && inputs.iter().any(|input| destination.replaces(input)) {
-            let message = format!("{path:?} is also an input, and only pprof could be read again; name another file");
+        if !is_binary && inputs.iter().any(|input| destination.replaces(input)) {
+            let message = format!("{path:?} is also an input, and this format holds less than it; name another file");
             return Err(Failure::Usage(message));
         }
         let path = if path == Path::new("-") { Path::new("standard output") } else { path };
-        Ok(Self { writing, common, path, format, destination })
+        Ok(Self { writing, choosing, common, inputs, is_difference: false, path, format, destination })
+    }
+
+    /// Says that the profile is a diff, even if nothing in it shrank.
+    pub fn of_difference(self) -> Self {
+        Self { is_difference: true, ..self }
     }
 
     pub fn write(&self, mut profile: Profile) -> Result<()> {
+        if let Some(time) = self.writing.time {
+            profile.set_time(time, profile.duration());
+        }
         // A bar would run into output on the same terminal.
         let progress = (!self.destination.is_terminal()).then(|| Progress::new(self.common));
         progress.iter().for_each(|progress| progress.step("writing"));
+        if !matches!(self.format, Format::Folded | Format::Svg) {
+            self.choosing.hide_frames(&mut profile);
+        }
         if let Some(budget) = self.budget() {
             profile = profile.fit(&budget)?;
         }
-        let report = |marks| report_of(&profile, self.writing.sample_type.as_deref(), &self.writing.hide, marks);
-        let written = match self.format {
-            Format::Pprof => {
-                let options = WriteOptions::new().with_threads(self.common.threads());
-                self.destination.write(|out| profile.write_with(out, &options))
-            }
-            Format::Text => self.destination.write(|out| report::write_text(&profile, out)),
+        let options = WriteOptions::new().with_threads(self.common.threads());
+        match self.format {
+            Format::Pprof => self.send(|out| profile.write_with(out, &options))?,
+            Format::Text => self.send(|out| report::write_text(&profile, out))?,
             Format::Folded => {
-                let report = report(self.writing.mark_inlined)?;
-                self.destination.write(|out| report.write_folded(out))
+                let view = self.view(Grouping::Address, self.writing.mark_inlined);
+                let report = view.report(&mut profile, self.choosing, self.common)?;
+                self.send(|out| report.write_folded(out))?;
             }
-            Format::Svg => {
-                let report = report(true)?;
-                self.destination.write(|out| Ok(flame::write(&report, out)?))
-            }
-        };
+            Format::Svg => self.draw(&mut profile)?,
+        }
         drop(progress);
-        written.map_err(|error| Failure::at(self.path, error))?;
         summarize(&profile, self.common);
         // The process is about to end, which frees memory faster than destructors do.
         std::mem::forget(profile);
         Ok(())
+    }
+
+    fn draw(&self, profile: &mut Profile) -> Result<()> {
+        let is_difference = self.is_difference || is_difference(profile);
+        let label_values = &add_label_roots(profile, &self.choosing.root_label, is_difference);
+        let view = self.view(if is_difference { Grouping::Name } else { Grouping::Function }, !is_difference);
+        let report = &view.report(profile, self.choosing, self.common)?;
+        let name = |path: &Path| input_name(path).file_name().unwrap_or(path.as_os_str()).display().to_string();
+        let source = &match self.inputs {
+            [only] => name(only),
+            [base, new] if self.is_difference => format!("{} to {}", name(base), name(new)),
+            all => format!("{} profiles", all.len()),
+        };
+        let graph = FlameGraph { report, source, is_difference, full_names: self.writing.full_names, label_values };
+        self.send(|out| Ok(graph.write(out)?))
+    }
+
+    fn view(&self, grouping: Grouping, inline_marks: bool) -> View<'_> {
+        View { sample_type: self.writing.sample_type.as_deref(), grouping, inline_marks }
+    }
+
+    fn send(&self, write: impl FnOnce(&mut dyn Write) -> pprof_deck::Result<()>) -> Result<()> {
+        self.destination.write(write).map_err(|error| Failure::at(self.path, error))
     }
 
     fn budget(&self) -> Option<Budget> {
@@ -85,45 +129,23 @@ impl<'a> Output<'a> {
     }
 }
 
-fn guess_format(path: &Path) -> Result<Format> {
+fn guess_format(path: &Path, common: &Common) -> Result<Format> {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     let plain = name.strip_suffix(".gz");
     let format = match plain.unwrap_or(&name).rsplit_once('.') {
         Some((_, "svg")) => Format::Svg,
         Some((_, "folded" | "collapsed")) => Format::Folded,
         Some((_, "txt" | "text")) => Format::Text,
+        Some((_, ending)) if MISLEADING_ENDINGS.split(' ').any(|known| known == ending) => {
+            let hint = match ending {
+                "otlp" => "pass --format otlp for OTLP",
+                _ => "name it .svg for a flame graph, or .txt for text",
+            };
+            note(format_args!("{} holds gzipped pprof, not {ending}; {hint}", path.display()), common);
+            return Ok(Format::Pprof);
+        }
         _ => return Ok(Format::Pprof),
     };
     let only_pprof = || Failure::Usage("only pprof is written gzipped; pipe the others through gzip".into());
     plain.is_none().then_some(format).ok_or_else(only_pprof)
-}
-
-pub fn report_of(profile: &Profile, sample_type: Option<&str>, hide: &[String], inline_marks: bool) -> Result<Report> {
-    let options = hide.iter().fold(ReportOptions::new().with_inline_marks(inline_marks), ReportOptions::with_hidden);
-    let options = sample_type.into_iter().fold(options, ReportOptions::with_sample_type);
-    Report::new(profile, &options).map_err(|error| match error.kind() {
-        ErrorKind::InvalidArgument if sample_type.is_some() => Failure::Usage(format!("--sample-type: {error}")),
-        _ => error.into(),
-    })
-}
-
-/// Says on standard error what the profile holds, and what stayed without a name.
-pub fn summarize(profile: &Profile, common: &Common) {
-    const MAX_TOTALS: usize = 8;
-    if common.quiet {
-        return;
-    }
-    let totals = profile.sample_types().zip(profile.totals()).take(MAX_TOTALS);
-    let totals =
-        totals.map(|((name, unit), total)| format!("{} {}", quantity(total.into(), unit), name.escape_debug()));
-    let stacks = profile.samples().len();
-    let plural = if stacks == 1 { "" } else { "s" };
-    tell(format_args!("{} in {stacks} distinct stack{plural}", totals.collect::<Vec<_>>().join(", ")));
-    match common.verbose {
-        true => tell(format_args!("{:#}", profile.diagnostics())),
-        false => profile.diagnostics().to_string().lines().for_each(|line| match line.split_once("; looked for ") {
-            Some((what, _)) => tell(format_args!("{what}; --verbose says where it looked")),
-            None => tell(line),
-        }),
-    }
 }

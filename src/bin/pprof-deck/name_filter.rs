@@ -1,0 +1,42 @@
+//! The `TEXT` of `--focus`, `--ignore` and `--hide`.
+
+use crate::short::shortest;
+use foldhash::HashMap;
+use pprof_deck::SampleView;
+
+/// Finds texts in functions' names, as they are stored or as `top` shows them.
+pub struct NameFilter<'a> {
+    texts: &'a [String],
+    known: HashMap<String, bool>,
+}
+
+impl<'a> NameFilter<'a> {
+    pub fn new(texts: &'a [String]) -> Self {
+        Self { texts, known: HashMap::default() }
+    }
+
+    pub fn is_in_full_name(&self, name: &str) -> bool {
+        self.texts.iter().any(|text| name.contains(text))
+    }
+
+    pub fn matches(&mut self, name: &str) -> bool {
+        if let Some(&known) = self.known.get(name) {
+            return known;
+        }
+        let found = self.is_in_full_name(name) || self.is_in_full_name(&shortest(name));
+        self.known.insert(name.into(), found);
+        found
+    }
+
+    /// Code without a name goes by the name that `top` gives it: its file's in brackets, or `[unknown]`.
+    pub fn matches_stack(&mut self, sample: &SampleView<'_>) -> bool {
+        sample.locations().any(|location| match (location.frames().len(), location.mapping()) {
+            (0, Some(mapping)) => {
+                let file = mapping.path().rsplit(['/', '\\']).next().unwrap_or_default();
+                self.matches(&format!("[{file}]"))
+            }
+            (0, None) => self.matches("[unknown]"),
+            _ => location.frames().any(|frame| self.matches(frame.name())),
+        })
+    }
+}

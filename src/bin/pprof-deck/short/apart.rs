@@ -1,0 +1,134 @@
+//! Gives back to short names as much as tells them apart.
+//!
+//! Names that shorten to the same text are compared from the left. The place where a name parts from its nearest
+//! twins is in one of its details, and that detail comes back: whole if it is small, or else as the word at that place.
+//!
+//! ```text
+//! std::vector<int>::push_back      std::_Hashtable<…Order…>::find
+//! std::vector<long>::push_back     std::_Hashtable<…Customer…>::find
+//! ```
+
+use super::details::{Detail, DetailKind, details, is_word_byte, replace_details};
+use foldhash::HashMap;
+use std::ops::Range;
+
+/// A detail of up to this many bytes comes back whole.
+const SMALL: usize = 24;
+/// How many of the places where a name parts from others are shown. The later ones part it from its nearest twins.
+const MAX_FORKS: usize = 2;
+
+/// One of the names that shorten to the same text.
+struct Twin<'a> {
+    name: &'a str,
+    details: Vec<Detail>,
+    /// Where its return type ends. That follows from the template arguments, which say more.
+    start: usize,
+}
+
+impl<'a> Twin<'a> {
+    fn compared(&self) -> &'a str {
+        &self.name[self.start..]
+    }
+}
+
+/// A short name for each of `names`. Different names get different ones.
+pub fn short_names<'a>(names: impl IntoIterator<Item = &'a str>) -> HashMap<&'a str, String> {
+    let mut names: Vec<_> = names.into_iter().collect();
+    names.sort_unstable();
+    names.dedup();
+    let mut by_shortest = HashMap::<String, Vec<Twin<'_>>>::default();
+    for &name in &names {
+        let details = details(name);
+        let shortest = replace_details(name, &details, |_| String::new());
+        let return_type = details.first().filter(|detail| detail.kind == DetailKind::ReturnType);
+        let start = return_type.map_or(0, |detail| detail.range.end);
+        by_shortest.entry(shortest).or_default().push(Twin { name, details, start });
+    }
+
+    let mut short = HashMap::default();
+    for mut twins in by_shortest.into_values() {
+        twins.sort_by_key(Twin::compared);
+        let shared: Vec<_> = twins.windows(2).map(|two| common_length(two[0].compared(), two[1].compared())).collect();
+        for (Twin { name, details, start }, mut forks) in twins.into_iter().zip(forks(&shared)) {
+            forks.iter_mut().for_each(|fork| *fork += start);
+            short.insert(name, replace_details(name, &details, |detail| hint(name, detail, &forks)));
+        }
+    }
+    // Hints are excerpts, so two can still be equal.
+    let mut uses = HashMap::<String, usize>::default();
+    for name in names {
+        let text = short.entry(name).or_default();
+        let count = uses.entry(text.clone()).and_modify(|count| *count += 1).or_insert(1);
+        if *count > 1 {
+            *text += &format!(" #{count}");
+        }
+    }
+    short
+}
+
+fn common_length(a: &str, b: &str) -> usize {
+    a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count()
+}
+
+/// For each of some sorted names, the last offsets at which it parts from another. `shared` has the length of the start
+/// that each name has in common with the next.
+fn forks(shared: &[usize]) -> Vec<Vec<usize>> {
+    let mut forks = vec![Vec::new(); shared.len() + 1];
+    let mut sweep = |steps: &mut dyn Iterator<Item = (usize, usize)>| {
+        // What a name shares with those further away can only be less.
+        let mut lengths: Vec<usize> = Vec::new();
+        for (name, length) in steps {
+            lengths.truncate(lengths.partition_point(|&other| other < length));
+            lengths.push(length);
+            forks[name].extend(lengths.iter().rev().take(MAX_FORKS));
+        }
+    };
+    sweep(&mut shared.iter().enumerate().map(|(name, &length)| (name + 1, length)));
+    sweep(&mut shared.iter().copied().enumerate().rev());
+    for offsets in &mut forks {
+        offsets.sort_unstable();
+        offsets.dedup();
+        offsets.drain(..offsets.len().saturating_sub(MAX_FORKS));
+    }
+    forks
+}
+
+/// What is shown of a detail.
+fn hint(name: &str, detail: &Detail, forks: &[usize]) -> String {
+    let (range, text) = (&detail.range, &name[detail.range.clone()]);
+    let inside: Vec<_> = forks.iter().filter(|fork| range.contains(fork)).collect();
+    if inside.is_empty() {
+        return String::new();
+    }
+    if text.len() <= SMALL || detail.kind == DetailKind::Other {
+        return text.into();
+    }
+    let mut words: Vec<_> = inside.iter().filter_map(|&&fork| word_near(text, fork - range.start)).collect();
+    words.dedup();
+    let words: Vec<_> = words.into_iter().map(|word| last_step(&text[word])).collect();
+    let (open, close) = match text.trim_start_matches([':', ' ']).as_bytes()[0] {
+        b'<' => ("<", ">"),
+        b'[' => ("[", "]"),
+        _ => ("(", ")"),
+    };
+    format!("{open}…{}…{close}", words.join("…"))
+}
+
+/// The qualified word at an offset; or else the next one, or else the last.
+fn word_near(text: &str, offset: usize) -> Option<Range<usize>> {
+    let bytes = text.as_bytes();
+    let in_word = |at: usize| is_word_byte(bytes[at]) || matches!(bytes[at], b':' | b'#' | b'.' | b'{' | b'}');
+    let at = (offset..bytes.len()).chain((0..offset).rev()).find(|&at| is_word_byte(bytes[at]))?;
+    let start = (0..at).rev().find(|&at| !in_word(at)).map_or(0, |before| before + 1);
+    Some(start..(at..bytes.len()).find(|&at| !in_word(at)).unwrap_or(bytes.len()))
+}
+
+/// Of a long path, only its last named step, with any closures after it.
+fn last_step(word: &str) -> &str {
+    let word = word.trim_matches(':');
+    let mut starts = word.rmatch_indices("::").map(|(at, _)| at + "::".len());
+    match starts.find(|&start| !word[start..].starts_with('{')) {
+        Some(start) if word.len() > SMALL => &word[start..],
+        _ => word,
+    }
+}

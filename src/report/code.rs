@@ -1,0 +1,63 @@
+//! What a mapping says of the code in it: whose it is, and what to call it where it has no name.
+
+use crate::profile::MappingView;
+use crate::util::text::file_name;
+
+/// Longer than any real path. Each address's name repeats a part of it.
+const MAX_PATH: usize = 4096;
+pub(super) const UNKNOWN: &str = "[unknown]";
+const KERNEL: &str = "[kernel.kallsyms]";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum CodeKind {
+    #[default]
+    User,
+    Kernel,
+    Jit,
+}
+
+impl CodeKind {
+    pub fn of(mapping: Option<MappingView<'_>>) -> Self {
+        /// The last page of x86-64 Linux's address space runs in user mode.
+        const VSYSCALL: &str = "[vsyscall]";
+        let Some(mapping) = mapping else { return Self::User };
+        let (path, in_upper_half) = (mapping.path(), mapping.range().start >= 1 << 63);
+        if path.starts_with(KERNEL) || in_upper_half && path != VSYSCALL {
+            Self::Kernel
+        } else if is_jit(mapping) {
+            Self::Jit
+        } else {
+            Self::User
+        }
+    }
+}
+
+/// Anonymous memory, or one of the files that perf's tools put in its place.
+fn is_jit(mapping: MappingView<'_>) -> bool {
+    let anonymous = ["//anon", "[anon", "[jit]", "[JIT]", "/memfd:", "/dev/zero", "/dev/shm/shm-dotnet"];
+    let stand_ins = [("perf-", ".map"), ("jit-", ".dump"), ("jitted-", ".so")];
+    let (path, file) = (mapping.path(), file_name(mapping.path()));
+    // A memfd with a build id is a library that was loaded from memory.
+    mapping.build_id().is_none() && anonymous.iter().any(|start| path.starts_with(start))
+        || stand_ins.iter().any(|(start, end)| file.starts_with(start) && file.ends_with(end))
+}
+
+/// A module's name, which is the same in every process and on every machine.
+pub(super) fn module_name(mapping: Option<MappingView<'_>>) -> &str {
+    match mapping.filter(|mapping| mapping.path().len() <= MAX_PATH) {
+        Some(mapping) if mapping.path().starts_with(KERNEL) => KERNEL,
+        Some(mapping) if is_jit(mapping) => "[JIT]",
+        Some(mapping) if !file_name(mapping.path()).is_empty() => file_name(mapping.path()),
+        _ => UNKNOWN,
+    }
+}
+
+/// `file+0xoffset`, which is the same in every process that maps the file; or else the address itself.
+pub(super) fn address_name(address: u64, mapping: Option<MappingView<'_>>) -> String {
+    let mapping = mapping.filter(|mapping| (1..=MAX_PATH).contains(&mapping.path().len()));
+    let in_file = mapping.and_then(|mapping| {
+        let offset = address.checked_sub(mapping.range().start)?.wrapping_add(mapping.file_offset());
+        Some(format!("{}+{offset:#x}", file_name(mapping.path())))
+    });
+    in_file.unwrap_or_else(|| format!("{address:#x}"))
+}

@@ -1,0 +1,138 @@
+//! Tells apart the functions that share a name, such as two static `init`s.
+//!
+//! A profile has no id for a function. It has a row for each name, source file and start line, and one function has
+//! several rows if its body comes from several files, through macros or `#include`. So the rows of a name are first
+//! joined where they look like parts of one function. If more than one function is left, each gets its [`Home`].
+
+use super::code::module_name;
+use crate::Profile;
+use crate::profile::{FunctionRow, MappingView};
+use foldhash::HashMap;
+
+/// What tells a function from its namesakes.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Home<'a> {
+    /// Its source file, or else its module.
+    pub file: &'a str,
+    /// Where it starts; 0 unless one module has namesakes that start on different lines.
+    pub line: i64,
+}
+
+/// A function's row, and the mapping that holds its code.
+pub(super) type PartKey = (u32, Option<u32>);
+
+/// All that the locations say about one [`PartKey`].
+struct Part<'a> {
+    key: PartKey,
+    row: FunctionRow,
+    /// The numbers of the mapping's path and build id.
+    module: (u32, u32),
+    first_line: i64,
+    /// The lowest and the highest address where it was not inlined.
+    span: Option<(u64, u64)>,
+    home: Home<'a>,
+}
+
+/// Only functions that have a namesake are listed.
+pub(super) fn homes<'a>(profile: &'a Profile, mappings: &[MappingView<'a>]) -> HashMap<PartKey, Home<'a>> {
+    let mut parts = parts(profile, mappings);
+    parts.sort_unstable_by_key(|part| (part.row.name, part.module, part.row.start_line, part.span, part.key));
+    let mut homes = HashMap::default();
+    for parts in parts.chunk_by_mut(|a, b| a.row.name == b.row.name).filter(|parts| parts.len() > 1) {
+        let global = parts.iter().any(|part| is_global(&profile.symbols.strings[part.row.system_name]));
+        let mut lines_differ = false;
+        for in_module in parts.chunk_by_mut(|a, b| a.module == b.module) {
+            lines_differ |= join(in_module, global);
+        }
+        if !lines_differ {
+            parts.iter_mut().for_each(|part| part.home.line = 0);
+        }
+        if (lines_differ || !global) && adopt_first_spelling(parts) > 1 {
+            homes.extend(parts.iter().map(|part| (part.key, part.home)));
+        }
+    }
+    homes
+}
+
+fn parts<'a>(profile: &'a Profile, mappings: &[MappingView<'a>]) -> Vec<Part<'a>> {
+    let mut parts = HashMap::<PartKey, Part<'a>>::default();
+    for location in &profile.locations {
+        let lines = &profile.lines[location.lines];
+        for (depth, line) in lines.iter().enumerate() {
+            let key = (line.function, location.mapping);
+            let part = parts.entry(key).or_insert_with(|| {
+                let row = profile.symbols.functions[line.function as usize];
+                let mapping = location.mapping.map(|id| &profile.mappings[id as usize]);
+                let module = mapping.map_or((0, 0), |mapping| (mapping.path, mapping.build_id));
+                let file = match &profile.symbols.strings[row.file] {
+                    "" => module_name(location.mapping.map(|id| mappings[id as usize])),
+                    file => file,
+                };
+                Part { key, row, module, first_line: i64::MAX, span: None, home: Home { file, line: row.start_line } }
+            });
+            if line.line > 0 {
+                part.first_line = part.first_line.min(line.line);
+            }
+            if depth + 1 == lines.len() && location.address != 0 {
+                let (low, high) = part.span.unwrap_or((u64::MAX, 0));
+                part.span = Some((low.min(location.address), high.max(location.address)));
+            }
+        }
+    }
+    parts.into_values().collect()
+}
+
+/// Whether the mangled name is one that no other source file can define: Rust's and MSVC's, and those of C++ that are
+/// neither static (`L` before a name's length) nor in an anonymous namespace.
+fn is_global(symbol: &str) -> bool {
+    let is_static = || symbol.as_bytes().windows(2).any(|pair| pair[0] == b'L' && pair[1].is_ascii_digit());
+    symbol.starts_with("_R")
+        || symbol.starts_with('?') && !symbol.contains("?A0x")
+        || symbol.starts_with("_Z") && !symbol.contains("_GLOBAL__N") && !is_static()
+}
+
+/// Gives one home to the parts of each function. `parts` have one name and one module, and are in the order of their
+/// start lines and then of their addresses. Returns whether they have more than one start line.
+fn join(parts: &mut [Part<'_>], global: bool) -> bool {
+    let mut start_lines = 0;
+    for parts in parts.chunk_by_mut(|a, b| a.row.start_line == b.row.start_line) {
+        if parts[0].row.start_line == 0 {
+            continue;
+        }
+        start_lines += 1;
+        // A line above the function's start must be in another file than the function.
+        let is_guest = |part: &Part<'_>| part.row.file == 0 || part.first_line < part.row.start_line;
+        let host = parts.iter().find(|part| !is_guest(part)).unwrap_or(&parts[0]).home;
+        let (mut reached, mut last_home) = (0, host);
+        for part in parts {
+            match part.span {
+                _ if global || is_guest(part) => part.home = host,
+                // The code of two functions does not interleave.
+                Some((low, high)) if low <= reached => (part.home, reached) = (last_home, reached.max(high)),
+                Some((_, high)) => (last_home, reached) = (part.home, high),
+                None => {}
+            }
+        }
+    }
+    // Code that only a symbol table names belongs to the function that the debug info knows, if there is just one.
+    let mut known = parts.iter().filter(|part| part.row.file != 0).map(|part| part.home);
+    if let Some(only) = known.next().filter(|&first| known.all(|other| other == first)) {
+        parts.iter_mut().for_each(|part| part.home = only);
+    }
+    start_lines > 1
+}
+
+/// Makes homes equal whose paths differ only by `.` and `..`. Returns how many different homes are left.
+fn adopt_first_spelling(parts: &mut [Part<'_>]) -> usize {
+    let mut spellings = HashMap::default();
+    for part in parts {
+        let mut folders = Vec::new();
+        for step in part.home.file.split(['/', '\\']).filter(|step| !matches!(*step, "" | ".")) {
+            if step != ".." || folders.pop().is_none() {
+                folders.push(step);
+            }
+        }
+        part.home = *spellings.entry((folders, part.home.line)).or_insert(part.home);
+    }
+    spellings.len()
+}
