@@ -16,19 +16,28 @@ use crate::util::text::{hex, path_from_bytes, path_text};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+/// `PATH.dwp`.
+fn package_of(path: &Path) -> PathBuf {
+    [path.as_os_str(), ".dwp".as_ref()].join("".as_ref()).into()
+}
+
+fn package_paths(main: &Path, search: &Search<'_>) -> Vec<PathBuf> {
+    let (mut paths, recorded) = (vec![package_of(main)], package_of(&search.module.path));
+    paths.extend(search.rooted(&recorded));
+    paths.extend(search.debug_dirs().iter().filter_map(|folder| Some(folder.join(recorded.file_name()?))));
+    paths
+}
+
 /// `NAME.dwp`, if `load` accepts it. It has no id of its own; each of its units does. `main` has the skeletons.
 pub(crate) fn package<T>(
     main: &Path,
     search: &mut Search<'_>,
     mut load: impl FnMut(Arc<OpenFile>) -> Result<T, Refusal>,
 ) -> Option<T> {
-    let packaged = |path: &Path| PathBuf::from_iter([[path.as_os_str(), ".dwp".as_ref()].join("".as_ref())]);
-    let recorded = packaged(&search.module.path);
-    let mut paths = vec![packaged(main)];
-    paths.extend(search.rooted(&recorded));
-    paths.extend(search.debug_dirs().iter().filter_map(|folder| Some(folder.join(recorded.file_name()?))));
-    let found = search.find(distinct(paths), &mut load);
-    found.or_else(|| search.ask_locator((FileKind::SplitDwarf, None, &path_text(&recorded)), load))
+    let found = search.find(distinct(package_paths(main, search)), &mut load);
+    found.or_else(|| {
+        search.ask_locator((FileKind::SplitDwarf, None, &path_text(&package_of(&search.module.path))), load)
+    })
 }
 
 /// What a skeleton unit says of its `.dwo` file.
@@ -39,27 +48,39 @@ pub(crate) struct DwoLink<'a> {
     pub recorded: &'a Path,
     pub name: &'a Path,
     pub unit_id: u64,
+    /// Whether [`package`] found a file.
+    pub has_package: bool,
 }
 
 /// Has `work` read the `.dwo` file, which is open only meanwhile, since a program may have thousands. `work` refuses a
-/// file without the unit. This runs on any thread; hand the error to [`Search::absorb`], and the paths are watched.
+/// file without the unit. This runs on any thread. If it fails, `trail` says why and has the paths to watch: hand that
+/// to [`Search::absorb`].
 pub(crate) fn with_dwo<T>(
     link: &DwoLink<'_>,
     search: &Search<'_>,
+    trail: &mut Trail,
     mut work: impl FnMut(Arc<OpenFile>) -> Result<T, Refusal>,
-) -> Result<T, Box<Trail>> {
+) -> Option<T> {
     let mut paths = search.rooted(link.recorded);
     for folder in search.beside(link.main).iter().chain(search.debug_dirs()) {
         paths.extend([under(folder, link.name), folder.join(link.name.file_name().unwrap_or_default())]);
     }
-    let mut trail = Box::<Trail>::default();
-    let mut own = search.beside_on(&mut trail);
+    let mut own_trail = Trail::default();
+    let mut own = search.beside_on(&mut own_trail);
     let found = own.find(distinct(paths), &mut work);
     let found = found.or_else(|| own.ask_locator((FileKind::SplitDwarf, None, &path_text(link.name)), work));
     if found.is_none() {
+        if !link.has_package {
+            // This only puts their paths into the note.
+            own.find(package_paths(link.main, search).into_iter().filter(|path| !path.exists()), |_| Ok(()));
+        }
         own.miss(&format!("split DWARF unit {:016x}", link.unit_id));
     }
-    found.filter(|_| trail.settle()).ok_or(trail)
+    let found = found.filter(|_| own_trail.settle());
+    if found.is_none() {
+        trail.absorb(own_trail);
+    }
+    found
 }
 
 /// The path and id in `.gnu_debugaltlink`, or in DWARF 5's `.debug_sup`.

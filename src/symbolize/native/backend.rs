@@ -16,6 +16,9 @@ pub(super) trait Resolver: Send {
 
     /// About how many bytes it holds.
     fn memory(&self) -> usize;
+
+    /// Frees about `excess` bytes, if it holds any that it can get back for less than opening the file again would cost.
+    fn shed(&mut self, _excess: usize) {}
 }
 
 /// The open files and parsed data of one module: resolvers, best first. The cache may drop it at any time.
@@ -49,6 +52,15 @@ impl Backend {
         let points = batch.points(|address| self.base.checked_add(address).filter(|_| address <= last));
         for resolver in &mut self.layers {
             resolver.resolve(&points, batch, search).unwrap_or_else(|error| search.lack(error));
+        }
+    }
+
+    /// Frees what its layers can spare, until it holds no more than `limit` bytes.
+    pub fn shrink_to(&mut self, limit: usize) {
+        for layer in 0..self.layers.len() {
+            if let excess @ 1.. = self.memory().saturating_sub(limit) {
+                self.layers[layer].shed(excess);
+            }
         }
     }
 

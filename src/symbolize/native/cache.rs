@@ -7,7 +7,7 @@ use crate::util::lock;
 use foldhash::HashMap;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 
 /// The bytes that an entry or a backend takes however small its module is: slots, paths and headers.
 const OVERHEAD: usize = 4 << 10;
@@ -97,6 +97,7 @@ impl Cache {
         let shared = lock(&self.0).by_key.entry(key.clone()).or_default().entry.clone();
         let mut entry = lock(&shared);
         let result = work(&mut entry);
+        entry.file.shrink_to(limits.debug_data.saturating_sub(OVERHEAD));
         // What would not fit even in an empty cache gives way alone. It would push out all others, and then go too.
         let size = entry.size(&key);
         if size.debug_data > limits.debug_data || size.files > limits.files || size.answers > limits.answers {
@@ -159,6 +160,19 @@ impl Slots {
         {
             self.remove(&key).iter().for_each(Slot::close);
         }
+        // Shrinking costs a module far less than closing, so all shrink before any is closed.
+        let mut next = 0;
+        while let excess @ 1.. = self.total.debug_data.saturating_sub(limits.debug_data)
+            && let Some((&used, key)) = self.open_by_age.range(next..).next()
+            && let Some(slot) = self.by_key.get_mut(key)
+        {
+            next = used + 1;
+            if let Some(mut entry) = try_lock(&slot.entry) {
+                entry.file.shrink_to(slot.size.debug_data.saturating_sub(OVERHEAD + excess));
+                let left = entry.size(key).debug_data.clamp(1, slot.size.debug_data);
+                self.total.debug_data -= std::mem::replace(&mut slot.size.debug_data, left) - left;
+            }
+        }
         while (self.total.debug_data > limits.debug_data || self.total.files > limits.files)
             && let Some((_, key)) = self.open_by_age.pop_first()
             && let Some(mut slot) = self.remove(&key)
@@ -172,11 +186,15 @@ impl Slots {
 
 impl Slot {
     fn close(&self) {
-        match self.entry.try_lock() {
-            Ok(mut entry) => entry.close(),
-            Err(TryLockError::Poisoned(entry)) => entry.into_inner().close(),
-            // An entry that is in use is counted again when its thread is done with it.
-            Err(TryLockError::WouldBlock) => {}
-        }
+        try_lock(&self.entry).iter_mut().for_each(|entry| entry.close());
+    }
+}
+
+/// `None` if the entry is in use. It is counted again when its thread is done with it.
+fn try_lock(entry: &SharedEntry) -> Option<MutexGuard<'_, CacheEntry>> {
+    match entry.try_lock() {
+        Ok(entry) => Some(entry),
+        Err(TryLockError::Poisoned(entry)) => Some(entry.into_inner()),
+        Err(TryLockError::WouldBlock) => None,
     }
 }

@@ -138,6 +138,11 @@ impl FileEntry {
         self.backend = None;
     }
 
+    /// Has the backend free what it can spare, until it holds no more than `limit` bytes.
+    pub fn shrink_to(&mut self, limit: usize) {
+        self.backend.iter_mut().for_each(|backend| backend.shrink_to(limit));
+    }
+
     pub fn answer_memory(&self) -> usize {
         self.table.memory() + self.trail.memory() + self.layout.as_ref().map_or(0, Layout::memory)
     }

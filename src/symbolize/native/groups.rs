@@ -146,6 +146,7 @@ impl Grouper<'_> {
             Work::Listing(choice) => {
                 let (_, replies) = self.cache.with(place, self.limits, |entry| {
                     let listing = entry.listing.get_or_insert_with(&choice.make);
+                    listing.begin_profile();
                     let reply = |(module, addresses): Request<'_>| {
                         let (mut table, mut trail) = (Box::<AnswerTable>::default(), Trail::default());
                         let (mut batch, mut search) =

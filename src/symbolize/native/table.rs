@@ -270,15 +270,25 @@ impl<'a> Batch<'a> {
 
     /// The machine function of a point that has an answer.
     pub fn outermost(&self, point: Point) -> Option<Function> {
-        self.lines(point).last().map(|line| self.table.functions[line.function as usize])
+        self.function_at(point, self.lines(point).len().checked_sub(1)?)
+    }
+
+    /// The function of one of a point's frames. The innermost has `depth` 0.
+    pub fn function_at(&self, point: Point, depth: usize) -> Option<Function> {
+        self.lines(point).get(depth).map(|line| self.table.functions[line.function as usize])
     }
 
     /// Gives the machine function of an answered point another name.
     pub fn rename(&mut self, point: Point, name: Name) {
-        if let Some(old) = self.outermost(point) {
+        self.rename_at(point, self.lines(point).len().saturating_sub(1), name);
+    }
+
+    /// Gives the function of one of a point's frames another name.
+    pub fn rename_at(&mut self, point: Point, depth: usize, name: Name) {
+        if let Some(old) = self.function_at(point, depth) {
             let chain = self.chains[point.index as usize];
             let function = self.intern(Function { name, ..old });
-            self.table.lines[chain.start as usize + usize::from(chain.len) - 1].function = function;
+            self.table.lines[chain.start as usize + depth].function = function;
         }
     }
 

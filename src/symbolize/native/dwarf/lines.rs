@@ -1,209 +1,141 @@
-//! Runs a unit's line program once, keeping only the rows of the addresses that were asked for.
+//! A unit's line program, run once by gimli, and kept as rows that can be searched.
 
-use super::cursor::{Fault, Parsed};
-use super::outline::Parts;
-use super::scopes::{NONE, Position};
-use super::sections::Reader;
-use super::unit::{Unit, Value};
-use gimli::AttributeValue;
-use gimli::constants as dw;
+use super::fault::Parsed;
+use super::reader::FileReader;
+use super::spans::{self, Span};
+use super::unit::{Text, Unit};
+use super::window::Bytes;
+use gimli::{ColumnType, Reader};
 
-pub(super) struct LineTable<'u, 'a> {
-    unit: &'u Unit<'a>,
-    program: gimli::IncompleteLineProgram<Reader<'a>>,
-    folder: &'a [u8],
-    /// What each special opcode adds to the address and the line. This spares a division for each row.
-    special: [(u16, i16); 256],
+/// A place in the source. `file` is a number in the unit's line table.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Position {
+    pub file: u32,
+    pub line: u32,
+    pub column: u32,
 }
 
-/// Gives each address the last row at or before it.
-struct Rows<'r> {
-    addresses: &'r [u64],
-    found: Vec<Position>,
-    missing: usize,
-    /// The first address at or after the last row, and its index. `u64::MAX` outside a live sequence.
-    next: (u64, usize),
+impl Position {
+    pub const UNKNOWN: Self = Self { file: u32::MAX, line: 0, column: 0 };
 }
 
-impl<'r> Rows<'r> {
-    fn new(addresses: &'r [u64]) -> Self {
-        Self {
-            addresses,
-            found: vec![Position::UNKNOWN; addresses.len()],
-            missing: addresses.len(),
-            next: (u64::MAX, 0),
-        }
-    }
-
-    #[inline]
-    fn seek(&mut self, index: usize) {
-        self.next = (self.addresses.get(index).copied().unwrap_or(u64::MAX), index);
-    }
-
-    /// `row` holds for the addresses before `end`. Of two sequences for one address, the first counts.
-    #[inline(never)]
-    fn cover(&mut self, end: u64, row: Position) {
-        while self.next.0 < end {
-            let found = &mut self.found[self.next.1];
-            if found.file == NONE && row.file != NONE {
-                *found = if row.line == 0 { Position { column: 0, ..row } } else { row };
-                self.missing -= 1;
-            }
-            self.seek(self.next.1 + 1);
-        }
-    }
+/// It holds up to the next row.
+#[derive(Clone, Copy)]
+struct LineRow {
+    /// From the start of the sequence.
+    offset: u32,
+    position: Position,
 }
 
-impl<'u, 'a> LineTable<'u, 'a> {
-    pub fn new(unit: &'u Unit<'a>) -> Parsed<Option<Self>> {
-        let Some(offset) = unit.line_table else { return Ok(None) };
-        let offset = gimli::DebugLineOffset(offset.try_into().map_err(|_| Fault::BadLineTable)?);
-        let section = gimli::DebugLine::new(unit.data.line, unit.data.endian());
-        let program =
-            section.program(offset, unit.encoding.address_size, None, None).map_err(|_| Fault::BadLineTable)?;
-        if program.header().maximum_operations_per_instruction() > 1 {
-            return Err(Fault::NotCovered);
-        }
-        let folder = unit.folder.map(|folder| unit.string(folder)).transpose()?.unwrap_or_default();
-        let header = program.header();
-        let special = std::array::from_fn(|opcode| {
-            let (number, range) = ((opcode as u8).wrapping_sub(header.opcode_base()), header.line_range().max(1));
-            let bytes = u16::from(number / range) * u16::from(header.minimum_instruction_length());
-            (bytes, i16::from(header.line_base()) + i16::from(number % range))
-        });
-        Ok(Some(Self { unit, program, folder, special }))
-    }
+struct Sequence {
+    start: u64,
+    rows: Box<[LineRow]>,
+}
 
-    /// The position of each of the sorted `addresses`. Sequences below `code_start` are of code that the linker dropped.
-    /// It also lists the others in `sequences`, if given.
-    pub fn positions(
-        &self,
-        sequences: Option<&mut Parts>,
-        addresses: &[u64],
-        code_start: u64,
-    ) -> Parsed<Vec<Position>> {
-        let mut rows = Rows::new(addresses);
-        self.run(None, sequences, &mut rows, code_start)?;
-        Ok(rows.found)
-    }
+struct SourceFile {
+    name: Text,
+    folder: u64,
+}
 
-    /// The same from known `sequences`.
-    pub fn positions_in(&self, sequences: &Parts, addresses: &[u64], code_start: u64) -> Parsed<Vec<Position>> {
-        let mut rows = Rows::new(addresses);
-        for start in sequences.holding(addresses) {
-            self.run(Some(start), None, &mut rows, code_start)?;
-        }
-        Ok(rows.found)
-    }
+#[derive(Default)]
+pub(super) struct LineTable {
+    /// Of two sequences for one address, the first counts.
+    by_address: Vec<Span>,
+    sequences: Vec<Sequence>,
+    /// By their numbers in the table. Before DWARF 5, there is none with number 0.
+    folders: Vec<Text>,
+    files: Vec<Option<SourceFile>>,
+    /// About how many bytes it holds.
+    pub memory: usize,
+}
 
-    /// Runs the sequence at offset `only`, or all.
-    fn run(
-        &self,
-        only: Option<usize>,
-        mut sequences: Option<&mut Parts>,
-        rows: &mut Rows<'_>,
-        code_start: u64,
-    ) -> Parsed<()> {
-        const FIRST: Position = Position { file: 1, line: 1, column: 0 };
-        let (header, special) = (self.program.header(), &self.special);
-        let (opcode_base, step) = (header.opcode_base(), u64::from(header.minimum_instruction_length()));
-        let mut input = self.unit.data.cursor(header.raw_program_buf().slice(), only.unwrap_or(0) as u64);
-        let (mut address, mut state, mut last_row) = (0u64, FIRST, Position::UNKNOWN);
-        // The offset and the lowest live address of the current sequence.
-        let (mut start, mut lowest) = (input.at, u64::MAX);
-        rows.next.0 = u64::MAX;
-        while !input.is_done() {
-            let (opcode, mut ends) = (input.byte()?, false);
-            if opcode >= opcode_base {
-                let (bytes, lines) = special[usize::from(opcode)];
-                address = address.wrapping_add(bytes.into());
-                state.line = state.line.wrapping_add_signed(lines.into());
-            } else if opcode == 0 {
-                let len = input.unsigned()?;
-                let mut operands = input;
-                input.skip(len)?;
-                match gimli::DwLne(operands.byte()?) {
-                    dw::DW_LNE_end_sequence => ends = true,
-                    dw::DW_LNE_set_address if (2..=9).contains(&len) => {
-                        let to = operands.number(len as u8 - 1)?;
-                        if last_row.file == NONE || to < address || rows.next.0 == u64::MAX {
-                            last_row = Position::UNKNOWN;
-                            rows.seek(if to < code_start {
-                                usize::MAX
-                            } else {
-                                rows.addresses.partition_point(|&at| at < to)
-                            });
-                        }
-                        lowest = if to < code_start { lowest } else { lowest.min(to) };
-                        address = to;
-                        continue;
-                    }
-                    _ => continue,
+impl LineTable {
+    pub fn read(reader: &mut FileReader<'_>, unit: &Unit) -> Parsed<Self> {
+        let Some(start) = unit.root.line_table else { return Ok(Self::default()) };
+        let (len, format) = reader.line.parse(start, |mut bytes| Ok(bytes.read_initial_length()?))?;
+        let end = (start + u64::from(format.initial_length_size())).saturating_add(len as u64);
+        let section = gimli::DebugLine::from(reader.line.read(start..end)?);
+        let mut program = section.program(gimli::DebugLineOffset(0), unit.encoding.address_size, None, None)?.rows();
+
+        let (mut table, mut spans, mut rows) = (Self::default(), Vec::new(), Vec::<LineRow>::new());
+        let mut first = None;
+        while let Some((_, row)) = program.next_row()? {
+            let start = *first.get_or_insert(row.address());
+            if row.end_sequence() {
+                if start >= reader.ranges.code_start && start < row.address() {
+                    spans.push(Span::new(start..row.address(), table.sequences.len() as u32));
+                    table.sequences.push(Sequence { start, rows: rows[..].into() });
                 }
-            } else if gimli::DwLns(opcode) != dw::DW_LNS_copy {
-                match gimli::DwLns(opcode) {
-                    dw::DW_LNS_advance_pc => address = address.wrapping_add(input.unsigned()?.wrapping_mul(step)),
-                    dw::DW_LNS_advance_line => state.line = state.line.wrapping_add(input.signed()? as u32),
-                    dw::DW_LNS_set_file => state.file = input.unsigned()? as u32,
-                    dw::DW_LNS_set_column => state.column = input.unsigned()? as u32,
-                    dw::DW_LNS_const_add_pc => address = address.wrapping_add(special[255].0.into()),
-                    dw::DW_LNS_fixed_advance_pc => address = address.wrapping_add(input.number(2)?),
-                    dw::DW_LNS_negate_stmt => {}
-                    _ => {
-                        let operands = header.standard_opcode_lengths().get(usize::from(opcode) - 1);
-                        (0..operands.copied().unwrap_or(0)).try_for_each(|_| input.unsigned().map(drop))?;
-                    }
-                }
+                first = None;
+                rows.clear();
                 continue;
             }
-            if rows.next.0 < address {
-                rows.cover(address, last_row);
-                if rows.missing == 0 && sequences.is_none() {
-                    break;
-                }
-            }
-            last_row = state;
-            if ends {
-                if only.is_some() {
-                    break;
-                }
-                if let Some(sequences) = sequences.as_deref_mut().filter(|_| lowest < address) {
-                    sequences.add(lowest..address, start);
-                }
-                (start, lowest) = (input.at, u64::MAX);
-                (address, state, last_row, rows.next.0) = (0, FIRST, Position::UNKNOWN, u64::MAX);
+            let Ok(offset) = u32::try_from(row.address().wrapping_sub(start)) else { continue };
+            let line = row.line().map_or(0, |line| line.get() as u32);
+            let column = match row.column() {
+                ColumnType::Column(column) if line != 0 => column.get() as u32,
+                _ => 0,
+            };
+            let new = LineRow { offset, position: Position { file: row.file_index() as u32, line, column } };
+            match rows.last_mut() {
+                Some(last) if last.offset == offset => *last = new,
+                Some(last) if last.position == new.position => {}
+                _ => rows.push(new),
             }
         }
-        Ok(())
+        spans::flatten(&mut spans, 0, &mut table.by_address);
+        table.take_files(program.header());
+        table.memory = table.measure();
+        Ok(table)
+    }
+
+    fn take_files(&mut self, header: &gimli::LineProgramHeader<Bytes<'_>>) {
+        let text = |value| Text::of(value, false);
+        let folders = 0..=header.include_directories().len() as u64;
+        self.folders = folders.map(|number| header.directory(number).map(text).unwrap_or_default()).collect();
+        let files = (0..=header.file_names().len() as u64).map(|number| header.file(number));
+        let source =
+            |file: &gimli::FileEntry<_>| SourceFile { name: text(file.path_name()), folder: file.directory_index() };
+        self.files = files.map(|file| file.map(source)).collect();
+    }
+
+    fn measure(&self) -> usize {
+        /// What an allocator adds to each small block.
+        const BLOCK: usize = 16;
+        let texts = self.folders.iter().chain(self.files.iter().flatten().map(|file| &file.name));
+        self.by_address.capacity() * size_of::<Span>()
+            + self.sequences.capacity() * size_of::<Sequence>()
+            + self.sequences.iter().map(|sequence| BLOCK + size_of_val(&*sequence.rows)).sum::<usize>()
+            + texts.map(|text| BLOCK + size_of::<SourceFile>() + text.memory()).sum::<usize>()
+    }
+
+    pub fn position(&self, address: u64) -> Position {
+        let row = spans::find(&self.by_address, address).and_then(|span| {
+            let Sequence { start, rows } = &self.sequences[span.owner as usize];
+            rows[..rows.partition_point(|row| u64::from(row.offset) <= address - start)].last()
+        });
+        row.map_or(Position::UNKNOWN, |row| row.position)
+    }
+
+    /// Each file's number is below this.
+    pub fn file_count(&self) -> usize {
+        self.files.len()
     }
 
     /// Empty if there is no such file.
-    pub fn path(&self, file: u32) -> Parsed<Vec<u8>> {
-        let header = self.program.header();
-        let Some(file) = header.file(file.into()) else { return Ok(Vec::new()) };
-        let mut path = self.folder.to_vec();
+    pub fn path(&self, reader: &mut FileReader<'_>, unit: &Unit, file: u32) -> Parsed<Vec<u8>> {
+        let Some(Some(file)) = self.files.get(file as usize) else { return Ok(Vec::new()) };
+        let mut path = reader.text(unit, &unit.root.folder)?;
         // Folder 0 is the unit's own.
-        if let Some(folder) = file.directory(header).filter(|_| file.directory_index() != 0 || path.is_empty()) {
-            join(&mut path, self.string(folder)?);
+        if let Some(folder) = self.folders.get(file.folder as usize).filter(|_| file.folder != 0 || path.is_empty()) {
+            join(&mut path, &reader.text(unit, folder)?);
         }
-        join(&mut path, self.string(file.path_name())?);
-        if self.unit.is_go && path.starts_with(b"./") {
+        join(&mut path, &reader.text(unit, &file.name)?);
+        if unit.root.language == Some(gimli::DW_LANG_Go) && path.starts_with(b"./") {
             // Go gives every unit the folder `.`, and its runtime shows the paths without it.
             path.drain(..2);
         }
         Ok(path)
-    }
-
-    fn string(&self, value: AttributeValue<Reader<'a>>) -> Parsed<&'a [u8]> {
-        let (form, raw) = match value {
-            AttributeValue::String(text) => return Ok(text.slice()),
-            AttributeValue::DebugLineStrRef(offset) => (dw::DW_FORM_line_strp, offset.0),
-            AttributeValue::DebugStrRef(offset) => (dw::DW_FORM_strp, offset.0),
-            AttributeValue::DebugStrRefSup(offset) => (dw::DW_FORM_strp_sup, offset.0),
-            AttributeValue::DebugStrOffsetsIndex(index) => (dw::DW_FORM_strx, index.0),
-            _ => return Err(Fault::BadLineTable),
-        };
-        self.unit.string(Value { form, raw: raw as u64 })
     }
 }
 

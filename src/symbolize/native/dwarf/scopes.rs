@@ -1,217 +1,313 @@
-//! One pass over a unit's entries, which finds the function and the inlined calls around each of its addresses.
+//! The sweep: one pass over a unit's entries, which lists its functions and decodes the inlined calls of those that
+//! hold a wanted address. Any other function is decoded, alone, when it is first wanted.
 
-use super::abbrev::{Abbreviation, Role};
-use super::cursor::{Cursor, Parsed};
-use super::outline::Parts;
-use super::unit::{Code, Reference, Unit};
+use super::abbrev::Role;
+use super::fault::{Fault, FirstFault, Parsed};
+use super::lines::Position;
+use super::ranges::{RangeOwner, RangeReader};
+use super::reader::FileReader;
+use super::spans::{self, Span};
+use super::unit::{CodeAttributes, Parents, Reference, Unit};
+use super::window::Bytes;
+use gimli::Reader;
 use gimli::constants as dw;
 use std::ops::Range;
 
 pub(super) const NONE: u32 = u32::MAX;
+/// Any number of entries can point to one long range list. Compilers' lists are about as large as their entries.
+const LIST_BYTES_PER_ENTRY_BYTE: usize = 16;
+const MIN_LIST_BYTES: usize = 16 << 20;
 
-/// A place in the source. `file` is a number in the unit's line table, or [`NONE`].
-#[derive(Clone, Copy)]
-pub(super) struct Position {
-    pub file: u32,
-    pub line: u32,
-    pub column: u32,
-}
-
-impl Position {
-    pub const UNKNOWN: Self = Self { file: NONE, line: 0, column: 0 };
-}
-
-/// A machine function or an inlined call that holds one of the addresses.
+/// A machine function or an inlined call.
 pub(super) struct Scope {
-    /// An earlier scope, or [`NONE`] for a machine function.
-    pub parent: u32,
     /// The entry that leads to its name.
     pub origin: Reference,
-    /// Where the parent calls it.
+    /// Where the scope around it calls it.
     pub call: Position,
-    /// Where the machine function starts.
+    /// The digest's number for `origin`, or [`NONE`] until it has one.
+    pub callee: u32,
+    /// The calls directly inside it, in [`InlineTree::calls`].
+    calls: Range<u32>,
+}
+
+/// A machine function, which is the first scope, and all that is inlined in it.
+#[derive(Default)]
+pub(super) struct InlineTree {
+    pub scopes: Box<[Scope]>,
+    calls: Box<[Span]>,
+}
+
+impl InlineTree {
+    /// The call directly inside `scope` that holds `address`.
+    #[inline]
+    pub fn call_at(&self, scope: usize, address: u64) -> Option<usize> {
+        let Range { start, end } = self.scopes[scope].calls;
+        spans::find(&self.calls[start as usize..end as usize], address).map(|span| span.owner as usize)
+    }
+
+    fn memory(&self) -> usize {
+        size_of_val(&*self.scopes) + size_of_val(&*self.calls)
+    }
+}
+
+pub(super) struct MachineFunction {
+    /// Its entry and that entry's children, from the start of the unit.
+    bytes: Range<u32>,
+    /// The address that it starts at.
     pub entry: u64,
+    /// It has no scopes until it is wanted.
+    pub tree: InlineTree,
 }
 
-pub(super) struct Scopes {
-    pub list: Vec<Scope>,
-    /// For each address, the innermost scope or [`NONE`].
-    pub innermost: Vec<u32>,
+#[derive(Default)]
+pub(super) struct UnitFunctions {
+    /// Of two functions at one address, the first keeps it.
+    by_address: Vec<Span>,
+    list: Vec<MachineFunction>,
+    tree_bytes: usize,
 }
 
-/// `addresses` are sorted. Ranges that start below `code_start` belong to code that the linker dropped.
-pub(super) fn find(unit: &Unit<'_>, functions: Option<&Parts>, addresses: &[u64], code_start: u64) -> Parsed<Scopes> {
-    let scopes = Scopes { list: Vec::new(), innermost: vec![NONE; addresses.len()] };
-    let mut sweep = Sweep { unit, addresses, code_start, scopes, homeless: addresses.len(), open: Vec::new() };
-    if let Some(functions) = functions {
-        for start in functions.holding(addresses) {
-            sweep.run::<true>(start, true)?;
-        }
-    } else if sweep.run::<false>(unit.children, true)? && sweep.homeless > 0 {
-        // A function can hide in a subtree, as the method of a local class does. That is rare enough for a second pass.
-        sweep.run::<false>(unit.children, false)?;
-    }
-    Ok(sweep.scopes)
-}
-
-/// All the functions of a unit.
-pub(super) fn functions(unit: &Unit<'_>, code_start: u64) -> Parsed<Parts> {
-    let (mut input, mut functions) = (unit.entries_at(unit.children), Parts::default());
-    while !input.is_done() {
-        let (offset, code) = (input.at, input.unsigned()?);
-        if code == 0 {
-            continue;
-        }
-        let entry = unit.abbreviations.get(code)?;
-        if entry.role == Role::Function {
-            let mut code = Code::default();
-            unit.read(entry, &mut unit.entries_at(input.at), |name, value| code.take(name, value))?;
-            unit.ranges(&code, |range| {
-                if range.start >= code_start {
-                    functions.add(range, offset);
-                }
-            })?;
-        }
-        unit.abbreviations.skip(entry, &mut input, unit.encoding)?;
-    }
-    Ok(functions)
-}
-
-struct Sweep<'u, 'a> {
-    unit: &'u Unit<'a>,
-    addresses: &'u [u64],
-    code_start: u64,
-    scopes: Scopes,
-    /// How many addresses have no function yet.
-    homeless: usize,
-    /// The scopes around the current entry.
-    open: Vec<Open>,
-}
-
-struct Open {
-    /// [`NONE`] for one that holds no address, inside one that does.
-    scope: u32,
-    /// The depth to go on with after it.
-    outer_depth: usize,
-    /// Its addresses are among these.
-    addresses: Range<usize>,
-}
-
-impl<'a> Sweep<'_, 'a> {
-    /// Reads from `start` to the end of the unit or, with `ONE`, of the function there.
-    ///
-    /// With `jump`, it follows `DW_AT_sibling` over subtrees that are unlikely to matter. Returns whether it did.
-    fn run<const ONE: bool>(&mut self, start: usize, jump: bool) -> Parsed<bool> {
-        let (unit, table, encoding) = (self.unit, &*self.unit.abbreviations, self.unit.encoding);
-        let mut input = unit.entries_at(start);
-        let mut jumped = false;
-        self.open.clear();
-        // The depth below the innermost of `open`, and whether that holds an address. Other entries only count depth.
-        let (mut depth, mut live) = (0usize, false);
-        while !(input.is_done() || ONE && input.at > start && self.open.is_empty()) {
-            let offset = input.at;
-            let code = input.unsigned()?;
-            if code == 0 {
-                if depth > 0 {
-                    depth -= 1;
-                    continue;
-                }
-                depth = self.open.pop().map_or(0, |open| open.outer_depth);
-                live = self.open.last().is_some_and(|open| open.scope != NONE);
-                if self.open.is_empty() && self.homeless == 0 {
-                    break;
-                }
-                continue;
-            }
-            let entry = table.get(code)?;
-            let visited = entry.role == Role::Function || entry.role == Role::Inlined && live;
-            let found = if visited { self.visit(entry, unit.entries_at(input.at), offset)? } else { None };
-            if entry.has_sibling
-                && jump
-                && found.is_none()
-                && entry.role != Role::Container
-                && let Some(sibling) = self.sibling(entry, unit.entries_at(input.at))?
-            {
-                (input.at, jumped) = (sibling, true);
-                continue;
-            }
-            table.skip(entry, &mut input, encoding)?;
-            if visited && entry.has_children && (live || found.is_some()) {
-                let (scope, addresses) = found.unwrap_or((NONE, 0..0));
-                self.open.push(Open { scope, addresses, outer_depth: depth });
-                (depth, live) = (0, scope != NONE);
-            } else {
-                depth += usize::from(entry.has_children);
-            }
-        }
-        Ok(jumped)
+impl UnitFunctions {
+    /// `wanted` is sorted. This also gives the unit its [`Parents`].
+    pub fn read(reader: &mut FileReader<'_>, unit: &Unit, wanted: &[u64], fault: &mut FirstFault) -> Parsed<Self> {
+        let mut sweep = Sweep::new(unit, &mut reader.ranges, Some(wanted), fault);
+        let swept = reader.info.read(unit.children..unit.span.end);
+        let swept = swept.and_then(|bytes| sweep.run(bytes, (unit.children - unit.span.start) as u32));
+        unit.parents.get_or_init(|| Parents::from(sweep.parents));
+        swept?;
+        let (mut list, mut by_address) = (sweep.functions, Vec::with_capacity(sweep.function_spans.len()));
+        spans::flatten(&mut sweep.function_spans, 0, &mut by_address);
+        list.shrink_to_fit();
+        Ok(Self { by_address, tree_bytes: list.iter().map(|function| function.tree.memory()).sum(), list })
     }
 
-    /// Only a sibling further on in the unit counts, so that no file can make the sweep go round.
-    #[inline(never)]
-    fn sibling(&self, entry: &Abbreviation, mut input: Cursor<'a>) -> Parsed<Option<usize>> {
-        let (unit, mut sibling) = (self.unit, None);
-        unit.read(entry, &mut input, |name, value| {
-            if name == dw::DW_AT_sibling {
-                sibling = unit.reference(value);
-            }
-        })?;
-        let ahead = |to: &Reference| !to.shared && (input.at as u64..=unit.span.end as u64).contains(&to.offset);
-        Ok(sibling.filter(ahead).map(|to| to.offset as usize))
-    }
-
-    /// Moves the addresses in a function or inlined call into a new scope, if it has any.
-    #[inline(never)]
-    fn visit(
+    /// The function that holds `address`, with its tree.
+    pub fn at(
         &mut self,
-        entry: &Abbreviation,
-        mut input: Cursor<'a>,
-        offset: usize,
-    ) -> Parsed<Option<(u32, Range<usize>)>> {
-        let (mut code, mut call, mut origin) = (Code::default(), Position::UNKNOWN, None);
-        self.unit.read(entry, &mut input, |name, value| match name {
-            dw::DW_AT_call_file => call.file = value.raw as u32,
-            dw::DW_AT_call_line => call.line = value.raw as u32,
-            dw::DW_AT_call_column => call.column = value.raw as u32,
-            dw::DW_AT_abstract_origin => origin = Some(value),
-            _ => code.take(name, value),
-        })?;
-        let (parent, among) = match self.open.last() {
-            Some(open) if entry.role == Role::Inlined => (open.scope, open.addresses.clone()),
-            _ => (NONE, 0..self.addresses.len()),
-        };
-        let (scope, addresses) = (self.scopes.list.len() as u32, &self.addresses[..among.end]);
-        let (mut start, mut taken, mut first, mut last) = (None, 0, usize::MAX, 0);
-        self.unit.ranges(&code, |range| {
-            if range.start < self.code_start {
-                return;
-            }
-            start.get_or_insert(range.start);
-            let mut at = among.start + addresses[among.start..].partition_point(|&address| address < range.start);
-            while addresses.get(at).is_some_and(|&address| address < range.end) {
-                // Of two functions at one address, the first keeps it.
-                if self.scopes.innermost[at] == parent {
-                    self.scopes.innermost[at] = scope;
-                    (taken, first, last) = (taken + 1, first.min(at), last.max(at));
-                }
-                at += 1;
-            }
-        })?;
-        let Some(start) = start.filter(|_| taken > 0) else { return Ok(None) };
-        let own = Reference { shared: false, offset: offset as u64 };
-        self.scopes.list.push(match self.scopes.list.get(parent as usize) {
-            // Going straight to the origin lets all the calls of a function share one lookup of its name.
-            Some(outer) => Scope {
-                parent,
-                origin: origin.and_then(|to| self.unit.reference(to)).unwrap_or(own),
-                call,
-                entry: outer.entry,
-            },
-            None => {
-                self.homeless -= taken;
-                Scope { parent, origin: own, call, entry: start }
-            }
-        });
-        Ok(Some((scope, first..last + 1)))
+        address: u64,
+        reader: &mut FileReader<'_>,
+        unit: &Unit,
+        fault: &mut FirstFault,
+    ) -> Parsed<Option<&mut MachineFunction>> {
+        let Some(span) = spans::find(&self.by_address, address) else { return Ok(None) };
+        let function = &mut self.list[span.owner as usize];
+        if function.tree.scopes.is_empty() {
+            let in_section = |offset: u32| unit.span.start + u64::from(offset);
+            let bytes = reader.info.read(in_section(function.bytes.start)..in_section(function.bytes.end))?;
+            let mut sweep = Sweep::new(unit, &mut reader.ranges, None, fault);
+            sweep.run(bytes, function.bytes.start)?;
+            function.tree = sweep.functions.into_iter().next().ok_or(Fault::BAD_REFERENCE)?.tree;
+            self.tree_bytes += function.tree.memory();
+        }
+        Ok(Some(function))
     }
+
+    pub fn memory(&self) -> usize {
+        self.by_address.capacity() * size_of::<Span>() + size_of_val(&*self.list) + self.tree_bytes
+    }
+}
+
+/// An entry whose children are being read.
+#[derive(Clone, Copy)]
+struct OpenEntry {
+    /// From the start of the unit.
+    offset: u32,
+    role: Role,
+    /// [`Sweep::scope`] before it.
+    outer_scope: u32,
+    /// The length of [`Sweep::open_calls`] before its children.
+    first_call: u32,
+}
+
+/// A function whose children are being read, and where its parts start in the sweep's lists.
+#[derive(Clone, Copy, Default)]
+struct OpenFunction {
+    number: usize,
+    first_scope: usize,
+    first_call: usize,
+    /// Whether it starts at the unit's base address.
+    is_at_base: bool,
+}
+
+struct Sweep<'s, 'f> {
+    unit: &'s Unit,
+    ranges: &'s mut RangeReader<'f>,
+    /// `None` to decode the first function only.
+    wanted: Option<&'s [u64]>,
+    /// A damaged range list costs only its entry.
+    fault: &'s mut FirstFault,
+    list_bytes_left: usize,
+
+    functions: Vec<MachineFunction>,
+    function_spans: Vec<Span>,
+    parents: Vec<(u32, u32)>,
+
+    open: Vec<OpenEntry>,
+    open_functions: Vec<OpenFunction>,
+    /// The innermost scope, in `scopes`. [`NONE`] outside functions, and inside those that are not decoded.
+    scope: u32,
+    /// The trees of the open functions, so far.
+    scopes: Vec<Scope>,
+    calls: Vec<Span>,
+    /// The calls directly inside the open scopes.
+    open_calls: Vec<Span>,
+}
+
+impl<'s, 'f> Sweep<'s, 'f> {
+    fn new(
+        unit: &'s Unit,
+        ranges: &'s mut RangeReader<'f>,
+        wanted: Option<&'s [u64]>,
+        fault: &'s mut FirstFault,
+    ) -> Self {
+        let entry_bytes = (unit.span.end - unit.span.start) as usize;
+        let list_bytes_left = entry_bytes.saturating_mul(LIST_BYTES_PER_ENTRY_BYTE).max(MIN_LIST_BYTES);
+        let (functions, function_spans, parents, open, open_functions, scopes, calls, open_calls) = Default::default();
+        Self {
+            unit,
+            ranges,
+            wanted,
+            fault,
+            list_bytes_left,
+            functions,
+            function_spans,
+            parents,
+            open,
+            open_functions,
+            scope: NONE,
+            scopes,
+            calls,
+            open_calls,
+        }
+    }
+
+    /// `input` starts at offset `start` of the unit.
+    fn run(&mut self, mut input: Bytes<'_>, start: u32) -> Parsed<()> {
+        let (table, end) = (&*self.unit.abbreviations, start + input.len() as u32);
+        let (kinds, needs_parents) = (table.kinds(), self.wanted.is_some() && self.unit.has_scoped_names());
+        while !input.is_empty() {
+            let offset = end - input.len() as u32;
+            let code = input.read_uleb128()?;
+            if code == 0 {
+                if let Some(entry) = self.open.pop().filter(|entry| entry.role != Role::Other) {
+                    self.close(entry, offset + 1);
+                }
+                continue;
+            }
+            let kind = match usize::try_from(code - 1).ok().and_then(|index| kinds.get(index)) {
+                Some(&kind) => kind,
+                None => table.kind(code)?,
+            };
+            if kind.has_plain_name && needs_parents {
+                self.note_parents(offset);
+            }
+            if kind.role == Role::Function || kind.role == Role::Inlined && self.scope != NONE {
+                // A copy, so that `input` can stay in registers.
+                let mut rest = input;
+                let entry = self.enter(code, kind.role, offset, &mut rest)?;
+                input = rest;
+                if kind.has_children {
+                    self.open.push(entry);
+                } else {
+                    self.close(entry, end - input.len() as u32);
+                }
+                continue;
+            }
+            input.skip(match kind.size {
+                Some(size) => size.into(),
+                None => table.measure(code, input)?,
+            })?;
+            if kind.has_children {
+                self.open.push(OpenEntry { offset, role: Role::Other, outer_scope: NONE, first_call: 0 });
+            }
+        }
+        while let Some(entry) = self.open.pop() {
+            if entry.role != Role::Other {
+                self.close(entry, end);
+            }
+        }
+        Ok(())
+    }
+
+    /// Records the parent of the entry at `offset`, and of each entry around it.
+    fn note_parents(&mut self, offset: u32) {
+        let known = self.parents.last().map_or(0, |&(entry, _)| entry);
+        let first_new = self.open.partition_point(|entry| entry.offset <= known);
+        let line = self.open[first_new.saturating_sub(1)..].iter().map(|entry| entry.offset);
+        self.parents.extend(line.clone().chain([offset]).skip(1).zip(line));
+    }
+
+    /// Reads a function or an inlined call, and makes it the innermost scope.
+    #[inline(never)]
+    fn enter(&mut self, code: u64, role: Role, offset: u32, input: &mut Bytes<'_>) -> Parsed<OpenEntry> {
+        let (unit, own) = (self.unit, self.unit.entry(offset.into()));
+        let (mut place, mut call, mut origin) = (CodeAttributes::default(), Position::UNKNOWN, own);
+        unit.abbreviations.attributes(code, input, |name, value| match name {
+            dw::DW_AT_call_file => call.file = value.udata_value().map_or(NONE, |file| file as u32),
+            dw::DW_AT_call_line => call.line = value.udata_value().unwrap_or(0) as u32,
+            dw::DW_AT_call_column => call.column = value.udata_value().unwrap_or(0) as u32,
+            // Going straight to the origin lets all the calls of a function share one lookup of its name.
+            dw::DW_AT_abstract_origin if role == Role::Inlined => origin = unit.reference(value).unwrap_or(own),
+            _ => place.take(name, value),
+        })?;
+
+        let around = self.open_functions.last().copied().unwrap_or_default();
+        let (spans, number) = match role {
+            Role::Function => (&mut self.function_spans, self.functions.len()),
+            _ => (&mut self.open_calls, self.scopes.len() - around.first_scope),
+        };
+        let owner = RangeOwner { number: number as u32, may_start_empty: role == Role::Inlined && around.is_at_base };
+        let before = spans.len();
+        let list_bytes = self.fault.ok(self.ranges.read(unit, &place, owner, spans)).unwrap_or(0);
+        let left = self.list_bytes_left.checked_sub(list_bytes);
+        self.list_bytes_left = left.ok_or_else(|| Fault::Invalid("its range lists are too large for its entries"))?;
+
+        let spans = &spans[before..];
+        let (mut role, mut is_decoded) = (role, !spans.is_empty());
+        if let (Role::Function, Some(first)) = (role, spans.first()) {
+            is_decoded = self.wanted.map_or(number == 0, |wanted| spans.iter().any(|span| holds_any(span, wanted)));
+            let (first_scope, first_call) = (self.scopes.len(), self.calls.len());
+            let is_at_base = first.start == unit.root.bases.address;
+            self.open_functions.push(OpenFunction { number, first_scope, first_call, is_at_base });
+            self.functions.push(MachineFunction {
+                bytes: offset..offset,
+                entry: first.start,
+                tree: Default::default(),
+            });
+        } else {
+            // A function that the linker dropped is like a call without code.
+            role = Role::Inlined;
+        }
+        let entry = OpenEntry { offset, role, outer_scope: self.scope, first_call: self.open_calls.len() as u32 };
+        self.scope = if is_decoded { self.scopes.len() as u32 } else { NONE };
+        if is_decoded {
+            self.scopes.push(Scope { origin, call, callee: NONE, calls: 0..0 });
+        }
+        Ok(entry)
+    }
+
+    /// Finishes what [`enter`](Self::enter) began. `end` is the offset after the entry's children.
+    #[inline]
+    fn close(&mut self, entry: OpenEntry, end: u32) {
+        let (scope, first_open_call) =
+            (std::mem::replace(&mut self.scope, entry.outer_scope), entry.first_call as usize);
+        let Some(&OpenFunction { number, first_scope, first_call, .. }) = self.open_functions.last() else { return };
+        if self.open_calls.len() > first_open_call {
+            let start = self.calls.len() - first_call;
+            spans::flatten(&mut self.open_calls[first_open_call..], 0, &mut self.calls);
+            self.open_calls.truncate(first_open_call);
+            self.scopes[scope as usize].calls = start as u32..(self.calls.len() - first_call) as u32;
+        }
+        if entry.role == Role::Function {
+            self.open_functions.pop();
+            let function = &mut self.functions[number];
+            function.bytes.end = end;
+            function.tree.scopes = self.scopes.drain(first_scope..).collect();
+            function.tree.calls = self.calls.drain(first_call..).collect();
+        }
+    }
+}
+
+fn holds_any(span: &Span, sorted: &[u64]) -> bool {
+    sorted.get(sorted.partition_point(|&address| address < span.start)).is_some_and(|&address| address < span.end())
 }

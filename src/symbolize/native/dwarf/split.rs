@@ -1,92 +1,118 @@
 //! Debug info in further files: split units in `.dwo` and `.dwp` files, and the file that dwz shares between binaries.
 
-use super::cursor::{Fault, Parsed};
+use super::debug_file::DebugFile;
+use super::fault::Parsed;
 use super::lines::join;
-use super::sections::Sections;
-use super::unit::{Data, Tables, Unit};
+use super::reader::FileReader;
+use super::unit::{Bases, Unit};
+use super::window::{Bytes, Window};
 use crate::Result;
 use crate::files::find::split::{self, DwoLink};
 use crate::files::{OpenFile, Outline, Search, Trail};
-use crate::util::parallel::Crew;
 use crate::util::text::path_from_bytes;
 use gimli::{IndexSectionId, SectionId};
-use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-/// The search for a split unit that is in no file.
-pub(super) type Missing = Box<Trail>;
+/// A `.dwp` file. It has no id of its own; each of its units does.
+pub(super) struct Package {
+    pub file: DebugFile,
+    /// `.debug_cu_index`.
+    index: Vec<u8>,
+}
 
-/// Where split units are looked for.
+impl Package {
+    fn open(file: &Arc<OpenFile>) -> Result<Self, String> {
+        let file = open_split(file)?;
+        let mut section = Window::new(file.section(SectionId::DebugCuIndex));
+        let index = section.read(0..section.section.size).map_err(|fault| fault.to_string())?.to_vec();
+        Ok(Self { file, index })
+    }
+
+    /// Where a unit's parts start in the package's sections.
+    fn parts_of(&self, id: u64) -> Option<Bases> {
+        let endian = self.file.section(SectionId::DebugCuIndex).endian;
+        let index = gimli::DebugCuIndex::from(Bytes::new(&self.index, endian)).index().ok()?;
+        let mut bases = Bases::default();
+        for part in index.sections(index.find(id)?).ok()? {
+            match part.section {
+                IndexSectionId::DebugInfo => bases.info = part.offset.into(),
+                IndexSectionId::DebugAbbrev => bases.abbrev = part.offset.into(),
+                IndexSectionId::DebugStrOffsets => bases.str_offsets = part.offset.into(),
+                IndexSectionId::DebugRngLists => bases.rnglists = part.offset.into(),
+                _ => {}
+            }
+        }
+        Some(bases)
+    }
+
+    pub fn memory(&self) -> usize {
+        self.file.memory() + self.index.capacity()
+    }
+}
+
+/// Where split units are looked for. Any threads may use it at once.
 pub(super) struct SplitFiles<'s> {
-    /// `None` until it has been looked for.
-    pub package: Option<Option<&'s Sections>>,
-    /// The file with the skeletons.
-    pub main: &'s Path,
+    /// It is looked for when the first split unit is met.
+    pub package: &'s OnceLock<Option<Package>>,
     pub search: &'s Search<'s>,
 }
 
 impl SplitFiles<'_> {
-    /// Finds the split unit with this id. A `.dwo` is open only meanwhile, since a program may have thousands.
+    /// Has `work` read the other half of `skeleton`; `None` if that is in no file. A `.dwo` is open only meanwhile,
+    /// since a program may have thousands. The searches are added to `trail`.
     pub fn with_unit<T>(
         &self,
-        skeleton: &Unit<'_>,
-        id: u64,
-        work: impl Fn(&Unit<'_>) -> Parsed<T>,
-    ) -> Parsed<Result<T, Missing>> {
-        let search_in = |own: Data<'_>| {
-            let (data, mut tables) =
-                (Data { addr: skeleton.data.addr, ranges: skeleton.data.ranges, ..own }, Tables::default());
-            let units =
-                data.unit_starts().into_iter().map(|start| Unit::parse(data, start, &mut tables, Some(skeleton)));
-            units.flatten().find(|unit| unit.dwo_id == Some(id)).map(|unit| work(&unit))
-        };
-        let package = self.package.ok_or(Fault::NeedsPackage)?;
-        if let Some(found) = package.and_then(|package| search_in(part_of_package(package, id)?)) {
-            return found.map(Ok);
-        }
-        let text = |value: Option<_>| value.map_or(Ok(&[][..]), |value| skeleton.string(value));
-        let (mut recorded, name) = (text(skeleton.folder)?.to_vec(), text(skeleton.dwo_name)?);
-        join(&mut recorded, name);
-        let (recorded, name) = (&path_from_bytes(&recorded), &path_from_bytes(name));
-        let found = split::with_dwo(&DwoLink { main: self.main, recorded, name, unit_id: id }, self.search, |file| {
-            let sections = load_split(&file, &Crew::new(1)).map_err(|error| error.to_string())?;
-            search_in(sections.data()).ok_or_else(|| format!("damaged, or without the unit {id:016x}"))
+        (main, skeleton): (&mut FileReader<'_>, &Unit),
+        trail: &mut Trail,
+        mut work: impl FnMut(&mut FileReader<'_>, Arc<Unit>) -> T,
+    ) -> Parsed<Option<T>> {
+        let Some(unit_id) = skeleton.root.dwo_id else { return Ok(None) };
+        let main_path = main.file.file.path();
+        let package = self.package.get_or_init(|| {
+            let mut search = self.search.beside_on(trail);
+            let package = split::package(main_path, &mut search, |file| Package::open(&file))?;
+            search.note(format!("split DWARF from {}", package.file.file.path().display()));
+            Some(package)
         });
-        found.map_or_else(|missing| Ok(Err(missing)), |found| found.map(Ok))
+        if let Some((package, parts)) = package.as_ref().and_then(|package| Some((package, package.parts_of(unit_id)?)))
+        {
+            let mut reader = main.for_split(&package.file, skeleton, parts);
+            let unit = reader.unit(parts.info)?;
+            if unit.root.dwo_id == Some(unit_id) {
+                return Ok(Some(work(&mut reader, unit)));
+            }
+        }
+
+        let (mut recorded, name) =
+            (main.text(skeleton, &skeleton.root.folder)?, main.text(skeleton, &skeleton.root.dwo_name)?);
+        join(&mut recorded, &name);
+        let (recorded, name) = (&path_from_bytes(&recorded), &path_from_bytes(&name));
+        let link = DwoLink { main: main_path, recorded, name, unit_id, has_package: package.is_some() };
+        Ok(split::with_dwo(&link, self.search, trail, |file| {
+            let file = open_split(&file)?;
+            let mut reader = main.for_split(&file, skeleton, Bases::default());
+            let unit = find_unit(&mut reader, unit_id);
+            let unit = unit.ok_or_else(|| format!("damaged, or without the unit {unit_id:016x}"))?;
+            Ok(work(&mut reader, unit))
+        }))
     }
 }
 
-fn load_split(file: &Arc<OpenFile>, threads: &Crew) -> Result<Sections> {
-    let mut sections = Sections::new(file, 0, &file.object()?, true)?;
-    sections.load(threads, |id| if id == SectionId::DebugLine { 0 } else { u64::MAX })?;
-    Ok(sections)
-}
-
-fn part_of_package(package: &Sections, id: u64) -> Option<Data<'_>> {
-    let index = gimli::DebugCuIndex::from(package.get(SectionId::DebugCuIndex)).index().ok()?;
-    let mut data = package.data();
-    for part in index.sections(index.find(id)?).ok()? {
-        let section = match part.section {
-            IndexSectionId::DebugInfo => &mut data.info,
-            IndexSectionId::DebugAbbrev => &mut data.abbrev,
-            IndexSectionId::DebugStrOffsets => &mut data.str_offsets,
-            IndexSectionId::DebugRngLists => &mut data.rnglists,
-            _ => continue,
-        };
-        *section = section.get(part.offset as usize..)?.get(..part.size as usize)?;
+fn find_unit(reader: &mut FileReader<'_>, id: u64) -> Option<Arc<Unit>> {
+    let mut start = 0;
+    loop {
+        if let Some(unit) = reader.unit(start).ok().filter(|unit| unit.root.dwo_id == Some(id)) {
+            return Some(unit);
+        }
+        start = reader.bounds_around(start).ok()?.1;
     }
-    Some(data)
 }
 
-/// `NAME.dwp`. It has no id of its own; each of its units does.
-pub(super) fn find_package(main: &Path, search: &mut Search<'_>) -> Option<Sections> {
-    let crew = search.crew();
-    let package = split::package(main, search, |file| load_split(&file, crew).map_err(|error| error.to_string()))?;
-    search.note(format!("split DWARF from {}", package.file.path().display()));
-    Some(package)
+fn open_split(file: &Arc<OpenFile>) -> Result<DebugFile, String> {
+    file.outline().and_then(|outline| DebugFile::new(file, &outline, true)).map_err(|error| error.to_string())
 }
 
 /// The file that dwz moved `main`'s common entries and strings to; `None` if it did not.
-pub(super) fn find_shared(main: &OpenFile, outline: &Outline, search: &mut Search<'_>) -> Result<Option<Sections>> {
-    split::dwz_file(main, outline, search)?.map(|file| Sections::new(&file, 0, &file.object()?, false)).transpose()
+pub(super) fn find_dwz_file(main: &OpenFile, outline: &Outline, search: &mut Search<'_>) -> Result<Option<DebugFile>> {
+    split::dwz_file(main, outline, search)?.map(|file| DebugFile::new(&file, &file.outline()?, false)).transpose()
 }

@@ -1,0 +1,90 @@
+//! Sorted, disjoint address ranges, each with the number of its owner: a unit, function, inlined call or line sequence.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Span {
+    pub start: u64,
+    len: u32,
+    pub owner: u32,
+}
+
+impl Span {
+    /// Only the first 4 GiB of a range count.
+    #[inline]
+    pub fn new(range: Range<u64>, owner: u32) -> Self {
+        Self { start: range.start, len: range.end.saturating_sub(range.start).try_into().unwrap_or(u32::MAX), owner }
+    }
+
+    #[inline]
+    pub fn end(&self) -> u64 {
+        self.start + u64::from(self.len)
+    }
+}
+
+/// The span that holds `address`, among those that [`flatten`] gave.
+#[inline]
+pub(super) fn find(spans: &[Span], address: u64) -> Option<&Span> {
+    spans[..spans.partition_point(|span| span.start <= address)].last().filter(|span| address < span.end())
+}
+
+/// Appends `spans` to `flat`, sorted and without overlaps. Of the owners that claim an address, it goes to the one with
+/// the lowest number, after passing over `skipped` of them.
+pub(super) fn flatten(spans: &mut [Span], skipped: usize, flat: &mut Vec<Span>) {
+    spans.sort_unstable_by_key(|span| span.start);
+    let mut rest = &*spans;
+    while let Some(first) = rest.first() {
+        let (mut len, mut end) = (1, first.end());
+        while let Some(next) = rest.get(len).filter(|next| next.start < end) {
+            (len, end) = (len + 1, end.max(next.end()));
+        }
+        match len {
+            1 if skipped == 0 => flat.push(*first),
+            1 => {}
+            _ => split_overlaps(&rest[..len], skipped, flat),
+        }
+        rest = &rest[len..];
+    }
+}
+
+#[cold]
+fn split_overlaps(spans: &[Span], skipped: usize, flat: &mut Vec<Span>) {
+    let edges = spans.iter().enumerate().flat_map(|(index, span)| [span.start, span.end()].map(|at| (at, index)));
+    let mut edges: Vec<(u64, usize)> = edges.collect();
+    edges.sort_unstable();
+    let (mut open, mut from) = (BTreeSet::<(u32, usize)>::new(), 0);
+    for (at, index) in edges {
+        let mut claim = open.first();
+        for _ in 0..skipped {
+            claim = claim.and_then(|&(owner, _)| open.range((owner, usize::MAX)..).next());
+        }
+        flat.extend(claim.filter(|_| from < at).map(|&(owner, _)| Span::new(from..at, owner)));
+        if !open.remove(&(spans[index].owner, index)) {
+            open.insert((spans[index].owner, index));
+        }
+        from = at;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #[test]
+        fn an_address_goes_to_the_lowest_owner_that_is_not_skipped(
+            claims in proptest::collection::vec((0..40u64, 0..12u64, 0..5u32), 0..12),
+            skipped in 0..2usize,
+        ) {
+            let mut spans: Vec<_> = claims.iter().map(|&(at, len, owner)| Span::new(at..at + len, owner)).collect();
+            let mut flat = Vec::new();
+            flatten(&mut spans, skipped, &mut flat);
+            for address in 0..60 {
+                let holding = claims.iter().filter(|&&(at, len, _)| (at..at + len).contains(&address));
+                let owners: BTreeSet<u32> = holding.map(|claim| claim.2).collect();
+                assert_eq!(find(&flat, address).map(|span| span.owner), owners.into_iter().nth(skipped));
+            }
+        }
+    }
+}
