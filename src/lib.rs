@@ -58,6 +58,8 @@ pub mod unwind;
 pub use sources::{heap, import, queue, system, threads, trace};
 
 pub use builder::{ProfileBuilder, RawProfile, Sample, Segment, StackKind};
+#[cfg(feature = "otlp")]
+pub use codec::OtlpRevision;
 pub use codec::{Budget, WriteOptions};
 pub use diagnostics::{Counter, Diagnostics, ModuleReport};
 pub use error::{Error, ErrorKind, Result};

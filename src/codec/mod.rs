@@ -1,10 +1,17 @@
 //! Profiles as bytes, in and out.
 
+mod allowance;
 mod budget;
 pub(crate) mod gunzip;
+mod gzip;
+mod options;
 #[cfg(feature = "otlp")]
-pub mod otlp;
+mod otlp;
 mod pprof;
+mod protobuf;
+pub(crate) mod stored;
 
 pub use budget::Budget;
-pub use pprof::WriteOptions;
+pub use options::WriteOptions;
+#[cfg(feature = "otlp")]
+pub use otlp::OtlpRevision;

@@ -2,7 +2,7 @@
 
 use super::log::{LogJoiner, saturate};
 use super::{FunctionRow, LabelRow, LineRow, LocationRow, MappingRow, Profile, Samples, Symbols, order};
-use crate::util::intern::Lists;
+use crate::util::intern::{Interner, Lists};
 use crate::util::prefetch::prefetch;
 
 /// How many ids take one byte as a varint, and how many at most two.
@@ -12,14 +12,26 @@ const UNSEEN: u32 = u32::MAX;
 impl Profile {
     /// Joins equal locations and samples, and drops samples that are all zero and whatever is then unused. The first
     /// mapping stays first, used or not.
-    pub(crate) fn compact(mut self) -> Self {
+    pub(crate) fn compact(self) -> Self {
+        self.compact_but(false)
+    }
+
+    /// Like [`compact`](Self::compact), but samples that are all zero stay, and so do all mappings, in their order.
+    #[cfg(feature = "otlp")]
+    pub(crate) fn compact_keeping_all(self) -> Self {
+        self.compact_but(true)
+    }
+
+    fn compact_but(mut self, keeps_all: bool) -> Self {
         let mut rank: Vec<u32> = (0..self.mappings.len() as u32).collect();
-        rank.sort_by_key(|&id| (id != 0, self.mappings[id as usize].start));
+        if !keeps_all {
+            rank.sort_by_key(|&id| (id != 0, self.mappings[id as usize].start));
+        }
         let mut locations = self.number_locations(&inverse(&rank));
-        let (samples, some_came_to_zero) = self.join_samples(locations.len());
+        let (samples, some_came_to_zero) = self.join_samples(locations.len(), keeps_all);
 
         let mut new = Profile::new(std::mem::take(&mut self.header), std::mem::take(&mut self.diagnostics));
-        new.samples = samples;
+        (new.samples, new.is_compact) = (samples, true);
         let mut copier = Copier::new(&self.symbols);
         if some_came_to_zero {
             keep_used(new.samples.stacks.items_mut(), &mut locations);
@@ -28,7 +40,7 @@ impl Profile {
         let mut mapping_ids = vec![UNSEEN; self.mappings.len()];
         locations.iter().filter_map(|row| row.mapping).for_each(|id| mapping_ids[id as usize] = 0);
         for &id in &rank {
-            if id == 0 || mapping_ids[id as usize] != UNSEEN {
+            if id == 0 || keeps_all || mapping_ids[id as usize] != UNSEEN {
                 let row = self.mappings[id as usize];
                 mapping_ids[id as usize] = new.mappings.len() as u32;
                 new.mappings.push(MappingRow {
@@ -66,6 +78,14 @@ impl Profile {
         *self = std::mem::replace(self, Self::new(<_>::default(), <_>::default())).compact();
     }
 
+    /// Gives each mapping a new row. Mappings that are then equal become one.
+    pub(crate) fn replace_mappings(&mut self, rows: Vec<MappingRow>) {
+        let mut distinct = Interner::default();
+        let ids: Vec<u32> = rows.into_iter().map(|row| distinct.intern(row)).collect();
+        self.locations.iter_mut().for_each(|row| row.mapping = row.mapping.map(|id| ids[id as usize]));
+        self.mappings = distinct.into_values();
+    }
+
     /// Renumbers the locations in the stacks, and returns the distinct ones in their new order: the most used get the
     /// short ids, and ids of one length go by address.
     fn number_locations(&mut self, mapping_rank: &[u32]) -> Vec<LocationRow> {
@@ -101,7 +121,7 @@ impl Profile {
         rows
     }
 
-    fn join_samples(&mut self, locations: usize) -> (Samples, bool) {
+    fn join_samples(&mut self, locations: usize, keeps_zeros: bool) -> (Samples, bool) {
         let (old, columns) = (std::mem::take(&mut self.samples), self.columns());
         let order = order::sorted(&old, locations);
         let stacks = Lists::with_capacity(order.len(), old.stacks.items().len());
@@ -123,7 +143,7 @@ impl Profile {
             }
             let (parts, sums) = (group.iter().map(|item| item.sample), &new.values[start..]);
             let is_logged = log.as_mut().is_some_and(|log| log.join(new.labels.len() as u32, parts, sums));
-            if !is_logged && sums.iter().all(|&value| value == 0) {
+            if !is_logged && !keeps_zeros && sums.iter().all(|&value| value == 0) {
                 new.values.truncate(start);
                 some_came_to_zero = true;
                 continue;

@@ -32,6 +32,9 @@ pub struct Profile {
     pub(crate) lines: Lists<LineRow>,
     pub(crate) symbols: Symbols,
     pub(crate) diagnostics: Diagnostics,
+    /// Whether its samples are sorted by stack, and no location or sample is there twice. Not so if read from pprof.
+    #[cfg_attr(not(feature = "otlp"), allow(dead_code))]
+    pub(crate) is_compact: bool,
 }
 
 impl Profile {
@@ -40,7 +43,7 @@ impl Profile {
         label_sets.intern(&[]);
         lines.close();
         let (samples, mappings, locations, symbols) = Default::default();
-        Self { header, samples, label_sets, mappings, locations, lines, symbols, diagnostics }
+        Self { header, samples, label_sets, mappings, locations, lines, symbols, diagnostics, is_compact: false }
     }
 
     /// The `(type, unit)` of each of a sample's values.

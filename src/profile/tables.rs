@@ -4,7 +4,7 @@ use super::log::Log;
 use crate::util::intern::{Interner, Lists, Strings};
 use crate::{Frame, LabelValue};
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(crate) struct FunctionRow {
     pub name: u32,
     pub system_name: u32,

@@ -3,30 +3,28 @@
 //! Fields come in any order, and the string table is often last. So the tables wait in their encoded form, which
 //! takes no more memory than the input, and are then decoded in the order of their dependencies.
 
-use super::fields::Fields;
-use super::{field, proto};
+use super::schema::{field, proto};
+use crate::codec::allowance::{Allowance, HASHED};
+use crate::codec::protobuf::message::{check_header_size, decode_row, stored_text};
+use crate::codec::protobuf::stream::{FieldSize, FieldStream};
 use crate::profile::{FunctionRow, Header, LabelRow, LineRow, LocationRow, MappingFlags, MappingRow, ValueType};
-use crate::{Diagnostics, Error, Profile, Result, escape_bytes};
+use crate::{Diagnostics, Error, Profile, Result};
 use foldhash::HashMap;
 use prost::Message;
 use std::io::Read;
 
-/// The most that sample types, comments and the other small fields may take, encoded and as text.
-const MAX_HEADER_BYTES: usize = 16 << 20;
-
-pub(super) fn read(input: &mut dyn Read) -> Result<Profile> {
-    let mut decoder = Decoder { profile: Profile::new(Header::default(), Diagnostics::default()), strings: Vec::new() };
+pub(in crate::codec) fn read(input: &mut dyn Read, allowance: &Allowance) -> Result<Profile> {
+    let mut decoder =
+        Decoder { profile: Profile::new(Header::default(), Diagnostics::default()), strings: Vec::new(), allowance };
     let (mut header, mut samples, mut mappings, mut locations, mut functions) = <(_, _, _, _, _)>::default();
-    let mut fields = Fields::new(input);
+    let mut fields = FieldStream::new(input, "profile.proto", FieldSize::Row);
     while let Some(next) = fields.next()? {
         let table: &mut Vec<u8> = match (u8::try_from(next.number).unwrap_or(u8::MAX), next.payload) {
             (field::STRING, Some(bytes)) => {
                 decoder.push_string(bytes)?;
                 continue;
             }
-            (field::SAMPLE..=field::STRING, None) => {
-                return Err(Error::malformed("this is not profile.proto").at(format_args!("byte {}", next.position)));
-            }
+            (field::SAMPLE..=field::STRING, None) => return Err(fields.foreign()),
             (field::SAMPLE, _) => &mut samples,
             (field::MAPPING, _) => &mut mappings,
             (field::LOCATION, _) => &mut locations,
@@ -38,6 +36,7 @@ pub(super) fn read(input: &mut dyn Read) -> Result<Profile> {
             }
         };
         let payload = next.payload.unwrap_or_default();
+        allowance.take(next.whole.len())?;
         _ = prost::encode_length_delimiter(payload.len(), table);
         table.extend_from_slice(payload);
     }
@@ -50,13 +49,6 @@ pub(super) fn read(input: &mut dyn Read) -> Result<Profile> {
     let locations = decoder.locations(&locations, &mappings, &functions)?;
     decoder.samples(&samples, &locations)?;
     Ok(decoder.profile)
-}
-
-fn check_header_size(bytes: usize) -> Result<()> {
-    if bytes > MAX_HEADER_BYTES {
-        return Err(Error::limit(format!("sample types and comments take over {} MiB", MAX_HEADER_BYTES >> 20)));
-    }
-    Ok(())
 }
 
 /// The row of each id of one table.
@@ -85,30 +77,35 @@ impl Ids {
 }
 
 /// Calls `take` with each message of a table. An error names the row, from 1.
-fn each<M: Message + Default>(what: &str, mut table: &[u8], mut take: impl FnMut(&M) -> Result<()>) -> Result<()> {
+fn each<M: Message + Default>(
+    what: &str,
+    mut table: &[u8],
+    allowance: &Allowance,
+    mut take: impl FnMut(&M) -> Result<()>,
+) -> Result<()> {
     let (mut message, mut number) = (M::default(), 0u64);
-    while !table.is_empty() {
+    while let Some(row) = prost::decode_length_delimiter(&mut table).ok().and_then(|len| table.split_off(..len)) {
         number += 1;
-        message.clear();
-        let decoded = message.merge_length_delimited(&mut table).map_err(|error| Error::malformed(error.to_string()));
+        let decoded = decode_row(row, &mut message, allowance);
         decoded.and_then(|()| take(&message)).map_err(|error| error.at(format_args!("{what} {number}")))?;
     }
     Ok(())
 }
 
-struct Decoder {
+struct Decoder<'a> {
+    allowance: &'a Allowance,
     profile: Profile,
     /// Our number for each entry of the file's string table.
     strings: Vec<u32>,
 }
 
-impl Decoder {
+impl Decoder<'_> {
     fn push_string(&mut self, bytes: &[u8]) -> Result<()> {
         if self.strings.is_empty() && !bytes.is_empty() {
             return Err(Error::malformed("the string table does not start with the empty string"));
         }
-        // Valid text stays as it is, so what was escaped when it was written is not escaped again.
-        let text = std::str::from_utf8(bytes).map_or_else(|_| escape_bytes(bytes), Into::into);
+        let text = stored_text(bytes);
+        self.allowance.take(text.len() + HASHED)?;
         self.strings.push(self.profile.symbols.strings.intern(&text));
         Ok(())
     }
@@ -121,7 +118,8 @@ impl Decoder {
     }
 
     fn header(&mut self, bytes: &[u8]) -> Result<()> {
-        let message = proto::Profile::decode(bytes).map_err(|error| Error::malformed(error.to_string()))?;
+        let mut message = proto::Profile::default();
+        decode_row(bytes, &mut message, self.allowance)?;
         let total = std::cell::Cell::new(0);
         let text = |index| {
             let text = &self.profile.symbols.strings[self.text(index)?];
@@ -146,21 +144,23 @@ impl Decoder {
 
     fn functions(&mut self, table: &[u8]) -> Result<Ids> {
         let mut ids = Ids::new("function");
-        each(ids.what, table, |function: &proto::Function| {
+        each(ids.what, table, self.allowance, |function: &proto::Function| {
+            self.allowance.take(size_of::<FunctionRow>() + 2 * HASHED)?;
             let row = FunctionRow {
                 name: self.text(function.name)?,
                 system_name: self.text(function.system_name)?,
                 file: self.text(function.filename)?,
                 start_line: function.start_line,
             };
-            ids.define(function.id, self.profile.symbols.functions.push(row))
+            ids.define(function.id, self.profile.symbols.functions.intern(row))
         })?;
         Ok(ids)
     }
 
     fn mappings(&mut self, table: &[u8]) -> Result<Ids> {
         let mut ids = Ids::new("mapping");
-        each(ids.what, table, |mapping: &proto::Mapping| {
+        each(ids.what, table, self.allowance, |mapping: &proto::Mapping| {
+            self.allowance.take(size_of::<MappingRow>() + HASHED)?;
             ids.define(mapping.id, self.profile.mappings.len() as u32)?;
             self.profile.mappings.push(MappingRow {
                 start: mapping.memory_start,
@@ -182,7 +182,8 @@ impl Decoder {
 
     fn locations(&mut self, table: &[u8], mappings: &Ids, functions: &Ids) -> Result<Ids> {
         let (mut ids, profile) = (Ids::new("location"), &mut self.profile);
-        each(ids.what, table, |location: &proto::Location| {
+        each(ids.what, table, self.allowance, |location: &proto::Location| {
+            self.allowance.take(size_of::<LocationRow>() + HASHED + location.line.len() * size_of::<LineRow>())?;
             ids.define(location.id, profile.locations.len() as u32)?;
             for &proto::Line { function_id, line, column } in &location.line {
                 profile.lines.items_mut().push(LineRow { function: functions.row(function_id)?, line, column });
@@ -200,11 +201,15 @@ impl Decoder {
 
     fn samples(&mut self, table: &[u8], locations: &Ids) -> Result<()> {
         let mut labels = Vec::new();
-        each("sample", table, |sample: &proto::Sample| {
+        each("sample", table, self.allowance, |sample: &proto::Sample| {
             if sample.value.len() != self.profile.columns() || sample.value.is_empty() {
                 let (count, types) = (sample.value.len(), self.profile.header.type_list());
                 return Err(Error::malformed(format!("it has {count} values, but the sample types are {types}")));
             }
+            self.allowance
+                .take(HASHED + size_of::<u32>() * sample.location_id.len() + size_of_val(&sample.value[..]))?;
+            let label_bytes = HASHED + sample.label.len() * size_of::<LabelRow>();
+            self.allowance.borrow(3 * label_bytes)?;
             labels.clear();
             for label in &sample.label {
                 let (key, text, unit) = (self.text(label.key)?, self.text(label.str)?, self.text(label.num_unit)?);
@@ -216,8 +221,9 @@ impl Decoder {
             }
             samples.stacks.close();
             samples.values.extend_from_slice(&sample.value);
+            let sets = self.profile.label_sets.len();
             samples.labels.push(self.profile.label_sets.intern(&labels));
-            Ok(())
+            self.allowance.take((self.profile.label_sets.len() - sets) * label_bytes)
         })
     }
 }

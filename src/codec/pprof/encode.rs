@@ -1,18 +1,15 @@
 //! Encodes a profile in pieces. Protobuf messages concatenate, so each piece can be made on its own.
 
+use super::schema::{field, proto};
 use super::spans::SpanRows;
-use super::wire::{LENGTH_DELIMITED, Wire};
-use super::{field, proto};
 use crate::Profile;
+use crate::codec::gzip;
+use crate::codec::protobuf::wire::{LENGTH_DELIMITED, Wire};
 use crate::profile::{LabelRow, MappingFlags, ValueType};
 use crate::util::intern::Strings;
 use prost::Message;
 use std::io;
 use std::ops::Range;
-
-/// About how many bytes a piece has: small enough to stay in cache, large enough that gzip loses little by starting
-/// afresh in each.
-const PIECE_BYTES: usize = 256 << 10;
 
 pub(super) struct Pieces<'a> {
     profile: &'a Profile,
@@ -26,15 +23,7 @@ impl<'a> Pieces<'a> {
     pub fn new(profile: &'a Profile) -> Self {
         let mut ranges = Vec::new();
         let mut cut = |field: u8, sizes: &mut dyn Iterator<Item = usize>| {
-            let (mut range, mut bytes) = (0..0, 0);
-            for size in sizes {
-                (range.end, bytes) = (range.end + 1, bytes + size);
-                if bytes >= PIECE_BYTES {
-                    ranges.push((field, range.clone()));
-                    (range.start, bytes) = (range.end, 0);
-                }
-            }
-            ranges.extend((!range.is_empty()).then_some((field, range)));
+            ranges.extend(gzip::cut(sizes).into_iter().map(|range| (field, range)));
         };
         let spans = SpanRows::of(profile);
         let size = |id: u32| {
@@ -72,7 +61,10 @@ impl<'a> Pieces<'a> {
             Some((field::MAPPING, rows)) => self.mappings(rows, out),
             Some((field::LOCATION, rows)) => self.locations(rows, out),
             Some((field::FUNCTION, rows)) => self.functions(rows, out),
-            Some((_, rows)) => rows.for_each(|id| put_string(self.string(id), out)),
+            Some((_, rows)) => {
+                let mut wire = Wire::new(out);
+                rows.for_each(|id| wire.bytes(field::STRING, self.string(id).as_bytes()));
+            }
             None => self.header(out),
         }
     }
@@ -153,7 +145,7 @@ impl<'a> Pieces<'a> {
                 || {
                     let (count, number) = (added.len(), added.intern(text));
                     if added.len() > count {
-                        put_string(text, out);
+                        Wire::new(out).bytes(field::STRING, text.as_bytes());
                     }
                     written as i64 - 1 + i64::from(number)
                 },
@@ -204,8 +196,44 @@ fn put(field: u8, message: &impl Message, out: &mut Vec<u8>) {
     _ = message.encode_length_delimited(out);
 }
 
-fn put_string(text: &str, out: &mut Vec<u8>) {
-    out.push(field::STRING << 3 | LENGTH_DELIMITED);
-    _ = prost::encode_length_delimiter(text.len(), out);
-    out.extend_from_slice(text.as_bytes());
+#[cfg(test)]
+mod tests {
+    use crate::Profile;
+    use crate::WriteOptions;
+    use crate::codec::pprof::schema::proto;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use prost::Message;
+
+    fn number() -> impl Strategy<Value = i64> {
+        (any::<i64>(), 0..64u32).prop_map(|(bits, shift)| bits >> shift)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn samples_and_locations_have_the_bytes_that_prost_gives_them(
+            depth in prop_oneof![0..200usize, 16_370..16_390usize],
+            (value, label, address, is_folded) in (number(), number(), number(), any::<bool>()),
+            lines in prop::collection::vec((number(), number()), 0..20),
+        ) {
+            let line = lines.iter().map(|&(line, column)| proto::Line { function_id: 1, line, column }).collect();
+            let label = vec![proto::Label { key: 1, str: 0, num: label, num_unit: 2 }];
+            let rows = proto::Profile {
+                sample: vec![proto::Sample { location_id: vec![1; depth], value: vec![value], label }],
+                location: vec![proto::Location { id: 1, mapping_id: 0, address: address as u64, line, is_folded }],
+                ..proto::Profile::default()
+            };
+            let whole = proto::Profile {
+                sample_type: vec![proto::ValueType { r#type: 1, unit: 2 }],
+                function: vec![proto::Function { id: 1, name: 1, ..proto::Function::default() }],
+                string_table: ["", "a", "b"].map(String::from).into(),
+                ..rows.clone()
+            };
+            let (profile, mut ours) = (Profile::read(&whole.encode_to_vec()[..]).unwrap(), Vec::new());
+            profile.write_with(&mut ours, &WriteOptions::new().with_gzip_level(None)).unwrap();
+            prop_assert!(ours.starts_with(&rows.encode_to_vec()));
+        }
+    }
 }

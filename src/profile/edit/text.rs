@@ -44,7 +44,7 @@ impl Profile {
         };
 
         // Nothing changes until the host's code has run for the last time, since it may panic.
-        let (symbols, mut functions, mut mappings) = (&mut self.symbols, Interner::default(), Interner::default());
+        let (symbols, mut functions) = (&mut self.symbols, Interner::default());
         let function_ids = (0..symbols.functions.len()).map(|id| {
             let mut row = symbols.functions[id];
             let old = if row.name == 0 { row.system_name } else { row.name };
@@ -56,12 +56,11 @@ impl Profile {
                 .intern(FunctionRow { file: rewritten(&mut symbols.strings, TextKind::SourceFile, row.file), ..row })
         });
         let function_ids: Vec<u32> = function_ids.collect();
-        let mapping_ids = self.mappings.iter().map(|row| {
-            mappings
-                .intern(MappingRow { path: rewritten(&mut symbols.strings, TextKind::MappingPath, row.path), ..*row })
-        });
-        let mapping_ids: Vec<u32> = mapping_ids.collect();
-
+        let path = |row: &MappingRow| MappingRow {
+            path: rewritten(&mut symbols.strings, TextKind::MappingPath, row.path),
+            ..*row
+        };
+        let mappings = self.mappings.iter().map(path).collect();
         let mut header = self.header.clone();
         let types = header.sample_types.iter_mut().chain(&mut header.period_type).map(|own| &mut own.name);
         for name in types.chain([&mut header.default_sample_type]) {
@@ -70,10 +69,9 @@ impl Profile {
             symbols.strings[new].clone_into(name);
         }
 
-        self.header = header;
-        (symbols.functions, self.mappings) = (functions, mappings.into_values());
+        (self.header, symbols.functions) = (header, functions);
+        self.replace_mappings(mappings);
         self.lines.items_mut().iter_mut().for_each(|line| line.function = function_ids[line.function as usize]);
-        self.locations.iter_mut().for_each(|row| row.mapping = row.mapping.map(|id| mapping_ids[id as usize]));
         self.compact_in_place();
     }
 

@@ -1,35 +1,46 @@
 //! Splits a stream of protobuf into its top-level fields, so that junk is refused at its first byte.
 
+use super::message::check_row_size;
+use crate::codec::allowance::Allowance;
 use crate::{Error, Result};
 use std::io::{BufRead, BufReader, Read};
 
 /// Protobuf's own limit on a message.
 const MAX_BYTES: u64 = 2 << 30;
-/// One sample, location or string. A stack of a million frames takes 3 MiB.
-const MAX_FIELD_BYTES: u64 = 16 << 20;
 
-pub(super) struct Fields<'a> {
+/// How large a field may be.
+#[derive(Clone, Copy)]
+pub(in crate::codec) enum FieldSize<'a> {
+    /// Each is one row of a table.
+    Row,
+    /// As large as there is memory for.
+    #[cfg_attr(not(feature = "otlp"), allow(dead_code))]
+    Any(&'a Allowance),
+}
+
+pub(in crate::codec) struct FieldStream<'a> {
     input: BufReader<&'a mut dyn Read>,
+    /// Its name, for errors.
+    format: &'static str,
+    size: FieldSize<'a>,
     position: u64,
     bytes: Vec<u8>,
 }
 
-pub(super) struct Field<'a> {
+pub(in crate::codec) struct StreamedField<'a> {
     pub number: u64,
-    /// Where it starts in the uncompressed stream.
-    pub position: u64,
     /// With its key and length.
     pub whole: &'a [u8],
     /// What follows the length, if it has one.
     pub payload: Option<&'a [u8]>,
 }
 
-impl<'a> Fields<'a> {
-    pub fn new(input: &'a mut dyn Read) -> Self {
-        Self { input: BufReader::with_capacity(1 << 16, input), position: 0, bytes: Vec::new() }
+impl<'a> FieldStream<'a> {
+    pub fn new(input: &'a mut dyn Read, format: &'static str, size: FieldSize<'a>) -> Self {
+        Self { input: BufReader::with_capacity(1 << 16, input), format, size, position: 0, bytes: Vec::new() }
     }
 
-    pub fn next(&mut self) -> Result<Option<Field<'_>>> {
+    pub fn next(&mut self) -> Result<Option<StreamedField<'_>>> {
         self.position += self.bytes.len() as u64;
         self.bytes.clear();
         if self.input.fill_buf()?.is_empty() {
@@ -42,19 +53,18 @@ impl<'a> Fields<'a> {
             1 if number != 0 => 8,
             2 if number != 0 => self.varint()?,
             5 if number != 0 => 4,
-            _ => return Err(self.fault("this is not profile.proto")),
+            _ => return Err(self.foreign()),
         };
-        if len > MAX_FIELD_BYTES {
-            let message = format!("a field claims {len} bytes, and the limit is {} MiB", MAX_FIELD_BYTES >> 20);
-            return Err(Error::limit(message).at(format_args!("byte {}", self.position)));
+        if let FieldSize::Row = self.size {
+            check_row_size(len).map_err(|error| error.at(format_args!("byte {}", self.position)))?;
         }
-        if self.position + len > MAX_BYTES {
+        if self.position.saturating_add(len) > MAX_BYTES {
             return Err(Error::limit(format!("the profile is over {} GiB uncompressed", MAX_BYTES >> 30)));
         }
         let start = self.bytes.len();
         self.take(len as usize)?;
         let payload = (wire_type == 2).then(|| &self.bytes[start..]);
-        Ok(Some(Field { number, position: self.position, whole: &self.bytes, payload }))
+        Ok(Some(StreamedField { number, whole: &self.bytes, payload }))
     }
 
     fn take(&mut self, mut len: usize) -> Result<()> {
@@ -63,6 +73,9 @@ impl<'a> Fields<'a> {
             let count = buffered.len().min(len);
             if count == 0 {
                 return Err(self.fault("the profile is cut short"));
+            }
+            if let FieldSize::Any(allowance) = self.size {
+                allowance.borrow(self.bytes.len() + count)?;
             }
             self.bytes.extend_from_slice(&buffered[..count]);
             self.input.consume(count);
@@ -81,7 +94,12 @@ impl<'a> Fields<'a> {
                 return Ok(value);
             }
         }
-        Err(self.fault("this is not profile.proto"))
+        Err(self.foreign())
+    }
+
+    /// The error for a field that the format cannot have.
+    pub fn foreign(&self) -> Error {
+        self.fault(&format!("this is not {}", self.format))
     }
 
     fn fault(&self, what: &str) -> Error {

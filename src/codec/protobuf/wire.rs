@@ -3,11 +3,11 @@
 //! prost measures a message again at each level of nesting. Here a length gets one byte, and the rare longer message is
 //! moved. The bytes are the same as prost's.
 
-pub(super) const LENGTH_DELIMITED: u8 = 2;
+pub(in crate::codec) const LENGTH_DELIMITED: u8 = 2;
 const MAX_VARINT: usize = 10;
 
 /// Appends to a vector. Until it is dropped, the vector is longer than what has been written.
-pub(super) struct Wire<'a> {
+pub(in crate::codec) struct Wire<'a> {
     out: &'a mut Vec<u8>,
     len: usize,
 }
@@ -27,6 +27,32 @@ impl<'a> Wire<'a> {
     #[inline(always)]
     pub fn number(&mut self, field: u8, number: u64) {
         self.len += put_number(self.room(1 + MAX_VARINT), 0, field, number);
+    }
+
+    /// A number that is written even if it is 0, as the member of a `oneof` is.
+    #[cfg(feature = "otlp")]
+    pub fn present_number(&mut self, field: u8, number: u64) {
+        let room = self.room(1 + MAX_VARINT);
+        room[0] = field << 3;
+        self.len += put_varint(room, 1, number);
+    }
+
+    #[cfg(feature = "otlp")]
+    pub fn fixed(&mut self, field: u8, number: u64) {
+        const FIXED_64: u8 = 1;
+        let room = self.room(9);
+        room[0] = field << 3 | FIXED_64;
+        room[1..].copy_from_slice(&number.to_le_bytes());
+        self.len += if number == 0 { 0 } else { 9 };
+    }
+
+    #[inline]
+    pub fn bytes(&mut self, field: u8, bytes: &[u8]) {
+        let room = self.room(1 + MAX_VARINT + bytes.len());
+        room[0] = field << 3 | LENGTH_DELIMITED;
+        let start = put_varint(room, 1, bytes.len() as u64);
+        room[start..][..bytes.len()].copy_from_slice(bytes);
+        self.len += start + bytes.len();
     }
 
     #[inline(always)]
@@ -64,7 +90,7 @@ impl<'a> Wire<'a> {
     #[inline(always)]
     fn room(&mut self, bytes: usize) -> &mut [u8] {
         if self.out.len() < self.len + bytes {
-            self.out.resize(self.len + bytes + 4096, 0);
+            self.out.resize(self.len + bytes + self.len.clamp(64, 4096), 0);
         }
         &mut self.out[self.len..][..bytes]
     }
@@ -94,45 +120,4 @@ fn put_varint(room: &mut [u8], mut at: usize, mut number: u64) -> usize {
     let long = u8::from(number >= 1 << 7);
     room[at..at + 2].copy_from_slice(&[number as u8 | long << 7, (number >> 7) as u8]);
     at + 1 + usize::from(long)
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::Profile;
-    use crate::codec::pprof::{WriteOptions, proto};
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-    use prost::Message;
-
-    fn number() -> impl Strategy<Value = i64> {
-        (any::<i64>(), 0..64u32).prop_map(|(bits, shift)| bits >> shift)
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
-        #[test]
-        fn samples_and_locations_have_the_bytes_that_prost_gives_them(
-            depth in prop_oneof![0..200usize, 16_370..16_390usize],
-            (value, label, address, is_folded) in (number(), number(), number(), any::<bool>()),
-            lines in prop::collection::vec((number(), number()), 0..20),
-        ) {
-            let line = lines.iter().map(|&(line, column)| proto::Line { function_id: 1, line, column }).collect();
-            let label = vec![proto::Label { key: 1, str: 0, num: label, num_unit: 2 }];
-            let rows = proto::Profile {
-                sample: vec![proto::Sample { location_id: vec![1; depth], value: vec![value], label }],
-                location: vec![proto::Location { id: 1, mapping_id: 0, address: address as u64, line, is_folded }],
-                ..proto::Profile::default()
-            };
-            let whole = proto::Profile {
-                sample_type: vec![proto::ValueType { r#type: 1, unit: 2 }],
-                function: vec![proto::Function { id: 1, name: 1, ..proto::Function::default() }],
-                string_table: ["", "a", "b"].map(String::from).into(),
-                ..rows.clone()
-            };
-            let (profile, mut ours) = (Profile::read(&whole.encode_to_vec()[..]).unwrap(), Vec::new());
-            profile.write_with(&mut ours, &WriteOptions::new().with_gzip_level(None)).unwrap();
-            prop_assert!(ours.starts_with(&rows.encode_to_vec()));
-        }
-    }
 }

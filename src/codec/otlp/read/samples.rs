@@ -1,0 +1,126 @@
+//! Adds the samples of all the file's profiles up, as the columns of one.
+
+use super::dictionary::Dictionary;
+use super::headers::{Headers, Source};
+use super::rows::{self, each};
+use super::values::Scalar;
+use crate::codec::allowance::HASHED;
+use crate::codec::otlp::conventions::{RENAMED, UNITS};
+use crate::codec::otlp::schema::{profile, proto};
+use crate::codec::protobuf::message::decode_row;
+use crate::profile::LabelRow;
+use crate::profile::log::LogEntry;
+use crate::util::intern::{Interner, ListInterner};
+use crate::{Error, Result};
+use foldhash::{HashMap, HashSet};
+
+/// What compacting needs for each sample, beside its copy.
+const SORTED: usize = 48;
+
+pub(super) struct SampleReader<'a, 'b> {
+    dictionary: &'a mut Dictionary<'b>,
+    headers: &'a Headers<'a>,
+    /// The label's key for each attribute's that has another, and the same for units.
+    keys: HashMap<u32, u32>,
+    units: HashMap<u32, u32>,
+    /// The attributes that a profile gives all of its samples.
+    profile_attributes: ListInterner<i32>,
+    /// A resource, a list in `profile_attributes`, and a sample's own attributes.
+    attribute_lists: ListInterner<i32>,
+    /// The label set of each of `attribute_lists`.
+    label_sets: Vec<u32>,
+    /// The stack and the label set of each of our samples.
+    samples: Interner<(u32, u32)>,
+    scratch: Vec<i32>,
+}
+
+impl<'a, 'b> SampleReader<'a, 'b> {
+    pub fn new(dictionary: &'a mut Dictionary<'b>, headers: &'a Headers<'a>) -> Self {
+        let mut pair = |texts: [&str; 2]| texts.map(|text| dictionary.texts.strings.intern(text)).into();
+        let mut keys: HashMap<u32, u32> = RENAMED.iter().map(|key| pair([key.attribute, key.label])).collect();
+        keys.retain(|key, _| !headers.kept_keys.contains(key));
+        let units = UNITS.iter().map(|&(own, ucum)| pair([ucum, own])).collect();
+        let (profile_attributes, attribute_lists, label_sets, samples, scratch) = Default::default();
+        Self { dictionary, headers, keys, units, profile_attributes, attribute_lists, label_sets, samples, scratch }
+    }
+
+    pub fn read(&mut self, source: &Source<'_>) -> Result<()> {
+        let context = [source.place[0] as i32, self.profile_attributes.intern(&source.attributes) as i32];
+        let (mut sample, allowance) = (proto::Sample::default(), self.dictionary.texts.allowance);
+        each("sample", source.bytes, profile::SAMPLE, |_, row| {
+            decode_row(row, &mut sample, allowance)?;
+            let id = self.sample(&sample, context, source)?;
+            self.add_values(&sample, id, source.column)
+        })
+    }
+
+    /// Returns our number for it.
+    fn sample(&mut self, sample: &proto::Sample, context: [i32; 2], source: &Source<'_>) -> Result<u32> {
+        self.scratch.clear();
+        self.scratch.extend(context.iter().chain(&sample.attribute_indices));
+        let list = self.attribute_lists.intern(&self.scratch) as usize;
+        if list == self.label_sets.len() {
+            self.dictionary.texts.allowance.take(2 * HASHED + size_of_val(&self.scratch[..]))?;
+            let set = self.label_set(&sample.attribute_indices, source)?;
+            self.label_sets.push(set);
+        }
+        let (dictionary, set) = (&mut *self.dictionary, self.label_sets[list]);
+        let stack = rows::index("stack", sample.stack_index, dictionary.stacks.len())?;
+        let (id, columns) = (self.samples.intern((stack, set)), self.headers.header.sample_types.len());
+        let samples = &mut dictionary.profile.samples;
+        if id as usize == samples.labels.len() {
+            let stack = &dictionary.stacks[stack];
+            dictionary.texts.allowance.take(2 * (size_of_val(stack) + columns * size_of::<i64>()) + HASHED + SORTED)?;
+            samples.stacks.push(stack.iter().copied());
+            samples.values.resize(samples.values.len() + columns, 0);
+            samples.labels.push(set);
+        }
+        Ok(id)
+    }
+
+    /// A sample's attribute hides its profile's of the same key, and that hides its resource's.
+    fn label_set(&mut self, own: &[i32], source: &Source<'_>) -> Result<u32> {
+        let dictionary = &*self.dictionary;
+        let attributes = own.iter().chain(&source.attributes).map(|&index| dictionary.attribute(index));
+        let resource = self.headers.resources[source.place[0] as u32].chunk_by(|a, b| a.key == b.key).map(Ok);
+        let (mut labels, mut seen) = (Vec::new(), HashSet::default());
+        for (values, at) in attributes.chain(resource).zip(0..) {
+            let values = values?;
+            dictionary.texts.allowance.take(2 * size_of::<LabelRow>() * values.len().max(1))?;
+            if values.first().is_some_and(|first| seen.insert(first.key) || at < own.len()) {
+                labels.extend(values.iter().map(|&value| self.label(value)));
+            }
+        }
+        labels.sort_by_key(|label: &LabelRow| label.key);
+        Ok(self.dictionary.profile.label_sets.intern(&labels))
+    }
+
+    fn label(&self, mut value: Scalar) -> LabelRow {
+        if !self.headers.kept_units.contains(&value.key) {
+            value.unit = self.units.get(&value.unit).copied().unwrap_or(value.unit);
+        }
+        Scalar { key: self.keys.get(&value.key).copied().unwrap_or(value.key), ..value }.label()
+    }
+
+    fn add_values(&mut self, sample: &proto::Sample, id: u32, column: usize) -> Result<()> {
+        let (values, times) = (&sample.values, &sample.timestamps_unix_nano);
+        if values.is_empty() && times.is_empty()
+            || !values.is_empty() && !times.is_empty() && values.len() != times.len()
+        {
+            return Err(Error::malformed(format!("it has {} values and {} times", values.len(), times.len())));
+        }
+        let (dictionary, columns) = (&mut *self.dictionary, self.headers.header.sample_types.len());
+        let link = dictionary.links[rows::index("link", sample.link_index, dictionary.links.len())? as usize];
+        let profile = &mut dictionary.profile;
+        for at in 0..values.len().max(times.len()) {
+            let (value, time) = (values.get(at).copied().unwrap_or(1), times.get(at).copied().unwrap_or(0));
+            let sum = &mut profile.samples.values[id as usize * columns + column];
+            *sum = profile.diagnostics.add_up(*sum, value);
+            if value != 0 && (time != 0 || !link.is_none()) {
+                dictionary.texts.allowance.take(2 * (size_of::<LogEntry>() + columns * size_of::<i64>()) + 16)?;
+                profile.samples.log.push(id, time, link, (0..columns).map(|own| if own == column { value } else { 0 }));
+            }
+        }
+        Ok(())
+    }
+}
