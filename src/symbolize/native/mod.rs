@@ -22,6 +22,7 @@ mod jit;
 mod kernel;
 mod listing;
 mod macho;
+mod pages;
 mod pe;
 mod symbolizer;
 mod symbols;

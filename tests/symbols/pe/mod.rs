@@ -39,7 +39,8 @@ const X64: &[(u64, &str)] = &[
     (0x1057, "stats::hidden_caller app.cpp:27"),
     (0x1080, "twin_a app.cpp:38"),
     (0x1099, "hidden_leaf app.cpp:14"),
-    (0x10c4, "?"),
+    // Nothing tells it from a function in assembly.
+    (0x10c4, "data_in_text"),
     (0x3000, "?"),
 ];
 
@@ -97,7 +98,7 @@ pub fn rows() -> Vec<Row> {
             (0x103c, ADD), (0x1028, RECORD), (0x1030, GAP), (0x1058, COLD), (0x10a8, "hidden_leaf app.cpp:14"),
         ]),
         row("a PDB with only publics", at("publics.dll"), "PDB from", &[
-            (IN_ADD, "stats::run"), (0x1009, "leaf"), (0x1057, "?"), (0x1075, "?"), (0x1093, "twin_b"), (0x10c4, "?"),
+            (IN_ADD, "stats::run"), (0x1009, "leaf"), (0x1057, "?"), (0x1075, "?"), (0x1093, "twin_b"), (0x10c4, "data_in_text"),
         ]),
         row("DWARF, and an empty PDB name", at("mingw.dll"), "DWARF from", &[
             (IN_ADD, "stats::Counter::add(int) counter.h:10 <- stats::record(stats::Counter&, int) app.cpp:23 \

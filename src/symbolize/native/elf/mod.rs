@@ -8,7 +8,9 @@ use super::go::Go;
 use super::symbols::SymbolTable;
 use crate::files::find::debug_file;
 use crate::files::{ImageKind, Layout, Module, OpenFile, Search};
+use crate::files::{Outline, section};
 use crate::{Error, ErrorKind, Result};
+use plt::{Stubs, SymbolsAndStubs};
 use std::sync::Arc;
 
 /// The symbols that a kernel's mapping may be named after.
@@ -34,14 +36,14 @@ pub(super) fn may_have_vmlinux(module: &Module) -> bool {
 pub(super) fn open_vmlinux(search: &mut Search<'_>) -> Result<Backend> {
     let image = debug_file::vmlinux(&search.module.build_id, search).ok_or_else(|| search.failure("vmlinux"))?;
     let (mut backend, mut symbols) = open_layers(&image, search)?;
-    let bases = KERNEL_BASES.into_iter().filter_map(|name| Some((name, symbols.address_of(name.as_bytes())?)));
+    let bases = KERNEL_BASES.into_iter().filter_map(|name| Some((name, symbols.symbols.address_of(name.as_bytes())?)));
     backend.layout = Layout::Kernel(bases.collect());
     backend.add(Some(symbols));
     Ok(backend)
 }
 
 /// The symbols are not a layer yet.
-fn open_layers(image: &Arc<OpenFile>, search: &mut Search<'_>) -> Result<(Backend, SymbolTable)> {
+fn open_layers(image: &Arc<OpenFile>, search: &mut Search<'_>) -> Result<(Backend, SymbolsAndStubs)> {
     let outline = image.outline()?;
     if outline.kind == ImageKind::Unlinked {
         let error = Error::new(ErrorKind::Unsupported, "an object file or kernel module, which has no load addresses");
@@ -50,7 +52,6 @@ fn open_layers(image: &Arc<OpenFile>, search: &mut Search<'_>) -> Result<(Backen
     let (mut backend, mut symbols) = (Backend::new(Layout::of_elf(image, &outline), 0), SymbolTable::default());
     if !outline.is_detached() {
         backend.add_debug_info(Go::new(image, &outline, search));
-        backend.add(plt::Plt::new(image, &outline));
     }
     let mut add_symbols = |file: &Arc<OpenFile>, search: &mut Search<'_>| -> Result<()> {
         let outline = file.outline()?;
@@ -77,6 +78,21 @@ fn open_layers(image: &Arc<OpenFile>, search: &mut Search<'_>) -> Result<(Backen
     if !has_symtab || outline.has_symtab() {
         add_symbols(image, search).unwrap_or_else(|error| search.lack(error));
     }
+    if !has_symtab && symbols.lacks_sizes() {
+        symbols.end_at(&function_starts(image, &outline).unwrap_or_default());
+    }
     backend.add_debug_info(dwarf);
-    Ok((backend, symbols))
+    Ok((backend, SymbolsAndStubs { symbols, stubs: Stubs::new(image, &outline) }))
+}
+
+/// `strip` keeps the unwinder's index, so it shows where a function without a symbol starts.
+fn function_starts(image: &OpenFile, outline: &Outline) -> Option<Vec<u64>> {
+    let (address, bytes) =
+        (outline.section(".eh_frame_hdr")?.address, section::read(image, outline, ".eh_frame_hdr", image.len()).ok()??);
+    let endian = if outline.big_endian { gimli::RunTimeEndian::Big } else { gimli::RunTimeEndian::Little };
+    let bases = gimli::BaseAddresses::default().set_eh_frame_hdr(address);
+    let index = gimli::EhFrameHdr::new(&bytes, endian).parse(&bases, if outline.wide { 8 } else { 4 }).ok()?;
+    let table = index.table()?;
+    let mut rows = table.iter(&bases);
+    Some(std::iter::from_fn(|| rows.next().ok()??.0.direct().ok()).collect())
 }

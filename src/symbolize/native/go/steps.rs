@@ -1,41 +1,66 @@
 //! A function's PC-value tables: the file, line or inlined call at each offset from its entry.
 
+use crate::symbolize::native::pages::Pages;
+use std::ops::Range;
+
+/// The most that two varints take.
+const MAX_PAIR_BYTES: usize = 10;
+
 /// One table, decoded only as far as it has been asked. Its memory is reused from function to function.
 ///
 /// The encoding is pairs of varints: a zigzag change of the value, which starts at -1, and the number of instruction
 /// units for which the value holds. A change of 0 after the first pair ends it.
-#[derive(Default)]
 pub(super) struct Steps<'a> {
-    undecoded: &'a [u8],
+    pages: &'a Pages,
+    /// Where all such tables are in the file.
+    tables: &'a Range<u64>,
     /// The bytes of an instruction unit.
     quantum: u32,
+    /// The next bytes, and the offset in `tables` of their end. That is 0 once the table has ended.
+    undecoded: (&'a [u8], u64),
     /// The offset at which each value stops holding.
     rows: Vec<(u32, i32)>,
 }
 
 impl<'a> Steps<'a> {
-    /// Turns to the table at `offset` in `tables`. Offset 0 means that there is none.
-    pub fn reset(&mut self, tables: &'a [u8], offset: u32, quantum: u8) {
-        self.undecoded = tables.get(offset as usize..).filter(|_| offset != 0).unwrap_or_default();
-        self.quantum = quantum.into();
+    pub fn new(pages: &'a Pages, tables: &'a Range<u64>, quantum: u8) -> Self {
+        Self { pages, tables, quantum: quantum.into(), undecoded: (&[], 0), rows: Vec::new() }
+    }
+
+    /// Offset 0 means that there is no table.
+    pub fn turn_to(&mut self, offset: u32) {
+        self.undecoded = if offset == 0 { (&[], 0) } else { self.bytes_from(offset.into()) };
         self.rows.clear();
+    }
+
+    fn bytes_from(&self, offset: u64) -> (&'a [u8], u64) {
+        let bytes = self.pages.within(self.tables, offset);
+        (bytes, offset + bytes.len() as u64)
     }
 
     /// `None` past the function's last instruction.
     #[inline]
     pub fn at(&mut self, pc: u32) -> Option<i32> {
-        let (mut end, mut value) = self.rows.last().copied().unwrap_or((0, -1));
-        if pc < end {
-            return Some(self.rows[self.rows.partition_point(|row| row.0 <= pc)].1);
+        match self.rows[..] {
+            [.., (start, _), (end, value)] if (start..end).contains(&pc) => Some(value),
+            [.., (end, _)] if pc < end => Some(self.rows[self.rows.partition_point(|row| row.0 <= pc)].1),
+            _ => self.decode_up_to(pc),
         }
-        let mut rest = std::mem::take(&mut self.undecoded);
+    }
+
+    fn decode_up_to(&mut self, pc: u32) -> Option<i32> {
+        let (mut end, mut value) = self.rows.last().copied().unwrap_or((0, -1));
+        let (mut rest, mut rest_end) = std::mem::take(&mut self.undecoded);
         while end <= pc {
+            if rest.len() < MAX_PAIR_BYTES && rest_end != 0 {
+                (rest, rest_end) = self.bytes_from(rest_end - rest.len() as u64);
+            }
             let change = varint(&mut rest).filter(|&change| change != 0 || self.rows.is_empty())?;
             value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
             end = end.checked_add(varint(&mut rest)?.checked_mul(self.quantum)?)?;
             self.rows.push((end, value));
         }
-        self.undecoded = rest;
+        self.undecoded = (rest, rest_end);
         Some(value)
     }
 }

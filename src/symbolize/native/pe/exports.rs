@@ -3,49 +3,41 @@
 //! Most functions are not exported, so the nearest export is usually the wrong one. An address gets a name only if
 //! the unwind tables put it in that function, or if no instruction between the two could end a function.
 
-use super::image::{ARM64, Image, Rva, X86, X86_64};
+use super::image::{ARM64, PeImage, Rva, X86, X86_64};
 use super::undecorate;
 use crate::Result;
 use crate::files::Search;
 use crate::symbolize::native::backend::Resolver;
 use crate::symbolize::native::table::{Batch, Function, Line, Point};
 use object::read::pe::ExportTable;
-use std::sync::Arc;
 
 /// How far a function without an unwind entry is followed.
 const MAX_LEAF_LEN: u32 = 1024;
 
 pub(super) struct Exports {
-    image: Arc<Image>,
+    image: PeImage,
     /// Each export and the RVA of its name, sorted. Read on first use.
     list: Option<Vec<(Rva, u32)>>,
 }
 
 impl Exports {
-    pub fn new(image: &Arc<Image>) -> Option<Self> {
-        (!image.exports.is_empty()).then(|| Self { image: image.clone(), list: None })
+    pub fn new(image: PeImage) -> Option<Self> {
+        (!image.exports.is_empty()).then(|| Self { image, list: None })
     }
 }
 
 impl Resolver for Exports {
     fn resolve(&mut self, points: &[Point], batch: &mut Batch<'_>, search: &mut Search<'_>) -> Result<()> {
-        let (points, image) = (batch.unanswered(points), &*self.image);
+        let (points, image) = (batch.unanswered(points), &self.image);
         if points.is_empty() {
             return Ok(());
         }
-        let bytes = image.bytes_from(Rva(image.exports.start)).and_then(|bytes| bytes.get(..image.exports.len()));
-        let table = ExportTable::parse(bytes.unwrap_or_default(), image.exports.start);
-        let table = table.map_err(|error| image.file.damaged(error))?;
-        let list = self.list.get_or_insert_with(|| {
-            let named =
-                table.name_iter().filter_map(|(name, index)| Some((Rva(table.address_by_index(index).ok()?), name)));
-            let mut list: Vec<_> = named.collect();
-            // Stable: the table is in the order of the names, and the first of several stands for all.
-            list.sort_by_key(|export| export.0);
-            list
-        });
+        let list = match &mut self.list {
+            Some(list) => list,
+            unread => unread.insert(read_list(image)?),
+        };
 
-        let mut last = None;
+        let (file, mut last) = (image.pages.file(), None);
         for point in points {
             let Some(index) = holder(image, list, Rva(point.address.wrapping_sub(image.preferred_base) as u32)) else {
                 continue;
@@ -54,8 +46,8 @@ impl Resolver for Exports {
             let function = match last {
                 Some((known, function)) if known == index => function,
                 _ => {
-                    let name = table.name_from_pointer(name).map_err(|error| image.file.damaged(error))?;
-                    let name = undecorate::name(batch, name, false);
+                    let stored = image.stored_from(Rva(name)).ok_or_else(|| file.damaged("the name of an export"))?;
+                    let name = undecorate::name(batch, &image.pages.text(stored), false);
                     batch.intern(Function { name, ..Function::default() })
                 }
             };
@@ -70,18 +62,30 @@ impl Resolver for Exports {
             }
         }
         if last.is_some() {
-            search.note(format!("exported symbols only from {}", image.file.path().display()));
+            search.note(format!("exported symbols only from {}", file.path().display()));
         }
+        self.image.pages.trim();
         Ok(())
     }
 
     fn memory(&self) -> usize {
-        self.list.as_deref().map_or(0, size_of_val)
+        self.list.as_deref().map_or(0, size_of_val) + self.image.pages.memory()
     }
 }
 
+fn read_list(image: &PeImage) -> Result<Vec<(Rva, u32)>> {
+    let (file, stored) = (image.pages.file(), image.stored_from(Rva(image.exports.start)).unwrap_or_default());
+    let bytes = file.read(stored.start..stored.end.min(stored.start + image.exports.len() as u64))?;
+    let table = ExportTable::parse(&bytes, image.exports.start).map_err(|error| file.damaged(error))?;
+    let named = table.name_iter().filter_map(|(name, index)| Some((Rva(table.address_by_index(index).ok()?), name)));
+    let mut list: Vec<_> = named.collect();
+    // Stable: the table is in the order of the names, and the first of several stands for all.
+    list.sort_by_key(|export| export.0);
+    Ok(list)
+}
+
 /// The index of the first export of the function that surely holds `rva`.
-fn holder(image: &Image, list: &[(Rva, u32)], rva: Rva) -> Option<usize> {
+fn holder(image: &PeImage, list: &[(Rva, u32)], rva: Rva) -> Option<usize> {
     let first_at = |start: Rva| {
         let index = list.partition_point(|export| export.0 < start);
         (list.get(index)?.0 == start).then_some(index)
@@ -95,9 +99,11 @@ fn holder(image: &Image, list: &[(Rva, u32)], rva: Rva) -> Option<usize> {
 }
 
 /// Whether the code from `start` surely goes on until `rva`.
-fn runs_on(image: &Image, start: Rva, rva: Rva) -> Option<bool> {
+fn runs_on(image: &PeImage, start: Rva, rva: Rva) -> Option<bool> {
     let distance = Some(rva.0 - start.0).filter(|&distance| distance <= MAX_LEAF_LEN)? as usize;
-    let code = image.bytes_from(start)?;
+    // With the longest instruction's bytes after it.
+    let stored = image.stored_from(start)?;
+    let code = image.pages.bytes(stored.start, (stored.end - stored.start).min(distance as u64 + 16) as usize)?;
     Some(match image.machine {
         X86 | X86_64 => !(0..distance)
             .any(|at| may_end_x86(code.get(at..).unwrap_or_default(), start.0 as usize + at, distance - at)),

@@ -1,8 +1,11 @@
 //! A PE file by its RVAs, and what its unwind tables say about where functions start and end.
 
 use crate::files::OpenFile;
-use crate::files::id::pe::{Headers, SECTION_HEADER_LEN};
+use crate::symbolize::native::pages::Pages;
 use crate::util::fields::Fields;
+use object::pe::{self, ImageNtHeaders32, ImageNtHeaders64, ImageSectionHeader};
+use object::read::pe::{ImageNtHeaders, ImageOptionalHeader};
+use object::{LittleEndian, ReadRef};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -10,8 +13,6 @@ pub(super) const X86: u16 = 0x14c;
 pub(super) const X86_64: u16 = 0x8664;
 pub(super) const ARM64: u16 = 0xaa64;
 
-const EXPORT_DIRECTORY: usize = 0;
-const EXCEPTION_DIRECTORY: usize = 3;
 pub(super) const SECTION_IS_CODE: u32 = 0x20 | 0x2000_0000;
 const UNWIND_IS_CHAINED: u8 = 4 << 3;
 /// Windows gives up on a longer chain of unwind entries, too.
@@ -21,7 +22,8 @@ const MAX_CHAIN: usize = 32;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Rva(pub u32);
 
-pub(super) struct Section {
+#[derive(Clone)]
+pub(super) struct PeSection {
     pub start: Rva,
     len: u32,
     file_offset: u32,
@@ -29,15 +31,22 @@ pub(super) struct Section {
     flags: u32,
 }
 
-impl Section {
+impl PeSection {
     /// From a list of section headers. They are in the order of their RVAs.
     pub fn all(headers: &[u8]) -> Vec<Self> {
-        let section = |header: &[u8]| {
-            let [len, start, file_len, file_offset, flags] =
-                [8, 12, 16, 20, 36].map(|at| header.u32_at(at).unwrap_or(0));
-            Self { start: Rva(start), len: if len == 0 { file_len } else { len }, file_offset, file_len, flags }
-        };
-        headers.chunks_exact(SECTION_HEADER_LEN).map(section).collect()
+        let headers = object::pod::slice_from_bytes(headers, headers.len() / size_of::<ImageSectionHeader>());
+        headers.map_or(&[][..], |(headers, _)| headers).iter().map(Self::new).collect()
+    }
+
+    fn new(header: &ImageSectionHeader) -> Self {
+        let (len, file_len) = (header.virtual_size.get(LittleEndian), header.size_of_raw_data.get(LittleEndian));
+        Self {
+            start: Rva(header.virtual_address.get(LittleEndian)),
+            len: if len == 0 { file_len } else { len },
+            file_offset: header.pointer_to_raw_data.get(LittleEndian),
+            file_len,
+            flags: header.characteristics.get(LittleEndian).0,
+        }
     }
 
     /// With its index.
@@ -51,13 +60,13 @@ impl Section {
     }
 }
 
-pub(super) struct Image {
-    pub file: Arc<OpenFile>,
+pub(super) struct PeImage {
+    pub pages: Pages,
     pub machine: u16,
     pub preferred_base: u64,
     pub exports: Range<u32>,
     unwind_table: Range<u32>,
-    sections: Vec<Section>,
+    sections: Vec<PeSection>,
 }
 
 /// What the unwind tables say about an address.
@@ -69,89 +78,106 @@ pub(super) struct Bounds {
     pub floor: Rva,
 }
 
-fn bytes_from<'a>(file: &'a [u8], sections: &[Section], rva: Rva) -> Option<&'a [u8]> {
-    let (_, section) = Section::holding(sections, rva)?;
-    let bytes = file.bytes_at(section.file_offset as usize, section.file_len.min(section.len) as usize)?;
-    bytes.get((rva.0 - section.start.0) as usize..)
-}
+impl PeImage {
+    /// Each layer of a backend has one of its own.
+    pub fn new(file: &Arc<OpenFile>) -> Option<Self> {
+        let data = &file.for_object();
+        Self::parse::<ImageNtHeaders64>(file, data).or_else(|| Self::parse::<ImageNtHeaders32>(file, data))
+    }
 
-impl Image {
-    pub fn new(file: Arc<OpenFile>) -> Option<Self> {
-        let headers = Headers::parse(&file)?;
+    fn parse<'a, Headers: ImageNtHeaders>(file: &Arc<OpenFile>, data: impl ReadRef<'a>) -> Option<Self> {
+        let mut at = pe::ImageDosHeader::parse(data).ok()?.nt_headers_offset().into();
+        let (headers, directories) = Headers::parse(data, &mut at).ok()?;
+        let directory = |index| {
+            let (start, len) = directories.get(index).map_or((0, 0), |directory| directory.address_range());
+            start..start.saturating_add(len)
+        };
         Some(Self {
-            machine: headers.machine,
-            preferred_base: headers.preferred_base,
-            exports: headers.directory(EXPORT_DIRECTORY),
-            unwind_table: headers.directory(EXCEPTION_DIRECTORY),
-            sections: Section::all(headers.section_headers),
-            file,
+            pages: Pages::new(file.clone()),
+            machine: headers.file_header().machine.get(LittleEndian).0,
+            preferred_base: headers.optional_header().image_base(),
+            exports: directory(pe::IMAGE_DIRECTORY_ENTRY_EXPORT),
+            unwind_table: directory(pe::IMAGE_DIRECTORY_ENTRY_EXCEPTION),
+            sections: headers.sections(data, at).ok()?.iter().map(PeSection::new).collect(),
         })
     }
 
-    /// The bytes from `rva` to the end of its section.
-    pub fn bytes_from(&self, rva: Rva) -> Option<&[u8]> {
-        bytes_from(&self.file, &self.sections, rva)
+    /// Where the bytes from `rva` to the end of its section are in the file.
+    pub fn stored_from(&self, rva: Rva) -> Option<Range<u64>> {
+        let (_, section) = PeSection::holding(&self.sections, rva)?;
+        let at = |offset: u32| u64::from(section.file_offset) + u64::from(offset);
+        Some(at(rva.0 - section.start.0)..at(section.file_len.min(section.len))).filter(|range| !range.is_empty())
+    }
+
+    /// Enough of the bytes from `rva` on for any one record.
+    fn record_at(&self, rva: u32) -> Option<&[u8]> {
+        Some(self.pages.within(&self.stored_from(Rva(rva))?, 0))
     }
 
     /// `None` outside the code, or if the tables are damaged there.
     pub fn bounds(&self, rva: Rva) -> Option<Bounds> {
-        let (_, section) = Section::holding(&self.sections, rva).filter(|(_, section)| section.is_code())?;
-        let table = self.unwind_table()?;
-        let row = match self.machine {
-            X86_64 => last_row::<12>(table, rva),
-            ARM64 => last_row::<8>(table, rva),
-            _ => None,
-        };
+        let (_, section) = PeSection::holding(&self.sections, rva).filter(|(_, section)| section.is_code())?;
+        let (mut low, mut high) = (0, self.unwind_rows());
+        while low < high {
+            let middle = low.midpoint(high);
+            if self.unwind_row(middle)?.u32_at(0)? <= rva.0 { low = middle + 1 } else { high = middle }
+        }
+        let row = low.checked_sub(1).and_then(|last| self.unwind_row(last));
         let Some(row) = row else { return Some(Bounds { entry: None, floor: section.start }) };
-        let start = Rva(row.u32_at(0)?);
-        let end =
-            Rva(if self.machine == X86_64 { row.u32_at(4)? } else { start.0.checked_add(self.arm64_len(row)?)? });
+        let Range { start, end } = self.code_of(row)?;
         if rva >= end {
             return Some(Bounds { entry: None, floor: end.max(section.start) });
         }
         Some(Bounds { entry: Some(if self.machine == X86_64 { self.x86_64_entry(row)? } else { start }), floor: start })
     }
 
-    /// The link-time address of each function that has an unwind entry.
-    pub fn function_starts(&self) -> Vec<u64> {
-        let rows = self.unwind_table().unwrap_or_default().chunks_exact(if self.machine == X86_64 { 12 } else { 8 });
-        let starts =
-            rows.filter_map(|row| self.bounds(Rva(row.u32_at(0)?)).filter(|bounds| bounds.entry == Some(bounds.floor)));
-        starts.map(|bounds| self.preferred_base.saturating_add(bounds.floor.0.into())).collect()
+    /// The link-time addresses of the first part of each function that has an unwind entry.
+    pub fn functions(&self) -> Vec<Range<u64>> {
+        let linked = |rva: Rva| self.preferred_base.saturating_add(rva.0.into());
+        let first_parts = (0..self.unwind_rows()).map_while(|index| self.unwind_row(index)).filter_map(|row| {
+            self.code_of(row).filter(|code| self.machine != X86_64 || self.x86_64_entry(row) == Some(code.start))
+        });
+        first_parts.map(|code| linked(code.start)..linked(code.end)).collect()
     }
 
-    fn unwind_table(&self) -> Option<&[u8]> {
-        match self.unwind_table.len() {
-            0 => Some(&[]),
-            len => self.bytes_from(Rva(self.unwind_table.start))?.get(..len),
-        }
+    fn unwind_row_len(&self) -> u32 {
+        if self.machine == X86_64 { 12 } else { 8 }
+    }
+
+    fn unwind_rows(&self) -> u32 {
+        let has_table = matches!(self.machine, X86_64 | ARM64);
+        if has_table { (self.unwind_table.end - self.unwind_table.start) / self.unwind_row_len() } else { 0 }
+    }
+
+    fn unwind_row(&self, index: u32) -> Option<&[u8]> {
+        self.record_at(self.unwind_table.start + index * self.unwind_row_len())
+    }
+
+    fn code_of(&self, row: &[u8]) -> Option<Range<Rva>> {
+        let start = row.u32_at(0)?;
+        let end = if self.machine == X86_64 { row.u32_at(4)? } else { start.checked_add(self.arm64_len(row)?)? };
+        Some(Rva(start)..Rva(end))
     }
 
     fn arm64_len(&self, row: &[u8]) -> Option<u32> {
         let word = row.u32_at(4)?;
         let packed = word & 3 != 0;
-        Some(4 * if packed { word >> 2 & 0x7ff } else { self.bytes_from(Rva(word))?.u32_at(0)? & 0x3_ffff })
+        Some(4 * if packed { word >> 2 & 0x7ff } else { self.record_at(word)?.u32_at(0)? & 0x3_ffff })
     }
 
     /// A function in several parts has a row for each, chained to that of its start.
     fn x86_64_entry<'a>(&'a self, mut row: &'a [u8]) -> Option<Rva> {
         for _ in 0..MAX_CHAIN {
             let link = row.u32_at(8)?;
-            let target = self.bytes_from(Rva(link & !1))?;
+            let target = self.record_at(link & !1)?;
             row = match *target.first_chunk()? {
                 _ if link & 1 != 0 => target,
                 [flags, _, codes, _] if flags & UNWIND_IS_CHAINED != 0 => {
-                    target.get(4 + usize::from(codes).next_multiple_of(2) * 2..)?
+                    self.record_at(link.checked_add(4 + u32::from(codes).next_multiple_of(2) * 2)?)?
                 }
                 _ => return row.u32_at(0).map(Rva),
             };
         }
         None
     }
-}
-
-/// The last row that starts at or before `rva`.
-fn last_row<const LEN: usize>(table: &[u8], rva: Rva) -> Option<&[u8]> {
-    let rows = table.as_chunks::<LEN>().0;
-    Some(rows[..rows.partition_point(|row| row.u32_at(0) <= Some(rva.0))].last()?)
 }

@@ -13,7 +13,7 @@ use crate::files::id::file::code_view;
 use crate::files::{Layout, OpenFile, Outline, Search, find};
 use crate::{Result, escape_bytes};
 use exports::Exports;
-use image::Image;
+use image::PeImage;
 use pdb::Pdb;
 use std::path::Path;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ pub(super) fn is_pdb_id(id: &str) -> bool {
 
 /// Its resolvers' addresses are RVAs plus the preferred base, wherever the image was loaded.
 pub(super) fn open(file: &Arc<OpenFile>, search: &mut Search<'_>) -> Result<Backend> {
-    let image = Arc::new(Image::new(file.clone()).ok_or_else(|| file.damaged("the PE headers"))?);
+    let image = PeImage::new(file).ok_or_else(|| file.damaged("the PE headers"))?;
     let (mut backend, mut symbols, mut dwarf) = (Backend::new(Layout::Image, image.preferred_base), None, None);
     match file.outline() {
         Ok(outline) => {
@@ -42,11 +42,11 @@ pub(super) fn open(file: &Arc<OpenFile>, search: &mut Search<'_>) -> Result<Back
         }
         Err(error) => search.lack(error),
     }
-    let pdb = pdb_of_image(file, &image, dwarf.is_some(), search);
+    let pdb = pdb_of_image(file, dwarf.is_some(), search);
     backend.add_debug_info(dwarf);
     backend.add_debug_info(pdb);
     backend.add(symbols);
-    backend.add(Exports::new(&image));
+    backend.add(Exports::new(image));
     Ok(backend)
 }
 
@@ -59,17 +59,19 @@ pub(super) fn open_by_id(id: &str, search: &mut Search<'_>) -> Option<Result<Bac
 fn coff_symbols(
     file: &Arc<OpenFile>,
     outline: &Outline,
-    image: &Image,
+    image: &PeImage,
     search: &mut Search<'_>,
 ) -> Option<SymbolTable> {
     let mut symbols = SymbolTable::default();
     symbols.add(file, outline).map_err(|error| search.lack(error)).ok().filter(|&added| added > 0)?;
     search.note(format!("symbols from {}", file.path().display()));
-    symbols.end_at(&image.function_starts());
+    let functions = image.functions();
+    symbols.drop_labels_inside(&functions);
+    symbols.end_at(&functions.iter().map(|function| function.start).collect::<Vec<_>>());
     Some(symbols)
 }
 
-fn pdb_of_image(file: &OpenFile, image: &Arc<Image>, has_dwarf: bool, search: &mut Search<'_>) -> Option<Pdb> {
+fn pdb_of_image(file: &Arc<OpenFile>, has_dwarf: bool, search: &mut Search<'_>) -> Option<Pdb> {
     // MinGW writes the record for its id alone.
     let Some(record) = code_view(file).filter(|record| !record.pdb_path.is_empty()) else {
         if !has_dwarf {
@@ -77,7 +79,7 @@ fn pdb_of_image(file: &OpenFile, image: &Arc<Image>, has_dwarf: bool, search: &m
         }
         return None;
     };
-    let pdb = find_pdb(&record.build_id, Some((file.path(), &escape_bytes(&record.pdb_path))), Some(image), search);
+    let pdb = find_pdb(&record.build_id, Some((file.path(), &escape_bytes(&record.pdb_path))), Some(file), search);
     if pdb.is_none() {
         search.miss(&format!("PDB with build id {}", record.build_id));
     }
@@ -87,10 +89,11 @@ fn pdb_of_image(file: &OpenFile, image: &Arc<Image>, has_dwarf: bool, search: &m
 fn find_pdb(
     id: &str,
     paths: Option<(&Path, &str)>,
-    image: Option<&Arc<Image>>,
+    image: Option<&Arc<OpenFile>>,
     search: &mut Search<'_>,
 ) -> Option<Pdb> {
-    let pdb = find::pdb::find(id, paths, search, |file, streams| Pdb::open(file, streams, image.cloned()))?;
+    let pdb =
+        find::pdb::find(id, paths, search, |file, streams| Pdb::open(file, streams, image.and_then(PeImage::new)))?;
     search.note(format!("PDB from {}", pdb.path().display()));
     Some(pdb)
 }

@@ -1,7 +1,7 @@
 //! The streams that describe a PDB as a whole: its identity, its modules, and which of them holds an address.
 
-use super::layout::{Layout, Place, Span, last_from};
-use super::module::Module;
+use super::layout::{CodeSpan, SectionLayout, SectionOffset, last_from};
+use super::module::{ObjectIndex, StreamLens};
 use super::msf::{Msf, pairs};
 use crate::files::id::pdb::{DBI_STREAM, INFO_STREAM};
 use crate::symbolize::native::pe::image::SECTION_IS_CODE;
@@ -15,7 +15,7 @@ const SECTION_IS_DATA: u32 = 0x40 | 0x80;
 const SECTION_IS_COMDAT: u32 = 0x1000;
 
 pub(super) struct Dbi {
-    pub layout: Layout,
+    pub layout: SectionLayout,
     pub modules: Vec<ModuleEntry>,
     /// Of code, sorted.
     contributions: Vec<Contribution>,
@@ -28,17 +28,14 @@ pub(super) struct Dbi {
 pub(super) struct ModuleEntry {
     pub name: Box<[u8]>,
     pub stream: u16,
-    /// The stream has the symbols, then lines in a form that nobody has written since 2002, then the subsections.
-    pub symbols_len: u32,
-    pub old_lines_len: u32,
-    pub subsections_len: u32,
+    pub lens: StreamLens,
     /// Read when an address first falls into it. `None` if it is damaged.
-    pub index: OnceCell<Option<Box<Module>>>,
+    pub index: OnceCell<Option<Box<ObjectIndex>>>,
 }
 
 /// One section of one object file, as the linker placed it.
 pub(super) struct Contribution {
-    pub span: Span,
+    pub span: CodeSpan,
     pub module: u16,
     /// Whether the compiler made it for a single function.
     pub is_comdat: bool,
@@ -69,7 +66,7 @@ impl Dbi {
         Ok(Self {
             modules: part(0).and_then(|bytes| modules(&bytes)).ok_or("list of modules")?,
             contributions: part(1).map(|bytes| contributions(&bytes)).ok_or("list of section contributions")?,
-            layout: part(6).and_then(|bytes| Layout::read(msf, &bytes)).ok_or("list of sections")?,
+            layout: part(6).and_then(|bytes| SectionLayout::read(msf, &bytes)).ok_or("list of sections")?,
             machine: header.u16_at(58).unwrap_or(0),
             publics_stream: header.u16_at(16).unwrap_or(u16::MAX),
             symbols_stream: header.u16_at(20).unwrap_or(u16::MAX),
@@ -85,10 +82,10 @@ impl Dbi {
     }
 
     /// A PDB without any contributions gets the whole section, in no module.
-    pub fn contribution(&self, place: Place) -> Option<Contribution> {
+    pub fn contribution(&self, place: SectionOffset) -> Option<Contribution> {
         if self.contributions.is_empty() {
             return Some(Contribution {
-                span: Span { start: Place { offset: 0, ..place }, len: u32::MAX },
+                span: CodeSpan { start: SectionOffset { offset: 0, ..place }, len: u32::MAX },
                 module: u16::MAX,
                 is_comdat: false,
             });
@@ -109,9 +106,11 @@ fn modules(mut bytes: &[u8]) -> Option<Vec<ModuleEntry>> {
         modules.push(ModuleEntry {
             name: name.into(),
             stream,
-            symbols_len: bytes.u32_at(36)?,
-            old_lines_len: bytes.u32_at(40)?,
-            subsections_len: bytes.u32_at(44)?,
+            lens: StreamLens {
+                symbols: bytes.u32_at(36)?,
+                old_lines: bytes.u32_at(40)?,
+                subsections: bytes.u32_at(44)?,
+            },
             index: OnceCell::new(),
         });
         let library = 64 + name.len() + 1;
@@ -123,11 +122,11 @@ fn modules(mut bytes: &[u8]) -> Option<Vec<ModuleEntry>> {
 fn contributions(bytes: &[u8]) -> Vec<Contribution> {
     let entry_len = if bytes.u32_at(0) == Some(CONTRIBUTIONS_V2) { 32 } else { 28 };
     let code = bytes.get(4..).unwrap_or_default().chunks_exact(entry_len).filter_map(|entry| {
-        let start = Place { section: entry.u16_at(0)?, offset: entry.u32_at(4)? };
+        let start = SectionOffset { section: entry.u16_at(0)?, offset: entry.u32_at(4)? };
         let (len, flags, module) = (entry.u32_at(8)?, entry.u32_at(12)?, entry.u16_at(16)?);
         let data = flags & SECTION_IS_DATA != 0 && flags & SECTION_IS_CODE == 0;
         let is_comdat = flags & SECTION_IS_COMDAT != 0;
-        (len != 0 && !data).then_some(Contribution { span: Span { start, len }, module, is_comdat })
+        (len != 0 && !data).then_some(Contribution { span: CodeSpan { start, len }, module, is_comdat })
     });
     let mut code: Vec<_> = code.collect();
     code.sort_by_key(|contribution| contribution.span.start);

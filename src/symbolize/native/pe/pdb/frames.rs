@@ -1,12 +1,12 @@
 //! One batch of addresses, from places to frames: a procedure's, else a public symbol's.
 
-use super::Pdb;
 use super::dbi::Contribution;
+use super::file::Pdb;
 use super::inline::Chains;
-use super::layout::Place;
-use super::lines::{LineTable, Source};
-use super::module::{Module, Procedure, procedure_name};
-use super::msf::Stream;
+use super::layout::SectionOffset;
+use super::lines::{ProcedureLines, SourceLine};
+use super::module::{ObjectIndex, Procedure, procedure_name};
+use super::msf::PdbStream;
 use super::publics::{Public, Publics};
 use crate::escape_bytes;
 use crate::symbolize::native::pe::image::{Rva, X86};
@@ -25,19 +25,19 @@ const IMPORTED: u32 = 1 << 31;
 
 /// One module of the PDB.
 #[derive(Clone, Copy)]
-struct Unit<'a> {
+struct ObjectFile<'a> {
     number: usize,
-    index: &'a Module,
-    stream: Stream<'a>,
+    index: &'a ObjectIndex,
+    stream: PdbStream<'a>,
 }
 
-pub(super) struct Lookup<'a, 'b> {
+pub(super) struct FrameFinder<'a, 'b> {
     pdb: &'a Pdb,
     batch: &'a mut Batch<'b>,
     publics: Publics<'a>,
     /// The module and start of the table in `lines`.
-    lines_of: Option<(usize, Place)>,
-    lines: LineTable,
+    lines_of: Option<(usize, SectionOffset)>,
+    lines: ProcedureLines,
     /// By module and file.
     files: HashMap<(usize, u32), u32>,
     /// By function id.
@@ -46,20 +46,20 @@ pub(super) struct Lookup<'a, 'b> {
     inlinees: HashMap<(usize, u32, u32), u32>,
     /// Modules by their names in lower case, for imports.
     modules: Option<HashMap<Vec<u8>, usize>>,
-    last_public: Option<(Place, Name)>,
+    last_public: Option<(SectionOffset, Name)>,
     damaged: BTreeSet<usize>,
     text: Vec<u8>,
     text_left: usize,
 }
 
-impl<'a, 'b> Lookup<'a, 'b> {
+impl<'a, 'b> FrameFinder<'a, 'b> {
     pub fn new(pdb: &'a Pdb, batch: &'a mut Batch<'b>) -> Self {
         Self {
             pdb,
             batch,
             publics: Publics::new(pdb.msf(), &pdb.dbi),
             lines_of: None,
-            lines: LineTable::default(),
+            lines: ProcedureLines::default(),
             files: HashMap::default(),
             names: HashMap::default(),
             inlinees: HashMap::default(),
@@ -67,12 +67,12 @@ impl<'a, 'b> Lookup<'a, 'b> {
             last_public: None,
             damaged: BTreeSet::new(),
             text: Vec::new(),
-            text_left: pdb.file[..].len().saturating_mul(MAX_TEXT_GROWTH),
+            text_left: usize::try_from(pdb.pages.file().len()).unwrap_or(usize::MAX).saturating_mul(MAX_TEXT_GROWTH),
         }
     }
 
     /// `points` are sorted. Returns the numbers of the modules that turned out to be damaged.
-    pub fn run(mut self, mut points: &[(Place, Point)]) -> BTreeSet<usize> {
+    pub fn run(mut self, mut points: &[(SectionOffset, Point)]) -> BTreeSet<usize> {
         let mut chains = Chains::default();
         while let Some(&(place, point)) = points.first() {
             let mut done = 1;
@@ -98,21 +98,21 @@ impl<'a, 'b> Lookup<'a, 'b> {
         self.damaged
     }
 
-    fn unit(&mut self, number: usize) -> Option<Unit<'a>> {
+    fn unit(&mut self, number: usize) -> Option<ObjectFile<'a>> {
         let stream = self.pdb.msf().stream(self.pdb.dbi.modules.get(number)?.stream);
         let index = self.pdb.module(number);
         if index.is_none() {
             self.damaged.insert(number);
         }
-        Some(Unit { number, index: index?, stream })
+        Some(ObjectFile { number, index: index?, stream })
     }
 
     /// `None` if something is damaged. The points then have what could be read.
     fn answer_procedure(
         &mut self,
-        unit: Unit<'a>,
+        unit: ObjectFile<'a>,
         procedure: &Procedure,
-        points: &[(Place, Point)],
+        points: &[(SectionOffset, Point)],
         chains: &mut Chains,
     ) -> Option<()> {
         let record = unit.stream.record_at(procedure.record as usize)?;
@@ -120,7 +120,7 @@ impl<'a, 'b> Lookup<'a, 'b> {
         let folded = procedure.folded || public.as_ref().is_some_and(|public| public.folded);
         let name = self.procedure_name(procedure_name(&record)?, public.filter(|_| !folded));
         // A PDB does not say where a procedure is declared, so this is the line of its first instruction.
-        let start_line = self.row(unit, procedure.entry, LineTable::first_from).line;
+        let start_line = self.row(unit, procedure.entry, ProcedureLines::first_from).line;
 
         let offsets: Vec<u32> = points.iter().map(|point| point.0.offset - procedure.span.start.offset).collect();
         let base = procedure.children.start as usize;
@@ -133,7 +133,7 @@ impl<'a, 'b> Lookup<'a, 'b> {
                 let function = self.inlinee(unit, call.function, call.source.file, call.start_line);
                 lines.push(line(function, call.source));
             }
-            let source = self.row(unit, place, LineTable::at);
+            let source = self.row(unit, place, ProcedureLines::at);
             let function = match last {
                 Some((file, function)) if file == source.file => function,
                 _ => self.function(unit, name, source.file, start_line),
@@ -160,9 +160,9 @@ impl<'a, 'b> Lookup<'a, 'b> {
 
     fn answer_public(
         &mut self,
-        unit: Option<Unit<'a>>,
+        unit: Option<ObjectFile<'a>>,
         contribution: &Contribution,
-        place: Place,
+        place: SectionOffset,
         point: Point,
     ) -> Option<()> {
         let public = self.public(unit, contribution, place, point)?;
@@ -172,7 +172,7 @@ impl<'a, 'b> Lookup<'a, 'b> {
         };
         self.last_public = Some((public.start, name));
         // A module can have lines, but no procedures.
-        let source = unit.map_or(Source::UNKNOWN, |unit| self.row(unit, place, LineTable::at));
+        let source = unit.map_or(SourceLine::UNKNOWN, |unit| self.row(unit, place, ProcedureLines::at));
         let file = unit.map_or(0, |unit| self.file(unit, source.file));
         let function = self.batch.intern(Function { name, file, ..Function::default() });
         self.batch.answer(point, [line(function, source)], self.address(public.start));
@@ -185,9 +185,9 @@ impl<'a, 'b> Lookup<'a, 'b> {
     /// A symbol reaches to the next, but not into another contribution, procedure or function's unwind entry.
     fn public(
         &self,
-        unit: Option<Unit<'a>>,
+        unit: Option<ObjectFile<'a>>,
         contribution: &Contribution,
-        place: Place,
+        place: SectionOffset,
         point: Point,
     ) -> Option<Public<'a>> {
         let layout = &self.pdb.dbi.layout;
@@ -199,7 +199,7 @@ impl<'a, 'b> Lookup<'a, 'b> {
             let public = self
                 .publics
                 .before(place)
-                .filter(|public| public.is_code && contribution.span.contains(public.start))?;
+                .filter(|public| public.may_be_code() && contribution.span.contains(public.start))?;
             let procedure = unit.and_then(|unit| unit.index.procedure_before(place));
             let past_procedure = procedure.is_some_and(|procedure| procedure.span.start >= public.start);
             let past_entry =
@@ -210,26 +210,31 @@ impl<'a, 'b> Lookup<'a, 'b> {
         })
     }
 
-    fn address(&self, place: Place) -> Option<u64> {
+    fn address(&self, place: SectionOffset) -> Option<u64> {
         self.pdb.base().checked_add(self.pdb.dbi.layout.rva(place)?.0.into())
     }
 
-    fn row(&mut self, unit: Unit<'a>, place: Place, find: impl Fn(&LineTable, u32) -> Option<Source>) -> Source {
-        let Some((span, range)) = unit.index.line_table(place) else { return Source::UNKNOWN };
+    fn row(
+        &mut self,
+        unit: ObjectFile<'a>,
+        place: SectionOffset,
+        find: impl Fn(&ProcedureLines, u32) -> Option<SourceLine>,
+    ) -> SourceLine {
+        let Some((span, range)) = unit.index.line_table(place) else { return SourceLine::UNKNOWN };
         if self.lines_of.replace((unit.number, span.start)) != Some((unit.number, span.start))
             && self.lines.read(&unit.stream.read(range.start, range.len()).unwrap_or_default()).is_none()
         {
             self.damaged.insert(unit.number);
         }
-        find(&self.lines, place.offset - span.start.offset).unwrap_or(Source::UNKNOWN)
+        find(&self.lines, place.offset - span.start.offset).unwrap_or(SourceLine::UNKNOWN)
     }
 
-    fn function(&mut self, unit: Unit<'a>, name: Name, file: u32, start_line: u32) -> u32 {
+    fn function(&mut self, unit: ObjectFile<'a>, name: Name, file: u32, start_line: u32) -> u32 {
         let file = self.file(unit, file);
         self.batch.intern(Function { name, file, start_line, wrapper: false })
     }
 
-    fn file(&mut self, unit: Unit<'a>, file: u32) -> u32 {
+    fn file(&mut self, unit: ObjectFile<'a>, file: u32) -> u32 {
         let pdb = self.pdb;
         *self.files.entry((unit.number, file)).or_insert_with(|| {
             let path = unit.index.file_name(unit.stream, file).filter(|_| self.text_left > 0);
@@ -240,7 +245,7 @@ impl<'a, 'b> Lookup<'a, 'b> {
     }
 
     #[inline]
-    fn inlinee(&mut self, unit: Unit<'a>, id: u32, file: u32, start_line: u32) -> u32 {
+    fn inlinee(&mut self, unit: ObjectFile<'a>, id: u32, file: u32, start_line: u32) -> u32 {
         if let Some(&function) = self.inlinees.get(&(unit.number, id, file)) {
             return function;
         }
@@ -253,7 +258,7 @@ impl<'a, 'b> Lookup<'a, 'b> {
         function
     }
 
-    fn inlinee_name(&mut self, unit: Unit<'a>, id: u32) -> Option<Name> {
+    fn inlinee_name(&mut self, unit: ObjectFile<'a>, id: u32) -> Option<Name> {
         let id = if id & IMPORTED == 0 { id } else { self.import(unit, id)? };
         if let Some(&name) = self.names.get(&id) {
             return Some(name);
@@ -269,7 +274,7 @@ impl<'a, 'b> Lookup<'a, 'b> {
     }
 
     /// An imported id has 11 bits for the list, and 20 for the position in it.
-    fn import(&mut self, unit: Unit<'a>, id: u32) -> Option<u32> {
+    fn import(&mut self, unit: ObjectFile<'a>, id: u32) -> Option<u32> {
         let (name, ids) = unit.index.imports.get((id >> 20 & 0x7ff) as usize)?;
         let by_name = || self.pdb.dbi.modules.iter().map(|module| module.name.to_ascii_lowercase()).zip(0..).collect();
         let exporter =
@@ -282,6 +287,6 @@ fn pdb_name(pdb: &Pdb, at: u32) -> Option<std::borrow::Cow<'_, [u8]>> {
     pdb.msf().stream(pdb.names_stream).text_at(NAMES_HEADER_LEN.checked_add(at as usize)?, MAX_PATH_LEN)
 }
 
-fn line(function: u32, source: Source) -> Line {
+fn line(function: u32, source: SourceLine) -> Line {
     Line { function, line: source.line, column: source.column.into() }
 }

@@ -1,6 +1,6 @@
 //! The names of inlined functions, which are spread over the id stream and the type stream.
 
-use super::msf::{Msf, Record, pairs, words};
+use super::msf::{Msf, PdbRecord, pairs, words};
 use crate::util::fields::Fields;
 use std::cell::OnceCell;
 
@@ -26,18 +26,18 @@ const MAX_PIECES: u32 = 256;
 
 #[derive(Default)]
 pub(super) struct Ids {
-    ids: OnceCell<Option<Table>>,
-    types: OnceCell<Option<Table>>,
+    ids: OnceCell<Option<RecordIndex>>,
+    types: OnceCell<Option<RecordIndex>>,
 }
 
 /// Finds numbered records. The PDB has the offset of one in every 8 KiB, so gigabytes of types are never touched.
-struct Table {
+struct RecordIndex {
     stream: u16,
     /// Their offsets rise, so all the runs together walk the stream once.
-    runs: Vec<Run>,
+    runs: Vec<RecordRun>,
 }
 
-struct Run {
+struct RecordRun {
     first: u32,
     start: usize,
     offsets: OnceCell<Vec<u32>>,
@@ -76,11 +76,11 @@ impl Ids {
             .into_iter()
             .filter_map(|table| table.get()?.as_ref())
             .flat_map(|table| &table.runs);
-        runs.map(|run| size_of::<Run>() + run.offsets.get().map_or(0, |offsets| offsets.capacity() * 4)).sum()
+        runs.map(|run| size_of::<RecordRun>() + run.offsets.get().map_or(0, |offsets| offsets.capacity() * 4)).sum()
     }
 
-    fn id<'a>(&self, msf: Msf<'a>, id: u32) -> Option<Record<'a>> {
-        self.ids.get_or_init(|| Table::read(msf, ID_STREAM)).as_ref()?.get(msf, id)
+    fn id<'a>(&self, msf: Msf<'a>, id: u32) -> Option<PdbRecord<'a>> {
+        self.ids.get_or_init(|| RecordIndex::read(msf, ID_STREAM)).as_ref()?.get(msf, id)
     }
 
     fn push_scope(&self, msf: Msf<'_>, id: u32, name: &mut Vec<u8>) -> Option<()> {
@@ -96,7 +96,7 @@ impl Ids {
     }
 
     fn push_class(&self, msf: Msf<'_>, index: u32, name: &mut Vec<u8>) -> Option<()> {
-        let class = self.types.get_or_init(|| Table::read(msf, TYPE_STREAM)).as_ref()?.get(msf, index)?;
+        let class = self.types.get_or_init(|| RecordIndex::read(msf, TYPE_STREAM)).as_ref()?.get(msf, index)?;
         // The name comes after some fixed fields and some numbers of varying length.
         let (mut at, numbers) = match class.kind {
             LF_CLASS | LF_STRUCTURE | LF_INTERFACE => (16, 1),
@@ -131,22 +131,22 @@ fn last_component(scope: &[u8]) -> std::ops::Range<usize> {
     colon.map_or(0, |colon| colon + 1)..scope.len()
 }
 
-impl Table {
+impl RecordIndex {
     fn read(msf: Msf<'_>, stream: u16) -> Option<Self> {
         let header = msf.stream(stream).read(0, 56)?;
         let (header_len, first) = (header.u32_at(4)? as usize, header.u32_at(8)?);
         let known = msf.stream(header.u16_at(20)?).read(header.u32_at(40)? as usize, header.u32_at(44)? as usize);
-        let mut runs = vec![Run { first, start: header_len, offsets: OnceCell::new() }];
+        let mut runs = vec![RecordRun { first, start: header_len, offsets: OnceCell::new() }];
         for (first, offset) in pairs(&known.unwrap_or_default()) {
             let start = header_len.checked_add(offset as usize)?;
             if runs.last().is_some_and(|last| last.first < first && last.start < start) {
-                runs.push(Run { first, start, offsets: OnceCell::new() });
+                runs.push(RecordRun { first, start, offsets: OnceCell::new() });
             }
         }
         Some(Self { stream, runs })
     }
 
-    fn get<'a>(&self, msf: Msf<'a>, index: u32) -> Option<Record<'a>> {
+    fn get<'a>(&self, msf: Msf<'a>, index: u32) -> Option<PdbRecord<'a>> {
         let (stream, after) = (msf.stream(self.stream), self.runs.partition_point(|run| run.first <= index));
         let run = self.runs[..after].last()?;
         let offsets = run.offsets.get_or_init(|| {

@@ -3,7 +3,7 @@
 //! Inline sites nest like brackets. Each has a little program, its "binary annotations", that yields the ranges of
 //! its code and their lines. A range that belongs to a site further in has the line of that call.
 
-use super::lines::Source;
+use super::lines::SourceLine;
 use super::module::{Inlinee, is_procedure};
 use crate::util::fields::Fields;
 use foldhash::HashMap;
@@ -25,7 +25,7 @@ const NONE: u32 = u32::MAX;
 pub(super) struct Call {
     pub function: u32,
     pub start_line: u32,
-    pub source: Source,
+    pub source: SourceLine,
     /// The site's record, and how many sites are open there, with itself.
     site: usize,
     depth: usize,
@@ -82,13 +82,14 @@ impl Chains {
                 S_INLINESITE | S_INLINESITE2 => {
                     let function = body.u32_at(8)?;
                     let declared = inlinees.get(&function).copied();
-                    let Inlinee { file, line } = declared.unwrap_or(Inlinee { file: Source::UNKNOWN.file, line: 0 });
-                    let (source, depth) = (Source::new(file, 0, 0), self.open.len() + 1);
+                    let Inlinee { file, line } =
+                        declared.unwrap_or(Inlinee { file: SourceLine::UNKNOWN.file, line: 0 });
+                    let (source, depth) = (SourceLine::new(file, 0, 0), self.open.len() + 1);
                     self.open.push(Call { function, start_line: line, source, site, depth, caller: NONE });
                     let program = body.get(if kind == S_INLINESITE { 12 } else { 16 }..)?;
                     run(program, file, line, |range, source| {
                         // Lines count from the declaration's.
-                        self.claim(offsets, range, if declared.is_some() { source } else { Source::UNKNOWN })
+                        self.claim(offsets, range, if declared.is_some() { source } else { SourceLine::UNKNOWN })
                     })?;
                 }
                 S_INLINESITE_END => _ = self.open.pop()?,
@@ -102,7 +103,7 @@ impl Chains {
 
     /// Puts the innermost open site on top of the addresses in `range`.
     #[inline]
-    fn claim(&mut self, offsets: &[u32], range: Range<u32>, source: Source) -> Option<()> {
+    fn claim(&mut self, offsets: &[u32], range: Range<u32>, source: SourceLine) -> Option<()> {
         let first = offsets.partition_point(|&offset| offset < range.start);
         for index in (first..offsets.len()).take_while(|&index| offsets[index] < range.end) {
             self.claims_left = self.claims_left.checked_sub(1)?;
@@ -132,10 +133,10 @@ fn run(
     mut program: &[u8],
     mut file: u32,
     mut line: u32,
-    mut emit: impl FnMut(Range<u32>, Source) -> Option<()>,
+    mut emit: impl FnMut(Range<u32>, SourceLine) -> Option<()>,
 ) -> Option<()> {
     let (mut offset, mut column) = (0_u32, 0);
-    let mut row: Option<(u32, Source)> = None;
+    let mut row: Option<(u32, SourceLine)> = None;
     while let Some((&opcode, rest)) = program.split_first().filter(|(opcode, _)| **opcode != 0) {
         program = rest;
         let operand = number(&mut program)?;
@@ -166,7 +167,7 @@ fn run(
             if let Some((start, source)) = row.take() {
                 emit(start..offset, source)?;
             }
-            let source = Source::new(file, line & 0xff_ffff, column);
+            let source = SourceLine::new(file, line & 0xff_ffff, column);
             match len {
                 Some(len) => emit(offset..offset.saturating_add(len), source)?,
                 None => row = Some((offset, source)),

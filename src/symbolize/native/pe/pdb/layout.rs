@@ -1,7 +1,7 @@
 //! Converts between an image's RVAs and the sections and offsets that a PDB speaks of.
 
 use super::msf::{Msf, pairs};
-use crate::symbolize::native::pe::image::{Rva, Section};
+use crate::symbolize::native::pe::image::{PeSection, Rva};
 use crate::util::fields::Fields;
 
 // Positions in the list of debug streams.
@@ -12,12 +12,12 @@ const ORIGINAL_SECTIONS: usize = 10;
 
 /// Where the linker put some code. Sections count from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
+pub(super) struct SectionOffset {
     pub section: u16,
     pub offset: u32,
 }
 
-impl Place {
+impl SectionOffset {
     /// Records have the offset first, and the section right after it.
     #[inline]
     pub fn read(bytes: &[u8], at: usize) -> Option<Self> {
@@ -26,39 +26,39 @@ impl Place {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Span {
-    pub start: Place,
+pub(super) struct CodeSpan {
+    pub start: SectionOffset,
     pub len: u32,
 }
 
-impl Span {
+impl CodeSpan {
     #[inline]
-    pub fn contains(&self, place: Place) -> bool {
+    pub fn contains(&self, place: SectionOffset) -> bool {
         place.section == self.start.section && place >= self.start && place.offset - self.start.offset < self.len
     }
 }
 
 /// The last of `items` that starts at or before `place`. They are sorted by their starts.
-pub(super) fn last_from<T>(items: &[T], place: Place, span: impl Fn(&T) -> Span) -> Option<&T> {
+pub(super) fn last_from<T>(items: &[T], place: SectionOffset, span: impl Fn(&T) -> CodeSpan) -> Option<&T> {
     items[..items.partition_point(|item| span(item).start <= place)].last()
 }
 
-pub(super) struct Layout {
+pub(super) struct SectionLayout {
     /// As the linker wrote them.
-    sections: Vec<Section>,
+    sections: Vec<PeSection>,
     /// Many of Windows's own images were reordered after linking. These "OMAP" tables then give, for each run of
     /// code, its RVA before and after. Both are empty for other images.
     to_linked: Vec<(u32, u32)>,
     from_linked: Vec<(u32, u32)>,
 }
 
-impl Layout {
+impl SectionLayout {
     /// `debug_streams` is the list of stream numbers at the end of the DBI stream.
     pub fn read(msf: Msf<'_>, debug_streams: &[u8]) -> Option<Self> {
         let stream = |position: usize| msf.stream(debug_streams.u16_at(position * 2).unwrap_or(u16::MAX)).all();
         let to_linked: Vec<_> = pairs(&stream(OMAP_TO_SOURCE)?).collect();
         let from_linked = pairs(&stream(OMAP_FROM_SOURCE)?).collect();
-        let sections = Section::all(&stream(if to_linked.is_empty() { SECTIONS } else { ORIGINAL_SECTIONS })?);
+        let sections = PeSection::all(&stream(if to_linked.is_empty() { SECTIONS } else { ORIGINAL_SECTIONS })?);
         (!sections.is_empty()).then_some(Self { sections, to_linked, from_linked })
     }
 
@@ -71,13 +71,13 @@ impl Layout {
     }
 
     /// `None` outside the code.
-    pub fn place(&self, rva: Rva) -> Option<Place> {
+    pub fn place(&self, rva: Rva) -> Option<SectionOffset> {
         let linked = Rva(translate(&self.to_linked, rva.0)?);
-        let (index, section) = Section::holding(&self.sections, linked).filter(|(_, section)| section.is_code())?;
-        Some(Place { section: u16::try_from(index + 1).ok()?, offset: linked.0 - section.start.0 })
+        let (index, section) = PeSection::holding(&self.sections, linked).filter(|(_, section)| section.is_code())?;
+        Some(SectionOffset { section: u16::try_from(index + 1).ok()?, offset: linked.0 - section.start.0 })
     }
 
-    pub fn rva(&self, place: Place) -> Option<Rva> {
+    pub fn rva(&self, place: SectionOffset) -> Option<Rva> {
         let section = self.sections.get(usize::from(place.section).checked_sub(1)?)?;
         translate(&self.from_linked, section.start.0.checked_add(place.offset)?).map(Rva)
     }

@@ -6,14 +6,14 @@ const HAS_COLUMNS: u16 = 1;
 
 /// A place in the source.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Source {
+pub(super) struct SourceLine {
     /// An offset in the module's list of files.
     pub file: u32,
     pub line: u32,
     pub column: u16,
 }
 
-impl Source {
+impl SourceLine {
     pub const UNKNOWN: Self = Self { file: u32::MAX, line: 0, column: 0 };
 
     /// Two line numbers only tell a debugger whether to step into code that has no source.
@@ -25,9 +25,9 @@ impl Source {
 
 /// Rows by their offset from the table's start.
 #[derive(Default)]
-pub(super) struct LineTable(Vec<(u32, Source)>);
+pub(super) struct ProcedureLines(Vec<(u32, SourceLine)>);
 
-impl LineTable {
+impl ProcedureLines {
     /// Replaces the rows. A damaged table leaves none.
     pub fn read(&mut self, subsection: &[u8]) -> Option<()> {
         let mut rows = std::mem::take(&mut self.0);
@@ -40,7 +40,7 @@ impl LineTable {
             let (lines, columns) = block.get(12..)?.split_at_checked(count.checked_mul(8)?)?;
             for (index, (offset, line)) in super::msf::pairs(lines).enumerate() {
                 let column = if has_columns { columns.u16_at(index * 4)? } else { 0 };
-                rows.push((offset, Source::new(file, line & 0xff_ffff, column)));
+                rows.push((offset, SourceLine::new(file, line & 0xff_ffff, column)));
             }
         }
         // Each file has a block of its own.
@@ -50,13 +50,13 @@ impl LineTable {
     }
 
     /// The row in force at `offset`.
-    pub fn at(&self, offset: u32) -> Option<Source> {
+    pub fn at(&self, offset: u32) -> Option<SourceLine> {
         self.0[..self.0.partition_point(|row| row.0 <= offset)].last().map(|row| row.1)
     }
 
     /// The first row at or after `offset`. At a function's entry, that is its opening line, even if the first
     /// statement starts there too.
-    pub fn first_from(&self, offset: u32) -> Option<Source> {
+    pub fn first_from(&self, offset: u32) -> Option<SourceLine> {
         self.0.get(self.0.partition_point(|row| row.0 < offset)).map(|row| row.1)
     }
 }

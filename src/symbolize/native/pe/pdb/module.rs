@@ -1,8 +1,7 @@
 //! The index of one object file's stream: its procedures, line tables and inlined functions.
 
-use super::dbi::ModuleEntry;
-use super::layout::{Place, Span, last_from};
-use super::msf::{Record, Stream, pairs, words};
+use super::layout::{CodeSpan, SectionOffset, last_from};
+use super::msf::{PdbRecord, PdbStream, pairs, words};
 use crate::util::fields::Fields;
 use foldhash::HashMap;
 use std::ops::Range;
@@ -16,13 +15,21 @@ const INLINEE_LINES: u32 = 0xf6;
 const IMPORTS: u32 = 0xf7;
 const EXPORTS: u32 = 0xf8;
 
+/// The parts of a module's stream, in their order.
+pub(super) struct StreamLens {
+    pub symbols: u32,
+    /// Lines in a form that nobody has written since 2002.
+    pub old_lines: u32,
+    pub subsections: u32,
+}
+
 /// Ranges are offsets in the module's stream.
 #[derive(Default)]
-pub(super) struct Module {
+pub(super) struct ObjectIndex {
     /// Sorted, one for each start.
     procedures: Vec<Procedure>,
     /// Sorted.
-    line_tables: Vec<(Span, Range<usize>)>,
+    line_tables: Vec<(CodeSpan, Range<usize>)>,
     files: Range<usize>,
     /// By function id. If the linker has given two functions one id, nothing tells them apart, and the first stays.
     pub inlinees: HashMap<u32, Inlinee>,
@@ -35,9 +42,9 @@ pub(super) struct Module {
 
 #[derive(Clone)]
 pub(super) struct Procedure {
-    pub span: Span,
+    pub span: CodeSpan,
     /// Not the span's start in a cold part that the compiler has moved away.
-    pub entry: Place,
+    pub entry: SectionOffset,
     /// The offset of the record with its name.
     pub record: u32,
     /// The records inside it.
@@ -58,22 +65,15 @@ pub(super) fn is_procedure(kind: u16) -> bool {
     matches!(kind, 0x110f | 0x1110 | 0x1146 | 0x1147 | 0x1155 | 0x1156)
 }
 
-pub(super) fn procedure_name<'a>(record: &'a Record<'_>) -> Option<&'a [u8]> {
+pub(super) fn procedure_name<'a>(record: &'a PdbRecord<'_>) -> Option<&'a [u8]> {
     record.body.text_at(if record.kind == S_THUNK32 { 21 } else { 35 })
 }
 
-impl Module {
-    pub fn read(stream: Stream<'_>, entry: &ModuleEntry) -> Option<Self> {
-        let mut module = Self::default();
-        if entry.stream != u16::MAX {
-            let subsections = entry.symbols_len.checked_add(entry.old_lines_len)?;
-            module.read_procedures(stream, entry.symbols_len as usize)?;
-            module.read_subsections(
-                stream,
-                subsections as usize,
-                subsections.checked_add(entry.subsections_len)? as usize,
-            )?;
-        }
+impl ObjectIndex {
+    pub fn read(stream: PdbStream<'_>, lens: &StreamLens) -> Option<Self> {
+        let (mut module, subsections) = (Self::default(), lens.symbols.checked_add(lens.old_lines)?);
+        module.read_procedures(stream, lens.symbols as usize)?;
+        module.read_subsections(stream, subsections as usize, subsections.checked_add(lens.subsections)? as usize)?;
         Some(module)
     }
 
@@ -84,17 +84,19 @@ impl Module {
     }
 
     /// Hops from each procedure to its end, so the records inside are not touched.
-    fn read_procedures(&mut self, stream: Stream<'_>, end: usize) -> Option<()> {
+    fn read_procedures(&mut self, stream: PdbStream<'_>, end: usize) -> Option<()> {
         let (mut at, mut cold_parts) = (4, Vec::new());
         while at < end {
-            let Record { kind, body, mut next } = stream.record_at(at)?;
+            let PdbRecord { kind, body, mut next } = stream.record_at(at)?;
             let span = match kind {
-                _ if is_procedure(kind) => Some(Span { start: Place::read(&body, 28)?, len: body.u32_at(12)? }),
-                S_THUNK32 => Some(Span { start: Place::read(&body, 12)?, len: body.u16_at(18)?.into() }),
+                _ if is_procedure(kind) => {
+                    Some(CodeSpan { start: SectionOffset::read(&body, 28)?, len: body.u32_at(12)? })
+                }
+                S_THUNK32 => Some(CodeSpan { start: SectionOffset::read(&body, 12)?, len: body.u16_at(18)?.into() }),
                 S_SEPCODE => {
-                    let start = Place { offset: body.u32_at(16)?, section: body.u16_at(24)? };
-                    let owner = Place { offset: body.u32_at(20)?, section: body.u16_at(26)? };
-                    cold_parts.push((Span { start, len: body.u32_at(8)? }, owner));
+                    let start = SectionOffset { offset: body.u32_at(16)?, section: body.u16_at(24)? };
+                    let owner = SectionOffset { offset: body.u32_at(20)?, section: body.u16_at(26)? };
+                    cold_parts.push((CodeSpan { start, len: body.u32_at(8)? }, owner));
                     None
                 }
                 _ => None,
@@ -135,7 +137,7 @@ impl Module {
         });
     }
 
-    fn read_subsections(&mut self, stream: Stream<'_>, mut at: usize, end: usize) -> Option<()> {
+    fn read_subsections(&mut self, stream: PdbStream<'_>, mut at: usize, end: usize) -> Option<()> {
         while at < end {
             let (kind, start, len) = (stream.u32_at(at)?, at + 8, stream.u32_at(at + 4)? as usize);
             let range = start..start.checked_add(len).filter(|&last| last <= end.min(stream.len()))?;
@@ -143,7 +145,8 @@ impl Module {
             match kind {
                 LINES => {
                     let header = stream.read(start, 12)?;
-                    self.line_tables.push((Span { start: Place::read(&header, 0)?, len: header.u32_at(8)? }, range));
+                    self.line_tables
+                        .push((CodeSpan { start: SectionOffset::read(&header, 0)?, len: header.u32_at(8)? }, range));
                 }
                 FILES => self.files = range,
                 INLINEE_LINES => self.read_inlinees(&stream.read(start, len)?)?,
@@ -182,20 +185,20 @@ impl Module {
     }
 
     /// The last procedure that starts at or before `place`. It may end before it, too.
-    pub fn procedure_before(&self, place: Place) -> Option<&Procedure> {
+    pub fn procedure_before(&self, place: SectionOffset) -> Option<&Procedure> {
         last_from(&self.procedures, place, |procedure| procedure.span)
     }
 
-    pub fn procedure(&self, place: Place) -> Option<&Procedure> {
+    pub fn procedure(&self, place: SectionOffset) -> Option<&Procedure> {
         self.procedure_before(place).filter(|procedure| procedure.span.contains(place))
     }
 
-    pub fn line_table(&self, place: Place) -> Option<&(Span, Range<usize>)> {
+    pub fn line_table(&self, place: SectionOffset) -> Option<&(CodeSpan, Range<usize>)> {
         last_from(&self.line_tables, place, |table| table.0).filter(|table| table.0.contains(place))
     }
 
     /// The offset of a file's name among the PDB's names.
-    pub fn file_name(&self, stream: Stream<'_>, file: u32) -> Option<u32> {
+    pub fn file_name(&self, stream: PdbStream<'_>, file: u32) -> Option<u32> {
         stream.u32_at(self.files.start.checked_add(file as usize).filter(|at| self.files.contains(at))?)
     }
 }

@@ -1,27 +1,28 @@
 //! The container of a PDB: numbered streams, each scattered over blocks of one size.
 
-use crate::files::id::pdb::StreamDirectory as Directory;
+use crate::files::id::pdb::StreamDirectory;
 pub(super) use crate::files::id::pdb::words;
+use crate::symbolize::native::pages::Pages;
 use crate::util::fields::Fields;
 use std::borrow::Cow;
 
 /// A file with its directory.
 #[derive(Clone, Copy)]
 pub(super) struct Msf<'a> {
-    pub file: &'a [u8],
-    pub directory: &'a Directory,
+    pub pages: &'a Pages,
+    pub directory: &'a StreamDirectory,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Stream<'a> {
-    file: &'a [u8],
+pub(super) struct PdbStream<'a> {
+    pages: &'a Pages,
     blocks: &'a [u32],
     block_shift: u32,
     len: usize,
 }
 
 /// A symbol or a type.
-pub(super) struct Record<'a> {
+pub(super) struct PdbRecord<'a> {
     pub kind: u16,
     pub body: Cow<'a, [u8]>,
     /// The offset of the record after it.
@@ -31,18 +32,18 @@ pub(super) struct Record<'a> {
 impl<'a> Msf<'a> {
     /// A stream that does not exist is empty.
     #[inline]
-    pub fn stream(self, number: u16) -> Stream<'a> {
+    pub fn stream(self, number: u16) -> PdbStream<'a> {
         let (len, blocks) = self.directory.stream(number);
-        Stream { file: self.file, blocks, block_shift: self.directory.block_shift, len }
+        PdbStream { pages: self.pages, blocks, block_shift: self.directory.block_shift, len }
     }
 }
 
-impl<'a> Stream<'a> {
+impl<'a> PdbStream<'a> {
     pub fn len(&self) -> usize {
         self.len
     }
 
-    /// Copies only if the bytes are not in one piece in the file.
+    /// Copies only if the bytes are not in one page of the file.
     #[inline]
     pub fn read(&self, at: usize, len: usize) -> Option<Cow<'a, [u8]>> {
         let end = at.checked_add(len).filter(|&end| end <= self.len)?;
@@ -51,7 +52,7 @@ impl<'a> Stream<'a> {
         }
         let blocks = self.blocks.get(at >> self.block_shift..=(end - 1) >> self.block_shift)?;
         if blocks.windows(2).all(|pair| pair[0].wrapping_add(1) == pair[1]) {
-            return self.file.bytes_at(self.position(at)?, len).map(Cow::Borrowed);
+            return self.pages.bytes(self.position(at)?, len);
         }
         self.gather(at, end).map(Cow::Owned)
     }
@@ -60,16 +61,16 @@ impl<'a> Stream<'a> {
         let mut bytes = Vec::with_capacity(end - at);
         while at < end {
             let piece = self.left_in_block(at).min(end - at);
-            bytes.extend_from_slice(self.file.bytes_at(self.position(at)?, piece)?);
+            bytes.extend_from_slice(&self.pages.bytes(self.position(at)?, piece)?);
             at += piece;
         }
         Some(bytes)
     }
 
     #[inline]
-    fn position(&self, at: usize) -> Option<usize> {
+    fn position(&self, at: usize) -> Option<u64> {
         let block = u64::from(*self.blocks.get(at >> self.block_shift)?) << self.block_shift;
-        usize::try_from(block + (at as u64 & ((1 << self.block_shift) - 1))).ok()
+        Some(block + (at as u64 & ((1 << self.block_shift) - 1)))
     }
 
     fn left_in_block(&self, at: usize) -> usize {
@@ -93,10 +94,10 @@ impl<'a> Stream<'a> {
     }
 
     #[inline]
-    pub fn record_at(&self, at: usize) -> Option<Record<'a>> {
+    pub fn record_at(&self, at: usize) -> Option<PdbRecord<'a>> {
         let header = self.u32_at(at)?;
         let body = self.read(at + 4, usize::from(header as u16).checked_sub(2)?)?;
-        Some(Record { kind: (header >> 16) as u16, next: at + 4 + body.len(), body })
+        Some(PdbRecord { kind: (header >> 16) as u16, next: at + 4 + body.len(), body })
     }
 }
 

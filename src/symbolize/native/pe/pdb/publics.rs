@@ -1,36 +1,44 @@
 //! The linker's symbols: all that a stripped PDB has. They have a start, but no length.
 
 use super::dbi::Dbi;
-use super::layout::Place;
-use super::msf::{Msf, Record, Stream};
+use super::layout::SectionOffset;
+use super::msf::{Msf, PdbRecord, PdbStream};
 use crate::util::fields::Fields;
 
 const S_PUB32: u16 = 0x110e;
 const IS_CODE_OR_FUNCTION: u32 = 0b11;
+/// Of C++ names, constants, and the slots of imports.
+const COMPILER_PREFIXES: [&str; 6] = ["?", "__real@", "__xmm@", "__ymm@", "__zmm@", "__imp_"];
 const HEADER_LEN: usize = 28;
 /// How many of the symbols at one address are looked at. Thousands of empty functions can be folded into one.
 const MAX_ALIASES: usize = 16;
 
 /// Searches the PDB's own list by address, in place.
 pub(super) struct Publics<'a> {
-    records: Stream<'a>,
-    list: Stream<'a>,
+    records: PdbStream<'a>,
+    list: PdbStream<'a>,
     list_start: usize,
     count: usize,
 }
 
 pub(super) struct Public<'a> {
-    pub start: Place,
-    /// Data can sit among the code, too.
+    pub start: SectionOffset,
+    /// Whether it is marked as code. Data can sit among the code, too.
     pub is_code: bool,
     /// Whether other code symbols have this address.
     pub folded: bool,
-    record: Record<'a>,
+    record: PdbRecord<'a>,
 }
 
 impl Public<'_> {
     pub fn name(&self) -> &[u8] {
         self.record.body.text_at(10).unwrap_or_default()
+    }
+
+    /// An assembler marks only what is declared as a procedure. A compiler marks all its functions, so a name that is
+    /// a compiler's and has no mark is data.
+    pub fn may_be_code(&self) -> bool {
+        self.is_code || !COMPILER_PREFIXES.iter().any(|prefix| self.name().starts_with(prefix.as_bytes()))
     }
 }
 
@@ -45,11 +53,11 @@ impl<'a> Publics<'a> {
         let at = self.list.u32_at(self.list_start + index * 4)?;
         let record = self.records.record_at(at as usize).filter(|record| record.kind == S_PUB32)?;
         let is_code = record.body.u32_at(0)? & IS_CODE_OR_FUNCTION != 0;
-        Some(Public { start: Place::read(&record.body, 4)?, is_code, folded: false, record })
+        Some(Public { start: SectionOffset::read(&record.body, 4)?, is_code, folded: false, record })
     }
 
     /// The number of symbols whose start passes `test`.
-    fn partition_point(&self, test: impl Fn(Place) -> bool) -> Option<usize> {
+    fn partition_point(&self, test: impl Fn(SectionOffset) -> bool) -> Option<usize> {
         let (mut low, mut high) = (0, self.count);
         while low < high {
             let middle = low.midpoint(high);
@@ -59,7 +67,7 @@ impl<'a> Publics<'a> {
     }
 
     /// The symbol that starts at `start`. Of several, it is the first for code.
-    pub fn at(&self, start: Place) -> Option<Public<'a>> {
+    pub fn at(&self, start: SectionOffset) -> Option<Public<'a>> {
         let first = self.partition_point(|other| other < start)?;
         let all = (first..self.count).map_while(|index| self.get(index)).take_while(|public| public.start == start);
         all.take(MAX_ALIASES).reduce(|best, other| match (best.is_code, other.is_code) {
@@ -69,7 +77,7 @@ impl<'a> Publics<'a> {
     }
 
     /// The last symbol that starts at or before `place`.
-    pub fn before(&self, place: Place) -> Option<Public<'a>> {
+    pub fn before(&self, place: SectionOffset) -> Option<Public<'a>> {
         self.at(self.get(self.partition_point(|start| start <= place)?.checked_sub(1)?)?.start)
     }
 }

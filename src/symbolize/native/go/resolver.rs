@@ -1,0 +1,51 @@
+//! Go's table as a layer of a backend.
+
+use super::cursor::GoCursor;
+use super::image::LoadedImage;
+use super::locate;
+use super::table::FunctionTable;
+use crate::Result;
+use crate::files::{OpenFile, Outline, Search};
+use crate::symbolize::native::backend::Resolver;
+use crate::symbolize::native::pages::Pages;
+use crate::symbolize::native::table::{Batch, Point};
+use std::sync::Arc;
+
+/// Nothing is decoded ahead, and only the pages that the addresses lead to are read.
+pub(crate) struct Go {
+    pages: Pages,
+    table: FunctionTable,
+}
+
+impl Go {
+    /// `None` for a file that is not Go's, and, with a note, for one whose table cannot be used.
+    pub fn new(file: &Arc<OpenFile>, outline: &Outline, search: &mut Search<'_>) -> Option<Self> {
+        if !locate::is_go(file, outline) {
+            return None;
+        }
+        let (path, pages) = (file.path().display(), Pages::new(file.clone()));
+        let table = locate::table(&LoadedImage::new(&pages, outline));
+        let mut table = table.map_err(|error| search.note(error.at(&path).to_string())).ok()?;
+        table.wrapper_id = table.find_wrapper_id(&pages);
+        search.note(format!("Go's function table from {path}"));
+        Some(Self { pages, table })
+    }
+}
+
+impl Resolver for Go {
+    fn resolve(&mut self, points: &[Point], batch: &mut Batch<'_>, _: &mut Search<'_>) -> Result<()> {
+        let (mut cursor, mut chain) = (GoCursor::new(&self.table, &self.pages), Vec::new());
+        for &point in points {
+            chain.clear();
+            if let Some(entry) = cursor.lookup(point.address, &mut chain, batch) {
+                batch.answer(point, chain.iter().copied(), Some(entry));
+            }
+        }
+        self.pages.trim();
+        Ok(())
+    }
+
+    fn memory(&self) -> usize {
+        self.pages.memory() + size_of_val(&self.table.text_sections[..])
+    }
+}
