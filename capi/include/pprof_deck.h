@@ -110,6 +110,11 @@ typedef struct pprof_deck_heap_tracker pprof_deck_heap_tracker;
 typedef struct pprof_deck_labels pprof_deck_labels;
 
 /**
+ * Takes a locator's answer. It is for that thread, until the callback returns.
+ */
+typedef struct pprof_deck_located pprof_deck_located;
+
+/**
  * Turns a walk of a garbage-collected heap into a profile whose stacks are the shortest paths from a root to each
  * type. Objects and roots can come in any order. It is for one call at a time, on any thread.
  */
@@ -645,6 +650,53 @@ typedef struct pprof_deck_mapping {
 } pprof_deck_mapping;
 
 /**
+ * The part that a file plays for a module. Later versions may add kinds.
+ */
+typedef uint32_t pprof_deck_file_kind;
+
+/**
+ * A file that a locator is asked for. A NUL follows each string. They come from a profile or a binary: check them
+ * before you put them into a path or a URL.
+ */
+typedef struct pprof_deck_wanted_file {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * The id that it must have; empty if that is not known.
+   */
+  struct pprof_deck_str build_id;
+  /**
+   * The last part of its path.
+   */
+  struct pprof_deck_str name;
+  /**
+   * The part that it plays.
+   */
+  pprof_deck_file_kind kind;
+  /**
+   * A PE binary's time stamp, under which symbol stores file it.
+   */
+  uint32_t time_stamp;
+  /**
+   * Its `SizeOfImage`; 0 if the two are not known.
+   */
+  uint32_t image_size;
+} pprof_deck_wanted_file;
+
+/**
+ * Looks for `wanted`, and if it has the file, passes its path to `pprof_deck_located_open`. The file is checked
+ * against the id. Return `PPROF_DECK_OK` whether or not you have it; anything else goes into the diagnostics.
+ *
+ * It is asked again in each profile until it has the file. With `threads` above 1, it may run on any of those at
+ * once. It must not use the symbolizer that calls it.
+ */
+typedef pprof_deck_status (*pprof_deck_locate_fn)(void *context,
+                                                  const struct pprof_deck_wanted_file *wanted,
+                                                  struct pprof_deck_located *located);
+
+/**
  * The settings of the native symbolizer.
  */
 typedef struct pprof_deck_native_options {
@@ -680,6 +732,14 @@ typedef struct pprof_deck_native_options {
    * The files that stay open between profiles. The default is 64.
    */
   size_t max_open_files;
+  /**
+   * Is asked for each file that is in none of the places that we search. It may be NULL.
+   */
+  pprof_deck_locate_fn locate;
+  /**
+   * For `locate`. It must stay valid for as long as anything that was made with these options.
+   */
+  void *locate_context;
 } pprof_deck_native_options;
 
 /**
@@ -699,6 +759,11 @@ typedef pprof_deck_status (*pprof_deck_symbolize_fn)(void *context,
  * Frees a callback's context.
  */
 typedef void (*pprof_deck_release_fn)(void *context);
+
+/**
+ * Takes one frame. It and its strings live until the callback returns; no NUL follows them.
+ */
+typedef void (*pprof_deck_visit_fn)(void *context, const struct pprof_deck_frame *frame);
 
 /**
  * The settings of a dump. This version has none, so NULL will do.
@@ -950,6 +1015,26 @@ typedef uint32_t pprof_deck_stack_end;
  * A bug in the library. The objects of the call can still be freed.
  */
 #define PPROF_DECK_INTERNAL 8
+
+/**
+ * The program or library itself.
+ */
+#define PPROF_DECK_FILE_BINARY 0
+
+/**
+ * The DWARF that was taken out of it: an ELF debug file, a dwz file, vmlinux, or the file in a dSYM.
+ */
+#define PPROF_DECK_FILE_DWARF 1
+
+/**
+ * A `.dwp` or `.dwo` file.
+ */
+#define PPROF_DECK_FILE_SPLIT_DWARF 2
+
+/**
+ * A PDB.
+ */
+#define PPROF_DECK_FILE_PDB 3
 
 /**
  * Anything else that keeps an object alive.
@@ -1323,6 +1408,13 @@ pprof_deck_status pprof_deck_labels_new(const struct pprof_deck_label *labels,
 void pprof_deck_labels_free(struct pprof_deck_labels *labels);
 
 /**
+ * Opens the file at `path` as a locator's answer. Except on Windows, you may delete it afterwards.
+ */
+pprof_deck_status pprof_deck_located_open(struct pprof_deck_located *located,
+                                          struct pprof_deck_str path,
+                                          struct pprof_deck_error **error);
+
+/**
  * Makes an empty graph.
  */
 pprof_deck_status pprof_deck_object_graph_new(const struct pprof_deck_object_graph_options *options,
@@ -1666,6 +1758,17 @@ pprof_deck_status pprof_deck_sink_push(struct pprof_deck_sink *sink,
 pprof_deck_status pprof_deck_sink_note(struct pprof_deck_sink *sink,
                                        struct pprof_deck_str text,
                                        struct pprof_deck_error **error);
+
+/**
+ * Calls `visit` with each frame of the code that is at `address` now, innermost first. Subtract 1 from a return
+ * address. `PPROF_DECK_NOT_FOUND` says that it is in no mapping or has no name, and the error says why.
+ */
+pprof_deck_status pprof_deck_space_frames_at(const struct pprof_deck_space *space,
+                                             uint64_t address,
+                                             const struct pprof_deck_symbolizer *symbolizer,
+                                             pprof_deck_visit_fn visit,
+                                             void *context,
+                                             struct pprof_deck_error **error);
 
 /**
  * Makes a dump with no threads.

@@ -35,7 +35,6 @@ pub use edit::*;
 pub use heap::*;
 pub use input::*;
 pub use labels::*;
-#[allow(unused_imports)]
 pub use locator::*;
 pub use object_graph::*;
 #[allow(unused_imports)]

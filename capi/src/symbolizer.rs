@@ -1,10 +1,13 @@
 //! Symbolizers: the native one, a callback, and chains of them.
 
-use crate::input::{Growable, objects, pprof_deck_str, read_options, read_struct};
-use crate::space::pprof_deck_mapping;
-use crate::stack::{Escaped, pprof_deck_frame};
+use crate::input::{objects, pprof_deck_str, read_options, read_struct};
+use crate::locator::pprof_deck_native_options;
+use crate::space::{pprof_deck_mapping, pprof_deck_space};
+use crate::stack::{
+    Escaped, PPROF_DECK_FRAME_FOLDED, PPROF_DECK_FRAME_INLINED, PPROF_DECK_FRAME_WRAPPER, pprof_deck_frame,
+};
 use crate::status::{PPROF_DECK_OK, create, free, guard, invalid, pprof_deck_error, pprof_deck_status, required};
-use pprof_deck::{Error, ErrorKind, FrameSink, Mapping, Result, Symbolizer};
+use pprof_deck::{Error, ErrorKind, Frame, FrameSink, Mapping, Result, Symbolizer};
 use std::ffi::c_void;
 use std::sync::Arc;
 
@@ -25,50 +28,10 @@ pub(crate) fn or_none(symbolizer: Option<&pprof_deck_symbolizer>) -> &dyn Symbol
     symbolizer.map_or(&(), |symbolizer| &symbolizer.0)
 }
 
-/// The settings of the native symbolizer.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct pprof_deck_native_options {
-    /// The sizeof this struct.
-    pub size: usize,
-    /// More folders to look in for binaries and debug files.
-    pub debug_dirs: *const pprof_deck_str,
-    /// Their number.
-    pub debug_dirs_len: usize,
-    /// The folder that stands for the profiled machine's `/`.
-    pub sysroot: pprof_deck_str,
-    /// How many threads a lookup may use, the caller's included. The default is 1.
-    pub threads: usize,
-    /// The bytes of answers that are kept between profiles. The default is 64 MiB.
-    pub max_answer_memory: usize,
-    /// The bytes of parsed debug data that are kept between profiles. The default is 256 MiB.
-    pub max_debug_memory: usize,
-    /// The files that stay open between profiles. The default is 64.
-    pub max_open_files: usize,
-}
-
-// SAFETY: it starts with its size, and holds only numbers and raw pointers.
-unsafe impl Growable for pprof_deck_native_options {}
-
 #[cfg(feature = "native")]
 unsafe fn native(options: pprof_deck_native_options) -> Result<Shared> {
-    use crate::input::{slice, with_limit};
-    use pprof_deck::NativeSymbolizer;
-
-    let mut native = with_limit(NativeSymbolizer::new(), NativeSymbolizer::with_threads, options.threads);
-    native = with_limit(native, NativeSymbolizer::with_max_answer_memory, options.max_answer_memory);
-    native = with_limit(native, NativeSymbolizer::with_max_debug_memory, options.max_debug_memory);
-    native = with_limit(native, NativeSymbolizer::with_max_open_files, options.max_open_files);
     // SAFETY: the caller's contract.
-    unsafe {
-        for folder in slice(options.debug_dirs, options.debug_dirs_len, "options.debug_dirs")? {
-            native = native.with_debug_dir(folder.path("options.debug_dirs[i]")?);
-        }
-        if options.sysroot.len != 0 {
-            native = native.with_sysroot(options.sysroot.path("options.sysroot")?);
-        }
-    }
-    Ok(Arc::new(native))
+    Ok(Arc::new(unsafe { crate::locator::native_symbolizer(options) }?))
 }
 
 #[cfg(not(feature = "native"))]
@@ -213,5 +176,41 @@ pub unsafe extern "C" fn pprof_deck_sink_note(
         // SAFETY: the caller's contract.
         required(sink, "sink")?.frames.note(unsafe { text.text("text") }?);
         Ok(())
+    })
+}
+
+/// It borrows the frame's strings.
+impl From<&Frame<'_>> for pprof_deck_frame {
+    fn from(frame: &Frame<'_>) -> Self {
+        let [name, system_name, file] =
+            [frame.name(), frame.system_name(), frame.file()].map(|text| pprof_deck_str::of(text.as_bytes()));
+        let [line, column, start_line] =
+            [frame.line(), frame.column(), frame.start_line()].map(|number| number.try_into().unwrap_or(0));
+        let flags = (u32::from(frame.is_inlined()) * PPROF_DECK_FRAME_INLINED)
+            | (u32::from(frame.is_wrapper()) * PPROF_DECK_FRAME_WRAPPER)
+            | (u32::from(frame.is_folded()) * PPROF_DECK_FRAME_FOLDED);
+        Self { size: size_of::<Self>(), name, system_name, file, line, column, start_line, flags, entry: frame.entry() }
+    }
+}
+
+/// Takes one frame. It and its strings live until the callback returns; no NUL follows them.
+pub type pprof_deck_visit_fn = Option<unsafe extern "C" fn(context: *mut c_void, frame: *const pprof_deck_frame)>;
+
+/// Calls `visit` with each frame of the code that is at `address` now, innermost first. Subtract 1 from a return
+/// address. `PPROF_DECK_NOT_FOUND` says that it is in no mapping or has no name, and the error says why.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pprof_deck_space_frames_at(
+    space: Option<&pprof_deck_space>,
+    address: u64,
+    symbolizer: Option<&pprof_deck_symbolizer>,
+    visit: pprof_deck_visit_fn,
+    context: *mut c_void,
+    error: Option<&mut *mut pprof_deck_error>,
+) -> pprof_deck_status {
+    guard(error, || {
+        let (space, symbolizer) = (required(space, "space")?, required(symbolizer, "symbolizer")?);
+        let visit = required(visit, "visit")?;
+        // SAFETY: the frame lives until the callback returns.
+        space.0.frames_at(address, &symbolizer.0, |frame: &Frame<'_>| unsafe { visit(context, &frame.into()) })
     })
 }

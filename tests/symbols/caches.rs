@@ -47,7 +47,7 @@ fn a_module_over_a_limit_pushes_out_no_other_and_says_when_it_is_read_again() {
         small.expect(&symbolizer, &module, &WITH_DWARF, "");
         let asked = [&addresses[1..], &addresses[1..], &addresses];
         let noted = asked.map(|addresses| large.ask(&symbolizer, addresses).1.contains("raise max_debug_memory"));
-        assert_eq!((noted, held(folder.path())), ([false, false, again], (1, 1)));
+        assert_eq!((noted, held(folder.path())), ([false, false, again], (1, 0)));
     }
 }
 
@@ -55,11 +55,12 @@ fn a_module_over_a_limit_pushes_out_no_other_and_says_when_it_is_read_again() {
 #[cfg(target_os = "linux")]
 fn files_stay_within_the_limit_and_close_with_the_symbolizer() {
     let (program, folder) = (Program::new("gcc5"), tempfile::tempdir().unwrap());
+    // Without a build id, each copy is a file of its own.
     let modules: Vec<_> = (0..100).map(|n| program.at(install("gcc5", folder.path().join(n.to_string())))).collect();
     let new = NativeSymbolizer::new;
     for (symbolizer, files) in [(new(), 64), (new().with_max_open_files(5), 5), (new().with_max_debug_memory(0), 0)] {
         modules.iter().for_each(|module| _ = program.expect(&symbolizer, module, &WITH_DWARF, ""));
-        assert_eq!(held(folder.path()), (files, files));
+        assert_eq!(held(folder.path()), (files, 0));
         drop(symbolizer);
         assert_eq!(held(folder.path()), (0, 0));
     }

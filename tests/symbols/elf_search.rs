@@ -149,12 +149,12 @@ fn a_file_that_changes_between_profiles_never_gives_its_old_names() {
     fs::rename(install("symtab", folder.path().join("new")), module.path()).unwrap();
     program.expect(&symbolizer, &module, &WITH_SYMBOLS, "");
 
-    // The debug file is cut while it is mapped, and then asked about new addresses.
+    // The debug file is cut while it is open. What was read from it before is still right.
     let symbolizer = symbolizer.with_debug_dir(folder.path());
     let debug = install("clang5.debug", folder.path().join("app.debug"));
     assert_eq!(ask(&symbolizer, &module, &program.marks[..1]).0[0].len(), 3);
     fs::write(debug, b"").unwrap();
-    program.expect(&symbolizer, &module, &WITH_SYMBOLS, "");
+    program.expect(&symbolizer, &module, &[&WITH_DWARF[..1], &WITH_SYMBOLS[1..]].concat(), "");
 }
 
 #[test]

@@ -7,12 +7,14 @@ mod support;
 mod ask;
 mod llvm;
 
+mod bad_day;
 mod caches;
 mod cross;
 mod elf;
 mod elf_namespace;
 mod elf_search;
 mod elf_tools;
+mod finding;
 mod macho;
 mod pe;
 mod runtimes;

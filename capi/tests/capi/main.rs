@@ -12,6 +12,8 @@ mod dotnet;
 mod from_c;
 #[cfg(target_os = "linux")]
 mod leak_hunt;
+#[cfg(all(target_os = "linux", feature = "native"))]
+mod locator;
 #[path = "../../../tests/support/mod.rs"]
 mod support;
 #[cfg(target_os = "linux")]

@@ -25,6 +25,8 @@ const CRC_STEP: u64 = 256 << 10;
 #[derive(Default)]
 struct Best {
     symbols_only: Option<Arc<OpenFile>>,
+    /// The binary itself, which is no candidate.
+    binary: Option<PathBuf>,
 }
 
 impl Best {
@@ -55,7 +57,8 @@ impl Best {
 
     /// Looks at renamed copies, and asks the host.
     fn elsewhere(&mut self, id: &str, name: &str, search: &mut Search<'_>) -> Option<Arc<OpenFile>> {
-        let copies = search.renamed_copies(id);
+        let mut copies = search.renamed_copies(id);
+        copies.retain(|path| Some(path) != self.binary.as_ref());
         let found = search.find(copies, |file| self.check_id(file, id));
         found.or_else(|| {
             search.ask_locator((FileKind::Dwarf, Some(&canonical(id)), name), |file| self.check_id(file, id))
@@ -148,7 +151,7 @@ fn by_id_or_at(id: &str, paths: Vec<PathBuf>, name: &str, search: &mut Search<'_
 
 /// The debug file of an ELF binary without DWARF. If there is none with DWARF, that is noted.
 pub(crate) fn of_elf(image: &Arc<OpenFile>, outline: &Outline, search: &mut Search<'_>) -> Option<Arc<OpenFile>> {
-    let (mut best, id) = (Best::default(), build_ids(image).pop());
+    let (mut best, id) = (Best { binary: Some(image.path().into()), symbols_only: None }, build_ids(image).pop());
     let named = named_after_module(search).into_iter().filter(|path| path != image.path()).collect();
     let found = id.as_ref().and_then(|id| best.filed(id, named, search));
     let found = found.or_else(|| best.linked(image, outline, search));

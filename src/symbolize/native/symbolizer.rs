@@ -2,13 +2,10 @@
 
 use super::cache::{Cache, CacheSize};
 use super::groups::{Grouper, Pass, Reply};
-use crate::files::open::open_regular;
-use crate::files::{Evidence, Module, SearchOptions, Session};
+use crate::files::{SearchOptions, Session};
 use crate::{FrameSink, Lookups, Mapping, Result, Symbolizer, WantedFile};
-use std::borrow::Cow;
 use std::fs::File;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 const DEFAULT_LIMITS: CacheSize = CacheSize { answers: 64 << 20, debug_data: 256 << 20, files: 64 };
 const PASSES: [Pass; 2] = [Pass::Vmlinux, Pass::Main];
@@ -34,7 +31,6 @@ const PASSES: [Pass; 2] = [Pass::Vmlinux, Pass::Main];
 /// ```
 pub struct NativeSymbolizer {
     pub(super) options: SearchOptions,
-    binaries: Vec<PathBuf>,
     limits: CacheSize,
     cache: Cache,
 }
@@ -43,7 +39,7 @@ impl NativeSymbolizer {
     /// A symbolizer that also searches `/usr/lib/debug` and the local caches of debuginfod and perf, and starts no
     /// thread.
     pub fn new() -> Self {
-        Self { options: SearchOptions::new(), binaries: Vec::new(), limits: DEFAULT_LIMITS, cache: Cache::default() }
+        Self { options: SearchOptions::new(), limits: DEFAULT_LIMITS, cache: Cache::default() }
     }
 
     /// Adds a folder of binaries or debug files, by build id or by name. Folders are searched in the order in which
@@ -67,7 +63,7 @@ impl NativeSymbolizer {
     #[must_use]
     pub fn with_binary(mut self, path: impl Into<PathBuf>) -> Self {
         let path = path.into();
-        self.binaries.push(std::path::absolute(&path).unwrap_or(path));
+        self.options.binaries.push(std::path::absolute(&path).unwrap_or(path));
         self
     }
 
@@ -130,7 +126,7 @@ impl NativeSymbolizer {
     }
 
     /// For an unwinder that is to look in the same places.
-    #[allow(dead_code)]
+    #[cfg(feature = "unwind")]
     pub(crate) fn search_options(&self) -> &SearchOptions {
         &self.options
     }
@@ -142,21 +138,10 @@ impl NativeSymbolizer {
         session: &Session<'_>,
         modules: impl Iterator<Item = (&'a Mapping, &'a [u64])>,
     ) -> Vec<Reply> {
-        let mut opened = vec![None; self.binaries.len()];
         let modules: Vec<_> =
-            modules.map(|(mapping, addresses)| (self.vouch(mapping, &mut opened), addresses)).collect();
+            modules.map(|(mapping, addresses)| (session.vouch(mapping.module()), addresses)).collect();
         let requests: Vec<_> = modules.iter().map(|(module, addresses)| (&**module, *addresses)).collect();
         Grouper { session, cache: &self.cache, limits: &self.limits }.run(pass, &requests)
-    }
-
-    /// Gives a module the file that the user has named for it. `opened` has those of `binaries` that are open.
-    fn vouch<'a>(&self, mapping: &'a Mapping, opened: &mut [Option<Arc<File>>]) -> Cow<'a, Module> {
-        let module = mapping.module();
-        let named = self.binaries.iter().zip(opened).find(|(path, _)| **path == module.path);
-        let Some((path, file)) = named.filter(|_| module.file.is_none()) else { return Cow::Borrowed(module) };
-        *file = file.take().or_else(|| open_regular(path).ok().map(Arc::new));
-        let evidence = Some(Arc::new(Evidence { named_by_user: true, ..Evidence::NONE }));
-        Cow::Owned(Module { file: file.clone(), evidence, ..module.clone() })
     }
 }
 
