@@ -1,7 +1,7 @@
 //! Symbolizers: the native one, a callback, and chains of them.
 
 use crate::input::{objects, pprof_deck_str, read_options, read_struct};
-use crate::locator::pprof_deck_native_options;
+pub(crate) use crate::locator::pprof_deck_native_options;
 use crate::space::{pprof_deck_mapping, pprof_deck_space};
 use crate::stack::{
     Escaped, PPROF_DECK_FRAME_FOLDED, PPROF_DECK_FRAME_INLINED, PPROF_DECK_FRAME_WRAPPER, pprof_deck_frame,

@@ -7,8 +7,8 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
 
 /// This much is read at once when a file is opened. It has the magic number, and mostly the build id.
 const HEAD_BYTES: u64 = 1024;
@@ -22,7 +22,6 @@ pub(crate) struct OpenFile {
     start: u64,
     len: u64,
     head: Vec<u8>,
-    whole: OnceLock<Vec<u8>>,
 }
 
 /// The file on disk that one or more [`OpenFile`]s read.
@@ -52,13 +51,13 @@ impl OpenFile {
         let mut head = vec![0; len.min(HEAD_BYTES) as usize];
         read_exact_at(&file, &mut head, 0)?;
         let disk = Some(Arc::new(Descriptor { file, path: path.clone(), stamp, failed: AtomicBool::new(false) }));
-        Ok(Arc::new(Self { path, disk, start: 0, len, head, whole: OnceLock::new() }))
+        Ok(Arc::new(Self { path, disk, start: 0, len, head }))
     }
 
     /// An image that is in no file. `name` stands for it in notes.
     pub fn from_bytes(bytes: Vec<u8>, name: impl Into<PathBuf>) -> Arc<Self> {
         let len = bytes.len() as u64;
-        Arc::new(Self { path: name.into(), disk: None, start: 0, len, head: bytes, whole: OnceLock::new() })
+        Arc::new(Self { path: name.into(), disk: None, start: 0, len, head: bytes })
     }
 
     /// A file inside this one: a library in an APK, or one architecture of a fat Mach-O file.
@@ -66,14 +65,7 @@ impl OpenFile {
         self.check(&range)?;
         let (start, len) = (self.start + range.start, range.end - range.start);
         let head = self.read(range.start..range.start + if self.disk.is_some() { len.min(HEAD_BYTES) } else { len })?;
-        Ok(Arc::new(Self {
-            path: self.path.clone(),
-            disk: self.disk.clone(),
-            start,
-            len,
-            head,
-            whole: OnceLock::new(),
-        }))
+        Ok(Arc::new(Self { path: self.path.clone(), disk: self.disk.clone(), start, len, head }))
     }
 
     /// Where it was found.
@@ -109,7 +101,7 @@ impl OpenFile {
 
     /// The bytes that it holds on the heap.
     pub fn memory(&self) -> usize {
-        size_of::<Self>() + self.head.capacity() + self.whole.get().map_or(0, Vec::capacity)
+        size_of::<Self>() + self.head.capacity()
     }
 
     /// The range is checked against the file's length before anything is allocated.
@@ -164,19 +156,6 @@ impl OpenFile {
     /// [`read`](Self::read): it takes a system call for each string.
     pub fn for_object(&self) -> object::ReadCache<FileCursor<'_>> {
         object::ReadCache::new(FileCursor { file: self, at: 0 })
-    }
-
-    /// Parses the headers. The error names the file.
-    pub fn object(&self) -> Result<object::File<'_>> {
-        object::File::parse(&**self).map_err(|error| self.damaged(error))
-    }
-}
-
-impl std::ops::Deref for OpenFile {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        self.whole.get_or_init(|| self.read(0..self.len).unwrap_or_default())
     }
 }
 

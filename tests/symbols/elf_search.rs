@@ -116,10 +116,14 @@ fn a_debuglink_with_another_crc_is_not_used() {
 #[test]
 fn a_missing_part_costs_its_detail_until_it_appears() {
     let lines_only = ["outer app.h:10", "outer a.c:12", "outer a.c:22", "init a.c:16", "init b.c:4", "other b.c:10"];
+    // The names of inlined functions are in the dwz file.
+    let mut nameless_inlines = WITH_DWARF;
+    nameless_inlines[0] = "[inlined from app.h] app.h:10 <- [inlined from a.c] a.c:11 <- outer a.c:21";
+    nameless_inlines[1] = "[inlined from a.c] a.c:12 <- outer a.c:21";
     let rows = [
         ("dwo-gcc5", &["a.dwo", "b.dwo"][..], lines_only, "found no split DWARF unit"),
         ("dwp-clang5", &["app.dwp"], lines_only, "app.dwp"),
-        ("dwz", &["common.debug"], WITH_SYMBOLS, "found no dwz file"),
+        ("dwz", &["common.debug"], nameless_inlines, "found no dwz file"),
     ];
     for (name, parts, without, note) in rows {
         let (program, folder, symbolizer) =

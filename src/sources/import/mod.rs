@@ -47,6 +47,7 @@ mod threads;
 pub use options::ImportOptions;
 
 use crate::codec::gunzip::Gunzip;
+use crate::codec::stored;
 use crate::{ErrorKind, Profile, RawProfile, Result, Symbolizer};
 use lines::Lines;
 use sniff::InputKind;
@@ -123,7 +124,9 @@ fn read_any(
     symbolizer: &dyn Symbolizer,
     bad_line: &mut Option<u64>,
 ) -> Result<Imported> {
-    let (kind, mut input) = sniff::open(Gunzip::new(input)?)?;
+    let input = Gunzip::new(input)?;
+    let source = input.source_bytes();
+    let (kind, mut input) = sniff::open(input)?;
     let mut profile = match kind {
         InputKind::Cpu(word) => {
             let stacks = cpu::read(&mut input, word, cpu::Writer::Profiler)?;
@@ -136,8 +139,8 @@ fn read_any(
         InputKind::SymbolList => Lines::new(&mut input).parse(bad_line, |lines| symbol_list::read(lines, options))?,
         InputKind::Folded => Lines::new(&mut input).parse(bad_line, folded::read)?,
         InputKind::PerfScript => Lines::new(&mut input).parse(bad_line, perf_script::read)?,
-        InputKind::Protobuf => {
-            let mut profile = Profile::read(input).map_err(|error| match error.kind() {
+        InputKind::Protobuf(head) => {
+            let mut profile = stored::read(&head, &mut input, source).map_err(|error| match error.kind() {
                 ErrorKind::Malformed => error.at("neither raw stacks nor sound profile.proto"),
                 _ => error,
             })?;

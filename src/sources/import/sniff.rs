@@ -1,6 +1,7 @@
 //! Tells the formats apart by how an input starts, and says what it is if we do not read it.
 
 use super::{cpu, folded, perf_script, symbol_list, text};
+use crate::codec::stored;
 use crate::{Error, ErrorKind, Result};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use std::io::{Cursor, Read};
@@ -41,8 +42,8 @@ const TEXT_SIGNS: &[(&[&[u8]], &str)] = &[
 ];
 
 pub(super) enum InputKind {
-    /// profile.proto, OTLP, or a binary format that we do not know.
-    Protobuf,
+    /// profile.proto, OTLP, or a binary format that we do not know, with its first bytes.
+    Protobuf(Vec<u8>),
     Cpu(cpu::Word),
     /// Raw stacks, or a text that we do not know.
     RawText,
@@ -90,8 +91,10 @@ fn kind_of(head: &[u8]) -> Result<InputKind> {
     }
     // Damage just under a header is then reported with its line.
     let probe = head.iter().take(PROBE_BYTES).enumerate();
-    if !probe.take_while(|&(at, &byte)| at < MIN_FIRST_LINE || byte != b'\n').all(|(_, &byte)| is_text(byte)) {
-        return Ok(InputKind::Protobuf);
+    let is_binary =
+        !probe.take_while(|&(at, &byte)| at < MIN_FIRST_LINE || byte != b'\n').all(|(_, &byte)| is_text(byte));
+    if is_binary || stored::is_otlp(head) {
+        return Ok(InputKind::Protobuf(head.into()));
     }
 
     let lines = head.split(|byte| b"\n\r".contains(byte)).map(<[u8]>::trim_ascii);
