@@ -14,10 +14,13 @@ pub(crate) mod jitdump;
 mod module;
 pub(crate) mod open;
 mod stamp;
+mod traced;
 pub(crate) mod verdict;
 
 pub(crate) use module::{Evidence, Inode, Module};
 pub(crate) use stamp::FileStamp;
+#[cfg(feature = "etl")]
+pub(crate) use traced::TracedFunctions;
 
 #[cfg(feature = "native")]
 mod bytes;

@@ -2,6 +2,7 @@
 #![cfg_attr(not(feature = "native"), allow(dead_code, reason = "only the search reads the evidence"))]
 
 use super::stamp::FileStamp;
+use super::traced::TracedFunctions;
 use crate::util::text::path_text;
 use std::fs::File;
 use std::ops::Range;
@@ -101,6 +102,8 @@ pub(crate) struct Evidence {
     pub image_key: Option<(u32, u32)>,
     /// The name of a PE image's PDB, which is not always the image's own.
     pub pdb_name: Option<Arc<str>>,
+    /// The functions that the trace itself names. They need no file.
+    pub traced: Option<TracedFunctions>,
     /// The input had no build id, and this one was read from the file that is at the path now.
     pub id_is_assumed: bool,
     /// The user said that [`Module::file`] is this module, as with `--binary`.
@@ -116,6 +119,7 @@ impl Evidence {
         kernel_release: None,
         image_key: None,
         pdb_name: None,
+        traced: None,
         id_is_assumed: false,
         named_by_user: false,
     };

@@ -8,6 +8,7 @@ mod frames_at;
 mod logical;
 mod lookup;
 mod lower;
+mod traced;
 #[cfg(feature = "unwind")]
 mod unwinder;
 
@@ -26,7 +27,7 @@ impl RawProfile {
 
 fn resolve(raw: RawProfile, symbolizer: &dyn Symbolizer) -> Profile {
     let (profile, modules) = lower::lower(raw);
-    name(profile, Modules::Recorded(&modules), symbolizer)
+    name(profile, Modules::Recorded(&modules), &(traced::FromTrace, symbolizer))
 }
 
 fn name(mut profile: Profile, modules: Modules<'_>, symbolizer: &dyn Symbolizer) -> Profile {

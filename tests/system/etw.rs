@@ -2,7 +2,7 @@
 
 #[allow(dead_code, reason = "its `main` is not called")]
 #[path = "../../examples/etw_replay.rs"]
-mod example;
+pub mod example;
 
 use crate::support::{go_pprof, shared};
 use crate::{K, count_by, frames, label, rows};

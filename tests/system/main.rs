@@ -4,6 +4,8 @@
 mod support;
 
 mod bounds;
+#[cfg(feature = "etl")]
+mod etl;
 mod etw;
 #[cfg(feature = "perf")]
 mod perf_files;
