@@ -45,12 +45,14 @@ pub(crate) fn find<T>(
         module.evidence().pdb_name.as_deref().map_or_else(|| pdb_name(&module.path), |name| file_name(name).into());
     let beside = format!("{}{name}", module_path.strip_suffix(file_name(&module_path)).unwrap_or_default());
     let (image_path, recorded) = image.unwrap_or((Path::new(""), &beside));
-    let paths = distinct(paths_of(search, image_path, recorded, id));
+    let mut paths = distinct(paths_of(search, image_path, recorded, id));
     let found = search.find(paths.clone(), &mut check).or_else(|| {
         let mut others = search.renamed_copies(id);
         // An image has its PDB's id.
         others.retain(|path| path != image_path);
-        others.extend(image.is_none().then(|| stored_under_any_name(search, id)).into_iter().flatten());
+        let stored = if image.is_none() { stored_under_any_name(search, id) } else { Vec::new() };
+        others.extend_from_slice(&stored);
+        paths.extend(stored);
         search.find(others, &mut check)
     });
     let found = found.or_else(|| search.ask_locator((FileKind::Pdb, Some(id), recorded), check));

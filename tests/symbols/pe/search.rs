@@ -106,3 +106,44 @@ fn pdb_that_arrives_later_is_used() {
     std::fs::copy(fixture("x64.pdb"), folder.path().join("root/x64.pdb")).unwrap();
     assert_eq!(texts(&symbolizer, &module(r"C:\x64.dll"), &[IN_ADD]).0, [ADD]);
 }
+
+#[test]
+fn two_tier_store_has_images_too() {
+    for image in ["store/ap/app.dll/2222/app.dll", "store/AP/APP.DLL/2222/App.dll"] {
+        let (_folder, symbolizer) = system(&[("x64.dll", image), ("counter.h", "store/index2.txt")]);
+        let (found, notes) = texts(&symbolizer, &module(r"C:\app.dll").with_build_id(X64_ID), &[IN_ADD]);
+        assert!(found == ["stats::run"] && notes.contains("exported symbols only"), "{found:?}\n{notes}");
+    }
+}
+
+#[test]
+fn compressed_file_or_pointer_in_a_store_is_noted() {
+    let (compressed, pointer) = ("it is compressed", "this pointer is not followed");
+    for (place, advice) in [
+        ("store/app.pdb/ID/app.pd_", compressed),
+        ("store/APP.PDB/ID/APP.PD_", compressed),
+        ("store/ap/app.pdb/ID/app.pd_", compressed),
+        ("store/app.pd_", compressed),
+        ("store/app.pdb/ID/file.ptr", pointer),
+        ("store/ap/app.pdb/ID/file.ptr", pointer),
+        ("store/ntkrnlmp.pdb/ID/ntkrnlmp.pd_", compressed),
+        ("store/ntkrnlmp.pdb/ID/file.ptr", pointer),
+        ("store/app.dll/2222/app.dl_", compressed),
+        ("store/ap/app.dll/2222/file.ptr", pointer),
+    ] {
+        let mut files = vec![("counter.h", place)];
+        files.extend(place.starts_with("store/ap/").then_some(("counter.h", "store/index2.txt")));
+        let (_folder, symbolizer) = system(&files);
+        let (found, notes) = texts(&symbolizer, &module(r"C:\app.dll").with_build_id(X64_ID), &[IN_ADD]);
+        let note = format!("{}: {advice}", place.replace("ID", X64_ID));
+        assert!(found == ["?"] && notes.replace('\\', "/").contains(&note), "{place}\n{notes}");
+    }
+}
+
+#[test]
+fn nothing_is_said_of_a_pointer_when_the_file_is_found() {
+    let (_folder, symbolizer) =
+        system(&[("x64.pdb", "store/a.pdb/ID/a.pdb"), ("counter.h", "store/a.pdb/ID/file.ptr")]);
+    let (found, notes) = texts(&symbolizer, &module(r"C:\a.dll").with_build_id(X64_ID), &[IN_ADD]);
+    assert!(found == [ADD] && !notes.contains("file.ptr"), "{notes}");
+}
