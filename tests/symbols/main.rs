@@ -10,6 +10,8 @@ mod llvm;
 mod bad_day;
 mod caches;
 mod cross;
+#[cfg(all(feature = "download", unix))]
+mod download;
 mod elf;
 mod elf_namespace;
 mod elf_search;

@@ -1,5 +1,6 @@
 //! The options for reading and writing, which the commands share.
 
+use crate::download::DownloadFlags;
 use clap::{Args, ValueEnum};
 use std::num::NonZero;
 use std::path::PathBuf;
@@ -34,7 +35,7 @@ pub struct Reading {
     /// What the addresses of raw stacks stand for [default: logical for text from Go, else physical]
     #[arg(long, value_name = "KIND")]
     pub stacks: Option<Stacks>,
-    /// Keep only these processes of a perf.data; may be a list, or repeated
+    /// Keep only these processes of a perf.data or .etl file; may be a list, or repeated
     #[arg(long, value_name = "PID", value_delimiter = ',')]
     pub pid: Vec<u32>,
     /// Keep the time of each sample of a recording, for otlp output
@@ -52,6 +53,8 @@ pub struct Reading {
     /// Look for the input's files under this folder, such as a container's root
     #[arg(long, value_name = "DIR")]
     pub sysroot: Option<PathBuf>,
+    #[command(flatten)]
+    pub download: DownloadFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -1,9 +1,10 @@
 //! From a path on the command line to a profile with names.
 
 use crate::args::{Common, Reading, Stacks};
+use crate::download::Downloads;
 use crate::failure::{Failure, Result};
-use crate::perf;
 use crate::progress::Progress;
+use crate::{etl, perf};
 use pprof_deck::import::{self, ImportOptions, Imported};
 use pprof_deck::{NativeSymbolizer, Profile};
 use std::fs::File;
@@ -20,10 +21,11 @@ pub struct Loader<'a> {
     reading: &'a Reading,
     common: &'a Common,
     symbolizer: NativeSymbolizer,
+    downloads: Downloads,
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(reading: &'a Reading, common: &'a Common) -> Self {
+    pub fn new(reading: &'a Reading, common: &'a Common) -> Result<Self> {
         let mut symbolizer = NativeSymbolizer::new().with_threads(common.threads());
         for folder in &reading.debug_dir {
             symbolizer = symbolizer.with_debug_dir(folder);
@@ -34,11 +36,13 @@ impl<'a> Loader<'a> {
         if let Some(binary) = &reading.binary {
             symbolizer = symbolizer.with_binary(binary);
         }
-        Self { reading, common, symbolizer }
+        let (symbolizer, downloads) = Downloads::attach(symbolizer, &reading.download, common.threads(), common.quiet)?;
+        Ok(Self { reading, common, symbolizer, downloads })
     }
 
     pub fn load(&self, path: &Path) -> Result<Profile> {
         let progress = Progress::new(self.common);
+        self.downloads.show_on(progress.bar());
         let imported = self.read(path, &progress)?;
         progress.step("naming addresses");
         Ok(match imported {
@@ -65,14 +69,17 @@ impl<'a> Loader<'a> {
         };
         let mut input = progress.reading(input, size);
         let mut magic = Vec::new();
-        input.by_ref().take(8).read_to_end(&mut magic).map_err(failure)?;
+        input.by_ref().take(etl::START_LEN).read_to_end(&mut magic).map_err(failure)?;
         let input = magic.as_slice().chain(input);
 
-        if perf::is_magic(&magic) {
+        if magic.get(..8).is_some_and(perf::is_magic) {
             return perf::read(name, input, size, (self.reading, self.common), progress).map(Imported::Raw);
         }
+        if etl::is_trace(&magic) {
+            return etl::read(name, input, size, (self.reading, self.common), progress).map(Imported::Raw);
+        }
         if !self.reading.pid.is_empty() {
-            return Err(Failure::Usage(format!("--pid is for perf.data, which {name:?} is not")));
+            return Err(Failure::Usage(format!("--pid is for perf.data and .etl files, and {name:?} is neither")));
         }
         let written = size.and_then(|_| path.metadata().ok()?.modified().ok());
         let options = written.into_iter().fold(self.options(), ImportOptions::with_time);

@@ -5,6 +5,8 @@ mod choose;
 mod combine;
 mod commands;
 mod destination;
+mod download;
+mod etl;
 mod failure;
 mod flame;
 mod input;

@@ -49,6 +49,11 @@ impl Progress {
         self.bar.wrap_read(input)
     }
 
+    /// A handle, for work that draws on the bar from other threads.
+    pub fn bar(&self) -> ProgressBar {
+        self.bar.clone()
+    }
+
     /// Clears the bar while `print` writes to standard error.
     pub fn interrupt(&self, print: impl FnOnce()) {
         self.bar.suspend(print);
