@@ -148,6 +148,9 @@ impl<'a> EntryMaker<'a> {
         };
 
         let ((printable, hidden), mut file_key) = (self.known_text(name), 0);
+        if *grouping != Grouping::Address && mapping.is_none() && is_only_an_address(name, file) {
+            return Step { call: self.of_text(UNKNOWN), hidden, once: true };
+        }
         entry.name = printable;
         match grouping {
             Grouping::Function => {
@@ -166,7 +169,7 @@ impl<'a> EntryMaker<'a> {
             }
             _ => {}
         }
-        let once = *grouping == Grouping::Module || name == UNKNOWN && *grouping != Grouping::Address;
+        let once = *grouping == Grouping::Module;
         let call = Call::new(self.number(entry, file_key), inlined && self.options.inline_marks && !once);
         Step { call, hidden, once }
     }
@@ -205,4 +208,10 @@ impl<'a> EntryMaker<'a> {
             self.entries.list.len() - 1
         })
     }
+}
+
+/// Folded stacks give an address in no mapping such a name, and a profile gives it to the address 0.
+fn is_only_an_address(name: &str, file: &str) -> bool {
+    let is_hex = |digits: &str| u64::from_str_radix(digits, 16).is_ok();
+    file.is_empty() && (name == UNKNOWN || name.strip_prefix("0x").is_some_and(is_hex))
 }

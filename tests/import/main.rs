@@ -13,9 +13,15 @@ mod maps;
 mod named_text;
 #[cfg(all(feature = "native", target_os = "linux"))]
 mod producers;
+#[cfg(feature = "cli")]
+mod questions;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod questions_real;
 mod reference;
 mod report;
 mod saved;
+#[cfg(feature = "cli")]
+mod short_names;
 
 use pprof_deck::import::{self, ImportOptions};
 use pprof_deck::{Frame, Profile, ProfileBuilder, Sample, Segment};

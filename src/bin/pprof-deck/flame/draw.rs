@@ -81,8 +81,11 @@ impl FlameGraph<'_> {
     }
 
     fn bars(&self, nodes: &[Node<'_>], kinds: &[FrameKind]) -> Vec<Bar> {
+        // A frame's place tells it from all but its siblings, so its name needs to do no more.
+        let mut callees = vec![Vec::new(); nodes.len()];
         let functions = nodes.iter().zip(kinds).filter(|(_, kind)| **kind != FrameKind::Other);
-        let names = ShownNames::new(functions.map(|(node, _)| node.frame.name()), self.full_names);
+        functions.for_each(|(node, _)| callees[node.parent].push(node.frame.name()));
+        let names: Vec<_> = callees.into_iter().map(|names| ShownNames::new(names, self.full_names)).collect();
         let mut siblings = HashMap::<_, usize>::default();
         let sibling_key = |node: &Node<'_>| (node.parent, node.frame.name().as_ptr(), node.frame.is_inlined());
         nodes.iter().for_each(|node| *siblings.entry(sibling_key(node)).or_default() += 1);
@@ -105,7 +108,7 @@ impl FlameGraph<'_> {
             Bar {
                 parent: node.parent,
                 width: node.width(),
-                label: cut(names.of(name), MAX_LABEL_CHARS),
+                label: cut(names[node.parent].of(name), MAX_LABEL_CHARS),
                 tooltip,
                 color,
             }
@@ -113,19 +116,23 @@ impl FlameGraph<'_> {
         bars.collect()
     }
 
-    /// `1.25s`, or in a diff `+250.00ms: 1.25s more, 1.00s less`.
+    /// `1.25s`, or in a diff `+250.00ms net, of 1.25s more and 1.00s less`.
     fn amount(&self, node: &Node<'_>) -> String {
         let amount = |value: i128| amount_with_name(value, self.report.sample_type());
         let net = format!("{}{}", if self.is_difference && node.net() > 0 { "+" } else { "" }, amount(node.net()));
         match node.more > 0 && node.less > 0 {
-            true => format!("{net}: {} more, {} less", amount(node.more as i128), amount(node.less as i128)),
+            true => format!("{net} net, of {} more and {} less", amount(node.more as i128), amount(node.less as i128)),
             false => net,
         }
     }
 
+    /// `perf.data: cpu 1.25s`, or `perf.data: 125 samples`.
     fn title(&self, root: &Node<'_>) -> String {
-        let what = if self.is_difference { "change in " } else { "" };
-        format!("{}: {what}{}, {}", self.source, cut(self.report.sample_type().0, MAX_LABEL_CHARS), self.amount(root))
+        let (name, amount) = (cut(self.report.sample_type().0, MAX_LABEL_CHARS), self.amount(root));
+        match amount.contains(&format!(" {name}")) {
+            true => format!("{}: {amount}", self.source),
+            false => format!("{}: {name} {amount}", self.source),
+        }
     }
 }
 

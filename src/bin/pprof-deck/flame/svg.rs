@@ -10,9 +10,11 @@ use std::io;
 
 /// How many characters fit across the still picture, which is 1,180 pixels wide.
 const COLUMNS: u128 = 164;
+/// A hairline between neighbours, and a script.
+///
 /// inferno's script redraws a label from its tooltip's `textContent`, less the last brackets. This gives it the label
 /// there. Its search and its status line read the tooltip in another way, and still get the whole name.
-const LABEL_SCRIPT: &str = r#"<script><![CDATA[
+const ADDITIONS: &str = r#"<style>#frames rect { stroke: #fafafa; stroke-width: 0.3 }</style><script><![CDATA[
 for (const text of document.querySelectorAll("text[data-label]"))
     Object.defineProperty(text.parentNode.firstChild, "textContent", { value: text.dataset.label + "()" });
 ]]></script>"#;
@@ -80,7 +82,7 @@ fn fill_in(svg: &str, bars: &[Bar], order: &[usize]) -> Option<String> {
         let (tooltip, label) = (escape(&bar.tooltip), escape(&bar.label));
         _ = write!(filled, r#"<g><title>{tooltip}</title>{shapes} data-label="{label}">{fitted}</text>{rest}"#);
     }
-    filled.insert_str(filled.rfind("</svg>")?, LABEL_SCRIPT);
+    filled.insert_str(filled.rfind("</svg>")?, ADDITIONS);
     (svg.matches("<g><title>").count() == bars.len()).then_some(filled)
 }
 

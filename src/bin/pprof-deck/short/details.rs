@@ -22,7 +22,7 @@ pub enum DetailKind {
     ReturnType,
     /// Template arguments or parameters, with their brackets.
     List,
-    /// The module path of a Rust trait, or an ABI tag.
+    /// The module path of a Rust trait, an ABI tag, or a compiler's mark on its copy of a function.
     Other,
 }
 
@@ -85,6 +85,9 @@ impl NameScan<'_> {
             // A space keeps `operator<` apart from its template arguments.
             b' ' if after_word && before.ends_with('<') && rest.starts_with(" <") => {
                 self.leave_out(DetailKind::List, at..at + 1 + closed(&rest[1..])?)
+            }
+            b' ' if after_word && rest.starts_with(" [clone ") => {
+                self.leave_out(DetailKind::Other, at..at + 1 + closed(&rest[1..])?)
             }
             b':' if after_word && is_turbofish() => self.leave_out(DetailKind::List, at..at + 2 + closed(&rest[2..])?),
             b'[' if after_word && rest.starts_with("[abi:") => {

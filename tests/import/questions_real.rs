@@ -1,0 +1,115 @@
+//! The command's answers on a fresh recording, against `perf report`, `perf script` and `go tool pprof`.
+
+use crate::command::Folder;
+use crate::questions::rows;
+use crate::support::{project, run};
+use crate::{bytes, read};
+use std::collections::BTreeMap;
+use std::process::Command;
+
+/// A value for each name, without those that are 0.
+type Sums = BTreeMap<String, i64>;
+
+fn shell(folder: &Folder, script: &str) -> String {
+    run(Command::new("bash").args(["-eo", "pipefail", "-c", script]).current_dir(&folder.0))
+}
+
+/// Each line has `numbers` columns and then a name. Sums one of the columns.
+fn sums<'a>(lines: impl IntoIterator<Item = &'a str>, numbers: usize, column: usize) -> Sums {
+    let mut sums = Sums::new();
+    for cells in lines.into_iter().map(|line| Vec::from_iter(line.split_whitespace())) {
+        let name = cells[numbers..].join(" ");
+        let marks = [" (inlined)", " (partly inlined)", " (inline)", " (partial-inline)"];
+        let name = marks.iter().find_map(|mark| name.strip_suffix(mark)).unwrap_or(&name);
+        // pprof adds up functions that have one name.
+        let homes = [".c", ".h", ".S", ".cc", ".tcc", ".so", "kallsyms]"];
+        let home = name.rsplit_once(" (").filter(|(_, home)| homes.iter().any(|end| home.contains(end)));
+        *sums.entry(home.map_or(name, |(name, _)| name).into()).or_default() += cells[column].parse::<i64>().unwrap();
+    }
+    sums.retain(|_, sum| *sum != 0);
+    sums
+}
+
+fn our_top(folder: &Folder, arguments: &str, column: usize) -> Sums {
+    let rows = rows(&folder.stdout(&format!("top {arguments} -s samples -n 0 --full-names")));
+    sums(rows.iter().map(String::as_str), 2, column)
+}
+
+fn pprof(folder: &Folder, arguments: &str) -> String {
+    let all = "-symbolize=none -sample_index=samples -nodefraction=0 -edgefraction=0 -nodecount=100000";
+    shell(folder, &format!("go tool pprof {all} {arguments}"))
+}
+
+fn pprof_top(folder: &Folder, arguments: &str, column: usize) -> Sums {
+    sums(
+        pprof(folder, &format!("-top {arguments}")).lines().skip_while(|line| !line.contains("flat%")).skip(1),
+        5,
+        column,
+    )
+}
+
+#[test]
+#[ignore = "needs g++, perf and go"]
+fn answers_agree_with_perf_and_pprof() {
+    let folder = Folder::with(&[]);
+    let source = project("tests/fixtures/questions/shop.cc");
+    shell(&folder, &format!("g++ -O1 -g -fno-omit-frame-pointer '{}' -o shop && cp shop till", source.display()));
+    shell(&folder, "perf record -q -N --no-bpf-event -e cpu-clock -F 999 -g -o perf.data sh -c './shop; ./till'");
+    agrees_with_perf(&folder);
+    folder.stdout("convert perf.data -o all.pb.gz");
+    agrees_with_pprof(&folder);
+}
+
+fn agrees_with_perf(folder: &Folder) {
+    for (key, by) in [("dso", "module"), ("comm", "label:thread")] {
+        let report = shell(folder, &format!("perf report --stdio -q --no-children -g none -F sample,{key}"));
+        let theirs = sums(report.lines().filter(|line| !line.trim().is_empty()), 1, 0);
+        assert!(theirs["shop"] > 50, "{theirs:?}");
+        assert_eq!(our_top(folder, &format!("perf.data --by {by}"), 0), theirs, "{by}");
+    }
+
+    let times = shell(folder, "perf script -G -F time --ns");
+    let times = Vec::from_iter(times.lines().map(|line| line.trim().trim_end_matches(':').parse::<f64>().unwrap()));
+    let count = |flags: &str| our_top(folder, &format!("perf.data {flags}"), 0).values().sum::<i64>() as usize;
+    // The recording starts a little before its first sample.
+    let middle = (times[times.len() - 1] - times[0]) / 2.0;
+    let (early, late) = (count(&format!("--to {middle}")), count(&format!("--from {middle}")));
+    assert_eq!(early + late, times.len());
+    let before = |seconds: f64| times.iter().filter(|&&time| time - times[0] < seconds).count();
+    assert!((before(middle - 0.05)..=before(middle + 0.001)).contains(&early), "{early} of {}", times.len());
+}
+
+fn agrees_with_pprof(folder: &Folder) {
+    folder.stdout("convert all.pb.gz --label process=shop --ignore count_orders -o part.pb.gz");
+    let mut dropping = read(folder.file("all.pb.gz"));
+    dropping.set_drop_frames(r"std::(__detail|_Hashtable).*|operator new|malloc", r".*_Executor.*").unwrap();
+    std::fs::write(folder.0.path().join("dropping.pb.gz"), bytes(&dropping)).unwrap();
+    // Unnamed code is left out: pprof's name for it differs from version to version.
+    let named = |sums: Sums| Sums::from_iter(sums.into_iter().filter(|(name, _)| !name.starts_with(['[', '<'])));
+    for (ours, theirs) in [
+        ("all.pb.gz", "all.pb.gz"),
+        ("dropping.pb.gz", "dropping.pb.gz"),
+        ("all.pb.gz --no-inline", "-noinlines all.pb.gz"),
+        ("all.pb.gz --focus sort_orders --ignore rand", "-focus=sort_orders -ignore=rand all.pb.gz"),
+        ("all.pb.gz --label process=till", "-tagfocus=process=till all.pb.gz"),
+        ("all.pb.gz --label process=shop --hide __detail", "-tagfocus=process=shop -hide=__detail all.pb.gz"),
+    ] {
+        let flat = named(our_top(folder, ours, 0));
+        assert!(flat.len() > 3, "{ours}: {flat:?}");
+        assert_eq!(flat, named(pprof_top(folder, theirs, 0)), "{ours}");
+    }
+    let in_shop = |sums: Sums| Sums::from_iter(sums.into_iter().filter(|(name, _)| name.starts_with("shop::")));
+    assert_eq!(in_shop(our_top(folder, "all.pb.gz", 1)), in_shop(pprof_top(folder, "all.pb.gz", 3)));
+
+    let table = rows(&folder.stdout("top all.pb.gz --base part.pb.gz -s samples -n 0 --full-names"));
+    let changes =
+        Vec::from_iter(table.iter().map(|row| row.replacen(" new ", " ", usize::from(row.starts_with("0 ")))));
+    let changes = named(sums(changes.iter().map(String::as_str), 3, 2));
+    assert_eq!(changes, named(pprof_top(folder, "-base part.pb.gz all.pb.gz", 0)));
+
+    let table = rows(&folder.stdout("top all.pb.gz --callers shop::sort_orders -s samples -n 0 --full-names"));
+    let neighbours = table.iter().filter(|row| row.starts_with(|first: char| first.is_ascii_digit()));
+    let peek = pprof(folder, r"-peek='^shop::sort_orders\(\)$' all.pb.gz");
+    let edges = peek.lines().filter(|line| line.contains("|   ") && line.contains('%') && !line.contains("flat%"));
+    assert_eq!(named(sums(neighbours.map(String::as_str), 1, 0)), named(sums(edges, 3, 0)));
+}
