@@ -14,7 +14,7 @@ const COLUMNS: u128 = 164;
 ///
 /// inferno's script redraws a label from its tooltip's `textContent`, less the last brackets. This gives it the label
 /// there. Its search and its status line read the tooltip in another way, and still get the whole name.
-const ADDITIONS: &str = r#"<style>#frames rect { stroke: #fafafa; stroke-width: 0.3 }</style><script><![CDATA[
+const ADDITIONS: &str = r#"<style>#frames > :not(:hover) > rect { stroke: #fafafa; stroke-width: 0.3 }</style><script><![CDATA[
 for (const text of document.querySelectorAll("text[data-label]"))
     Object.defineProperty(text.parentNode.firstChild, "textContent", { value: text.dataset.label + "()" });
 ]]></script>"#;
