@@ -3,8 +3,8 @@
 use crate::command::Folder;
 use crate::{bytes, listing, named, read};
 use pprof_deck::{AddressSpace, Frame, FrameSink, Labels, Mapping, Profile, ProfileBuilder, Sample, Segment};
-use pprof_deck::{StackKind, Symbolizer};
-use std::time::Duration;
+use pprof_deck::{OtlpRevision, StackKind, Symbolizer, WriteOptions};
+use std::time::{Duration, UNIX_EPOCH};
 
 /// The frames of each address, innermost first, as `name file line start_line`.
 struct Names<'a>(&'a [(u64, &'a [&'a str])]);
@@ -153,6 +153,30 @@ fn choosing_gives_the_same_in_every_command_and_format() {
         assert_eq!(folder.stdout("convert out -f folded -s samples"), expected, "{flags}");
         assert_eq!(folder.stdout(&format!("top in {flags}")), folder.stdout("top out"), "{flags}");
     }
+}
+
+#[test]
+fn otlp_keeps_times_and_a_window_counts_from_the_start() {
+    const START: u64 = 1_700_000_000;
+    let mut builder = ProfileBuilder::new([("samples", "count")]).unwrap();
+    for (name, millis) in [("early", 500), ("middle", 1000), ("middle", 1999), ("late", 2000)] {
+        let (frames, time) = ([Frame::new(name)], START * 1_000_000_000 + millis * 1_000_000);
+        builder.add(Sample::from_segments(&[Segment::named(&frames)], &[1]).time(time)).unwrap();
+    }
+    builder.set_time(UNIX_EPOCH + Duration::from_secs(START), Duration::from_secs(3));
+    let mut file = Vec::new();
+    builder.take().resolve(&()).write_otlp(&mut file, OtlpRevision::V1_10, &WriteOptions::new()).unwrap();
+    let folder = Folder::with(&[("in", &file)]);
+
+    for (output, gzipped) in [("out", false), ("out.gz", true)] {
+        folder.stdout(&format!("convert in --format otlp --from 0.75 -o {output}"));
+        assert_eq!(folder.file(output).starts_with(b"\x1f\x8b"), gzipped);
+        let profile = Profile::read_otlp(&folder.file(output)[..], OtlpRevision::V1_10).unwrap();
+        assert_eq!(profile.samples().flat_map(|sample| sample.occurrences()).filter_map(|one| one.time()).count(), 3);
+    }
+    assert_eq!(folder.stdout("convert in -f folded --from 1 --to 2"), "middle 2\n");
+    assert_eq!(folder.stdout("convert in -f folded --to 1"), "early 1\n");
+    assert!(folder.run("top in --from 2.5").stderr.contains("the last is at 2.000s"));
 }
 
 #[test]

@@ -101,6 +101,8 @@ pub struct Writing {
 pub enum Format {
     /// Gzipped profile.proto
     Pprof,
+    /// OpenTelemetry's profiles 1.10, as the body of an export request; gzipped if OUTPUT ends in .gz
+    Otlp,
     /// A line for each stack, for flame graph tools (.folded, .collapsed)
     Folded,
     /// Every sample with its labels, files and lines (.txt, .text)

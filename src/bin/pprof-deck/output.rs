@@ -10,7 +10,7 @@ use crate::progress::Progress;
 use crate::summary::{note, summarize};
 use crate::view::{View, is_difference};
 use pprof_deck::report::{self, Grouping};
-use pprof_deck::{Budget, Profile, WriteOptions};
+use pprof_deck::{Budget, OtlpRevision, Profile, WriteOptions};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -39,7 +39,7 @@ impl<'a> Output<'a> {
     ) -> Result<Self> {
         let path = writing.output.as_deref().unwrap_or(Path::new("-"));
         let format = writing.format.map_or_else(|| guess_format(path, common), Ok)?;
-        let is_binary = matches!(format, Format::Pprof);
+        let is_binary = matches!(format, Format::Pprof | Format::Otlp);
         if writing.sample_type.is_some() && !matches!(format, Format::Folded | Format::Svg) {
             return Err(Failure::Usage("--sample-type is for folded and svg; other formats hold every type".into()));
         }
@@ -78,6 +78,11 @@ impl<'a> Output<'a> {
         let options = WriteOptions::new().with_threads(self.common.threads());
         match self.format {
             Format::Pprof => self.send(|out| profile.write_with(out, &options))?,
+            Format::Otlp => {
+                let gzipped = self.path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("gz"));
+                let options = if gzipped { options } else { options.with_gzip_level(None) };
+                self.send(|out| profile.write_otlp(out, OtlpRevision::V1_10, &options))?;
+            }
             Format::Text => self.send(|out| report::write_text(&profile, out))?,
             Format::Folded => {
                 let view = self.view(Grouping::Address, self.writing.mark_inlined);
