@@ -1,4 +1,4 @@
-//! The perf map of a real .NET process, while it runs.
+//! The perf map and the jitdump of a real .NET process, while it runs.
 
 use crate::names_in;
 use crate::support::{project, run};
@@ -7,11 +7,19 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+/// The values of `DOTNET_PerfMapEnabled`.
+#[derive(Clone, Copy, PartialEq)]
+enum Output {
+    Jitdump = 2,
+    PerfMap = 3,
+}
+
 /// `launcher` runs the command that follows it, as its only child or in its own place.
-fn profile(folder: &Path, launcher: &[&str], double_mapped: bool) {
+fn profile(folder: &Path, launcher: &[&str], double_mapped: bool, output: Output) {
     let mut command = Command::new("env");
     command.args(launcher).args(["dotnet", "jit.dll"]).current_dir(folder.join("out"));
-    command.envs([("DOTNET_PerfMapEnabled", "3"), ("DOTNET_TieredCompilation", "0")]);
+    command.env("DOTNET_PerfMapEnabled", (output as u8).to_string()).env("DOTNET_TieredCompilation", "0");
+    command.env("DOTNET_PerfMapJitDumpPath", if output == Output::Jitdump { folder } else { Path::new("/tmp") });
     command.env("DOTNET_EnableWriteXorExecute", if double_mapped { "1" } else { "0" });
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
@@ -27,7 +35,7 @@ fn profile(folder: &Path, launcher: &[&str], double_mapped: bool) {
     writeln!(child.stdin.as_mut().unwrap()).unwrap();
     let (second_name, _) = names_in(&space, &symbols, &[next_address()]);
     assert!(child.wait().unwrap().success());
-    if launcher.is_empty() {
+    if launcher.is_empty() && output == Output::PerfMap {
         std::fs::remove_file(format!("/tmp/perf-{pid}.map")).unwrap();
     }
 
@@ -35,6 +43,7 @@ fn profile(folder: &Path, launcher: &[&str], double_mapped: bool) {
     assert!(second_name.contains("[jit] Program::Second()"), "{second_name}");
     assert_eq!(report.contains("doublemapper"), double_mapped, "{report}");
     assert_eq!(report.contains("/root/tmp/perf-1.map"), !launcher.is_empty(), "{report}");
+    assert_eq!(report.contains(&format!("jit-{pid}.dump")), output == Output::Jitdump, "{report}");
     assert!(!report.contains("skipped"), "{report}");
 }
 
@@ -46,9 +55,15 @@ fn methods_are_named_as_dotnet_compiles_them_even_in_a_container() {
         std::fs::copy(project("tests/fixtures/dotnet").join(name), folder.path().join(name)).unwrap();
     }
     run(Command::new("dotnet").args(["build", "--disable-build-servers", "-o", "out"]).current_dir(&folder));
-    profile(folder.path(), &[], true);
-    profile(folder.path(), &[], false);
+    profile(folder.path(), &[], true, Output::PerfMap);
+    profile(folder.path(), &[], true, Output::Jitdump);
+    profile(folder.path(), &[], false, Output::PerfMap);
     // The container has a /tmp of its own, with a copy of the program.
     let enter = r#"mount -t tmpfs none /tmp && cp ./* /tmp && cd /tmp && exec "$@""#;
-    profile(folder.path(), &["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", enter, "sh"], true);
+    profile(
+        folder.path(),
+        &["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", enter, "sh"],
+        true,
+        Output::PerfMap,
+    );
 }

@@ -1,10 +1,16 @@
-//! Code that is in no file: a JIT's, from perf maps, and the kernel's, from kallsyms.
+//! Code that is in no file: a JIT's, from perf maps and jitdumps, and the kernel's, from kallsyms.
+//!
+//! A perf map can hold any symbol, so demangling is tested here too.
 #![cfg(feature = "native")]
 
 #[cfg(target_os = "linux")]
 mod dotnet;
 mod jit;
+mod jitdump;
 mod kernel;
+mod mangled;
+#[cfg(all(target_os = "linux", feature = "perf"))]
+mod node;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -103,7 +103,7 @@ pub fn rows() -> Vec<Row> {
 fn names_are_demangled_by_their_own_language() {
     let program = Program::new("names");
     let (chains, _) = ask::ask(&NativeSymbolizer::new(), &program.segments[0], &program.marks);
-    let (drop, deep) = ("core::ptr::drop_in_place<alloc::string::String>", format!("_Z1f{}i", "P".repeat(3000)));
+    let (drop, deep) = ("core::ptr::drop_in_place<alloc::string::String>", format!("f(int{})", "*".repeat(3000)));
     let expected = [
         "(anonymous namespace)::single_thread",
         "ns::Box<int>::get(char const*)",
@@ -116,23 +116,6 @@ fn names_are_demangled_by_their_own_language() {
     assert_eq!(chains[..7].iter().map(|chain| &chain[0].name).collect::<Vec<_>>(), expected);
     assert_eq!(chains[1][0].system_name, "_ZN2ns3BoxIiE3getEPKc");
     assert_eq!(chains[2], chains[3], "an LTO suffix makes no second function");
-}
-
-#[test]
-fn nested_templates_are_demangled_or_left_whole() {
-    let (program, folder) = (Program::new("names"), tempfile::tempdir().unwrap());
-    for (depth, readable) in [(10, true), (250, false)] {
-        let symbol = format!("_Z1f{}i{}", "N2ns3BoxI".repeat(depth), "EE".repeat(depth));
-        let mut bytes = std::fs::read(fixture("names")).unwrap();
-        for at in memchr::memmem::find_iter(&bytes, "_Z1fPPP").collect::<Vec<_>>() {
-            bytes[at..=at + symbol.len()].copy_from_slice(format!("{symbol}\0").as_bytes());
-        }
-        let module = program.at(folder.path().join("app"));
-        std::fs::write(module.path(), bytes).unwrap();
-        let (chains, _) = ask::ask(&NativeSymbolizer::new(), &module, &program.marks[5..6]);
-        let name = format!("f({}int>{})", "ns::Box<".repeat(depth), " >".repeat(depth - 1));
-        assert_eq!(chains[0][0].name, if readable { name } else { symbol });
-    }
 }
 
 #[test]

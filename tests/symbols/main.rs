@@ -5,6 +5,8 @@
 mod support;
 
 mod ask;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod assembly;
 mod llvm;
 
 mod bad_day;

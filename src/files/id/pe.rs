@@ -1,8 +1,13 @@
-//! A PE image's headers, and the record that names its PDB.
+//! Finds a PE image's ids: its time stamp and size, and the record that names its PDB.
+//!
+//! A Windows host that records without a symbolizer needs them from its own memory, and such a build does not have
+//! `object`. So this reads those few fields itself. All else in an image is read through `object`.
 
 use crate::util::fields::Fields;
 use std::ops::Range;
 
+const PE32: u16 = 0x10b;
+const PE32_PLUS: u16 = 0x20b;
 const DEBUG_DIRECTORY: usize = 6;
 const DEBUG_ENTRY_LEN: usize = 28;
 const DEBUG_TYPE_CODEVIEW: u32 = 2;
@@ -13,9 +18,6 @@ const MAX_CODEVIEW_LEN: usize = 1 << 17;
 pub(crate) const SECTION_HEADER_LEN: usize = 40;
 
 pub(crate) struct Headers<'a> {
-    pub machine: u16,
-    /// The address that the image was linked for.
-    pub preferred_base: u64,
     /// The time stamp and `SizeOfImage`, under which symbol stores file the image.
     pub key: (u32, u32),
     pub section_headers: &'a [u8],
@@ -35,15 +37,13 @@ impl<'a> Headers<'a> {
         start.strip_prefix(b"MZ")?;
         let coff = start.get(start.u32_at(0x3c)? as usize..)?.strip_prefix(b"PE\0\0")?;
         let optional = coff.bytes_at(20, coff.u16_at(16)?.into())?;
-        let (preferred_base, directories) = match optional.u16_at(0)? {
-            0x10b => (optional.u32_at(28)?.into(), 96),
-            0x20b => (optional.u64_at(24)?, 112),
+        let directories = match optional.u16_at(0)? {
+            PE32 => 96,
+            PE32_PLUS => 112,
             _ => return None,
         };
         let count = optional.u32_at(directories - 4)?.min(16) as usize;
         Some(Self {
-            machine: coff.u16_at(0)?,
-            preferred_base,
             key: (coff.u32_at(4)?, optional.u32_at(56)?),
             section_headers: coff.bytes_at(20 + optional.len(), usize::from(coff.u16_at(2)?) * SECTION_HEADER_LEN)?,
             directories: optional.bytes_at(directories, count * 8)?,
@@ -51,7 +51,7 @@ impl<'a> Headers<'a> {
     }
 
     /// The RVAs of a data directory; none if the image does not have it.
-    pub fn directory(&self, index: usize) -> Range<u32> {
+    fn directory(&self, index: usize) -> Range<u32> {
         let field = |at| self.directories.u32_at(index * 8 + at).unwrap_or(0);
         field(0)..field(0).saturating_add(field(4))
     }

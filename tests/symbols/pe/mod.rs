@@ -6,6 +6,7 @@ mod msvc;
 pub mod oracle;
 mod records;
 mod search;
+mod undecorated;
 
 use crate::Row;
 use crate::ask::{ask, chain_text};

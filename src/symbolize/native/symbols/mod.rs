@@ -7,5 +7,4 @@ mod read;
 pub(super) mod relocations;
 mod table;
 
-pub(super) use read::is_code;
 pub(super) use table::SymbolTable;

@@ -10,21 +10,13 @@ use crate::util::fields::Fields;
 use object::read::coff::{CoffHeader, Symbol as _};
 use object::read::elf::Sym;
 use object::read::macho::Nlist;
-use object::{Architecture, Endianness, LittleEndian, ObjectSection, SectionFlags, SectionKind, elf, macho, pe};
+use object::{Architecture, Endianness, LittleEndian, elf, macho, pe};
 use std::ops::Range;
 use std::sync::Arc;
 
 const LC_SYMTAB: u32 = 2;
 /// A COFF name of up to this length is in the symbol's own entry.
 const SHORT_NAME_BYTES: u64 = 8;
-
-/// Debug files keep the headers of code sections, but not their contents.
-pub(in crate::symbolize::native) fn is_code<'a>(section: &impl ObjectSection<'a>) -> bool {
-    match section.flags() {
-        SectionFlags::Elf { sh_flags, .. } => sh_flags.contains(object::elf::SHF_EXECINSTR),
-        _ => section.kind() == SectionKind::Text,
-    }
-}
 
 /// Adds the static and dynamic symbols of `file`.
 pub(super) fn add(list: &mut SymbolList, file: &Arc<OpenFile>, outline: &Outline) -> Result<()> {

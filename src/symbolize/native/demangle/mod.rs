@@ -1,0 +1,8 @@
+//! Makes Rust and C++ names readable, in bounded time and on a small stack, whatever the name.
+
+mod cpp;
+mod rust;
+mod rust_depth;
+mod symbol;
+
+pub(super) use symbol::{demangle, without_llvm_suffix};
