@@ -98,6 +98,8 @@ pub(crate) struct Evidence {
     pub mapped_by: Option<SystemTime>,
     /// What `uname -r` gave on the profiled system.
     pub kernel_release: Option<Arc<str>>,
+    /// A copy of `/proc/kallsyms` from the very boot that was profiled.
+    pub kallsyms: Option<Arc<std::path::Path>>,
     /// A PE image's time stamp and size, under which symbol stores file it.
     pub image_key: Option<(u32, u32)>,
     /// The name of a PE image's PDB, which is not always the image's own.
@@ -117,6 +119,7 @@ impl Evidence {
         live_range: None,
         mapped_by: None,
         kernel_release: None,
+        kallsyms: None,
         image_key: None,
         pdb_name: None,
         traced: None,

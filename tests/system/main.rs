@@ -9,8 +9,12 @@ mod etl;
 mod etw;
 #[cfg(feature = "perf")]
 mod perf_files;
+#[cfg(feature = "perf")]
+mod perf_records;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod perf_script;
+#[cfg(feature = "perf")]
+mod pipe;
 mod rules;
 mod simulated;
 mod times;

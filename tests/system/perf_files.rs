@@ -1,5 +1,7 @@
 //! perf.data without perf: stored recordings, their cut and damaged forms, and records that are hard to provoke.
 
+use crate::pipe::Field::{self, Pair, Word};
+use crate::pipe::{CPU_CLOCK, IN_KERNEL, IN_USER, KERNEL, Pipe, USER};
 use crate::support::project;
 use crate::{count_by, label, rows};
 use pprof_deck::system::Summary;
@@ -63,76 +65,16 @@ fn damage_to_any_field_is_an_error_or_a_profile_that_adds_up() {
     }
 }
 
-/// Writes a pipe with one event: cpu-clock each 1,000 ns, with ip, ids, time and call chain.
-struct Pipe {
-    bytes: Vec<u8>,
-    big: bool,
-}
-
-enum Field<'a> {
-    Word(u64),
-    Pair(u32, u32),
-    Text(&'a str),
-}
-use Field::{Pair, Text, Word};
-
-const KERNEL: u16 = 1;
-const USER: u16 = 2;
-const IN_KERNEL: u64 = -128i64 as u64;
-const IN_USER: u64 = -512i64 as u64;
-
-impl Pipe {
-    fn new(big: bool) -> Self {
-        let mut pipe = Self { bytes: Vec::new(), big };
-        pipe.number(u64::from_le_bytes(*b"PERFILE2"), 8);
-        pipe.number(16, 8);
-        pipe.record(64, 0, &[Pair(1, 64), Word(0), Word(1000), Word(0x27), Word(0), Word(1 << 18), Word(0), Word(0)]);
-        pipe
-    }
-
-    fn number(&mut self, number: u64, len: usize) {
-        let (big, little) = (number.to_be_bytes(), number.to_le_bytes());
-        self.bytes.extend(if self.big { &big[8 - len..] } else { &little[..len] });
-    }
-
-    fn record(&mut self, kind: u32, misc: u16, fields: &[Field<'_>]) {
-        let len = fields.iter().map(|field| if let Text(text) = field { text.len() / 8 * 8 + 8 } else { 8 });
-        [(kind.into(), 4), (misc.into(), 2), (8 + len.sum::<usize>() as u64, 2)]
-            .into_iter()
-            .for_each(|(number, len)| self.number(number, len));
-        for field in fields {
-            match *field {
-                Word(word) => self.number(word, 8),
-                Pair(first, second) => [first, second].into_iter().for_each(|half| self.number(half.into(), 4)),
-                Text(text) => self.bytes.extend(text.bytes().chain([0; 8]).take(text.len() / 8 * 8 + 8)),
-            }
-        }
-    }
-
-    fn mmap(&mut self, time: u64, misc: u16, start: u64, offset: u64, path: &str) {
-        self.record(
-            1,
-            misc,
-            &[Pair(5, 5), Word(start), Word(0x1000), Word(offset), Text(path), Pair(5, 5), Word(time)],
-        );
-    }
-
-    fn sample(&mut self, time: u64, misc: u16, ip: u64, chain: &[u64]) {
-        let head = [Word(ip), Pair(5, 5), Word(time), Word(chain.len() as u64)];
-        self.record(9, misc, &Vec::from_iter(head.into_iter().chain(chain.iter().copied().map(Word))));
-    }
-}
-
 #[test]
 fn records_are_sorted_across_a_round_and_chains_split_at_their_markers_in_either_byte_order() {
     for big in [false, true] {
-        let mut pipe = Pipe::new(big);
-        pipe.mmap(0, KERNEL, 0xc000_0000, 0xc000_0100, "[kernel.kallsyms]_text");
-        pipe.mmap(0, KERNEL, 0xd000_0000, 0, "/lib/modules/6.1/snd-pcm.ko.xz");
+        let mut pipe = Pipe::in_order(big, &[CPU_CLOCK]);
+        pipe.mmap(0, KERNEL, 0xc000_0000..0xc000_1000, 0xc000_0100, "[kernel.kallsyms]_text");
+        pipe.mmap(0, KERNEL, 0xd000_0000..0xd000_1000, 0, "/lib/modules/6.1/snd-pcm.ko.xz");
         pipe.sample(20, KERNEL, 0xd000_0001, &[IN_KERNEL, 0xd000_0001, 0xc000_0111, IN_USER, 0x1010, 0x1021]);
         pipe.record(68, 0, &[]);
-        pipe.mmap(10, USER, 0x1000, 0x3000, "/a b");
-        pipe.mmap(30, USER, 0x1000, 0x1000, "//anon");
+        pipe.mmap(10, USER, 0x1000..0x2000, 0x3000, "/a b");
+        pipe.mmap(30, USER, 0x1000..0x2000, 0x1000, "//anon");
         pipe.record(68, 0, &[]);
         pipe.sample(25, USER, 0x1001, &[]);
         pipe.sample(40, USER, 0x1002, &[-640i64 as u64, 0x1234]);
@@ -152,7 +94,7 @@ fn records_are_sorted_across_a_round_and_chains_split_at_their_markers_in_either
 #[test]
 fn junk_in_a_user_chain_is_no_marker() {
     for junk in [u64::MAX, IN_KERNEL, IN_USER, -640i64 as u64] {
-        let mut pipe = Pipe::new(false);
+        let mut pipe = Pipe::new(&[CPU_CLOCK]);
         pipe.sample(1, USER, 0x10, &[IN_USER, 0x10, junk, 0x21]);
         let (profile, _) = read(&pipe.bytes).unwrap();
         assert_eq!(rows(&profile), [format!("[pid 5] 5/5: 10 K+{:x} 20 x1", junk - 1 - crate::K)]);
@@ -162,7 +104,7 @@ fn junk_in_a_user_chain_is_no_marker() {
 
 #[test]
 fn a_loss_that_perf_reports_twice_counts_once() {
-    let mut pipe = Pipe::new(false);
+    let mut pipe = Pipe::new(&[CPU_CLOCK]);
     pipe.record(2, 0, &[Word(1), Word(30), Pair(5, 5), Word(10)]);
     // By the hardware, by a filter, and perf's own total of the overruns.
     for (misc, count, time) in [(0, 100, 20), (1 << 15, 7, 0), (0, 34, 0)] {
@@ -176,7 +118,7 @@ fn a_loss_that_perf_reports_twice_counts_once() {
 #[test]
 fn an_error_names_its_cause_and_its_byte() {
     let with = |kind, misc, fields: &[Field<'_>]| {
-        let mut pipe = Pipe::new(false);
+        let mut pipe = Pipe::new(&[CPU_CLOCK]);
         pipe.record(kind, misc, fields);
         pipe.bytes
     };
@@ -186,10 +128,10 @@ fn an_error_names_its_cause_and_its_byte() {
         (vec![], "the input is empty"),
         (b"heap profile: 1".to_vec(), "this is not perf.data"),
         (unfinished, "perf record was killed"),
-        ([Pipe::new(false).bytes, vec![0; 8]].concat(), "the record at byte 88: its size is 0 bytes"),
-        (with(9, USER, &[Word(1), Pair(5, 5), Word(1), Word(1 << 61)]), "the record at byte 88: it is too short"),
+        ([Pipe::new(&[CPU_CLOCK]).bytes, vec![0; 8]].concat(), "the record at byte 168: its size is 0 bytes"),
+        (with(9, USER, &[Word(1), Pair(5, 5), Word(1), Word(1 << 61)]), "the record at byte 168: it is too short"),
         (with(10, 1 << 14, &[Pair(5, 5), Word(1), Word(1), Word(1), Word(99), Word(0)]), "longer than 20 bytes"),
-        (with(71, 0, &[Word(u64::MAX)]), "the record at byte 88: the recording is cut short"),
+        (with(71, 0, &[Word(u64::MAX)]), "the record at byte 168: the recording is cut short"),
         (with(81, 0, &[Word(7)]), "its zstd data is damaged"),
     ];
     for (bytes, expected) in cases {

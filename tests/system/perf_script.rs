@@ -106,7 +106,7 @@ fn threads_forks_execs_and_kernel_frames_equal_perf_script_however_it_was_record
         assert!(has_leaves(&keys, &["spin_alpha", "spin_beta", "kernel ffff"]), "{options}: {keys:?}");
         let joined = |stack: &String| stack.contains("vfs_read") && stack.contains("__libc_start");
         assert_eq!(count_by(&profile, names).keys().any(joined), options.contains("-g"), "{options}");
-        assert_eq!(profile.start_time().is_some(), options.contains("monotonic"));
+        assert!(profile.start_time().unwrap().elapsed().unwrap() < std::time::Duration::from_secs(600), "{options}");
 
         let id = lab.shell("readelf -n beta | awk '/Build ID/ { printf $3 }'");
         let program = profile.mappings().find(|mapping| mapping.path().ends_with("/beta")).unwrap();
@@ -209,16 +209,4 @@ fn lost_records_are_in_the_profile() {
     );
     let profile = raw.resolve(&());
     assert_eq!(count_by(&profile, names)["[lost samples]"] as u64, profile.diagnostics().count(Counter::Lost));
-}
-
-#[test]
-#[ignore = "needs perf, cc and root"]
-fn dwarf_stack_dumps_are_not_unwound_and_the_command_says_what_to_do() {
-    let lab = Lab::new();
-    lab.record("-e cpu-clock -F 500 --call-graph dwarf,512 ./alpha");
-    let (profile, _) = lab.compare("perf.data");
-    assert!(profile.samples().all(|sample| names(&sample).ends_with("[truncated]")));
-    let (_, said) = lab.convert("perf.data");
-    assert!(said.contains("DWARF stack dumps") && said.contains("--call-graph fp"), "{said}");
-    assert!(profile.comments().any(|comment| comment.contains("not unwound")));
 }

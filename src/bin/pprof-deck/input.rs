@@ -58,7 +58,8 @@ impl<'a> Loader<'a> {
         let failure = |error: io::Error| Failure::at(name, error);
         if path != Path::new("-") && path.is_dir() {
             // `perf record --threads` and `--kcore` write a folder.
-            return perf::read(name, io::empty(), Some(0), (self.reading, self.common), progress).map(Imported::Raw);
+            return perf::read(name, io::empty(), Some(0), (self.reading, self.common), progress, &self.symbolizer)
+                .map(Imported::Raw);
         }
         let (input, size): (Box<dyn Read>, _) = if path == Path::new("-") {
             (Box::new(io::stdin().lock()), None)
@@ -73,7 +74,8 @@ impl<'a> Loader<'a> {
         let input = magic.as_slice().chain(input);
 
         if magic.get(..8).is_some_and(perf::is_magic) {
-            return perf::read(name, input, size, (self.reading, self.common), progress).map(Imported::Raw);
+            return perf::read(name, input, size, (self.reading, self.common), progress, &self.symbolizer)
+                .map(Imported::Raw);
         }
         if etl::is_trace(&magic) {
             return etl::read(name, input, size, (self.reading, self.common), progress).map(Imported::Raw);

@@ -5,32 +5,44 @@ use crate::failure::{Failure, Result, tell};
 use crate::progress::Progress;
 use pprof_deck::system::Summary;
 use pprof_deck::system::perf::{self, PerfOptions};
-use pprof_deck::{Error, ErrorKind, RawProfile};
+use pprof_deck::{Error, ErrorKind, NativeSymbolizer, RawProfile};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::time::SystemTime;
 
 pub fn is_magic(bytes: &[u8]) -> bool {
     matches!(bytes, b"PERFILE2" | b"2ELIFREP")
 }
 
-/// `size` is that of a regular file, which is opened again so that it can seek. Anything else is read from `stream`.
+/// `size` is given for a folder, and for a regular file, which is opened again so that it can seek. Anything else is
+/// read from `stream`.
 pub fn read(
     name: &Path,
     stream: impl Read,
     size: Option<u64>,
     (reading, common): (&Reading, &Common),
     progress: &Progress,
+    symbolizer: &NativeSymbolizer,
 ) -> Result<RawProfile> {
-    if reading.binary.is_some() || reading.stacks.is_some() {
-        let message = "--binary and --stacks are not for perf.data; pass --debug-dir or --sysroot for files that moved";
-        return Err(Failure::Usage(message.into()));
+    if reading.stacks.is_some() {
+        return Err(Failure::Usage("--stacks is not for perf.data, whose stacks are physical".into()));
     }
-    let mut options = PerfOptions::new();
+    let is_folder = size.is_some() && name.is_dir();
+    let mut options = PerfOptions::new().with_timeline(reading.timeline).with_unwinder(symbolizer.unwinder());
+    options = reading.binary.iter().fold(options, PerfOptions::with_binary);
+    let written = match size {
+        Some(_) if is_folder => last_written(File::open(name.join("data"))),
+        Some(_) => last_written(File::open(name)),
+        None if name == Path::new("standard input") => last_written(standard_input()),
+        None => None,
+    };
+    options = written.into_iter().fold(options, PerfOptions::with_end_time);
     if !reading.pid.is_empty() {
         options = options.with_pids(reading.pid.iter().copied());
     }
     let read = match size {
+        Some(_) if is_folder => perf::read_dir(name, &options),
         Some(_) => {
             File::open(name).map_err(Error::from).and_then(|file| perf::read(progress.reading(file, size), &options))
         }
@@ -39,6 +51,18 @@ pub fn read(
     let (raw, summary) = read.map_err(|error| Failure::at(name, error))?;
     summarize(name, &summary, (reading, common), progress)?;
     Ok(raw)
+}
+
+/// perf writes a recording's header last, so this is when it ended. A pipe's time says nothing.
+fn last_written(file: std::io::Result<File>) -> Option<SystemTime> {
+    file.and_then(|file| file.metadata()).ok().filter(|metadata| metadata.is_file())?.modified().ok()
+}
+
+fn standard_input() -> std::io::Result<File> {
+    #[cfg(unix)]
+    return std::os::fd::AsFd::as_fd(&std::io::stdin()).try_clone_to_owned().map(File::from);
+    #[cfg(windows)]
+    return std::os::windows::io::AsHandle::as_handle(&std::io::stdin()).try_clone_to_owned().map(File::from);
 }
 
 /// Prints a recording's processes, and checks `--pid` against them.

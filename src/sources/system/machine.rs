@@ -129,6 +129,16 @@ impl Machine {
         Some(self.processes.get(pid, Moment::NEVER)?.value.images.current())
     }
 
+    #[cfg(feature = "perf")]
+    pub fn has_process(&mut self, pid: u32) -> bool {
+        self.processes.get(pid, Moment::NEVER).is_some_and(|process| process.ended == Moment::NEVER)
+    }
+
+    #[cfg(feature = "perf")]
+    pub fn is_running(&mut self, tid: u32) -> bool {
+        self.threads.get(tid, Moment::NEVER).is_some_and(|thread| thread.ended == Moment::NEVER)
+    }
+
     /// `tail` says whether the sample may be of a thread that has just ended.
     pub fn locate(&mut self, head: &SampleHead, at: Moment, tail: bool) -> SamplePlace {
         let SampleHead { pid, tid, interrupt, .. } = *head;

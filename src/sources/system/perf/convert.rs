@@ -1,245 +1,285 @@
 //! Turns the kernel's records, in order, into a profiler's events.
 
-use super::PerfOptions;
-use super::bytes::{Bytes, too_short};
-use super::columns::{Column, columns};
-use super::header::Header;
-use super::images::Mmap;
-use super::rounds::Record;
-use super::sample::Fields;
-use super::seen::Seen;
+use super::abi::{CpuMode, has, kind, misc};
+use super::attr::Meaning;
+use super::fields::FieldReader;
+use super::header::RecordingHeader;
+use super::huge_pages;
+use super::images::ImageMaker;
+#[cfg(feature = "unwind")]
+use super::jit::JitProcesses;
+use super::mmap::MmapRecord;
+#[cfg(feature = "native")]
+use super::named_binary::NamedBinary;
+use super::options::PerfOptions;
+use super::rounds::KernelRecord;
+use super::sample::SampleRecord;
+use super::sampling::Sampling;
+use crate::files::jitdump::pid_in_name;
+use crate::system::clock::TimeSpan;
+use crate::system::event::Event;
 use crate::system::sample::NO_ID;
-use crate::system::{Event, Summary, SystemProfiler, ThreadSample};
+use crate::system::summary::Summary;
 use crate::util::text::path_from_bytes;
-use crate::{Error, Mapping, RawProfile, Result};
-use foldhash::HashMap;
-use linux_perf_data::linux_perf_event_reader::constants::{PERF_RECORD_MISC_FORK_EXEC, PERF_RECORD_MISC_MMAP_BUILD_ID};
-use linux_perf_data::linux_perf_event_reader::{AttrFlags, CpuMode, EventRecord, Mmap2FileId, RecordType};
+use crate::{Mapping, RawProfile, Result};
 use std::time::{Duration, SystemTime};
 
-const PROT_EXEC: u32 = 4;
 const KSYMBOL_UNREGISTER: u16 = 1;
-/// A BPF filter dropped the samples, as it was asked to.
-const MISC_LOST_TO_FILTER: u16 = 1 << 15;
+/// `perf record --off-cpu` ends with the sums of the whole recording. It gives them times from here on, to sort last.
+const AFTER_THE_END: u64 = u64::MAX << 32;
 
 pub(super) struct Converter {
-    profiler: SystemProfiler,
-    columns: Vec<Column>,
-    /// The first event's sample type and unit.
-    period_type: (String, String),
-    fields: Fields,
-    /// All 0 between samples.
-    values: Vec<i64>,
-    /// The last value of each counter, by id and, where each thread counts by itself, tid.
-    counters: HashMap<(u64, u32), u64>,
+    sampling: Sampling,
+    images: ImageMaker,
+    #[cfg(feature = "unwind")]
+    jits: Option<JitProcesses>,
+    #[cfg(feature = "native")]
+    binary: Option<NamedBinary>,
+    end_time: Option<SystemTime>,
+    /// The times of the first and the newest record.
+    start: Option<u64>,
     now: u64,
-    seen: Seen,
+    has_named_idle: bool,
 }
 
 impl Converter {
-    pub fn new(header: &Header, options: &PerfOptions) -> Result<Self> {
-        let (columns, mut builder) = columns(header)?;
-        builder.set_max_memory(options.max_memory.unwrap_or(usize::MAX));
-        let values = vec![0; builder.sample_types().len()];
-        let (name, unit) = builder.sample_types().take(2).last().unwrap_or_default();
-        let period_type = (name.to_owned(), unit.to_owned());
-        let mut profiler = SystemProfiler::new(builder)?;
-        profiler.set_window(Duration::ZERO);
-        // Each record says whether it is the kernel's.
-        profiler.set_kernel_start(u64::MAX);
-        // Linux does not tell the idle loop from the interrupts that it serves.
-        profiler.set_keep_idle(true);
-        if let Some(pids) = &options.pids {
-            profiler.set_pids(pids.iter().copied());
+    pub fn new(header: &RecordingHeader, options: &PerfOptions) -> Result<Box<Self>> {
+        let mut sampling = Sampling::new(header, options)?;
+        let profiler = &mut sampling.counts.profiler;
+        profiler.set_timeline(options.timeline && header.events.iter().any(|event| event.has(has::TIME)));
+        if has_off_cpu_event(header) {
+            // Its sums need the processes that have ended.
+            profiler.set_max_stack_delay(Duration::MAX);
         }
-        let (fields, counters, seen) = Default::default();
-        Ok(Self { profiler, columns, period_type, fields, values, counters, now: 0, seen })
+        Ok(Box::new(Self {
+            sampling,
+            images: ImageMaker::new(header, options),
+            #[cfg(feature = "unwind")]
+            jits: options.unwinder.as_ref().map(|unwinder| JitProcesses::new(unwinder.search_options())),
+            #[cfg(feature = "native")]
+            binary: options.binary.as_deref().map(NamedBinary::open).transpose()?,
+            end_time: options.end_time,
+            start: None,
+            now: 0,
+            has_named_idle: false,
+        }))
     }
 
-    pub fn record(&mut self, header: &Header, record: &Record, body: &[u8]) -> Result<()> {
+    #[inline]
+    fn add(&mut self, time: u64, event: Event<'_>) -> Result<()> {
+        self.sampling.counts.profiler.add(time, event)
+    }
+
+    #[inline]
+    pub fn record(&mut self, header: &RecordingHeader, record: &KernelRecord, body: &[u8]) -> Result<()> {
+        let (event, flags, mut body) = (&header.events[record.event], record.head.misc, header.fields(body));
+        // perf makes up records for what was there before it began.
         let made_up = record.time == Some(0);
-        let time = record.time.filter(|_| !made_up).unwrap_or(self.now);
-        self.now = self.now.max(time);
-        let mut bytes = header.bytes(body);
-        match RecordType(record.kind) {
-            RecordType::SAMPLE => return self.sample(header, record, time, bytes),
-            RecordType::LOST_SAMPLES if record.misc & MISC_LOST_TO_FILTER != 0 => return Ok(()),
-            RecordType::LOST_SAMPLES if made_up || record.time.is_none() => {
-                self.seen.overruns_in_all = self.seen.overruns_in_all.saturating_add(bytes.u64()?);
-                return Ok(());
+        let own_time = record.time.filter(|time| (1..AFTER_THE_END).contains(time));
+        let time = own_time.unwrap_or(self.now);
+        (self.start, self.now) = (self.start.or(own_time), self.now.max(time));
+        match record.head.kind {
+            kind::SAMPLE => {
+                let sample = SampleRecord::read(event, body)?;
+                if sample.pid == 0 && !std::mem::replace(&mut self.has_named_idle, true) {
+                    self.add(time, Event::process_name(0, "swapper"))?;
+                }
+                self.load_jit_code(sample.pid, time)?;
+                let is_sum = record.time.is_some_and(|time| time >= AFTER_THE_END);
+                self.sampling.sample(header, record, &sample, self.now, (!is_sum).then_some(time))?;
             }
-            RecordType::LOST_SAMPLES => return self.lost(time, bytes.u64()?),
-            RecordType::KSYMBOL => return self.generated_code(time, bytes),
-            // The parser would panic.
-            RecordType::MMAP2 if record.misc & PERF_RECORD_MISC_MMAP_BUILD_ID != 0 && body.get(32) > Some(&20) => {
-                return Err(Error::malformed("its build id is longer than 20 bytes"));
+            kind::CALLCHAIN_DEFERRED => self.sampling.deferred_chain(event, time, body)?,
+            kind::SWITCH | kind::SWITCH_CPU_WIDE => self.sampling.switch(event, flags, time, body),
+            kind::MMAP | kind::MMAP2 => self.mmap(header, time, &MmapRecord::read(record.head, body)?, made_up)?,
+            kind::KSYMBOL => self.generated_code(time, body)?,
+            kind::COMM => self.name(time, flags, body)?,
+            kind::FORK | kind::EXIT => {
+                let (pid, parent_pid, tid, parent_tid) = (body.u32()?, body.u32()?, body.u32()?, body.u32()?);
+                if record.head.kind == kind::EXIT {
+                    self.exit(time, pid, tid)?;
+                } else if made_up || flags & misc::FORK_EXEC != 0 {
+                    self.add(time, Event::thread_rundown(pid, tid))?;
+                } else {
+                    self.sampling.begin_thread(tid);
+                    self.load_jit_code(parent_pid, time)?;
+                    self.add(time, Event::fork(parent_pid, parent_tid, pid, tid))?;
+                }
             }
+            kind::LOST => {
+                let (_id, count, findings) = (body.u64()?, body.u64()?, &mut self.sampling.findings);
+                findings.overruns = findings.overruns.saturating_add(count);
+                self.sampling.counts.add_lost(time, count, true)?;
+            }
+            kind::LOST_SAMPLES if flags & misc::LOST_TO_FILTER != 0 => {}
+            kind::LOST_SAMPLES if own_time.is_none() => {
+                let findings = &mut self.sampling.findings;
+                findings.overruns_in_all = findings.overruns_in_all.saturating_add(body.u64()?);
+            }
+            kind::LOST_SAMPLES => self.sampling.counts.add_lost(time, body.u64()?, true)?,
+            kind::THROTTLE => self.sampling.findings.throttles += 1,
             _ => {}
         }
-        let mode = CpuMode::from_misc(record.misc);
-        match header.record(record.source, record.kind, record.misc, body).parse().map_err(|_| too_short())? {
-            EventRecord::Fork(new) if made_up || record.misc & PERF_RECORD_MISC_FORK_EXEC != 0 => {
-                self.profiler.add(time, Event::thread_rundown(new.pid as u32, new.tid as u32))
-            }
-            EventRecord::Fork(new) => {
-                self.profiler.add(time, Event::fork(new.ppid as u32, new.ptid as u32, new.pid as u32, new.tid as u32))
-            }
-            EventRecord::Exit(old) => self.profiler.add(time, Event::thread_end(old.pid as u32, old.tid as u32)),
-            EventRecord::Comm(comm) => {
-                let (pid, tid, name) = (comm.pid as u32, comm.tid as u32, comm.name.as_slice());
-                if comm.is_execve {
-                    return self.profiler.add(time, Event::exec(pid, name));
-                }
-                if pid == tid {
-                    self.profiler.add(time, Event::process_name(pid, &name))?;
-                }
-                self.profiler.add(time, Event::thread_name(pid, tid, name))
-            }
-            EventRecord::Mmap(map) => {
-                let (range, path) = (map.address..map.address.saturating_add(map.length), &map.path.as_slice());
-                let mmap = Mmap { pid: map.pid as u32, range, offset: map.page_offset, path, build_id: None };
-                self.mmap(header, time, &mmap, mode, map.is_executable, made_up)
-            }
-            EventRecord::Mmap2(map) => {
-                let (range, path) = (map.address..map.address.saturating_add(map.length), &map.path.as_slice());
-                let build_id = if let Mmap2FileId::BuildId(id) = &map.file_id { Some(&id[..]) } else { None };
-                let mmap = Mmap { pid: map.pid as u32, range, offset: map.page_offset, path, build_id };
-                self.mmap(
-                    header,
-                    time,
-                    &mmap,
-                    mode,
-                    mode == CpuMode::Kernel || map.protection & PROT_EXEC != 0,
-                    made_up,
-                )
-            }
-            EventRecord::Lost(lost) => {
-                self.seen.overruns = self.seen.overruns.saturating_add(lost.count);
-                self.lost(time, lost.count)
-            }
-            EventRecord::Throttle(_) => {
-                self.seen.throttles += 1;
-                Ok(())
-            }
-            _ => Ok(()),
-        }
+        Ok(())
     }
 
-    fn mmap(
-        &mut self,
-        header: &Header,
-        time: u64,
-        mmap: &Mmap<'_>,
-        mode: CpuMode,
-        code: bool,
-        old: bool,
-    ) -> Result<()> {
-        let (pid, mapping) = match mode {
+    fn name(&mut self, time: u64, flags: u16, mut body: FieldReader<'_>) -> Result<()> {
+        let (pid, tid, name) = (body.u32()?, body.u32()?, body.text());
+        if flags & misc::COMM_EXEC != 0 {
+            self.close_jit(pid);
+            return self.add(time, Event::exec(pid, name));
+        }
+        if pid == tid {
+            self.add(time, Event::process_name(pid, name))?;
+        }
+        self.add(time, Event::thread_name(pid, tid, name))
+    }
+
+    fn exit(&mut self, time: u64, pid: u32, tid: u32) -> Result<()> {
+        self.sampling.end_thread(tid);
+        if pid == tid {
+            self.load_jit_code(pid, time)?;
+        }
+        self.add(time, Event::thread_end(pid, tid))?;
+        if !self.sampling.counts.profiler.engine.machine.has_process(pid) {
+            self.close_jit(pid);
+        }
+        Ok(())
+    }
+
+    fn mmap(&mut self, header: &RecordingHeader, time: u64, mmap: &MmapRecord<'_>, made_up: bool) -> Result<()> {
+        let (pid, mapping) = match mmap.mode {
             // perf gives the kernel no addresses when it may not know them.
             _ if mmap.range.is_empty() => return Ok(()),
             CpuMode::Kernel if mmap.range.start == 0 && mmap.offset == 0 => return Ok(()),
-            CpuMode::Kernel => (NO_ID, mmap.in_kernel(header)),
-            CpuMode::User | CpuMode::Unknown if mmap.pid != NO_ID => (mmap.pid, mmap.in_process(header)),
+            CpuMode::Kernel => (NO_ID, self.images.in_kernel(header, mmap)),
+            CpuMode::User if mmap.pid != NO_ID => match self.user_image(header, time, mmap)? {
+                Some(mapping) => (mmap.pid, mapping),
+                None => return Ok(()),
+            },
             _ => return Ok(()),
         };
-        let event = match (code, old) {
+        let event = match (mmap.is_code, made_up) {
             (false, _) => Event::image_unload(pid, mapping.range()),
             (true, true) => Event::image_rundown(pid, mapping),
             (true, false) => Event::image_load(pid, mapping),
         };
-        self.profiler.add(time, event)
+        self.add(time, event)
+    }
+
+    /// `None` if the record is not to change the process's images.
+    fn user_image(&mut self, header: &RecordingHeader, time: u64, mmap: &MmapRecord<'_>) -> Result<Option<Mapping>> {
+        let mapping = self.images.in_process(header, mmap, time);
+        if pid_in_name(mapping.path()).is_some() {
+            #[cfg(feature = "unwind")]
+            self.jits.iter_mut().for_each(|jits| jits.open(header, mmap.pid, mapping.path()));
+            return Ok(None);
+        }
+        self.load_jit_code(mmap.pid, time)?;
+        let tree =
+            self.sampling.counts.profiler.engine.machine.images(mmap.pid).map(|pin| pin.tree()).unwrap_or_default();
+        // The kernel reports a JIT's whole region again whenever its protection changes.
+        if mapping.pid().is_some() && tree.mappings(&mmap.range).any(|old| pid_in_name(old.path()).is_some()) {
+            return Ok(None);
+        }
+        #[cfg(feature = "native")]
+        let mapping = match self.binary.as_mut().filter(|_| mmap.is_code) {
+            Some(binary) => binary.offer(mapping),
+            None => mapping,
+        };
+        Ok(Some(mmap.is_code.then(|| huge_pages::restored(&tree, &mapping)).flatten().unwrap_or(mapping)))
     }
 
     /// A BPF program or a trampoline comes or goes.
-    fn generated_code(&mut self, time: u64, mut body: Bytes<'_>) -> Result<()> {
+    fn generated_code(&mut self, time: u64, mut body: FieldReader<'_>) -> Result<()> {
         let (start, len, _kind, flags) = (body.u64()?, body.u32()?, body.u16()?, body.u16()?);
         let range = start..start.saturating_add(len.into());
         let event = match flags & KSYMBOL_UNREGISTER != 0 || range.is_empty() {
             true => Event::image_unload(NO_ID, range),
             false => Event::image_load(NO_ID, Mapping::new(range, 0, path_from_bytes(body.text()))),
         };
-        self.profiler.add(time, event)
+        self.add(time, event)
     }
 
-    fn sample(&mut self, header: &Header, record: &Record, time: u64, body: Bytes<'_>) -> Result<()> {
-        let (source, column) = (&header.sources[record.source], &self.columns[record.source]);
-        self.fields.read(source, record.misc, body)?;
-        self.seen.span = Some((self.seen.span.map_or(time, |(first, _)| first.min(time)), self.now));
-        self.seen.foreign += u64::from(self.fields.foreign);
-        self.seen.without_stacks |= !column.has_stacks;
-        let deferred = self.fields.deferred.then_some("deferred call chains (--call-graph fp,defer)");
-        let not_unwound = column.not_unwound.or(deferred);
-        self.seen.not_unwound = self.seen.not_unwound.or(not_unwound);
-        if self.fields.counters.is_empty() {
-            return self.count(time, record.source, self.fields.period.unwrap_or(column.period), not_unwound.is_some());
+    pub fn finish(
+        mut self: Box<Self>,
+        header: &RecordingHeader,
+        samples_of_unknown_events: u64,
+    ) -> Result<(RawProfile, Summary)> {
+        self.sampling.finish(self.now);
+        let Sampling { counts, findings, .. } = &mut self.sampling;
+        findings.samples_of_unknown_events = samples_of_unknown_events;
+        counts.add_lost(self.now, findings.overruns_in_all.saturating_sub(findings.overruns), true)?;
+        counts.add_lost(self.now, samples_of_unknown_events, false)?;
+        counts.choose_default()?;
+        let warning = findings.warning();
+        let mut notes = Vec::from_iter(findings.notes(header));
+        notes.extend(self.date(header));
+        #[cfg(feature = "unwind")]
+        notes.extend(self.jits.take().into_iter().flat_map(|jits| jits.notes));
+        #[cfg(feature = "native")]
+        notes.extend(self.binary.as_ref().and_then(NamedBinary::note));
+
+        let (mut raw, summary) = self.sampling.counts.profiler.finish();
+        warning.into_iter().for_each(|warning| raw.add_comment(warning));
+        notes.into_iter().for_each(|note| raw.add_note(note));
+        Ok((raw, summary))
+    }
+
+    /// Gives the profile its span and its clock. Returns a note if its times are not times of day.
+    fn date(&mut self, header: &RecordingHeader) -> Option<String> {
+        let profiler = &mut self.sampling.counts.profiler;
+        // Threads also wait before the first sample and after the last.
+        if let Some(first) = self.start.filter(|_| self.sampling.findings.has_off_cpu_time || has_off_cpu_event(header))
+        {
+            profiler.engine.tally.stamp(Some(TimeSpan { first, last: self.now }));
         }
-        // As in perf, each counter of the group that has moved gets a sample.
-        let thread = if source.attr.flags.contains(AttrFlags::INHERIT) { self.fields.tid } else { 0 };
-        for at in 0..self.fields.counters.len() {
-            let (id, value) = self.fields.counters[at];
-            let Some(&member) = header.by_id.get(&id) else { continue };
-            let last = self.counters.insert((id, thread), value).unwrap_or(0);
-            // It is lower in a new thread that has an old one's id.
-            let period = value.checked_sub(last).unwrap_or(value);
-            if period > 0 {
-                self.count(time, member, period, not_unwound.is_some())?;
-            }
+        let since_1970 = |wall| SystemTime::UNIX_EPOCH.checked_add(Duration::from_nanos(wall));
+        let reading = header.clock_reading().and_then(|(own, wall)| Some((own, since_1970(wall)?)));
+        if let Some((own, wall)) = reading.or(self.end_time.map(|end| (self.now, end))) {
+            profiler.set_clock(own, wall);
+            return None;
         }
-        Ok(())
+        profiler.set_clock(0, SystemTime::UNIX_EPOCH);
+        if profiler.engine.tally.timeline {
+            return Some(
+                "the time of day is unknown, so times count from the machine's start; record with `-k mono`".into(),
+            );
+        }
+        profiler.engine.flush();
+        profiler
+            .set_time(SystemTime::UNIX_EPOCH, profiler.engine.tally.span.map_or(Duration::ZERO, TimeSpan::duration));
+        None
+    }
+}
+
+fn has_off_cpu_event(header: &RecordingHeader) -> bool {
+    header.events.iter().any(|event| event.meaning == Meaning::OffCpu)
+}
+
+#[cfg(feature = "unwind")]
+impl Converter {
+    pub fn begin_round(&mut self, header: &RecordingHeader) {
+        self.jits.iter_mut().filter(|_| header.is_pipe).for_each(JitProcesses::reread);
     }
 
     #[inline]
-    fn count(&mut self, time: u64, source: usize, period: u64, cut: bool) -> Result<()> {
-        let (Fields { pid, tid, kernel, user, .. }, column) = (&self.fields, &self.columns[source]);
-        if column.index == Some(1) {
-            self.seen.first_event = (self.seen.first_event.0 + 1, self.seen.first_event.1.saturating_add(period));
-        }
-        let index = column.index.unwrap_or(0);
-        self.values[index] = period.try_into().unwrap_or(i64::MAX);
-        self.values[0] = 1;
-        let mut sample = ThreadSample::new(*tid, 0, &self.values).with_pid(*pid).with_stack(kernel, user);
-        if let Some(labels) = &column.labels {
-            sample = sample.with_labels(labels);
-        }
-        if *pid == 0 && !self.seen.idle {
-            self.seen.idle = true;
-            self.profiler.add(time, Event::process_name(0, "swapper"))?;
-        }
-        self.profiler.add(time, sample.with_truncated(cut))?;
-        self.values[index] = 0;
+    fn load_jit_code(&mut self, pid: u32, time: u64) -> Result<()> {
+        self.jits.as_mut().map_or(Ok(()), |jits| jits.catch_up(pid, time, &mut self.sampling.counts.profiler))
+    }
+
+    fn close_jit(&mut self, pid: u32) {
+        self.jits.iter_mut().for_each(|jits| jits.close(pid));
+    }
+}
+
+/// Without an unwinder, nothing says where to look for jitdump files.
+#[cfg(not(feature = "unwind"))]
+impl Converter {
+    pub fn begin_round(&mut self, _: &RecordingHeader) {}
+
+    fn load_jit_code(&mut self, _: u32, _: u64) -> Result<()> {
         Ok(())
     }
 
-    /// Events share a buffer, so a loss has a weight only if there is just one.
-    fn lost(&mut self, time: u64, count: u64) -> Result<()> {
-        let mut values = vec![0; self.values.len()];
-        let clamp = |value: u64| value.try_into().unwrap_or(i64::MAX);
-        values[0] = clamp(count);
-        if let [_, weight] = &mut values[..] {
-            *weight = clamp(count.saturating_mul(self.period()));
-        }
-        self.profiler.add(time, Event::lost_samples(&values))
-    }
-
-    /// The first event's. Where the kernel varies it, this is its mean so far.
-    fn period(&self) -> u64 {
-        let (samples, sum) = self.seen.first_event;
-        let stated = self.columns.iter().find(|column| column.index == Some(1)).map_or(0, |column| column.period);
-        if stated > 0 { stated } else { sum / samples.max(1) }
-    }
-
-    pub fn finish(mut self, header: &Header) -> Result<(RawProfile, Summary)> {
-        self.lost(self.now, self.seen.overruns_in_all.saturating_sub(self.seen.overruns))?;
-        let period = self.period().max(1).try_into().unwrap_or(i64::MAX);
-        self.profiler.set_period((&self.period_type.0, &self.period_type.1), period);
-        let (first, last) = self.seen.span.unwrap_or_default();
-        let start = Duration::from_nanos(header.wall_clock.map_or(0, |offset| offset.wrapping_add(first)));
-        let start = SystemTime::UNIX_EPOCH.checked_add(start).unwrap_or(SystemTime::UNIX_EPOCH);
-        self.profiler.set_time(start, Duration::from_nanos(last - first));
-
-        let (mut raw, summary) = self.profiler.finish();
-        self.seen.warning().into_iter().for_each(|warning| raw.add_comment(warning));
-        self.seen.notes(header).for_each(|note| raw.add_note(note));
-        Ok((raw, summary))
-    }
+    fn close_jit(&mut self, _: u32) {}
 }

@@ -1,60 +1,129 @@
-//! From perf's names for code to mappings.
+//! From perf's names for code to mappings, with the evidence that tells whether a file is still the one that ran.
 
-use super::header::Header;
+use super::header::RecordingHeader;
+use super::mmap::MmapRecord;
+use super::options::PerfOptions;
 use crate::Mapping;
+use crate::files::{Evidence, Inode};
 use crate::util::text::{hex, path_from_bytes};
-use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 const KERNEL: &[u8] = b"[kernel.kallsyms]";
+const VDSO: &[u8] = b"[vdso]";
+/// How far the time of day may drift from the records' clock during a recording.
+const CLOCK_DRIFT: Duration = Duration::from_secs(1);
 
-/// An MMAP or MMAP2 record.
-pub(super) struct Mmap<'a> {
-    pub pid: u32,
-    pub range: Range<u64>,
-    pub offset: u64,
-    pub path: &'a [u8],
-    pub build_id: Option<&'a [u8]>,
+pub(super) struct ImageMaker {
+    /// Whether the recording's inodes are those of this machine.
+    is_local: bool,
+    end_time: Option<SystemTime>,
+    /// For the kernel, its modules and the vDSO.
+    kernel_evidence: Arc<Evidence>,
 }
 
-impl Mmap<'_> {
-    fn build_id(&self, header: &Header, path: &[u8]) -> String {
-        let own = self.build_id.filter(|id| id.iter().any(|&byte| byte != 0));
-        own.map(hex).or_else(|| header.build_ids.get(path).cloned()).unwrap_or_default()
+impl ImageMaker {
+    pub fn new(header: &RecordingHeader, options: &PerfOptions) -> Self {
+        let (kernel_release, kallsyms) = (header.release.as_deref().map(Into::into), options.kallsyms.clone());
+        // Many machines are called `localhost`, so the kernel must agree too.
+        let is_local = this_machine().is_some_and(|(host, release)| {
+            (Some(host), Some(release)) == (header.host.clone(), header.release.clone())
+        });
+        Self {
+            is_local,
+            end_time: options.end_time,
+            kernel_evidence: Arc::new(Evidence { kernel_release, kallsyms, ..Evidence::NONE }),
+        }
     }
 
-    pub fn in_process(&self, header: &Header) -> Mapping {
-        let anonymous = ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[anon", "[heap]", "[stack"];
-        if self.path.is_empty() || anonymous.iter().any(|name| self.path.starts_with(name.as_bytes())) {
+    /// `time` is on the records' clock.
+    pub fn in_process(&self, header: &RecordingHeader, mmap: &MmapRecord<'_>, time: u64) -> Mapping {
+        let range = mmap.range.clone();
+        if mmap.is_anonymous() {
             // A profile stores no pid, so the path says where the names are. With this offset, parts of a region that
             // has grown are alike.
-            let map = format!("/tmp/perf-{}.map", self.pid);
-            return Mapping::new(self.range.clone(), self.range.start, map).with_pid(self.pid);
+            return Mapping::new(range, mmap.range.start, format!("/tmp/perf-{}.map", mmap.pid)).with_pid(mmap.pid);
         }
-        let build_id = self.build_id(header, self.path);
-        // Another file may have the path by now, and only a build id would tell.
-        let path = self.path.strip_suffix(b" (deleted)").filter(|_| !build_id.is_empty()).unwrap_or(self.path);
+        if mmap.path == VDSO {
+            // A 64-bit kernel has another vDSO for 32-bit processes, and perf has its build id under this name.
+            let is_wide = header.architecture.as_deref().is_some_and(|name| name.contains("64") || name == "s390x");
+            let path = if is_wide && range.end <= 1 << 32 { b"[vdso32]" } else { VDSO };
+            let mapping = Mapping::new(range, 0, path_from_bytes(path)).with_build_id(build_id(header, mmap, path));
+            return mapping.with_evidence(self.kernel_evidence.clone());
+        }
+        let build_id = build_id(header, mmap, mmap.path);
+        if !build_id.is_empty() {
+            // Another file may have the path by now, and the build id will tell.
+            let path = mmap.path.strip_suffix(b" (deleted)").unwrap_or(mmap.path);
+            return Mapping::new(range, mmap.offset, path_from_bytes(path)).with_build_id(build_id);
+        }
+        let mapping = Mapping::new(range, mmap.offset, path_from_bytes(mmap.path));
         // .NET runs its JIT's code from such a file.
-        let may_be_jit =
-            build_id.is_empty() && (path.starts_with(b"/memfd:") || path.starts_with(b"/dev/shm/shm-dotnet"));
-        let mapping = Mapping::new(self.range.clone(), self.offset, path_from_bytes(path)).with_build_id(build_id);
-        if may_be_jit { mapping.with_pid(self.pid) } else { mapping }
+        if mmap.path.starts_with(b"/memfd:") || mmap.path.starts_with(b"/dev/shm/shm-dotnet") {
+            return mapping.with_pid(mmap.pid);
+        }
+        let inode = mmap.inode.filter(|_| self.is_local);
+        mapping.with_evidence(match mmap.file_name().starts_with(b"jitted-") {
+            // `perf inject --jit` writes these files after the recording, and makes up their generation.
+            true => Evidence {
+                inode: inode.map(|inode| Inode { generation: 0, ..inode }),
+                mapped_by: self.end_time,
+                ..Evidence::NONE
+            },
+            false => Evidence { inode, mapped_by: self.mapped_by(header, time), ..Evidence::NONE },
+        })
     }
 
-    pub fn in_kernel(&self, header: &Header) -> Mapping {
-        if self.path.starts_with(KERNEL) {
-            // The offset is the address of the symbol that the name ends with.
-            let start = if self.range.contains(&self.offset) { self.offset } else { self.range.start };
-            let mapping = Mapping::new(start..self.range.end, 0, path_from_bytes(self.path));
-            return mapping.with_build_id(self.build_id(header, KERNEL));
-        }
-        // kallsyms knows `/lib/modules/…/snd-pcm.ko.xz` as `[snd_pcm]`.
-        let file = self.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-        let path = match memchr::memmem::find(file, b".ko") {
-            Some(end) => {
-                path_from_bytes(format!("[{}]", crate::escape_bytes(&file[..end]).replace('-', "_")).as_bytes())
-            }
-            None => path_from_bytes(self.path),
-        };
-        Mapping::new(self.range.clone(), 0, path).with_build_id(self.build_id(header, self.path))
+    /// The earliest time of day that is known to be after the record's.
+    fn mapped_by(&self, header: &RecordingHeader, time: u64) -> Option<SystemTime> {
+        // The records that perf makes up have no time, and tell of what was there when it read the clocks.
+        let wall = header.clock_reading().map(|(own, wall)| wall.saturating_add(time.saturating_sub(own)));
+        let exact = wall
+            .filter(|&wall| wall > 0)
+            .and_then(|wall| SystemTime::UNIX_EPOCH.checked_add(Duration::from_nanos(wall) + CLOCK_DRIFT));
+        exact.into_iter().chain(self.end_time).min()
     }
+
+    pub fn in_kernel(&self, header: &RecordingHeader, mmap: &MmapRecord<'_>) -> Mapping {
+        let mapping = if mmap.path.starts_with(KERNEL) {
+            // The offset is the address of the symbol that the name ends with.
+            let start = if mmap.range.contains(&mmap.offset) { mmap.offset } else { mmap.range.start };
+            Mapping::new(start..mmap.range.end, 0, path_from_bytes(mmap.path))
+                .with_build_id(build_id(header, mmap, KERNEL))
+        } else {
+            // kallsyms knows `/lib/modules/…/snd-pcm.ko.xz` as `[snd_pcm]`.
+            let file = mmap.file_name();
+            let path = match memchr::memmem::find(file, b".ko") {
+                Some(end) => {
+                    path_from_bytes(format!("[{}]", crate::escape_bytes(&file[..end]).replace('-', "_")).as_bytes())
+                }
+                None => path_from_bytes(mmap.path),
+            };
+            Mapping::new(mmap.range.clone(), 0, path).with_build_id(build_id(header, mmap, mmap.path))
+        };
+        mapping.with_evidence(self.kernel_evidence.clone())
+    }
+}
+
+/// The record's own, or else the one that the header has for `path`, or else none.
+fn build_id(header: &RecordingHeader, mmap: &MmapRecord<'_>, path: &[u8]) -> String {
+    mmap.build_id.map(hex).or_else(|| header.build_ids.get(path).cloned()).unwrap_or_default()
+}
+
+/// The host's name and the kernel's release.
+#[cfg(any(target_os = "linux", target_os = "android"))]
+fn this_machine() -> Option<(String, String)> {
+    // SAFETY: The struct is arrays of bytes, which the call fills with texts that end in a NUL.
+    unsafe {
+        let mut names: libc::utsname = std::mem::zeroed();
+        let text = |field: &[libc::c_char]| {
+            crate::escape_bytes(std::ffi::CStr::from_ptr(field.as_ptr()).to_bytes()).into_owned()
+        };
+        (libc::uname(&mut names) == 0).then(|| (text(&names.nodename), text(&names.release)))
+    }
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "android")))]
+fn this_machine() -> Option<(String, String)> {
+    None
 }

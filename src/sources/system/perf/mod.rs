@@ -11,65 +11,57 @@
 //! # Ok::<(), pprof_deck::Error>(())
 //! ```
 //!
-//! linux-perf-data decodes event attributes and the records about processes. The framing and the samples are read
-//! here: that crate allocates whatever a damaged header asks for, takes a cut pipe for a whole one, and misreads
-//! samples that hold counter values.
+//! linux-perf-data is not used. That crate allocates whatever a damaged header asks for, takes a cut pipe for a whole
+//! one, misreads counter values and big-endian flags, and refuses the clocks and events that it does not know.
 
-mod bytes;
+mod abi;
+mod attr;
+mod chain;
 mod columns;
 mod convert;
+mod counts;
+mod deferred;
+mod fields;
 mod file;
+mod findings;
+mod folder;
 mod header;
+mod huge_pages;
 mod images;
+#[cfg(feature = "unwind")]
+mod jit;
+mod mmap;
+#[cfg(feature = "native")]
+mod named_binary;
+mod off_cpu;
+mod options;
+mod records;
 mod rounds;
 mod sample;
-mod seen;
+mod sampling;
 mod stream;
+#[cfg(feature = "unwind")]
+mod unwinding;
 mod unzip;
 
-use super::Summary;
+pub use options::PerfOptions;
+
+use super::summary::Summary;
 use crate::{Error, RawProfile, Result};
 use file::Magic;
-use header::Header;
+use header::RecordingHeader;
 use std::io::{Cursor, Read, Seek};
+use std::path::Path;
 
 /// The most that [`read_stream`] holds of a recording that was written to a file.
 const MAX_SPOOLED: u64 = 1 << 30;
 
-/// How [`read`] reads.
-#[derive(Clone, Debug, Default)]
-pub struct PerfOptions {
-    pids: Option<Vec<u32>>,
-    max_memory: Option<usize>,
-}
-
-impl PerfOptions {
-    /// Reads all processes.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Puts only the processes with these ids into the profile. The summary still counts all.
-    #[must_use]
-    pub fn with_pids(mut self, pids: impl IntoIterator<Item = u32>) -> Self {
-        self.pids = Some(pids.into_iter().collect());
-        self
-    }
-
-    /// Limits the memory of the distinct stacks, as [`ProfileBuilder::set_max_memory`](crate::ProfileBuilder::set_max_memory)
-    /// does.
-    #[must_use]
-    pub fn with_max_memory(mut self, bytes: usize) -> Self {
-        self.max_memory = Some(bytes);
-        self
-    }
-}
-
-/// Reads a recording from its first byte. `input` needs no buffer. No other file is opened, and the clock is not used.
+/// Reads a recording from its first byte. `input` needs no buffer. The clock is not used, and no other file is
+/// opened unless `options` have an unwinder or a binary.
 ///
 /// The first sample type is `samples/count`, and each event has one more. With several events, samples have the label
-/// `event`. Stacks that perf left to be unwound later are not: they are marked as cut, and the profile's
-/// [notes](crate::Diagnostics::notes) say how to record instead.
+/// `event`. Stack copies need an unwinder. Without one they are marked as cut, and the profile's
+/// [notes](crate::Diagnostics::notes) say so.
 ///
 /// # Errors
 ///
@@ -79,7 +71,7 @@ pub fn read(mut input: impl Read + Seek, options: &PerfOptions) -> Result<(RawPr
     input.rewind()?;
     let magic = Magic::read(&mut input)?;
     if magic.is_pipe() {
-        return stream::read(&mut input, Header::new(magic.endian), Magic::BYTES..u64::MAX, options);
+        return stream::read(&mut input, RecordingHeader::new(magic.big_endian, true), Magic::BYTES..u64::MAX, options);
     }
     let (header, data) = file::read_header(&mut input, &magic)?;
     stream::read(&mut input, header, data, options)
@@ -94,11 +86,21 @@ pub fn read(mut input: impl Read + Seek, options: &PerfOptions) -> Result<(RawPr
 pub fn read_stream(mut input: impl Read, options: &PerfOptions) -> Result<(RawProfile, Summary)> {
     let magic = Magic::read(&mut input)?;
     if magic.is_pipe() {
-        return stream::read(&mut input, Header::new(magic.endian), Magic::BYTES..u64::MAX, options);
+        return stream::read(&mut input, RecordingHeader::new(magic.big_endian, true), Magic::BYTES..u64::MAX, options);
     }
     let mut bytes = magic.bytes.to_vec();
     if input.take(MAX_SPOOLED).read_to_end(&mut bytes)? as u64 == MAX_SPOOLED {
         return Err(Error::limit("a recording of over 1 GiB that was written to a file must be read as a file"));
     }
     read(Cursor::new(bytes), options)
+}
+
+/// Like [`read`], for the folder that `perf record --threads` or `--kcore` writes. The kernel's symbols are taken from
+/// that folder if it has them.
+///
+/// # Errors
+///
+/// As for [`read`], or if one of the folder's files is missing. The message names the file.
+pub fn read_dir(folder: impl AsRef<Path>, options: &PerfOptions) -> Result<(RawProfile, Summary)> {
+    folder::read(folder.as_ref(), options)
 }

@@ -3,28 +3,26 @@
 //! perf empties each processor's buffer in turn, and marks the end of each such round. No record of a later round is
 //! older than the newest of the round before last, so two rounds are all that must be held.
 
+use super::records::RecordHead;
 use crate::Result;
 use std::ops::Range;
 
-/// With this much held, the older half goes on. simpleperf marks no rounds.
+/// With this much held, the older half goes on. simpleperf and `perf inject --jit` mark no rounds.
 const MAX_BYTES: usize = 256 << 20;
 
 /// A record of the kernel's, without its body.
-pub(super) struct Record {
-    pub kind: u32,
-    pub misc: u16,
+pub(super) struct KernelRecord {
+    pub head: RecordHead,
     /// The index of its event.
-    pub source: usize,
+    pub event: usize,
     /// 0 in the records that perf makes up for what was there before it began.
     pub time: Option<u64>,
-    /// Its place in the recording.
-    pub offset: u64,
 }
 
 #[derive(Default)]
 pub(super) struct Rounds {
     /// Each with the time that it is sorted by, and its place in `bodies`.
-    records: Vec<(u64, Record, Range<usize>)>,
+    records: Vec<(u64, KernelRecord, Range<usize>)>,
     bodies: Vec<u8>,
     spare: Vec<u8>,
     newest: u64,
@@ -35,7 +33,7 @@ pub(super) struct Rounds {
 
 impl Rounds {
     #[inline]
-    pub fn push(&mut self, record: Record, body: &[u8]) {
+    pub fn push(&mut self, record: KernelRecord, body: &[u8]) {
         let time = record.time.unwrap_or(self.newest);
         self.newest = self.newest.max(time);
         self.records.push((time, record, self.bodies.len()..self.bodies.len() + body.len()));
@@ -66,7 +64,7 @@ impl Rounds {
         self.due > 0
     }
 
-    pub fn drain(&mut self, mut take: impl FnMut(&Record, &[u8]) -> Result<()>) -> Result<()> {
+    pub fn drain(&mut self, mut take: impl FnMut(&KernelRecord, &[u8]) -> Result<()>) -> Result<()> {
         for (_, record, body) in self.records.drain(..std::mem::take(&mut self.due)) {
             take(&record, &self.bodies[body])?;
         }

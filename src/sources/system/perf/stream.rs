@@ -1,129 +1,92 @@
-//! Cuts a recording into records. Those of perf itself take effect at once, and the kernel's are sorted first.
+//! Takes a recording's records as they come. Those of perf itself take effect at once; the kernel's are sorted first.
 
-use super::PerfOptions;
-use super::bytes::Bytes;
+use super::abi::kind;
 use super::convert::Converter;
-use super::header::Header;
-use super::rounds::{Record, Rounds};
-use super::unzip::Unzip;
-use crate::system::Summary;
-use crate::{Error, RawProfile, Result};
-use linux_perf_data::linux_perf_event_reader::RecordType;
-use linux_perf_data::{Feature, UserRecordType as User};
-use std::io::{self, BufRead, BufReader, Read};
+use super::header::RecordingHeader;
+use super::options::PerfOptions;
+use super::records::{RecordHead, RecordReader, at_byte};
+use super::rounds::{KernelRecord, Rounds};
+use super::sample::SampleRecord;
+use crate::system::summary::Summary;
+use crate::{Error, ErrorKind, RawProfile, Result};
+use std::io::Read;
 use std::ops::Range;
 
-/// Reads the records in `data`. A pipe's end is `u64::MAX`.
+/// Reads the records in `data`, at whose start `input` is. A pipe's end is `u64::MAX`.
 pub(super) fn read(
     input: &mut dyn Read,
-    header: Header,
+    header: RecordingHeader,
     data: Range<u64>,
     options: &PerfOptions,
 ) -> Result<(RawProfile, Summary)> {
-    let mut input = BufReader::with_capacity(1 << 17, input.take(data.end - data.start));
-    let mut reader = Reader { header, options, rounds: Rounds::default(), unzip: None, converter: None };
-    let (mut offset, mut body) = (data.start, vec![0; 1 << 16]);
-    while !input.fill_buf()?.is_empty() {
-        let len = reader.next(&mut input, &mut body, offset).map_err(|error| match error.io_kind() {
-            Some(io::ErrorKind::UnexpectedEof) => at(Error::malformed("the recording is cut short in it"), offset),
-            _ => at(error, offset),
-        })?;
-        offset += len;
-        reader.deliver()?;
+    if header.is_split {
+        let message = "its samples are in the other files of its folder; name that folder as the input";
+        return Err(Error::new(ErrorKind::Unsupported, message));
     }
-    if let Some(mut unzip) = reader.unzip.take() {
-        let mut take = |kind, misc, body: &[u8]| reader.record(kind, misc, body, offset);
-        unzip.finish(&mut take).map_err(|error| error.at("the last compressed record"))?;
+    let mut records = RecordReader::new(input, data, header.big_endian);
+    let mut recording = RecordSink::new(header, options);
+    while let Some(head) = records.next()? {
+        recording.add(head, records.body())?;
     }
-    if reader.header.sources.is_empty() {
-        return Err(Error::malformed("the recording describes no event"));
-    }
-    reader.rounds.release_all();
-    reader.deliver()?;
-    let converter = reader.converter.map_or_else(|| Converter::new(&reader.header, options), Ok)?;
-    converter.finish(&reader.header)
+    recording.finish()
 }
 
-fn at(error: Error, offset: u64) -> Error {
-    error.at(format_args!("the record at byte {offset}"))
-}
-
-struct Reader<'a> {
-    header: Header,
+pub(super) struct RecordSink<'a> {
+    pub header: RecordingHeader,
     options: &'a PerfOptions,
     rounds: Rounds,
-    unzip: Option<Unzip>,
     /// Made for the first record that is due, when a pipe has described its events.
-    converter: Option<Converter>,
+    converter: Option<Box<Converter>>,
+    samples_of_unknown_events: u64,
 }
 
-impl Reader<'_> {
-    /// Returns the number of bytes read.
-    fn next(&mut self, input: &mut impl Read, buffer: &mut [u8], offset: u64) -> Result<u64> {
-        let mut head = [0; 8];
-        input.read_exact(&mut head)?;
-        let (kind, misc, len) = self.header.bytes(&head).record_head()?;
-        input.read_exact(&mut buffer[..len])?;
-        let mut body = self.header.bytes(&buffer[..len]);
-        // Two kinds of record are followed by data that their size leaves out.
-        let mut trailer = 0;
-        match User::try_from(RecordType(kind)) {
-            Some(User::PERF_HEADER_TRACING_DATA) => trailer = body.u32()?.into(),
-            Some(User::PERF_AUXTRACE) => trailer = body.u64()?,
-            Some(User::PERF_COMPRESSED) => self.compressed(body, offset)?,
-            Some(User::PERF_COMPRESSED2) => {
-                let size = body.u64()?;
-                self.compressed(body.take(size, 1)?, offset)?;
-            }
-            _ => self.record(kind, misc, body.rest, offset)?,
-        }
-        if trailer > 0 && io::copy(&mut input.take(trailer), &mut io::sink())? < trailer {
-            return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
-        }
-        Ok(8 + len as u64 + trailer)
-    }
-
-    fn compressed(&mut self, data: Bytes<'_>, offset: u64) -> Result<()> {
-        let mut unzip = self.unzip.take().unwrap_or_else(|| Unzip::new(data.endian));
-        unzip.feed(data.rest, &mut |kind, misc, body| {
-            self.record(kind, misc, body, offset)?;
-            // A few bytes can stand for any number of records.
-            self.deliver()
-        })?;
-        if unzip.round_is_out() {
-            self.rounds.end_round();
-        }
-        self.unzip = Some(unzip);
-        Ok(())
+impl<'a> RecordSink<'a> {
+    pub fn new(header: RecordingHeader, options: &'a PerfOptions) -> Self {
+        Self { header, options, rounds: Rounds::default(), converter: None, samples_of_unknown_events: 0 }
     }
 
     #[inline]
-    fn record(&mut self, kind: u32, misc: u16, body: &[u8], offset: u64) -> Result<()> {
-        let mut bytes = self.header.bytes(body);
-        match User::try_from(RecordType(kind)) {
-            None => {
-                let source = self.header.source_of(kind, body)?;
-                let time = self.header.record(source, kind, misc, body).timestamp();
-                self.rounds.push(Record { kind, misc, source, time, offset }, body);
-            }
-            Some(User::PERF_FINISHED_ROUND) => match &mut self.unzip {
-                Some(unzip) => unzip.end_round(),
-                None => self.rounds.end_round(),
+    pub fn add(&mut self, head: RecordHead, body: &[u8]) -> Result<()> {
+        self.take(head, body).map_err(|error| at_byte(error, head.offset))?;
+        self.deliver()
+    }
+
+    pub fn end_round(&mut self) -> Result<()> {
+        self.rounds.end_round();
+        self.deliver()
+    }
+
+    #[inline]
+    fn take(&mut self, head: RecordHead, body: &[u8]) -> Result<()> {
+        let mut fields = self.header.fields(body);
+        match head.kind {
+            ..kind::FIRST_OF_PERF => match self.header.event_of(head.kind, body)? {
+                Some(index) => {
+                    let event = &self.header.events[index];
+                    let len =
+                        if head.kind == kind::SAMPLE { SampleRecord::useful_len(event, fields)? } else { body.len() };
+                    self.rounds.push(
+                        KernelRecord { head, event: index, time: event.time_of(head.kind, fields) },
+                        &body[..len],
+                    );
+                }
+                None => self.samples_of_unknown_events += 1,
             },
-            Some(User::PERF_HEADER_ATTR) if self.converter.is_some() => {
+            kind::FINISHED_ROUND => self.rounds.end_round(),
+            kind::HEADER_ATTR if self.converter.is_some() => {
                 return Err(Error::malformed("it describes an event after the samples have begun"));
             }
-            Some(User::PERF_HEADER_ATTR) => {
-                self.header.add_source(&mut bytes)?;
-                self.header.add_ids(bytes);
+            kind::HEADER_ATTR => {
+                self.header.add_event(&mut fields)?;
+                self.header.add_ids(fields)?;
             }
-            Some(User::PERF_HEADER_FEATURE) => {
-                let feature = Feature(bytes.u64()?.try_into().unwrap_or(u32::MAX));
-                self.header.feature(feature, bytes)?;
+            kind::HEADER_FEATURE => {
+                let number = fields.u64()?.try_into().unwrap_or(u32::MAX);
+                self.header.feature(number, fields)?;
             }
-            Some(User::PERF_HEADER_BUILD_ID) => self.header.build_id(misc, bytes)?,
-            Some(User::PERF_EVENT_UPDATE) => self.header.update_source(bytes)?,
-            Some(_) => {}
+            kind::HEADER_BUILD_ID => self.header.build_id(head.misc, fields)?,
+            kind::EVENT_UPDATE => self.header.update_event(fields)?,
+            _ => {}
         }
         Ok(())
     }
@@ -137,8 +100,19 @@ impl Reader<'_> {
             Some(converter) => converter,
             empty => empty.insert(Converter::new(&self.header, self.options)?),
         };
+        converter.begin_round(&self.header);
         self.rounds.drain(|record, body| {
-            converter.record(&self.header, record, body).map_err(|error| at(error, record.offset))
+            converter.record(&self.header, record, body).map_err(|error| at_byte(error, record.head.offset))
         })
+    }
+
+    pub fn finish(mut self) -> Result<(RawProfile, Summary)> {
+        if self.header.events.is_empty() {
+            return Err(Error::malformed("the recording describes no event"));
+        }
+        self.rounds.release_all();
+        self.deliver()?;
+        let converter = self.converter.map_or_else(|| Converter::new(&self.header, self.options), Ok)?;
+        converter.finish(&self.header, self.samples_of_unknown_events)
     }
 }

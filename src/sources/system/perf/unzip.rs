@@ -1,27 +1,27 @@
 //! The records of `perf record -z`: one zstd frame that never ends, in pieces that may end anywhere.
 
-use super::bytes::Bytes;
+use super::fields::FieldReader;
 use crate::{Error, Result};
-use linux_perf_data::Endianness;
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
+use std::ops::Range;
 
 /// A signature, flags and the size of the window: the header of a frame whose length is not known.
 const FRAME_HEADER_BYTES: usize = 6;
 /// An empty raw block that is marked as the last.
 const LAST_BLOCK: [u8; 3] = [1, 0, 0];
-/// Real recordings shrink to between a third and a fiftieth.
-const MAX_RATIO: u64 = 4096;
-
-/// Takes a record's type, flags and body.
-type Sink<'a> = dyn FnMut(u32, u16, &[u8]) -> Result<()> + 'a;
+/// Call chains shrink to between a third and a fiftieth, and the stack copies of an idle thread to a few thousandths.
+const MAX_RATIO: u64 = 16_384;
 
 pub(super) struct Unzip {
-    endian: Endianness,
+    big_endian: bool,
     decoder: FrameDecoder,
     /// How much of its output the decoder holds back; `None` outside a frame.
     window: Option<u64>,
     packed: Vec<u8>,
     unpacked: Vec<u8>,
+    /// How much of each has been used.
+    packed_used: usize,
+    unpacked_used: usize,
     bytes_in: u64,
     bytes_out: u64,
     /// How many rounds have ended since one was reported.
@@ -35,9 +35,22 @@ fn damaged(error: impl std::fmt::Display) -> Error {
 }
 
 impl Unzip {
-    pub fn new(endian: Endianness) -> Self {
-        let (decoder, window, packed, unpacked, bytes_in, bytes_out, rounds, out_at) = Default::default();
-        Self { endian, decoder, window, packed, unpacked, bytes_in, bytes_out, rounds, out_at }
+    pub fn new(big_endian: bool) -> Self {
+        let (decoder, window, packed, unpacked, packed_used, unpacked_used) = Default::default();
+        let (bytes_in, bytes_out, rounds, out_at) = Default::default();
+        Self {
+            big_endian,
+            decoder,
+            window,
+            packed,
+            unpacked,
+            packed_used,
+            unpacked_used,
+            bytes_in,
+            bytes_out,
+            rounds,
+            out_at,
+        }
     }
 
     pub fn end_round(&mut self) {
@@ -47,8 +60,8 @@ impl Unzip {
         }
     }
 
-    /// Whether a whole round has been handed on that began after this was last true. The marks of rounds are outside
-    /// the frame, so they run ahead of their records.
+    /// Whether the records that have come out since this was last true include a whole round. perf writes the marks of
+    /// rounds outside the frame, and the decoder holds output back, so a mark comes before its records do.
     pub fn round_is_out(&mut self) -> bool {
         let out = self.rounds >= 2 && self.bytes_out >= self.out_at;
         if out {
@@ -57,58 +70,73 @@ impl Unzip {
         out
     }
 
-    pub fn feed(&mut self, data: &[u8], sink: &mut Sink<'_>) -> Result<()> {
+    pub fn feed(&mut self, data: &[u8]) {
         self.bytes_in += data.len() as u64;
-        let mut packed = std::mem::take(&mut self.packed);
-        packed.extend_from_slice(data);
-        let mut rest = &packed[..];
+        self.packed.drain(..std::mem::take(&mut self.packed_used));
+        self.packed.extend_from_slice(data);
+    }
+
+    /// Ends the frame, once all input has been fed and read. Says whether that frees more records; `None` if the input
+    /// ends inside a block or a record.
+    pub fn close(&mut self) -> Option<bool> {
+        if self.packed_used < self.packed.len() {
+            return None;
+        }
+        if self.window.is_some() {
+            self.feed(&LAST_BLOCK);
+            return Some(true);
+        }
+        (self.unpacked_used == self.unpacked.len()).then_some(false)
+    }
+
+    pub fn unpacked(&self) -> &[u8] {
+        &self.unpacked
+    }
+
+    /// The next record's type and flags, and where in [`unpacked`](Self::unpacked) its body is.
+    #[inline]
+    pub fn next(&mut self) -> Result<Option<(u32, u16, Range<usize>)>> {
         loop {
-            if self.window.is_none() {
-                let Some(&header @ [.., flags, window]) = rest.first_chunk::<FRAME_HEADER_BYTES>() else { break };
-                if flags != 0 {
-                    return Err(damaged("the frame is not of the kind that perf writes"));
+            let mut rest = FieldReader { rest: &self.unpacked[self.unpacked_used..], big_endian: self.big_endian };
+            if rest.rest.len() >= 8 {
+                let (kind, misc, len) = rest.record_head()?;
+                if len <= rest.rest.len() {
+                    self.unpacked_used += 8 + len;
+                    return Ok(Some((kind, misc, self.unpacked_used - len..self.unpacked_used)));
                 }
-                self.decoder.reset(&header[..]).map_err(damaged)?;
-                self.window = Some((8 + u64::from(window & 7)) << (7 + (window >> 3)));
-                rest = &rest[FRAME_HEADER_BYTES..];
             }
-            let Some(&[low, middle, high]) = rest.first_chunk() else { break };
-            let head = u32::from_le_bytes([low, middle, high, 0]) as usize;
-            let one_repeated_byte = head >> 1 & 3 == 1;
-            let Some(block) = rest.split_off(..3 + if one_repeated_byte { 1 } else { head >> 3 }) else { break };
-            if self.decoder.decode_blocks(block, BlockDecodingStrategy::UptoBlocks(1)).map_err(damaged)? {
-                self.window = None;
+            if !self.unpack_block()? {
+                return Ok(None);
             }
-            self.hand_on(sink)?;
-        }
-        self.packed = rest.to_vec();
-        Ok(())
-    }
-
-    pub fn finish(&mut self, sink: &mut Sink<'_>) -> Result<()> {
-        if self.packed.is_empty() && self.window.is_some() {
-            self.feed(&LAST_BLOCK, sink)?;
-        }
-        match self.packed.is_empty() && self.unpacked.is_empty() {
-            true => Ok(()),
-            false => Err(Error::malformed("the recording is cut short in it")),
         }
     }
 
-    fn hand_on(&mut self, sink: &mut Sink<'_>) -> Result<()> {
+    /// Says whether there was a whole block.
+    fn unpack_block(&mut self) -> Result<bool> {
+        if self.window.is_none() {
+            let header = self.packed[self.packed_used..].first_chunk::<FRAME_HEADER_BYTES>();
+            let Some(&header @ [.., flags, window]) = header else { return Ok(false) };
+            if flags != 0 {
+                return Err(damaged("the frame is not of the kind that perf writes"));
+            }
+            self.decoder.reset(&header[..]).map_err(damaged)?;
+            self.window = Some((8 + u64::from(window & 7)) << (7 + (window >> 3)));
+            self.packed_used += FRAME_HEADER_BYTES;
+        }
+        let rest = &self.packed[self.packed_used..];
+        let Some(&[low, middle, high]) = rest.first_chunk() else { return Ok(false) };
+        let head = u32::from_le_bytes([low, middle, high, 0]) as usize;
+        let one_repeated_byte = head >> 1 & 3 == 1;
+        let Some(block) = rest.get(..3 + if one_repeated_byte { 1 } else { head >> 3 }) else { return Ok(false) };
+        self.packed_used += block.len();
+        if self.decoder.decode_blocks(block, BlockDecodingStrategy::UptoBlocks(1)).map_err(damaged)? {
+            self.window = None;
+        }
+        self.unpacked.drain(..std::mem::take(&mut self.unpacked_used));
         self.bytes_out += self.decoder.collect_to_writer(&mut self.unpacked)? as u64;
         if self.bytes_out > self.bytes_in.saturating_mul(MAX_RATIO).max(1 << 20) {
             return Err(Error::limit(format!("it unpacks to more than {MAX_RATIO} times its size")));
         }
-        let mut rest = Bytes { rest: &self.unpacked, endian: self.endian };
-        while rest.rest.len() >= 8 {
-            let mut next = rest;
-            let (kind, misc, len) = next.record_head()?;
-            let Some(body) = next.rest.split_off(..len) else { break };
-            sink(kind, misc, body)?;
-            rest = next;
-        }
-        self.unpacked.drain(..self.unpacked.len() - rest.rest.len());
-        Ok(())
+        Ok(true)
     }
 }

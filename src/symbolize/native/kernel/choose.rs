@@ -39,9 +39,14 @@ impl KernelList {
     }
 }
 
-/// The first list that a build id vouches for; otherwise the first that nothing speaks against.
+/// The recording's own list, or the first that a build id vouches for; otherwise the first that nothing speaks against.
 pub(super) fn origin(part: &KernelPart, running: Option<&Path>, search: &mut Search<'_>) -> Result<KernelList> {
     let module = search.module;
+    if let Some((stamp, path)) =
+        module.evidence().kallsyms.as_deref().and_then(|path| Some((FileStamp::at(path)?, path)))
+    {
+        return Ok(KernelList::Saved(path.to_owned(), stamp));
+    }
     let name = if let KernelPart::Module(name) = part { name.as_str() } else { "" };
     let is_hex = |id: &&str| id.bytes().all(|digit| digit.is_ascii_hexdigit());
     // Each saved list's path, and the build id that it is known to be of.

@@ -1,13 +1,12 @@
 //! Reads numbers in the recording's byte order.
 
 use crate::{Error, Result};
-use linux_perf_data::Endianness;
 
 /// What is left of a record or a section.
-#[derive(Clone, Copy)]
-pub(super) struct Bytes<'a> {
+#[derive(Clone, Copy, Default)]
+pub(super) struct FieldReader<'a> {
     pub rest: &'a [u8],
-    pub endian: Endianness,
+    pub big_endian: bool,
 }
 
 #[cold]
@@ -21,15 +20,12 @@ macro_rules! number {
         pub fn $type(&mut self) -> Result<$type> {
             let (&bytes, rest) = self.rest.split_first_chunk().ok_or_else(too_short)?;
             self.rest = rest;
-            Ok(match self.endian {
-                Endianness::LittleEndian => $type::from_le_bytes(bytes),
-                Endianness::BigEndian => $type::from_be_bytes(bytes),
-            })
+            Ok(if self.big_endian { $type::from_be_bytes(bytes) } else { $type::from_le_bytes(bytes) })
         }
     )*};
 }
 
-impl<'a> Bytes<'a> {
+impl<'a> FieldReader<'a> {
     number!(u16, u32, u64);
 
     /// The next `count` items of `size` bytes.
@@ -40,12 +36,23 @@ impl<'a> Bytes<'a> {
         Ok(Self { rest: taken, ..*self })
     }
 
+    /// A list of words that starts with its length.
+    #[inline]
+    pub fn word_list(&mut self) -> Result<Self> {
+        let count = self.u64()?;
+        self.take(count, 8)
+    }
+
+    /// The word that starts `offset` bytes on.
+    #[inline]
+    pub fn word_at(self, offset: usize) -> Option<u64> {
+        Self { rest: self.rest.get(offset..)?, ..self }.words().next()
+    }
+
     #[inline]
     pub fn words(self) -> impl Iterator<Item = u64> {
-        self.rest.as_chunks().0.iter().map(move |&word| match self.endian {
-            Endianness::LittleEndian => u64::from_le_bytes(word),
-            Endianness::BigEndian => u64::from_be_bytes(word),
-        })
+        let word = move |&bytes| if self.big_endian { u64::from_be_bytes(bytes) } else { u64::from_le_bytes(bytes) };
+        self.rest.as_chunks().0.iter().map(word)
     }
 
     /// Up to the first NUL.

@@ -1,0 +1,135 @@
+//! What a recording's user should know of it.
+
+use super::abi::flag;
+use super::header::RecordingHeader;
+use crate::system::placed::SamplePlace;
+
+/// The most of a stack that perf can copy. A record's size has 16 bits.
+const LARGEST_COPY: u64 = 65_528;
+/// The kernel takes a sample's other fields off the copy, so a larger size does not help from here on.
+const NEARLY_LARGEST_COPY: u64 = 60_000;
+/// After this many chains, only one in as many again is checked for junk.
+const CHAINS_PER_CHECK: u64 = 16;
+
+const FRAME_POINTERS: &str = "build with frame pointers (-fno-omit-frame-pointer, -Cforce-frame-pointers=yes)";
+
+#[derive(Default)]
+pub(super) struct Findings {
+    pub samples: u64,
+    /// Records that found a buffer full, as the kernel told when there was room again.
+    pub overruns: u64,
+    /// The same by perf's count at the end, which also has the last ones.
+    pub overruns_in_all: u64,
+    pub samples_of_unknown_events: u64,
+    pub throttles: u64,
+    pub foreign: u64,
+    pub without_stacks: bool,
+    pub has_branch_stacks: bool,
+    /// Whether there are stack copies, and no unwinder.
+    pub has_unused_copies: bool,
+    /// Stack copies that were unwound; those that were too small; and the largest size among the latter.
+    pub copies: u64,
+    pub short_copies: u64,
+    pub copy_size: u64,
+    /// Stack copies of a processor that the unwinder does not know.
+    pub other_processor: u64,
+    /// Samples whose deferred user part never came.
+    pub unjoined: u64,
+    pub has_switch_samples: bool,
+    pub has_off_cpu_time: bool,
+    pub waits_without_stack: u64,
+    pub unmeasured_waits: u64,
+    /// User chains that the kernel made from frame pointers: all, those that were checked, and the broken ones of those.
+    chains: u64,
+    checked_chains: u64,
+    broken_chains: u64,
+}
+
+impl Findings {
+    /// Without frame pointers, a chain stops at its leaf, or soon has an address that is in no mapping. Junk further
+    /// out says little, since the C library starts every thread and seldom has them.
+    #[inline]
+    pub fn check_frame_pointers(&mut self, user: &[u64], place: &SamplePlace) {
+        let Some(((&leaf, callers), images)) = user.split_first().zip(place.images.user.as_ref()) else { return };
+        self.chains += 1;
+        let weight = if self.chains <= CHAINS_PER_CHECK * CHAINS_PER_CHECK { 1 } else { CHAINS_PER_CHECK };
+        if !self.chains.is_multiple_of(weight) {
+            return;
+        }
+        let tree = images.tree();
+        if tree.find(leaf).is_some() {
+            let is_junk = |&address: &u64| tree.find(address.saturating_sub(1)).is_none();
+            self.checked_chains += weight;
+            self.broken_chains += weight * u64::from(callers.is_empty() || callers.iter().take(2).any(is_junk));
+        }
+    }
+
+    /// What everyone who opens the profile should know.
+    pub fn warning(&self) -> Option<String> {
+        if self.has_branch_stacks {
+            return Some(format!(
+                "user stacks are missing: this recording has branch records (--call-graph lbr), which are not unwound; \
+                 record with `perf record --call-graph dwarf`, or {FRAME_POINTERS} and record with `--call-graph fp`"
+            ));
+        }
+        self.has_unused_copies.then(|| {
+            "user stacks are missing: this recording has DWARF stack dumps (--call-graph dwarf), which are not unwound; \
+             read it with an unwinder, or record with `perf record --call-graph fp`"
+                .into()
+        })
+    }
+
+    fn junk_note(&self) -> Option<String> {
+        (self.checked_chains >= 5 && 2 * self.broken_chains > self.checked_chains).then(|| {
+            format!(
+                "frame pointers are missing: {}% of the call chains stop at once or run into junk; record with \
+                 `perf record --call-graph dwarf`, or {FRAME_POINTERS}",
+                100 * self.broken_chains / self.checked_chains
+            )
+        })
+    }
+
+    fn short_copy_note(&self) -> Option<String> {
+        let (share, size) = (100 * self.short_copies / self.copies.max(1), self.copy_size);
+        let advice = match size < NEARLY_LARGEST_COPY {
+            true => format!("record with `perf record --call-graph dwarf,{LARGEST_COPY}`"),
+            false => format!("it can copy no more, so {FRAME_POINTERS} and record with `--call-graph fp`"),
+        };
+        (share >= 1)
+            .then(|| format!("{share}% of the stacks are deeper than the {size} bytes that perf copied; {advice}"))
+    }
+
+    pub fn notes(&self, header: &RecordingHeader) -> impl Iterator<Item = String> {
+        let lost = self.overruns.max(self.overruns_in_all);
+        let has_switch_records = header.events.iter().any(|event| event.is(flag::CONTEXT_SWITCH));
+        let count = |count: u64, text: &str| (count > 0).then(|| text.replace("{}", &count.to_string()));
+        let when = |condition: bool, text: &str| condition.then(|| text.to_owned());
+        let notes = [
+            self.warning(),
+            self.junk_note(),
+            self.short_copy_note(),
+            when(self.samples == 0 && !self.has_off_cpu_time, "the recording has no samples"),
+            when(self.without_stacks, "samples have no callers; record with `perf record -g` for them"),
+            count(
+                self.other_processor,
+                "stack copies that are not of 64-bit x86 or Arm code, and were not unwound: {}",
+            ),
+            count(self.unjoined, "samples whose deferred user call chain never came: {}"),
+            when(self.has_off_cpu_time, "the time that threads were blocked is in the sample type off_cpu"),
+            when(self.has_switch_samples && !has_switch_records, "for off-CPU time, also record with --switch-events"),
+            count(
+                self.waits_without_stack,
+                "times that a thread blocked without a sample of its stack: {}; also record `-g -e context-switches/period=1/`",
+            ),
+            count(self.unmeasured_waits, "times that a thread blocked and found no room in memory: {}"),
+            count(lost, "records that perf lost: {}; give it more room (--mmap-pages) or a lower rate (-F)"),
+            count(self.samples_of_unknown_events, "samples whose id no event has, which count as lost: {}"),
+            count(self.throttles, "times that the kernel paused sampling: {}; record at a lower rate (-F)"),
+            count(self.foreign, "samples whose frames in a virtual machine or hypervisor were left out: {}"),
+            header.ambiguous_path.as_ref().map(|path| {
+                format!("{path} stands for several builds, and is taken for the first; record with --buildid-mmap")
+            }),
+        ];
+        notes.into_iter().flatten()
+    }
+}
