@@ -271,7 +271,8 @@ typedef struct pprof_deck_builder_options {
    */
   size_t max_depth;
   /**
-   * In bytes. When it is full, new stacks add up under `[over budget]`. The default is 16 GiB.
+   * In bytes. When it is full, times go first, then links and labels, and then new stacks add up under
+   * `[over budget]`. The default is 16 GiB.
    */
   size_t max_memory;
 } pprof_deck_builder_options;
@@ -372,6 +373,21 @@ typedef struct pprof_deck_segment {
 } pprof_deck_segment;
 
 /**
+ * The span of a distributed trace, by W3C Trace Context's two ids. Their bytes are in the order in which they are
+ * written in hex. All zeros means "outside any span". Final.
+ */
+typedef struct pprof_deck_trace_link {
+  /**
+   * The id of the trace.
+   */
+  uint8_t trace_id[16];
+  /**
+   * The id of the span.
+   */
+  uint8_t span_id[8];
+} pprof_deck_trace_link;
+
+/**
  * A stack, its values and its labels.
  */
 typedef struct pprof_deck_sample {
@@ -407,6 +423,14 @@ typedef struct pprof_deck_sample {
    * `PPROF_DECK_SAMPLE_*`.
    */
   uint32_t flags;
+  /**
+   * When the sample was taken, in nanoseconds since 1970; 0 if unknown. Samples add up as they do without it.
+   */
+  uint64_t time_nanos;
+  /**
+   * The span of a distributed trace that it was taken in; all zeros outside any.
+   */
+  struct pprof_deck_trace_link link;
 } pprof_deck_sample;
 
 /**
@@ -605,6 +629,14 @@ typedef struct pprof_deck_queued_sample {
    * `PPROF_DECK_SAMPLE_*`.
    */
   uint32_t flags;
+  /**
+   * When the sample was taken, in nanoseconds since 1970; 0 if unknown. Samples add up as they do without it.
+   */
+  uint64_t time_nanos;
+  /**
+   * The span of a distributed trace that it was taken in; all zeros outside any.
+   */
+  struct pprof_deck_trace_link link;
 } pprof_deck_queued_sample;
 
 /**
@@ -1618,7 +1650,7 @@ pprof_deck_status pprof_deck_queue_register_labels(const struct pprof_deck_queue
                                                    struct pprof_deck_error **error);
 
 /**
- * Frees a registered set, at the end of the next drain. The samples that were pushed before this call keep their
+ * Frees a registered set, by the end of the next drain. The samples that were pushed before this call keep their
  * labels. An id is never used again: later samples with it have only their numbers, and are counted.
  */
 pprof_deck_status pprof_deck_queue_release_labels(const struct pprof_deck_queue *queue,

@@ -3,6 +3,7 @@
 use crate::exclusive::Exclusive;
 use crate::input::{Growable, known_flags, pprof_deck_str, read_options, read_struct, slice};
 use crate::labels::pprof_deck_labels;
+use crate::link::pprof_deck_trace_link;
 use crate::profile::pprof_deck_raw_profile;
 use crate::stack::{pprof_deck_segment, with_segments};
 use crate::status::{create, free, guard, invalid, pprof_deck_error, pprof_deck_status, required};
@@ -58,7 +59,8 @@ pub struct pprof_deck_builder_options {
     pub period: i64,
     /// A deeper stack keeps the entries nearest its leaf, under `[truncated]`. The default is 1,048,576.
     pub max_depth: usize,
-    /// In bytes. When it is full, new stacks add up under `[over budget]`. The default is 16 GiB.
+    /// In bytes. When it is full, times go first, then links and labels, and then new stacks add up under
+    /// `[over budget]`. The default is 16 GiB.
     pub max_memory: usize,
 }
 
@@ -88,10 +90,16 @@ pub struct pprof_deck_sample {
     pub lost: u32,
     /// `PPROF_DECK_SAMPLE_*`.
     pub flags: u32,
+    /// When the sample was taken, in nanoseconds since 1970; 0 if unknown. Samples add up as they do without it.
+    pub time_nanos: u64,
+    /// The span of a distributed trace that it was taken in; all zeros outside any.
+    pub link: pprof_deck_trace_link,
 }
 
 // SAFETY: it starts with its size, and holds only numbers and raw pointers.
-unsafe impl Growable for pprof_deck_sample {}
+unsafe impl Growable for pprof_deck_sample {
+    const FIRST_SIZE: usize = std::mem::offset_of!(Self, time_nanos);
+}
 
 /// Runs `body` with the sample that C describes.
 #[inline]
@@ -111,6 +119,7 @@ pub(crate) unsafe fn with_sample<R>(
                 _ => return Err(invalid("a sample has both `lost` and `segments`")),
             };
             let sample = given.labels.as_ref().map_or(sample, |labels| sample.labels(&labels.0));
+            let sample = sample.time(given.time_nanos).link(given.link.into());
             body(if truncated { sample.truncated() } else { sample })
         })
     }

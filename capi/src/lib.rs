@@ -14,6 +14,7 @@ mod builder;
 mod edit;
 mod heap;
 mod labels;
+mod link;
 mod locator;
 mod object_graph;
 mod otlp;
@@ -35,6 +36,7 @@ pub use edit::*;
 pub use heap::*;
 pub use input::*;
 pub use labels::*;
+pub use link::*;
 pub use locator::*;
 pub use object_graph::*;
 #[allow(unused_imports)]

@@ -3,6 +3,7 @@
 use crate::builder::{PPROF_DECK_SAMPLE_TRUNCATED, pprof_deck_builder, pprof_deck_value_type};
 use crate::input::{BadStruct, Growable, checked_slice, checked_struct, read_options, slice, with_limit};
 use crate::labels::pprof_deck_labels;
+use crate::link::pprof_deck_trace_link;
 use crate::space::{epoch_of, pprof_deck_epoch, pprof_deck_space};
 use crate::stack::{checked_kind, pprof_deck_stack_kind};
 use crate::status::{PPROF_DECK_INVALID_ARGUMENT, PPROF_DECK_LIMIT_EXCEEDED, PPROF_DECK_OK, PPROF_DECK_UNSUPPORTED};
@@ -62,10 +63,16 @@ pub struct pprof_deck_queued_sample {
     pub kind: pprof_deck_stack_kind,
     /// `PPROF_DECK_SAMPLE_*`.
     pub flags: u32,
+    /// When the sample was taken, in nanoseconds since 1970; 0 if unknown. Samples add up as they do without it.
+    pub time_nanos: u64,
+    /// The span of a distributed trace that it was taken in; all zeros outside any.
+    pub link: pprof_deck_trace_link,
 }
 
 // SAFETY: it starts with its size, and holds only numbers and raw pointers.
-unsafe impl Growable for pprof_deck_queued_sample {}
+unsafe impl Growable for pprof_deck_queued_sample {
+    const FIRST_SIZE: usize = std::mem::offset_of!(Self, time_nanos);
+}
 
 impl pprof_deck_queued_sample {
     #[inline]
@@ -77,6 +84,7 @@ impl pprof_deck_queued_sample {
         };
         let sample = sample.kind(checked_kind(self.kind)?).labels(LabelsId::from_bits(self.labels));
         let sample = epoch_of(self.epoch).map_or(sample, |epoch| sample.epoch(epoch));
+        let sample = sample.time(self.time_nanos).link(self.link.into());
         match self.flags {
             0 => Some(sample),
             PPROF_DECK_SAMPLE_TRUNCATED => Some(sample.truncated()),
@@ -133,7 +141,7 @@ pub extern "C" fn pprof_deck_queue_register_labels(
     })
 }
 
-/// Frees a registered set, at the end of the next drain. The samples that were pushed before this call keep their
+/// Frees a registered set, by the end of the next drain. The samples that were pushed before this call keep their
 /// labels. An id is never used again: later samples with it have only their numbers, and are counted.
 #[unsafe(no_mangle)]
 pub extern "C" fn pprof_deck_queue_release_labels(

@@ -17,9 +17,9 @@ pub(crate) use log::{link_from_words, link_to_words};
 pub(crate) use owned::{OwnedFrame, OwnedStack, StackKey};
 pub(crate) use raw::RawParts;
 pub use raw::RawProfile;
-pub(crate) use row::{StoredSegment, StoredSegment as Run};
+pub(crate) use row::StoredSegment;
 pub use sample::{Sample, Segment, StackKind};
-pub(crate) use table::{SampleTable, SampleTable as Table};
+pub(crate) use table::SampleTable;
 
 use crate::profile::{Header, ValueType};
 use crate::{Counter, Diagnostics, Error, Result};

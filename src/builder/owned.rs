@@ -141,6 +141,12 @@ impl OwnedStack {
         self.labels.as_ref()
     }
 
+    pub fn pins(&self) -> impl Iterator<Item = &Pin> {
+        self.segments
+            .iter()
+            .filter_map(|segment| if let OwnedSegment::Pcs { pin, .. } = segment { Some(pin) } else { None })
+    }
+
     /// Calls `visit` for each PC that is in no mapping of its epoch, if that epoch is still going on.
     pub fn for_each_unmapped(&self, mut visit: impl FnMut(&AddressSpace, u64)) {
         for segment in &self.segments {

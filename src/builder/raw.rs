@@ -16,6 +16,7 @@ pub struct RawProfile {
     pub(crate) diagnostics: Diagnostics,
     pub(crate) all_logical: bool,
     pub(crate) share_files: bool,
+    drops_frames: bool,
 }
 
 /// A [`RawProfile`], taken apart to be resolved.
@@ -27,12 +28,14 @@ pub(crate) struct RawParts {
     pub all_logical: bool,
     /// See [`RawProfile::share_files`].
     pub share_files: bool,
+    /// Whether resolving applies the header's `drop_frames`.
+    pub drops_frames: bool,
 }
 
 #[allow(dead_code, reason = "the sources are moving to these")]
 impl RawProfile {
     pub(super) fn new(header: Header, table: SampleTable, diagnostics: Diagnostics) -> Self {
-        Self { header, tables: vec![table], diagnostics, all_logical: false, share_files: false }
+        Self { header, tables: vec![table], diagnostics, all_logical: false, share_files: false, drops_frames: false }
     }
 
     /// Moves in the samples of another builder, such as another thread's, and leaves `other` empty. The span becomes
@@ -55,6 +58,16 @@ impl RawProfile {
         self.tables.append(&mut other.tables);
         self.diagnostics.absorb(&std::mem::take(&mut other.diagnostics));
         Ok(())
+    }
+
+    /// Names the functions that do not belong in the stacks, such as an allocator's own, by a regular expression that
+    /// must match a whole name. [`resolve`](Self::resolve) removes them, with all that they call.
+    ///
+    /// The profile keeps the pattern as pprof's `drop_frames`, for the addresses that get their names later. A pattern
+    /// that cannot be read removes nothing, and the diagnostics say why.
+    pub fn drop_frames(&mut self, pattern: &str) {
+        pattern.clone_into(&mut self.header.drop_frames);
+        self.drops_frames = true;
     }
 
     /// Adds a comment, which the profile stores.
@@ -109,13 +122,13 @@ impl RawProfile {
 
     /// Also has each live address space look for the libraries that were loaded during the interval.
     pub(crate) fn into_parts(self) -> RawParts {
-        let Self { header, tables, diagnostics, all_logical, share_files } = self;
+        let Self { header, tables, diagnostics, all_logical, share_files, drops_frames } = self;
         let mut seen = HashSet::default();
         for pin in tables.iter().flat_map(SampleTable::pins).filter(|pin| seen.insert(pin.space.id())) {
             // A process that has ended keeps its last mappings.
-            _ = pin.space.refresh();
+            _ = pin.space.refresh_fully();
         }
-        RawParts { header, tables, diagnostics, all_logical, share_files }
+        RawParts { header, tables, diagnostics, all_logical, share_files, drops_frames }
     }
 }
 

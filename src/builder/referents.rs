@@ -1,6 +1,6 @@
 //! The epochs, label sets and named frames that a table's rows refer to by number.
 
-use crate::space::Pin;
+use crate::space::{Pin, TreeSize};
 use crate::util::intern::{Interner, Strings};
 use crate::{AddressSpace, Epoch, Frame, Labels};
 use foldhash::HashMap;
@@ -10,6 +10,10 @@ use std::hash::BuildHasher;
 
 /// What a pin, a label set, a string or a named frame costs in its vector and hash table, with their spare room.
 const ENTRY_BYTES: usize = 96;
+/// What a pin costs beyond that, with its epoch's own record.
+const PIN_BYTES: usize = 160;
+/// An address space without its mappings.
+const SPACE_BYTES: usize = 512;
 
 /// A named frame, with its text in [`Referents::strings`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -35,8 +39,17 @@ impl LabelSet {
     }
 }
 
-/// An address space's id, and an epoch of it.
-type PinKey = (usize, Epoch);
+/// An address space's id, an epoch of it, and its stretch.
+type PinKey = (usize, Epoch, u64);
+
+/// An address space that the table has pins of. Its current mappings cost nothing while the host holds it too.
+struct HeldSpace {
+    first_pin: usize,
+    pins: usize,
+    /// Of the epoch that was pinned last.
+    size: TreeSize,
+    is_paid_for: bool,
+}
 
 /// Each method that takes `room` returns a thing's number; or `None` if it is new, and would take `bytes` past `room`.
 #[derive(Default)]
@@ -45,6 +58,9 @@ pub(super) struct Referents {
     pin_numbers: HashMap<PinKey, u32>,
     /// The pin that was asked for last. It is most often the next, too.
     last_pin: Option<(PinKey, u32)>,
+    spaces: HashMap<usize, HeldSpace>,
+    /// The number of spaces at which to look for those that only the table holds.
+    audit_at: usize,
     pub label_sets: Vec<LabelSet>,
     /// Half of each set's hash, so that growing does not read the sets, and its number.
     label_numbers: HashTable<(u32, u32)>,
@@ -71,21 +87,48 @@ impl Referents {
     #[inline(always)]
     pub fn pin(&mut self, space: &AddressSpace, epoch: Epoch, room: usize) -> Option<u32> {
         match self.last_pin {
-            Some((key, number)) if key == (space.id(), epoch) => Some(number),
+            Some((key, number)) if key == (space.id(), epoch, space.stretch()) => Some(number),
             _ => self.other_pin(space, epoch, room),
         }
     }
 
     fn other_pin(&mut self, space: &AddressSpace, epoch: Epoch, room: usize) -> Option<u32> {
-        let key = (space.id(), epoch);
-        let number = self.pin_numbers.get(&key).copied().or_else(|| {
-            self.spend(0, room)?;
-            self.pin_numbers.insert(key, self.pins.len() as u32);
-            self.pins.push(space.pin(epoch));
-            Some(self.pins.len() as u32 - 1)
-        })?;
+        let key = (space.id(), epoch, space.stretch());
+        let number = self.pin_numbers.get(&key).copied().or_else(|| self.new_pin(key, space, room))?;
         self.last_pin = Some((key, number));
         Some(number)
+    }
+
+    /// A pin costs the mappings that its epoch does not share with the one pinned before it.
+    fn new_pin(&mut self, key: PinKey, space: &AddressSpace, room: usize) -> Option<u32> {
+        if self.spaces.len() > self.audit_at {
+            self.pay_for_abandoned_spaces();
+        }
+        let pin = space.pin(key.1);
+        let (size, number) = (pin.size(), self.pins.len());
+        let before = self.spaces.get(&key.0).map_or(size, |held| held.size);
+        self.spend(PIN_BYTES + size.bytes_beyond(before), room)?;
+        let held =
+            self.spaces.entry(key.0).or_insert(HeldSpace { first_pin: number, pins: 0, size, is_paid_for: false });
+        held.pins += 1;
+        if !pin.expired() {
+            held.size = size;
+        }
+        self.pin_numbers.insert(key, number as u32);
+        self.pins.push(pin);
+        Some(number as u32)
+    }
+
+    /// The address spaces of processes that have ended stay alive for the table's sake alone.
+    fn pay_for_abandoned_spaces(&mut self) {
+        for held in self.spaces.values_mut().filter(|held| !held.is_paid_for) {
+            let first = &self.pins[held.first_pin];
+            if first.space.handles() == held.pins {
+                held.is_paid_for = true;
+                self.bytes = self.bytes.saturating_add(SPACE_BYTES + first.size().bytes());
+            }
+        }
+        self.audit_at = self.spaces.len() + self.spaces.len() / 8;
     }
 
     #[inline]

@@ -151,10 +151,6 @@ impl<'a> Row<'a> {
         self.values.iter().map(|&word| word as i64)
     }
 
-    pub fn runs(self) -> impl Iterator<Item = StoredSegment<'a>> {
-        self.segments()
-    }
-
     pub fn segments(self) -> impl Iterator<Item = StoredSegment<'a>> {
         let mut rest = self.segments;
         std::iter::from_fn(move || {

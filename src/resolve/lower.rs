@@ -2,19 +2,17 @@
 
 use super::logical;
 use crate::builder::{RawParts, SampleTable, StoredSegment};
-use crate::files::{FileStamp, Inode};
 use crate::profile::{LabelRow, LineRow, LocationRow, MappingRow};
-use crate::space::Tree;
-use crate::space::kallsyms::is_generated;
+use crate::space::{FileIdentity, Pin, Tree};
 use crate::util::intern::{Interner, ListInterner, Lists};
 use crate::util::text::path_text;
-use crate::{Frame, LabelValue, Labels, Mapping, Profile, RawProfile, StackKind};
+use crate::{Counter, Frame, LabelValue, Labels, Mapping, Profile, StackKind};
 use foldhash::HashMap;
 use std::sync::Arc;
 
 /// Returns the profile, and the module of each of its mappings.
-pub(super) fn lower(raw: RawProfile) -> (Profile, Vec<Arc<Mapping>>) {
-    let RawParts { header, tables, diagnostics, all_logical, share_files } = raw.into_parts();
+pub(super) fn lower(raw: RawParts) -> (Profile, Vec<Arc<Mapping>>) {
+    let RawParts { header, tables, diagnostics, all_logical, share_files, .. } = raw;
     let mut lowering = Lowering::new(Profile::new(header, diagnostics), all_logical, share_files);
     if let Some(main) = tables.iter().flat_map(SampleTable::pins).find_map(|pin| pin.tree().main().cloned()) {
         lowering.module(&main);
@@ -33,7 +31,7 @@ struct Lowering {
     modules: Vec<Arc<Mapping>>,
     /// The `Arc` is kept so that no other mapping gets its address.
     by_pointer: HashMap<*const Mapping, (u32, Arc<Mapping>)>,
-    by_value: Interner<(MappingRow, Origin)>,
+    by_value: Interner<(MappingRow, Option<FileIdentity>)>,
     /// The location of each address: first those in no mapping, then each module's.
     by_address: Vec<HashMap<u64, u32>>,
     by_lines: ListInterner<LineRow>,
@@ -41,17 +39,6 @@ struct Lowering {
     named: Vec<u32>,
     /// The unit that each numeric key has in this profile.
     units: HashMap<u32, u32>,
-}
-
-/// What tells apart two modules with one path and no build id: the pid, the inode, the stamp, and the open file's address.
-type Origin = Option<(Option<u32>, Option<Inode>, Option<FileStamp>, usize)>;
-
-/// Whether its names go by file offset. Those of JITs and of the Linux kernel go by address.
-fn is_movable(mapping: &Mapping) -> bool {
-    let path = path_text(mapping.path());
-    let by_address = path.is_empty() || path.starts_with('[') && path != "[vdso]" || is_generated(&path);
-    // Every mapping of a live process has its pid, but a JIT's has no build id.
-    (mapping.pid().is_none() || mapping.build_id().is_some()) && !by_address
 }
 
 impl Lowering {
@@ -62,7 +49,7 @@ impl Lowering {
     }
 
     fn table(&mut self, table: &SampleTable) {
-        let mut epochs: Vec<_> = table.pins().iter().map(|pin| Places::new(pin.tree())).collect();
+        let mut epochs: Vec<_> = table.pins().iter().map(Places::new).collect();
         let label_sets: Vec<u32> = table.label_sets().map(|labels| self.labels(labels)).collect();
         let first_row = self.profile.samples.labels.len() as u32;
         let mut marker = logical::Marker::default();
@@ -70,6 +57,7 @@ impl Lowering {
         for row in table.rows() {
             stack.clear();
             logical.clear();
+            let mut is_ambiguous = false;
             for segment in row.segments() {
                 match segment {
                     StoredSegment::Named(numbers) => {
@@ -84,9 +72,16 @@ impl Lowering {
                             StackKind::Adjusted => pcs.len(),
                             StackKind::ReturnAddresses | StackKind::Logical => 0,
                         };
+                        is_ambiguous |= epochs[pin].is_in_doubt(pcs);
                         stack.extend_from_slice(epochs[pin].locations(pcs, exact, self));
                     }
                 }
+            }
+            if is_ambiguous {
+                // A row does not know how many samples it is made of, unless one of its values counts them.
+                let counting = self.profile.sample_types().position(|(_, unit)| unit == "count");
+                let samples = counting.and_then(|column| row.values().nth(column)).map_or(1, i64::unsigned_abs);
+                self.profile.diagnostics.add(Counter::AmbiguousSample, samples.max(1));
             }
             if let Some(root) = row.root() {
                 self.frames(std::iter::once(Frame::new(root.name())), &mut stack);
@@ -134,11 +129,10 @@ impl Lowering {
                 build_id: strings.intern(mapping.build_id().unwrap_or_default()),
                 ..MappingRow::default()
             };
-            let file = mapping.file().map_or(0, |file| std::ptr::from_ref(file) as usize);
-            let evidence = mapping.module().evidence();
-            let origin = (row.build_id == 0).then(|| (mapping.pid(), evidence.inode, evidence.stamp.clone(), file));
-            let base = if self.share_files && is_movable(mapping) { row.start } else { 0 };
-            let id = self.by_value.intern((MappingRow { start: row.start - base, end: row.end - base, ..row }, origin));
+            let base = if self.share_files && mapping.is_movable() { row.start } else { 0 };
+            let id = self
+                .by_value
+                .intern((MappingRow { start: row.start - base, end: row.end - base, ..row }, mapping.identity()));
             match self.modules.get_mut(id as usize) {
                 Some(known) if known.file().is_none() && mapping.file().is_some() => {
                     *known = Arc::new(mapping.moved_to(known.range()))
@@ -203,6 +197,8 @@ struct Window {
 /// The locations of one epoch's addresses.
 struct Places<'a> {
     tree: Tree,
+    /// The ranges that are missing from `tree` because two libraries may have held them.
+    doubted: Vec<std::ops::Range<u64>>,
     /// The last two used, the later first.
     windows: [Window; 2],
     /// The last stack, and how many of its PCs are exact. Rows are in the order of time, so the next one mostly has
@@ -212,8 +208,14 @@ struct Places<'a> {
 }
 
 impl<'a> Places<'a> {
-    fn new(tree: Tree) -> Self {
-        Self { tree, windows: <_>::default(), last: (&[], 0), last_locations: Vec::new() }
+    fn new(pin: &Pin) -> Self {
+        let (tree, doubted) = pin.tree_and_doubts();
+        Self { tree, doubted, windows: <_>::default(), last: (&[], 0), last_locations: Vec::new() }
+    }
+
+    #[inline]
+    fn is_in_doubt(&self, pcs: &[u64]) -> bool {
+        self.doubted.iter().any(|range| pcs.iter().any(|pc| range.contains(pc)))
     }
 
     /// The first `exact` of `pcs` are inside their instruction, and the others are return addresses.

@@ -14,6 +14,7 @@ mod unwinder;
 
 use crate::{Profile, RawProfile, Symbolizer};
 use lookup::Modules;
+use std::borrow::Cow;
 
 impl RawProfile {
     /// Looks up each distinct address once, and makes the profile. It cannot fail: what has no name keeps its address,
@@ -26,8 +27,20 @@ impl RawProfile {
 }
 
 fn resolve(raw: RawProfile, symbolizer: &dyn Symbolizer) -> Profile {
-    let (profile, modules) = lower::lower(raw);
-    name(profile, Modules::Recorded(&modules), &(traced::FromTrace, symbolizer))
+    let parts = raw.into_parts();
+    let drops_frames = parts.drops_frames;
+    let (profile, modules) = lower::lower(parts);
+    let mut profile = name(profile, Modules::Recorded(&modules), &(traced::FromTrace, symbolizer));
+    match drops_frames.then(|| profile.without_dropped_frames()) {
+        Some(Ok(Cow::Owned(pruned))) => profile = pruned,
+        Some(Ok(Cow::Borrowed(_))) | None => {}
+        Some(Err(error)) => {
+            // pprof refuses a profile with such a pattern.
+            profile.header.drop_frames.clear();
+            profile.diagnostics.notes.push(format!("no frames were dropped: {error}"));
+        }
+    }
+    profile
 }
 
 fn name(mut profile: Profile, modules: Modules<'_>, symbolizer: &dyn Symbolizer) -> Profile {

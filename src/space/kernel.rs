@@ -1,6 +1,7 @@
 //! The running Linux kernel as an address space.
 
 use super::kallsyms::{self, Symbol};
+use super::live::{Lister, Listing};
 use super::{AddressSpace, Mapping};
 use crate::{Error, ErrorKind, Result, escape_bytes};
 use foldhash::HashMap;
@@ -40,15 +41,16 @@ impl AddressSpace {
     }
 
     fn kernel_under(root: PathBuf) -> Result<Self> {
-        let mut kernel = Kernel { root, listed: None, image: Vec::new(), programs: Vec::new(), known: <_>::default() };
-        Self::listed_by(Box::new(move || kernel.mappings()))
+        let kernel =
+            KernelLister { root, listed: None, image: Vec::new(), programs: Vec::new(), known: <_>::default() };
+        Self::listed_by(Box::new(kernel))
     }
 }
 
 /// A mapping's range and path.
 type Region = (Range<u64>, String);
 
-struct Kernel {
+struct KernelLister {
     root: PathBuf,
     /// When `image` and `programs` were read.
     listed: Option<Instant>,
@@ -58,7 +60,13 @@ struct Kernel {
     known: HashMap<(Region, Option<String>), Arc<Mapping>>,
 }
 
-impl Kernel {
+impl Lister for KernelLister {
+    fn list(&mut self) -> Result<Listing> {
+        Ok(Listing { mappings: self.mappings()?, ..Listing::default() })
+    }
+}
+
+impl KernelLister {
     fn mappings(&mut self) -> Result<Vec<Arc<Mapping>>> {
         if self.listed.is_none_or(|listed| listed.elapsed() >= BPF_INTERVAL) {
             let path = self.root.join("proc/kallsyms");

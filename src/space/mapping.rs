@@ -1,6 +1,8 @@
 //! A file, or anonymous code, at a range of addresses.
 
-use crate::files::{Evidence, Module};
+use super::kallsyms::is_generated;
+use crate::files::{Evidence, FileStamp, Inode, Module};
+use crate::util::text::{file_name, path_text};
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -120,18 +122,77 @@ impl Mapping {
         FileOffset(address.wrapping_sub(self.module.range.start).wrapping_add(self.module.file_offset))
     }
 
+    /// About how much memory it takes in an `Arc`.
+    pub(super) fn bytes(&self) -> usize {
+        let evidence = self.module.evidence.as_ref().map_or(0, |_| size_of::<Evidence>());
+        size_of::<Self>() + 32 + self.module.path.as_os_str().len() + self.module.build_id.len() + evidence
+    }
+
+    /// Whether an address that is in both gets the same name from each.
+    pub(super) fn means_the_same_as(&self, other: &Self) -> bool {
+        let (own, other_module) = (&self.module, &other.module);
+        own.is_anonymous() && other_module.is_anonymous()
+            || (&own.path, &own.build_id, self.offset_of(0))
+                == (&other_module.path, &other_module.build_id, other.offset_of(0))
+                && (own.build_id().is_some() || own.evidence().stamp == other_module.evidence().stamp)
+    }
+
+    fn is_vdso(&self) -> bool {
+        self.module.path.as_os_str() == "[vdso]"
+    }
+
+    /// Whether it is looked up by file offset, so that a profile may show it at other addresses. The code of JITs and
+    /// of the Linux kernel is looked up by its run-time address.
+    pub(crate) fn is_movable(&self) -> bool {
+        let path = path_text(self.path());
+        let by_address = path.is_empty() || path.starts_with('[') || is_generated(&path);
+        // Every mapping of a live process has its pid, but a JIT's has no build id.
+        self.is_vdso() || !by_address && (self.pid().is_none() || self.build_id().is_some())
+    }
+
+    /// `None` if the build id says which file this is.
+    pub(crate) fn identity(&self) -> Option<FileIdentity> {
+        let evidence = self.module.evidence();
+        self.build_id().is_none().then(|| match self.is_vdso() {
+            true => FileIdentity::Vdso {
+                kernel_release: evidence.kernel_release.clone(),
+                is_32_bit: self.module.range.end <= 1 << 32,
+            },
+            false => FileIdentity::File {
+                pid: self.pid(),
+                inode: evidence.inode,
+                stamp: evidence.stamp.clone(),
+                handle: self.file().map_or(0, |file| std::ptr::from_ref(file).addr()),
+            },
+        })
+    }
+
     /// How sure we are that this is the program: 2 if told, 1 by its name, 0 if it is not.
     pub(crate) fn main_rank(&self) -> u8 {
         if self.main {
             return 2;
         }
-        let path = crate::util::text::path_text(&self.module.path);
-        let name = crate::util::text::file_name(&path).to_ascii_lowercase();
+        let path = path_text(&self.module.path);
+        let name = file_name(&path).to_ascii_lowercase();
         let library = [".so", ".dll", ".sys", ".dylib", ".ko"].iter().any(|end| name.ends_with(end));
         let unnamed = name.is_empty() || path.starts_with('[') || path.starts_with("//") || name.starts_with("memfd:");
-        let kernel = name.contains(".ko.") || super::kallsyms::is_generated(&path);
+        let kernel = name.contains(".ko.") || is_generated(&path);
         u8::from(!(library || unnamed || kernel || name.contains(".so.")))
     }
+}
+
+/// What tells apart two modules that have one path and no build id.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum FileIdentity {
+    File {
+        pid: Option<u32>,
+        inode: Option<Inode>,
+        stamp: Option<FileStamp>,
+        /// The address of the open file, or 0.
+        handle: usize,
+    },
+    /// A kernel gives the same one to all its processes of a word size.
+    Vdso { kernel_release: Option<Arc<str>>, is_32_bit: bool },
 }
 
 /// A position in a module's file, as opposed to a run-time or link-time address.

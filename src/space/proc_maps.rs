@@ -1,6 +1,6 @@
 //! The text of `/proc/PID/maps`.
 
-use super::Mapping;
+use super::mapping::Mapping;
 use crate::util::text::{escape_bytes, path_from_bytes};
 use crate::{Error, Result};
 use std::ops::Range;
@@ -49,6 +49,27 @@ impl<'a> Line<'a> {
 
     pub fn mapping(&self) -> Mapping {
         Mapping::new(self.range.clone(), self.file_offset, path_from_bytes(self.path))
+    }
+}
+
+/// Gives the code that a program has moved to anonymous huge pages its file back.
+pub(super) fn restore_moved_code(lines: &mut [Line<'_>]) {
+    for at in 0..lines.len() {
+        let line = &lines[at];
+        if !line.executable || line.inode != 0 && !line.path.starts_with(b"/anon_hugepage") {
+            continue;
+        }
+        let neighbours = [at.checked_sub(1), Some(at + 1)].map(|at| lines.get(at?));
+        let [before, after] = neighbours.map(|line| line.map(Line::mapping));
+        let (own, before, after) = (line.mapping(), before.as_ref(), after.as_ref());
+        let moved = own.module().moved_from(before.map(Mapping::module), after.map(Mapping::module));
+        let restored = moved.and_then(|(part, file_offset)| {
+            let file = neighbours.into_iter().flatten().find(|line| line.range == part.range)?;
+            Some(Line { range: line.range.clone(), executable: true, file_offset, ..*file })
+        });
+        if let Some(restored) = restored {
+            lines[at] = restored;
+        }
     }
 }
 

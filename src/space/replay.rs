@@ -1,14 +1,13 @@
 //! Edits for an address space that follows a trace, where the order of loads and samples is known.
 
 use super::{AddressSpace, Mapping, Pin, Tree};
-use crate::util::lock;
 use std::sync::Arc;
 
 impl Pin {
     /// A new address space that starts with this epoch's mappings. This takes constant time.
     pub(crate) fn fork(&self) -> AddressSpace {
         let child = AddressSpace::new();
-        child.edit(|history| *lock(history.current()) = self.tree());
+        child.edit(|history| history.current().edit(|mapped| mapped.tree = self.tree()));
         child
     }
 }
@@ -18,12 +17,11 @@ impl AddressSpace {
     /// anonymous code, changes nothing that a sample has seen, and starts no epoch.
     pub(crate) fn load(&self, mapping: Mapping) {
         let mapping = Arc::new(mapping);
-        self.edit(|history| {
-            history.advance_if(|tree| {
-                let known = tree.mappings(&mapping.range()).next().is_some();
-                evict_others(tree, &mapping) || !known
-            });
-            lock(history.current()).fill(&mapping);
+        self.change(|tree| {
+            let known = tree.mappings(&mapping.range()).next().is_some();
+            let is_news = evict_others(tree, &mapping) || !known;
+            tree.fill(&mapping);
+            is_news
         });
     }
 
@@ -31,13 +29,16 @@ impl AddressSpace {
     pub(crate) fn discover(&self, mapping: Mapping) {
         let mapping = Arc::new(mapping);
         self.edit(|history| {
-            history.advance_if(|tree| evict_others(tree, &mapping));
-            let was_free = |tree: &Tree| tree.mappings(&mapping.range()).next().is_none();
-            if was_free(&lock(history.current())) {
-                let earlier = (0..history.number()).rev().map_while(|number| history.get(number));
-                earlier.take_while(|layout| was_free(&lock(layout))).for_each(|layout| lock(&layout).fill(&mapping));
+            let is_free = |tree: &Tree| tree.mappings(&mapping.range()).next().is_none();
+            let earlier = (0..=history.number()).rev().map_while(|number| history.get(number));
+            for epoch in earlier.take_while(|epoch| is_free(&epoch.get().tree)) {
+                epoch.edit(|mapped| mapped.tree.fill(&mapping));
             }
-            lock(history.current()).fill(&mapping);
+            history.change(|tree| {
+                let replaced = evict_others(tree, &mapping);
+                tree.fill(&mapping);
+                replaced
+            });
         });
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Each epoch keeps its own tree, and shares all unchanged nodes with the others.
 
-use super::Mapping;
+use super::mapping::Mapping;
 use foldhash::quality::RandomState;
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -10,26 +10,66 @@ use std::sync::Arc;
 
 /// The part of a mapping that nothing has covered since.
 #[derive(Clone)]
-struct Piece {
+struct ShownPart {
     range: Range<u64>,
     mapping: Arc<Mapping>,
 }
 
 #[derive(Clone)]
-struct Node {
-    piece: Piece,
+struct TreapNode {
+    piece: ShownPart,
     priority: u64,
-    below: Link,
-    above: Link,
+    below: Subtree,
+    above: Subtree,
 }
 
-type Link = Option<Arc<Node>>;
+type Subtree = Option<Arc<TreapNode>>;
+
+/// A node, with the counts of its `Arc` and the allocator's header.
+const NODE_BYTES: u64 = size_of::<TreapNode>() as u64 + 32;
+
+/// Estimates of the memory of a tree, which shares most of it with the trees that it was made from.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct TreeSize {
+    pieces: u64,
+    /// Of the whole tree, with its mappings.
+    whole: u64,
+    /// Of all the nodes and mappings that changes have made, in this tree and in those it was made from.
+    made: u64,
+}
+
+impl TreeSize {
+    pub fn bytes(self) -> usize {
+        self.whole.try_into().unwrap_or(usize::MAX)
+    }
+
+    /// What this tree takes beyond another epoch's of the same address space.
+    pub fn bytes_beyond(self, other: Self) -> usize {
+        self.made.abs_diff(other.made).try_into().unwrap_or(usize::MAX).min(self.bytes())
+    }
+
+    fn add(&mut self, mapping: &Mapping) {
+        let bytes = NODE_BYTES + mapping.bytes() as u64;
+        (self.pieces, self.whole) = (self.pieces + 1, self.whole + bytes);
+        self.made += bytes + self.path_bytes();
+    }
+
+    fn remove(&mut self, mapping: &Mapping) {
+        self.made += self.path_bytes();
+        (self.pieces, self.whole) = (self.pieces - 1, self.whole - NODE_BYTES - mapping.bytes() as u64);
+    }
+
+    fn path_bytes(self) -> u64 {
+        NODE_BYTES * u64::from((self.pieces + 1).ilog2())
+    }
+}
 
 /// What is mapped where.
 #[derive(Clone, Default)]
 pub(crate) struct Tree {
-    root: Link,
+    root: Subtree,
     main: Option<Arc<Mapping>>,
+    size: TreeSize,
     /// Random priorities keep the depth logarithmic for any input. The shape never shows in output.
     priorities: RandomState,
 }
@@ -42,6 +82,10 @@ impl Tree {
             node = if address < node.piece.range.start { &node.below } else { &node.above }.as_deref()?;
         }
         Some((&node.piece.mapping, node.piece.range.clone()))
+    }
+
+    pub fn size(&self) -> TreeSize {
+        self.size
     }
 
     /// The program itself.
@@ -72,9 +116,10 @@ impl Tree {
     pub fn cut(&mut self, range: &Range<u64>, doomed: impl Fn(&Arc<Mapping>) -> bool) -> bool {
         let mut pieces = self.overlapping(range);
         pieces.retain(|piece| doomed(&piece.mapping));
-        for Piece { range: old, mapping } in &pieces {
+        for ShownPart { range: old, mapping } in &pieces {
             let (below, rest) = split(self.root.take(), old.start);
             self.root = join(below, split(rest, old.end).1);
+            self.size.remove(mapping);
             self.insert(old.start..range.start, mapping);
             self.insert(range.end..old.end, mapping);
             let whole = range.start <= mapping.range().start && mapping.range().end <= range.end;
@@ -87,14 +132,16 @@ impl Tree {
         if range.is_empty() {
             return;
         }
+        self.size.add(mapping);
         let (below, above) = split(self.root.take(), range.start);
         let priority = self.priorities.hash_one(range.start);
-        let node = Node { piece: Piece { range, mapping: mapping.clone() }, priority, below: None, above: None };
+        let node =
+            TreapNode { piece: ShownPart { range, mapping: mapping.clone() }, priority, below: None, above: None };
         self.root = join(join(below, Some(Arc::new(node))), above);
     }
 
-    fn overlapping(&self, range: &Range<u64>) -> Vec<Piece> {
-        fn visit(link: &Link, range: &Range<u64>, found: &mut Vec<Piece>) {
+    fn overlapping(&self, range: &Range<u64>) -> Vec<ShownPart> {
+        fn visit(link: &Subtree, range: &Range<u64>, found: &mut Vec<ShownPart>) {
             let Some(node) = link else { return };
             let own = &node.piece.range;
             if range.start < own.start {
@@ -116,7 +163,7 @@ impl Tree {
 }
 
 /// The pieces that start below `at`, and the others.
-fn split(link: Link, at: u64) -> (Link, Link) {
+fn split(link: Subtree, at: u64) -> (Subtree, Subtree) {
     let Some(mut root) = link else { return (None, None) };
     let node = Arc::make_mut(&mut root);
     let rest;
@@ -129,7 +176,7 @@ fn split(link: Link, at: u64) -> (Link, Link) {
     }
 }
 
-fn join(below: Link, above: Link) -> Link {
+fn join(below: Subtree, above: Subtree) -> Subtree {
     match (below, above) {
         (Some(mut below), Some(above)) if below.priority > above.priority => {
             let node = Arc::make_mut(&mut below);

@@ -4,6 +4,8 @@ pub(crate) mod fields;
 pub(crate) mod intern;
 pub(crate) mod parallel;
 pub(crate) mod prefetch;
+pub(crate) mod reentry;
+pub(crate) mod room;
 pub(crate) mod text;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

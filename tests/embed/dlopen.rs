@@ -7,14 +7,22 @@ use pprof_deck::{AddressSpace, Mapping, NativeSymbolizer};
 use std::ffi::{CString, c_void};
 use std::process::Command;
 
-fn compile(name: &str) {
+pub fn compile(name: &str) {
+    compile_with(name, "-Wl,--build-id");
+}
+
+pub fn compile_with(name: &str, flag: &str) {
     std::fs::write("source.c", format!("int in_{name}(void) {{ return 1; }}")).unwrap();
-    run(Command::new("gcc").args(["-g", "-shared", "-fPIC", "source.c", "-o", &format!("lib{name}.so")]));
+    run(Command::new("gcc").args(["-g", flag, "-shared", "-fPIC", "source.c", "-o", &format!("lib{name}.so")]));
 }
 
 /// Loads `libNAME.so`, and returns its handle and the address of its function `in_NAME`.
-fn load(name: &str) -> (*mut c_void, u64) {
-    let [path, function] = [format!("./lib{name}.so"), format!("in_{name}")].map(|text| CString::new(text).unwrap());
+pub fn load(name: &str) -> (*mut c_void, u64) {
+    load_from(&format!("./lib{name}.so"), name)
+}
+
+pub fn load_from(path: &str, name: &str) -> (*mut c_void, u64) {
+    let [path, function] = [path.into(), format!("in_{name}")].map(|text| CString::new(text).unwrap());
     // SAFETY: the library is ours, and runs no code when it is loaded.
     unsafe {
         let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);

@@ -8,6 +8,8 @@ mod example;
 #[cfg(all(target_os = "linux", feature = "native"))]
 mod fork;
 mod queue;
+#[cfg(all(target_os = "linux", feature = "native"))]
+mod reload;
 #[cfg(target_os = "linux")]
 mod storm;
 #[path = "../support/mod.rs"]

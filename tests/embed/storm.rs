@@ -36,7 +36,7 @@ extern "C" fn on_sigprof(_: libc::c_int) {
 }
 
 /// Runs `work` while a timer sends this thread 10,000 signals a second.
-fn under_fire(work: impl FnOnce()) {
+pub fn under_fire(work: impl FnOnce()) {
     // SAFETY: zeros are valid for these structs, and the timer is ours until it is deleted.
     unsafe {
         let (mut event, mut times, mut timer): (libc::sigevent, libc::itimerspec, _) = std::mem::zeroed();

@@ -53,6 +53,17 @@ pub mod util {
     }
 }
 
+pub mod names {
+    #[derive(Default)]
+    pub struct FunctionNames {}
+
+    impl FunctionNames {
+        pub fn copy(&self) -> foldhash::HashMap<u64, std::sync::Arc<str>> {
+            Default::default()
+        }
+    }
+}
+
 pub mod clock {
     pub struct Clock;
 

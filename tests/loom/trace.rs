@@ -108,7 +108,7 @@ fn model(preemptions: usize, racing_snapshot: bool, scripts: &'static [(Script, 
         let options = RecorderOptions::new().with_buffer_bytes(1).with_max_threads(scripts.len());
         let shared = Arc::new(Shared::new(&options.with_max_open_calls(4)).unwrap());
         let threads = (0..).zip(scripts).map(|(id, &(script, done))| {
-            let mut thread = ThreadRecorder::new(shared.clone(), id, Box::default());
+            let mut thread = ThreadRecorder::new(shared.clone(), id, Arc::default());
             play(&mut thread, script, 0..done);
             move || {
                 play(&mut thread, script, done..script.len());
@@ -156,7 +156,7 @@ fn page_that_passes_to_another_thread_does_not_show_in_the_first() {
     builder.check(|| {
         let options = RecorderOptions::new().with_buffer_bytes(1).with_max_threads(2).with_max_open_calls(3);
         let shared = Arc::new(Shared::new(&options).unwrap());
-        let mut thread = ThreadRecorder::new(shared.clone(), 0, Box::default());
+        let mut thread = ThreadRecorder::new(shared.clone(), 0, Arc::default());
         play(&mut thread, SCRIPT, 0..9);
         let (borrower, reader) = (shared.clone(), shared);
         // The second thread is only a stack, so that the snapshot has no more loads to race.

@@ -3,79 +3,84 @@
 //! Nothing is allocated or freed while one of these locks is held. So an allocator hook may report every free, even
 //! those that the tracker itself causes.
 
-use super::{GOLDEN, SHARDS, Shard, mix};
+use super::shard::{GOLDEN, SHARDS, Shard, mix};
 use crate::util::lock;
-use hashbrown::HashTable;
-use std::sync::atomic::{AtomicU8, Ordering};
+use crate::util::room::lock_with_room;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-/// The filter takes 256 KiB. With 2,000 blocks recorded (1 GiB at the usual interval) it lets 0.8% of the others by.
-const FILTER_BITS: u32 = 18;
-const FILTER_SLOTS: usize = 1 << FILTER_BITS;
+/// With 2,000 blocks recorded (1 GiB at the usual interval), the counts let 0.8% of the other addresses by.
+const SLOT_BITS: u32 = 18;
+const SLOTS: usize = 1 << SLOT_BITS;
+/// The summary has a bit for so many slots, which makes it 4 KiB. It lets 6% by, at the same number of blocks.
+const SLOTS_PER_BIT: usize = 8;
+const SUMMARY_BYTES: usize = SLOTS / SLOTS_PER_BIT / 8;
 
-pub(super) struct Blocks<T> {
-    /// How many blocks have each slot. A count that reaches 255 stays there. Each is written under its shard's lock,
-    /// and read without: whatever hands a block to the thread that frees it also orders the write before the read.
-    filter: Box<[AtomicU8; FILTER_SLOTS]>,
-    shards: Box<[Shard<Table<T>>]>,
+/// Two filters stand before the tables, for the frees of blocks that are not recorded. The host's own work pushes most
+/// of the 256 KiB of counts out of the caches, so the small summary answers first.
+///
+/// A shard's part of each filter is written under its lock, and read without: whatever hands a block to the thread
+/// that frees it also orders the write before the read.
+pub(super) struct LiveBlocks<T> {
+    /// Whether any of a group of slots has a count.
+    summary: Box<[AtomicU8; SUMMARY_BYTES]>,
+    /// How many blocks have each slot. A count that reaches 255 stays there.
+    counts: Box<[AtomicU8; SLOTS]>,
+    shards: Box<[Shard<(u64, T)>]>,
 }
-
-type Table<T> = HashTable<(u64, T)>;
 
 #[inline]
 fn slot_of(address: u64) -> usize {
-    (address.wrapping_mul(GOLDEN) >> (64 - FILTER_BITS)) as usize
+    (address.wrapping_mul(GOLDEN) >> (64 - SLOT_BITS)) as usize
 }
 
-impl<T> Blocks<T> {
+/// Built on the heap: the calling thread may have a small stack.
+fn zeros<const LEN: usize>() -> Box<[AtomicU8; LEN]> {
+    let zeros: Box<[AtomicU8]> = (0..LEN).map(|_| AtomicU8::new(0)).collect();
+    zeros.try_into().expect("the length is LEN")
+}
+
+impl<T> LiveBlocks<T> {
     pub fn new() -> Self {
-        // Built on the heap: the calling thread may have a small stack.
-        let filter: Box<[AtomicU8]> = (0..FILTER_SLOTS).map(|_| AtomicU8::new(0)).collect();
-        let filter = filter.try_into().expect("the length is FILTER_SLOTS");
-        Self { filter, shards: (0..SHARDS).map(|_| Shard::default()).collect() }
+        Self { summary: zeros(), counts: zeros(), shards: Shard::all() }
     }
 
     /// False for most addresses that are not here, and for none that is.
     #[inline]
     pub fn may_hold(&self, address: u64) -> bool {
-        self.filter[slot_of(address)].load(Ordering::Relaxed) != 0
+        let slot = slot_of(address);
+        let group = slot / SLOTS_PER_BIT;
+        self.summary[group / 8].load(Relaxed) >> (group % 8) & 1 != 0 && self.counts[slot].load(Relaxed) != 0
     }
 
     /// Returns what was at that address before.
     pub fn insert(&self, address: u64, value: T) -> Option<T> {
         let (slot, hash) = (slot_of(address), |block: &(u64, T)| mix(block.0));
-        let shard = &self.shards[slot / (FILTER_SLOTS / SHARDS)].0;
-        // Declared before the guard, so that it is freed after the lock is released.
-        let mut spare = Table::new();
-        let mut table = lock(shard);
-        while table.len() == table.capacity() {
-            if spare.capacity() > table.len() {
-                table.drain().for_each(|block| _ = spare.insert_unique(hash(&block), block, hash));
-                std::mem::swap(&mut *table, &mut spare);
-            } else {
-                let wanted = 2 * table.len().max(4);
-                drop(table);
-                spare = Table::with_capacity(wanted);
-                table = lock(shard);
-            }
-        }
+        let mut table = lock_with_room(&self.shards[slot / (SLOTS / SHARDS)].0, hash);
         if let Some(block) = table.find_mut(mix(address), |block| block.0 == address) {
             return Some(std::mem::replace(&mut block.1, value));
         }
         table.insert_unique(mix(address), (address, value), hash);
-        let count = &self.filter[slot];
-        count.store(count.load(Ordering::Relaxed).saturating_add(1), Ordering::Relaxed);
+        self.set_count(slot, self.counts[slot].load(Relaxed).saturating_add(1));
         None
     }
 
     pub fn remove(&self, address: u64) -> Option<T> {
         let slot = slot_of(address);
-        let mut table = lock(&self.shards[slot / (FILTER_SLOTS / SHARDS)].0);
+        let mut table = lock(&self.shards[slot / (SLOTS / SHARDS)].0);
         let ((_, value), _) = table.find_entry(mix(address), |block| block.0 == address).ok()?.remove();
-        let count = self.filter[slot].load(Ordering::Relaxed);
+        let count = self.counts[slot].load(Relaxed);
         if count < u8::MAX {
-            self.filter[slot].store(count - 1, Ordering::Relaxed);
+            self.set_count(slot, count - 1);
         }
         Some(value)
+    }
+
+    fn set_count(&self, slot: usize, count: u8) {
+        self.counts[slot].store(count, Relaxed);
+        let group = slot / SLOTS_PER_BIT;
+        let any = self.counts[group * SLOTS_PER_BIT..][..SLOTS_PER_BIT].iter().any(|count| count.load(Relaxed) != 0);
+        let byte = &self.summary[group / 8];
+        byte.store(byte.load(Relaxed) & !(1 << (group % 8)) | u8::from(any) << (group % 8), Relaxed);
     }
 }
 
@@ -88,14 +93,14 @@ mod tests {
         // GOLDEN times this is 1, so its small multiples share slot 0.
         let addresses = || (1..1000u64).map(|n| n.wrapping_mul(0xf1de_83e1_9937_733d));
         assert!(addresses().all(|address| slot_of(address) == 0));
-        let blocks = Blocks::new();
+        let blocks = LiveBlocks::new();
         assert!(addresses().all(|address| blocks.insert(address, ()).is_none()));
         assert!(addresses().all(|address| blocks.may_hold(address) && blocks.remove(address).is_some()));
     }
 
     #[test]
     fn filter_stops_nearly_all_other_addresses_and_clears_again() {
-        let blocks = Blocks::new();
+        let blocks = LiveBlocks::new();
         let recorded = || (0..2000).map(|n| 0x7f00_0000_0000 + (mix(n) >> 38) * 16);
         recorded().for_each(|address| _ = blocks.insert(address, ()));
         let passed = || (0..100_000).filter(|n| blocks.may_hold(0x5500_0000_0000 + n * 48)).count();

@@ -1,7 +1,8 @@
 //! Collects objects and roots as a heap walk reports them.
 
+use super::columns::COLUMNS;
 use super::paths::Paths;
-use super::{COLUMNS, walk};
+use super::walk;
 use crate::util::intern::Strings;
 use crate::{Diagnostics, Error, ProfileBuilder, RawProfile, Result, escape_bytes};
 use std::time::{Duration, SystemTime};
@@ -169,7 +170,7 @@ impl ObjectGraph {
         builder.set_time(self.time.take().unwrap_or_else(SystemTime::now), Duration::ZERO);
         paths.write(&mut builder, &mut diagnostics);
         let mut profile = builder.take();
-        profile.diagnostics.absorb(&diagnostics);
+        profile.add_diagnostics(&diagnostics);
         profile
     }
 }

@@ -1,6 +1,6 @@
 //! The tree of paths from the roots, by type. It stays small, however long the paths between objects are.
 
-use super::clamp;
+use super::columns::clamp;
 use crate::util::intern::Strings;
 use crate::{Counter, Diagnostics, Frame, ProfileBuilder, Sample, Segment};
 use foldhash::HashMap;

@@ -1,6 +1,6 @@
 //! Picks allocations at random points in the stream of allocated bytes.
 
-use super::{GOLDEN, mix};
+use super::shard::{GOLDEN, mix};
 use std::time::SystemTime;
 
 /// Decides which allocations to record: on average, one for each `interval` bytes.

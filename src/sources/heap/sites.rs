@@ -1,10 +1,13 @@
 //! The distinct stacks that allocate, each with its sums.
+//!
+//! Nothing is allocated or freed while one of these locks is held, since an allocator hook needs them.
 
+use super::shard::{SHARDS, Shard, mix};
 use super::weight::Weight;
-use super::{SHARDS, Shard};
 use crate::builder::{OwnedStack, StackKey};
+use crate::space::TreeSize;
 use crate::util::lock;
-use foldhash::HashSet;
+use crate::util::room::{lock_to_copy, lock_with_room};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use std::hash::BuildHasher;
@@ -13,6 +16,7 @@ use std::sync::{Arc, Mutex};
 
 /// After this many addresses that no refresh could map, stacks hold junk, and asking the OS again is wasted.
 const MAX_STRAYS: usize = 1024;
+const RECENT_SPACES: usize = 8;
 
 /// A stack and its labels. Its live blocks hold it, and so does the table: a free never drops one.
 #[derive(Default)]
@@ -63,21 +67,22 @@ impl Site {
 }
 
 pub(super) struct Sites {
-    shards: Box<[Shard<HashTable<Arc<Site>>>]>,
+    shards: Box<[Shard<Arc<Site>>]>,
     hasher: RandomState,
     over_budget: Arc<Site>,
     count: AtomicU64,
     bytes: AtomicUsize,
     pub max_bytes: usize,
     /// Addresses that stayed unmapped after a refresh.
-    strays: Mutex<HashSet<u64>>,
+    strays: Mutex<HashTable<u64>>,
+    /// For each address space's id, the size of the epoch that a site pinned last. The latest is first.
+    last_pinned: Mutex<[(usize, TreeSize); RECENT_SPACES]>,
 }
 
 impl Sites {
     pub fn new(max_bytes: usize) -> Self {
-        let (hasher, over_budget, count, bytes, strays) = Default::default();
-        let shards = (0..SHARDS).map(|_| Shard::default()).collect();
-        Self { shards, hasher, over_budget, count, bytes, max_bytes, strays }
+        let (hasher, over_budget, count, bytes, strays, last_pinned) = Default::default();
+        Self { shards: Shard::all(), hasher, over_budget, count, bytes, max_bytes, strays, last_pinned }
     }
 
     pub fn find_or_add(&self, key: &StackKey<'_>) -> Arc<Site> {
@@ -89,34 +94,59 @@ impl Sites {
         }
 
         // With the allocator's headers, the counts of the `Arc` and a place in the table.
-        let bytes = size_of::<Site>() + 96 + key.bytes();
+        let own_bytes = size_of::<Site>() + 96 + key.bytes();
+        if self.bytes.load(Relaxed).saturating_add(own_bytes) > self.max_bytes {
+            return self.over_budget.clone();
+        }
+        let stack = key.to_owned();
+        let bytes = own_bytes.saturating_add(self.mapping_bytes(&stack));
         let with_room = |used: usize| used.checked_add(bytes).filter(|&used| used <= self.max_bytes);
         if self.bytes.fetch_update(Relaxed, Relaxed, with_room).is_err() {
             return self.over_budget.clone();
         }
-        let stack = key.to_owned();
+        self.remember_epochs(&stack);
         self.find_libraries(&stack);
         let number = self.count.fetch_add(1, Relaxed);
         let new = Arc::new(Site { stack: Some(stack), hash, number, bytes, sums: Mutex::default() });
 
-        let mut table = lock(shard);
-        let site = table.entry(hash, |site| site.is(hash, key), |site| site.hash).or_insert_with(|| new.clone());
-        if !Arc::ptr_eq(site.get(), &new) {
+        let mut table = lock_with_room(shard, |site| site.hash);
+        if let Some(site) = table.find(hash, |site| site.is(hash, key)) {
             self.bytes.fetch_sub(bytes, Relaxed);
+            return site.clone();
         }
-        site.get().clone()
+        table.insert_unique(hash, new.clone(), |site| site.hash);
+        new
+    }
+
+    /// The memory of the mappings that `stack` would keep alive, beyond those that the last new site does.
+    fn mapping_bytes(&self, stack: &OwnedStack) -> usize {
+        let recent = *lock(&self.last_pinned);
+        let bytes = stack.pins().filter_map(|pin| {
+            let (_, before) = recent.iter().find(|(id, _)| *id == pin.space.id())?;
+            Some(pin.size().bytes_beyond(*before))
+        });
+        bytes.fold(0, usize::saturating_add)
+    }
+
+    fn remember_epochs(&self, stack: &OwnedStack) {
+        for pin in stack.pins().filter(|pin| !pin.expired()) {
+            let (size, mut recent) = (pin.size(), lock(&self.last_pinned));
+            let place = recent.iter().position(|(id, _)| *id == pin.space.id()).unwrap_or(RECENT_SPACES - 1);
+            recent[..=place].rotate_right(1);
+            recent[0] = (pin.space.id(), size);
+        }
     }
 
     /// A library may be unloaded before the next snapshot, so it must be found now, while it is on the stack.
     fn find_libraries(&self, stack: &OwnedStack) {
         stack.for_each_unmapped(|space, pc| {
-            let is_hopeless = |strays: &HashSet<u64>| strays.len() >= MAX_STRAYS || strays.contains(&pc);
-            if !is_hopeless(&lock(&self.strays)) {
-                // A process that has ended keeps its last mappings.
-                _ = space.refresh();
-                if space.tree().find(pc).is_none() {
-                    lock(&self.strays).insert(pc);
-                }
+            let has_pc = |strays: &HashTable<u64>| strays.find(mix(pc), |&stray| stray == pc).is_some();
+            let is_hopeless = |strays: &HashTable<u64>| strays.len() >= MAX_STRAYS || has_pc(strays);
+            if is_hopeless(&lock(&self.strays)) {
+                return;
+            }
+            if space.try_refresh() && space.tree().find(pc).is_none() {
+                lock_with_room(&self.strays, |&stray| mix(stray)).insert_unique(mix(pc), pc, |&stray| mix(stray));
             }
         });
     }
@@ -124,7 +154,10 @@ impl Sites {
     /// In the order of first sight.
     pub fn all(&self) -> Vec<Arc<Site>> {
         let mut sites = Vec::new();
-        self.shards.iter().for_each(|shard| sites.extend(lock(&shard.0).iter().cloned()));
+        for shard in &self.shards {
+            let table = lock_to_copy(&shard.0, &mut sites);
+            table.iter().for_each(|site| sites.push(site.clone()));
+        }
         sites.sort_unstable_by_key(|site| site.number);
         sites.push(self.over_budget.clone());
         sites
@@ -132,11 +165,12 @@ impl Sites {
 
     /// Forgets the sites that have nothing to report, and so lets go of their epochs.
     pub fn drop_idle(&self) {
+        let mut idle = Vec::new();
         for shard in &self.shards {
             // Only the table hands out references, so a site that it alone holds cannot change under its lock.
             let is_idle = |site: &mut Arc<Site>| Arc::get_mut(site).is_some_and(|site| site.sums(false).samples == 0);
-            let idle: Vec<_> = lock(&shard.0).extract_if(is_idle).collect();
-            self.bytes.fetch_sub(idle.iter().map(|site| site.bytes).sum(), Relaxed);
+            lock_to_copy(&shard.0, &mut idle).extract_if(is_idle).for_each(|site| idle.push(site));
+            self.bytes.fetch_sub(idle.drain(..).map(|site| site.bytes).sum(), Relaxed);
         }
         lock(&self.strays).clear();
     }

@@ -1,11 +1,12 @@
 //! Follows recorded blocks from their allocation to their free.
 
-use super::blocks::Blocks;
+use super::blocks::LiveBlocks;
+use super::columns::{COLUMNS, clamp};
 use super::sites::{Site, Sites};
 use super::weight::{Weight, round};
-use super::{COLUMNS, clamp};
 use crate::builder::StackKey;
 use crate::util::lock;
+use crate::util::reentry::ThreadsInside;
 use crate::{Diagnostics, ProfileBuilder, RawProfile, Sample};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -48,21 +49,21 @@ impl Block {
 ///
 /// Report a block after it is allocated and before it is freed, or another thread may have its address in between.
 ///
-/// [`free`](Self::free) can be called at any time, even from inside the tracker. [`alloc`](Self::alloc) cannot: it
-/// allocates and takes locks, as do the snapshots and the address space. So keep a flag for each thread. Set it while
-/// you call `alloc`, take and resolve a snapshot, or use the address space, and record no allocation while it is set.
-/// `examples/heap_profiler.rs` does this for Rust's global allocator.
+/// A hook may call [`alloc`](Self::alloc), [`free`](Self::free) and [`realloc`](Self::realloc) for any allocation, even
+/// one that this library makes, and needs no flag to keep it out. `examples/heap_profiler.rs` is such a hook for Rust's
+/// global allocator.
 ///
 /// It is not for signal handlers, or for the child of a `fork` in a process with threads.
 pub struct Tracker {
     interval: u64,
-    blocks: Blocks<(Arc<Site>, Weight)>,
+    blocks: LiveBlocks<(Arc<Site>, Weight)>,
     sites: Sites,
+    inside_alloc: ThreadsInside,
     missed_frees: AtomicU64,
-    span: Mutex<Span>,
+    span: Mutex<Interval>,
 }
 
-struct Span {
+struct Interval {
     started: (SystemTime, Instant),
     stated: Option<(SystemTime, Duration)>,
 }
@@ -73,14 +74,15 @@ impl Tracker {
     pub fn new(interval: u64) -> Self {
         Self {
             interval,
-            blocks: Blocks::new(),
+            blocks: LiveBlocks::new(),
             sites: Sites::new(DEFAULT_MAX_MEMORY),
+            inside_alloc: ThreadsInside::new(),
             missed_frees: AtomicU64::new(0),
-            span: Mutex::new(Span { started: (SystemTime::now(), Instant::now()), stated: None }),
+            span: Mutex::new(Interval { started: (SystemTime::now(), Instant::now()), stated: None }),
         }
     }
 
-    /// Limits the memory of the stacks. When it is full, new ones add up under `[over budget]`, without labels. The
+    /// Limits the memory of the stacks, with the mappings that they keep alive. When it is full, new ones add up under `[over budget]`, without labels. The
     /// default is 256 MiB. Besides that, each recorded block takes 50 to 100 bytes while it is in use.
     pub fn set_max_memory(&mut self, bytes: usize) {
         self.sites.max_bytes = bytes;
@@ -93,8 +95,10 @@ impl Tracker {
 
     /// Records a block. `stack` gives the stack and the labels; its values are not used, so pass `&[]`.
     ///
-    /// A block that is still recorded at that address counts as freed, and the diagnostics say so.
+    /// A block that is still recorded at that address counts as freed, and the diagnostics say so. A call from inside
+    /// this one, on the same thread, does nothing: that block is the tracker's own.
     pub fn alloc(&self, block: Block, stack: Sample<'_>) {
+        let Some(_inside) = self.inside_alloc.enter() else { return };
         let weight = block.weight.unwrap_or_else(|| Weight::sampled(block.size, self.interval));
         let site = self.sites.find_or_add(&StackKey::new(stack));
         site.add(weight);
@@ -102,7 +106,7 @@ impl Tracker {
     }
 
     /// Takes away the block at `address`, if one is recorded. Call it for every free: it never allocates, and for
-    /// nearly all blocks that were not sampled it is one multiplication and one load, with no lock or write.
+    /// nearly all blocks that were not sampled it is one multiplication and one load from 4 KiB, with no lock or write.
     #[inline]
     pub fn free(&self, address: u64) {
         if self.blocks.may_hold(address) {
@@ -158,7 +162,7 @@ impl Tracker {
     }
 
     /// Like [`snapshot`](Self::snapshot), but then the `alloc_` columns start again from 0, and stacks with no block in
-    /// use are forgotten. Blocks in use stay. Use it to profile without end.
+    /// use are forgotten. LiveBlocks in use stay. Use it to profile without end.
     pub fn take(&self) -> RawProfile {
         let profile = self.profile(true);
         self.sites.drop_idle();
@@ -187,7 +191,7 @@ impl Tracker {
             diagnostics.notes.push(format!("blocks whose address was allocated again without a free: {missed}"));
         }
         let mut profile = builder.take();
-        profile.diagnostics.absorb(&diagnostics);
+        profile.add_diagnostics(&diagnostics);
         profile
     }
 

@@ -5,7 +5,8 @@
 //!
 //! A block's state is the number of its complete words, and a busy bit. A producer sets the bit, writes beyond the
 //! complete words, and stores the new number. The reader needs no bit: it reads the complete words, and empties the
-//! block only if the state is still the one it saw. A state says all there is to say, so seeing it twice is harmless.
+//! block only if the state is still the one it saw. Only the reader makes a state smaller, so an equal state means
+//! that no word was added.
 
 use super::sync::{AtomicUsize, Words};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -16,14 +17,14 @@ const LANES: usize = 16;
 /// Two cache lines, since processors fetch them in pairs.
 #[derive(Default)]
 #[repr(align(128))]
-struct Block {
+struct BlockState {
     state: AtomicUsize,
     /// How many words the reader has had. Only it uses this.
     read: AtomicUsize,
 }
 
 pub struct Blocks {
-    blocks: Box<[Block]>,
+    blocks: Box<[BlockState]>,
     block_words: usize,
     words: Words,
     /// The block where each lane's producers last found room. They start apart, so that threads seldom meet.
@@ -33,7 +34,7 @@ pub struct Blocks {
 impl Blocks {
     pub fn new(count: usize, block_words: usize) -> Self {
         Self {
-            blocks: (0..count).map(|_| Block::default()).collect(),
+            blocks: (0..count).map(|_| BlockState::default()).collect(),
             block_words,
             words: Words::new(count * block_words),
             hints: std::array::from_fn(|lane| AtomicUsize::new(lane * count / LANES)),
@@ -42,7 +43,7 @@ impl Blocks {
 
     /// Takes room for `len` words, if a block that is not busy has it. `lane` is any number.
     #[inline]
-    pub fn reserve(&self, lane: usize, len: usize) -> Option<Writer<'_>> {
+    pub fn reserve(&self, lane: usize, len: usize) -> Option<Reservation<'_>> {
         let hint = &self.hints[lane % LANES];
         let last_start = self.block_words.checked_sub(len)?;
         let first = hint.load(Relaxed);
@@ -56,12 +57,26 @@ impl Blocks {
                     hint.store(index, Relaxed);
                 }
                 let at = index * self.block_words + start;
-                return Some(Writer { words: &self.words, at, left: len, state, end: start + len });
+                return Some(Reservation { words: &self.words, at, left: len, state, end: start + len });
             }
             index = if index + 1 == self.blocks.len() { 0 } else { index + 1 };
             if index == first {
                 return None;
             }
+        }
+    }
+
+    /// Shows `reader` the committed words that no drain has had, and leaves them for the next.
+    ///
+    /// # Safety
+    ///
+    /// No drain runs meanwhile.
+    pub unsafe fn peek(&self, mut reader: impl FnMut(&[u64])) {
+        for (index, block) in self.blocks.iter().enumerate() {
+            let base = index * self.block_words;
+            let (start, end) = (block.read.load(Relaxed), block.state.load(Acquire) & !BUSY);
+            // SAFETY: complete words do not change until a drain empties the block.
+            unsafe { self.words.read(base + start..base + end, &mut reader) };
         }
     }
 
@@ -96,7 +111,7 @@ impl Blocks {
 }
 
 /// Reserved room. Its block is busy until it is committed.
-pub struct Writer<'a> {
+pub struct Reservation<'a> {
     words: &'a Words,
     at: usize,
     left: usize,
@@ -104,7 +119,7 @@ pub struct Writer<'a> {
     end: usize,
 }
 
-impl Writer<'_> {
+impl Reservation<'_> {
     #[inline]
     pub fn write(&mut self, words: &[u64]) {
         assert!(words.len() <= self.left);

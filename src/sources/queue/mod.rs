@@ -27,22 +27,27 @@ mod blocks;
 mod label_sets;
 mod loss;
 mod record;
+mod registry;
 mod sync;
 
-pub use label_sets::LabelsId;
 pub use record::QueuedSample;
+pub use registry::LabelsId;
 
-use crate::util::lock;
+use crate::util::reentry::WatchedMutex;
 use crate::{AddressSpace, Counter, Error, Labels, ProfileBuilder, Result, Sample};
 use blocks::Blocks;
-use label_sets::{LabelSets, Registry};
+use foldhash::HashSet;
+use label_sets::LabelSets;
 use loss::Loss;
-use std::sync::Mutex;
+use registry::LabelRegistry;
 
 const MIN_MEMORY: usize = 4 << 10;
 const MAX_MEMORY: usize = 1 << 30;
 const MAX_VALUES: usize = 32;
 const MAX_NUMBERS: usize = 16;
+/// The released label sets that queued samples still have may take so many times the queue's memory. That is enough
+/// for a queue full of the smallest samples, each with a set of its own.
+const RELEASED_LABELS_FACTOR: usize = 8;
 
 /// The settings of a [`SampleQueue`].
 #[derive(Clone, Debug)]
@@ -104,10 +109,10 @@ pub struct SampleQueue {
     max_depth: usize,
     blocks: Blocks,
     loss: Loss,
-    /// Locked after `label_sets`, and only briefly, so that registering does not wait for a drain.
-    registry: Mutex<Registry>,
+    max_memory: usize,
+    registry: LabelRegistry,
     /// Locked for the whole of a drain.
-    label_sets: Mutex<LabelSets>,
+    label_sets: WatchedMutex<LabelSets>,
 }
 
 impl SampleQueue {
@@ -138,8 +143,9 @@ impl SampleQueue {
             max_depth: block_words - record::HEAD_WORDS - record::MOMENT_WORDS - values - numbers,
             blocks: Blocks::new(count, block_words),
             loss: Loss::new(values),
-            registry: Mutex::default(),
-            label_sets: Mutex::new(LabelSets::new(options.numbers.clone())),
+            max_memory: options.max_memory,
+            registry: LabelRegistry::new(),
+            label_sets: WatchedMutex::new(LabelSets::new(options.numbers.clone())),
         })
     }
 
@@ -152,15 +158,35 @@ impl SampleQueue {
     /// Gives a set of labels an id for samples to carry. The queue holds the set until it is
     /// [released](Self::release_labels).
     pub fn register_labels(&self, labels: &Labels) -> LabelsId {
-        lock(&self.registry).register(labels)
+        self.registry.register(labels)
     }
 
-    /// Frees a set, at the end of the next drain. The samples that were pushed before this call keep their labels.
+    /// Frees a set, by the end of the next drain. The samples that were pushed before this call keep their labels,
+    /// unless the released sets of the samples in the queue take more than 8 times the queue's own memory.
     ///
     /// An id is never used again. A sample with one that is freed, or is another queue's, keeps its stack, values and
     /// numbers, and counts as [`Counter::ExpiredLabels`]. Releasing such an id does nothing.
     pub fn release_labels(&self, id: LabelsId) {
-        lock(&self.registry).release(id);
+        if self.registry.release(id) > self.max_memory {
+            self.free_unused_labels();
+        }
+    }
+
+    /// Keeps released sets from piling up while nobody drains. It never waits: a drain that is running frees them.
+    #[cold]
+    fn free_unused_labels(&self) {
+        let Some(mut label_sets) = self.label_sets.try_lock() else { return };
+        label_sets.sweep(&self.registry, self.max_memory.saturating_mul(RELEASED_LABELS_FACTOR), || {
+            let mut ids = HashSet::default();
+            let collect = |mut words: &[u64]| {
+                ids.extend(
+                    std::iter::from_fn(|| QueuedSample::read(&mut words, self.values)).map(|sample| sample.labels),
+                );
+            };
+            // SAFETY: the lock on `label_sets` keeps drains out.
+            unsafe { self.blocks.peek(collect) };
+            ids
+        });
     }
 
     /// Copies a sample in. Safe in a signal handler.
@@ -193,7 +219,8 @@ impl SampleQueue {
     /// Adds every sample whose push has returned, and the losses, to `builder`. Returns the number of kept samples.
     ///
     /// It ends however fast others push. A sample that the builder has seen costs no allocation, as long as there are
-    /// no more than 8,192 combinations of labels and numbers in use.
+    /// no more than 8,192 combinations of labels and numbers in use. An allocator hook that calls it from inside a
+    /// drain gets 0.
     ///
     /// # Errors
     ///
@@ -204,9 +231,11 @@ impl SampleQueue {
             let values = self.values;
             return Err(Error::invalid(format!("the queue has {values} values, but the builder {types} sample types")));
         }
-        let mut label_sets = lock(&self.label_sets);
-        // Before the samples are read, so that all those that were pushed before a release are among them.
-        label_sets.begin_drain(&mut lock(&self.registry));
+        if self.label_sets.is_held_by_this_thread() {
+            return Ok(0);
+        }
+        let mut label_sets = self.label_sets.lock();
+        label_sets.begin_drain(&self.registry);
         let mut kept = 0;
         let add = |mut words: &[u64]| {
             while let Some(queued) = QueuedSample::read(&mut words, self.values) {

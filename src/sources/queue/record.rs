@@ -4,8 +4,8 @@
 //! and the addresses. The head has the number of addresses (32 bits), and a byte each for the number of numbers, the
 //! kind and the flags.
 
-use super::blocks::Writer;
-use super::label_sets::LabelsId;
+use super::blocks::Reservation;
+use super::registry::LabelsId;
 use crate::builder::{link_from_words, link_to_words};
 use crate::{AddressSpace, Epoch, Sample, StackKind, TraceLink};
 
@@ -116,7 +116,7 @@ impl<'a> QueuedSample<'a> {
     }
 
     #[inline]
-    pub(super) fn write(&self, space: &AddressSpace, writer: &mut Writer<'_>) {
+    pub(super) fn write(&self, space: &AddressSpace, writer: &mut Reservation<'_>) {
         let flag = |flag, is_set| if is_set { flag } else { 0 };
         let flags =
             flag(TRUNCATED, self.truncated) | flag(HAS_TIME, self.time != 0) | flag(HAS_LINK, !self.link.is_none());

@@ -64,3 +64,8 @@ impl Thread {
         text
     }
 }
+
+/// `1 thread`, `2 threads`
+pub(super) fn thread_count(count: usize) -> String {
+    format!("{count} thread{}", if count == 1 { "" } else { "s" })
+}

@@ -1,6 +1,6 @@
 //! Writes stacks as a tree in which shared frames appear once.
 
-use super::{Thread, thread_count};
+use super::thread::{Thread, thread_count};
 use crate::profile::SampleView;
 use crate::util::intern::Interner;
 use crate::util::text::{Printable, file_name};
@@ -10,12 +10,12 @@ use std::fmt::{self, Write};
 const MAX_INDENT: usize = 128;
 
 #[derive(PartialEq, Eq, Hash, PartialOrd, Ord)]
-enum Line<'a> {
+enum TreeLine<'a> {
     Named { name: &'a str, file: &'a str, line: i64 },
     Address { address: u64, path: &'a str, offset: u64 },
 }
 
-impl fmt::Display for Line<'_> {
+impl fmt::Display for TreeLine<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let short = |path| Printable(file_name(path));
         match *self {
@@ -29,7 +29,7 @@ impl fmt::Display for Line<'_> {
 }
 
 /// The numbers of a stack's lines, outermost first.
-fn number_lines<'a>(sample: SampleView<'a>, lines: &mut Interner<Line<'a>>) -> Vec<u32> {
+fn number_lines<'a>(sample: SampleView<'a>, lines: &mut Interner<TreeLine<'a>>) -> Vec<u32> {
     let mut stack = Vec::new();
     for location in sample.locations().rev() {
         let frames = location.frames().rev();
@@ -38,9 +38,9 @@ fn number_lines<'a>(sample: SampleView<'a>, lines: &mut Interner<Line<'a>>) -> V
             let (path, offset) = location.mapping().map_or(("", 0), |mapping| {
                 (mapping.path(), address.wrapping_sub(mapping.range().start).wrapping_add(mapping.file_offset()))
             });
-            stack.push(lines.intern(Line::Address { address, path, offset }));
+            stack.push(lines.intern(TreeLine::Address { address, path, offset }));
         }
-        let named = frames.map(|frame| Line::Named { name: frame.name(), file: frame.file(), line: frame.line() });
+        let named = frames.map(|frame| TreeLine::Named { name: frame.name(), file: frame.file(), line: frame.line() });
         stack.extend(named.map(|line| lines.intern(line)));
     }
     stack

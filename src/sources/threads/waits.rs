@@ -1,9 +1,12 @@
 //! Follows waits to their ends. A thread waits for at most one other, so each ends at one thread or in one cycle.
 
-use super::{Thread, ThreadDump, thread_count};
+use super::thread::{Thread, thread_count};
 use foldhash::HashMap;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fmt::Write;
+
+pub(super) type ThreadsById<'a> = BTreeMap<u64, &'a Thread>;
 
 /// How many threads of a cycle its headline names.
 const CYCLE_SHOWN: usize = 8;
@@ -39,10 +42,13 @@ impl WaitChain {
         cycle.iter().chain(&self.waiters).copied()
     }
 
-    pub(super) fn headline(&self, dump: &ThreadDump) -> String {
+    pub(super) fn headline(&self, threads: &ThreadsById<'_>) -> String {
         let (first, waiters) = (self.blockers[0], thread_count(self.waiters.len()));
         if !self.deadlock {
-            let blocker = dump.get(first).map_or_else(|| format!("thread {first} (not in the dump)"), Thread::describe);
+            let blocker = threads
+                .get(&first)
+                .copied()
+                .map_or_else(|| format!("thread {first} (not in the dump)"), Thread::describe);
             return format!("{blocker} blocks {waiters}");
         }
         let cycle: String = self.blockers.iter().take(CYCLE_SHOWN).map(|id| format!("{id} -> ")).collect();
@@ -52,10 +58,9 @@ impl WaitChain {
     }
 }
 
-pub(super) fn chains(dump: &ThreadDump) -> Vec<WaitChain> {
-    let next = |id: u64| dump.get(id)?.waits_for;
-    let waits: Vec<(u64, u64)> =
-        dump.by_id().into_iter().filter_map(|(thread, _)| Some((thread.id, thread.waits_for?))).collect();
+pub(super) fn chains(threads: &ThreadsById<'_>) -> Vec<WaitChain> {
+    let next = |id: u64| threads.get(&id)?.waits_for;
+    let waits: Vec<(u64, u64)> = threads.values().filter_map(|thread| Some((thread.id, thread.waits_for?))).collect();
     let mut waiting_for: HashMap<u64, Vec<u64>> = HashMap::default();
     waits.iter().for_each(|&(id, target)| waiting_for.entry(target).or_default().push(id));
 
@@ -92,11 +97,11 @@ pub(super) fn chains(dump: &ThreadDump) -> Vec<WaitChain> {
     chains
 }
 
-pub(super) fn report(dump: &ThreadDump) -> String {
+pub(super) fn report(threads: &ThreadsById<'_>) -> String {
     let mut text = String::new();
-    for chain in chains(dump) {
-        _ = writeln!(text, "{}", chain.headline(dump));
-        for thread in chain.stuck().filter_map(|id| dump.get(id)) {
+    for chain in chains(threads) {
+        _ = writeln!(text, "{}", chain.headline(threads));
+        for thread in chain.stuck().filter_map(|id| threads.get(&id)) {
             _ = writeln!(text, "  {} waits for thread {}", thread.describe(), thread.waits_for.unwrap_or_default());
         }
     }

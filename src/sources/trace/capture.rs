@@ -1,12 +1,13 @@
 //! Copies a recorder while its threads write, and works out the stack that each thread's kept history starts with.
 
 use super::block::{Block, Call, Record};
-use super::shared::{Member, Names, Shared, Unrecorded};
+use super::shared::{Member, Shared, Unrecorded};
 use super::sync::{Ordering, TINY};
 use crate::space::Pin;
 use crate::util::lock;
 use crate::{AddressSpace, Epoch};
 use foldhash::{HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 /// A try fails only if a thread laps the whole ring while its stack is being copied.
@@ -17,7 +18,7 @@ pub(super) struct Capture {
     blocks: Vec<Block>,
     /// In the order in which they started.
     pub threads: Vec<History>,
-    pub names: Arc<Names>,
+    pub names: HashMap<u64, Arc<str>>,
     pub space: Option<AddressSpace>,
     _pins: Vec<Pin>,
     /// The time of the latest record that is gone.
@@ -46,9 +47,53 @@ pub(super) struct History {
 /// A thread that had not ended.
 struct Running {
     member: Member,
-    /// Copied while the thread wrote the blocks from this number to `newest`.
-    stack: (u64, Vec<Call>),
+    /// Its open calls, in [`Census::calls`].
+    stack: Range<usize>,
+    /// The stack was copied while the thread wrote the blocks from this number to `newest`.
+    stack_since: u64,
     newest: Block,
+}
+
+/// A copy of the roster, with the stack and the newest block of each thread on it.
+struct Census {
+    threads: Vec<Running>,
+    calls: Vec<Call>,
+    /// The number of threads that have started.
+    serials: u64,
+    ended_calls: u64,
+    refused_threads: u64,
+}
+
+impl Census {
+    /// Nothing may be allocated under the roster's lock, so this starts again with more room until all fits.
+    fn new(shared: &Shared) -> Self {
+        let (mut thread_room, mut call_room) = (16, 1024);
+        loop {
+            let (mut threads, mut calls) = (Vec::with_capacity(thread_room), Vec::with_capacity(call_room));
+            let (roster, mut thread_count, mut call_count) = (lock(&shared.roster), 0, 0);
+            for (index, member) in roster.members.iter().enumerate() {
+                let Some(member) = member else { continue };
+                let slot = shared.slots.get(index);
+                let (before, start) = (slot.read(member.serial), calls.len());
+                (thread_count, call_count) = (thread_count + 1, call_count + before.header.depth);
+                if thread_count <= thread_room && call_count <= call_room {
+                    shared.pages.copy(index, before.header.depth, &mut calls);
+                    let (stack, stack_since) = (start..calls.len(), before.position.number());
+                    threads.push(Running {
+                        member: member.clone(),
+                        stack,
+                        stack_since,
+                        newest: slot.read(member.serial),
+                    });
+                }
+            }
+            if threads.len() == thread_count {
+                let (serials, ended_calls) = (roster.next_serial, roster.ended_calls);
+                return Self { threads, calls, serials, ended_calls, refused_threads: roster.refused_threads };
+            }
+            (thread_room, call_room) = (thread_room.max(thread_count + 16), call_room.max(2 * call_count));
+        }
+    }
 }
 
 impl Capture {
@@ -64,18 +109,9 @@ impl Capture {
     }
 
     fn try_once(shared: &Shared) -> Self {
-        let roster = lock(&shared.roster);
-        let members = roster.members.iter().enumerate().filter_map(|(index, member)| Some((index, member.clone()?)));
-        let running = members.map(|(index, member)| {
-            let slot = shared.slots.get(index);
-            let before = slot.read(member.serial);
-            let stack = (before.position.number(), shared.pages.copy(index, before.header.depth));
-            (member.serial, Running { newest: slot.read(member.serial), stack, member })
-        });
-        let running: HashMap<u64, Running> = running.collect();
-        let (serials, mut overwritten_calls) = (roster.next_serial, roster.ended_calls);
-        let refused_threads = roster.refused_threads;
-        drop(roster);
+        let Census { threads: running, calls, serials, ended_calls: mut overwritten_calls, refused_threads } =
+            Census::new(shared);
+        let running: HashMap<u64, Running> = running.into_iter().map(|thread| (thread.member.serial, thread)).collect();
 
         let mut blocks = Vec::with_capacity(shared.ring.filled_cells() + running.len());
         shared.ring.copy_into(&mut blocks);
@@ -103,14 +139,14 @@ impl Capture {
             let unbroken = own.chunk_by(|a, b| a.1 + 1 == b.1).next_back().unwrap_or(own);
             let indexes: Vec<usize> = unbroken.iter().map(|&(.., index)| index).collect();
             let (first, running) = (&blocks[indexes[0]], running.get(&own[0].0));
-            let Some((history, calls)) = History::new(&blocks, indexes, running) else { continue };
+            let Some((history, begun)) = History::new(&blocks, indexes, running, &calls) else { continue };
             match running {
                 Some(_) => overwritten_calls += first.header.calls,
-                None => overwritten_calls -= calls,
+                None => overwritten_calls -= begun,
             }
             threads.push(history);
         }
-        let (names, space) = (lock(&shared.names).clone(), shared.space.clone());
+        let (names, space) = (shared.names.copy(), shared.space.clone());
         Self {
             blocks,
             threads,
@@ -133,10 +169,10 @@ impl Capture {
 impl History {
     /// Also returns the number of calls that begin in it. There is none for a thread without events, or for one that
     /// has ended and whose last block is gone.
-    fn new(all: &[Block], blocks: Vec<usize>, running: Option<&Running>) -> Option<(Self, u64)> {
+    fn new(all: &[Block], blocks: Vec<usize>, running: Option<&Running>, stacks: &[Call]) -> Option<(Self, u64)> {
         let (first, last) = (&all[*blocks.first()?], &all[*blocks.last()?]);
         let (id, name) = match running {
-            Some(thread) => (thread.member.id, thread.member.name.clone()),
+            Some(thread) => (thread.member.id, (*thread.member.name).into()),
             None => last.ended_thread()?,
         };
         let name = if name.is_empty() { id.to_string().into_bytes().into() } else { name };
@@ -153,9 +189,9 @@ impl History {
             _ => {}
         });
         // The others were on the stack all the while, so a copy made at any time within the history has them right.
-        let copy = running.map(|thread| &thread.stack).filter(|(since, _)| *since >= first.position.number());
+        let copy = running.filter(|thread| thread.stack_since >= first.position.number());
         let still_open = first.header.depth - ended.len();
-        let outer = copy.and_then(|(_, stack)| stack.get(..still_open)).unwrap_or_default();
+        let outer = copy.and_then(|thread| stacks[thread.stack.clone()].get(..still_open)).unwrap_or_default();
         let base = outer.iter().chain(ended.iter().rev()).copied().collect();
         let (too_deep, truncated) = (first.header.too_deep, outer.len() < still_open);
         Some((Self { id, name, blocks, start, base, too_deep, truncated }, calls))

@@ -24,14 +24,15 @@
 
 // A thread packs its events into the block of its own `slot`, and copies each full block into the shared `ring`.
 //
-// No block holds a copy of the stack, so depth costs the ring nothing. A call that was open where the kept history
-// begins has either ended since, and then its exit names it; or it is still on the thread's `stack`. `capture` puts
-// the two together.
+// No block holds a copy of the stack, so deep stacks take no room in the ring. A snapshot must still know which calls
+// were open when its oldest event happened. Those that have ended since are named by their exit records, and the others
+// are still on the thread's `stack`. `capture` puts the two together.
 
 mod block;
 mod capture;
 mod clock;
 mod event;
+mod names;
 mod options;
 mod profile;
 mod ring;
@@ -90,15 +91,19 @@ impl Recorder {
     /// Renames the threads with this id that have not ended, for all their events. This takes a lock.
     pub fn name_thread(&self, id: u64, name: impl AsRef<[u8]>) {
         let name = thread_name(name.as_ref());
-        let mut roster = lock(&self.0.roster);
-        roster.members.iter_mut().flatten().filter(|member| member.id == id).for_each(|own| own.name = name.clone());
+        let rename_one = || {
+            let mut roster = lock(&self.0.roster);
+            let member = roster.members.iter_mut().flatten().find(|member| member.id == id && member.name != name)?;
+            Some(std::mem::replace(&mut member.name, name.clone()))
+        };
+        // Each old name is freed outside the lock.
+        while rename_one().is_some() {}
     }
 
     /// Names a function, before or after its calls. Names are never overwritten by events, and a second name replaces
     /// the first for all calls: give each function an id of its own. This takes a lock.
     pub fn name_function(&self, function: u64, name: impl AsRef<[u8]>) {
-        let name = escape_bytes(name.as_ref()).into();
-        Arc::make_mut(&mut lock(&self.0.names)).insert(function, name);
+        self.0.names.set(function, escape_bytes(name.as_ref()).into());
     }
 
     /// The clock that times events, in nanoseconds. On Linux it is `CLOCK_MONOTONIC`.
@@ -132,7 +137,7 @@ impl Recorder {
 }
 
 /// Cuts a name to what a block can hold, but not inside a character.
-fn thread_name(name: &[u8]) -> Box<[u8]> {
+fn thread_name(name: &[u8]) -> Arc<[u8]> {
     let longest = name.len().min(block::MAX_NAME);
     let starts_character = |&at: &usize| name.get(at).is_none_or(|byte| byte & 0xc0 != 0x80);
     name[..(longest.saturating_sub(3)..=longest).rfind(starts_character).unwrap_or(longest)].into()

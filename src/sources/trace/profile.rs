@@ -8,7 +8,18 @@ use foldhash::HashMap;
 use std::cmp::Reverse;
 use std::time::Duration;
 
-pub(super) fn build(snapshot: &Snapshot) -> RawProfile {
+impl Snapshot {
+    /// Sums the span up by stack, with the values `calls/count` and `wall/nanoseconds` (self time) and the labels
+    /// `thread` and `tid`.
+    ///
+    /// The profile's time and duration are the span's. Its comments and its diagnostics say how the calls ended, and
+    /// what was mended, overwritten or not recorded.
+    pub fn profile(&self) -> RawProfile {
+        build(self)
+    }
+}
+
+fn build(snapshot: &Snapshot) -> RawProfile {
     let (capture, tree) = (&*snapshot.capture, Tree::new(snapshot));
     let mut builder = ProfileBuilder::with_types(vec![("calls", "count").into(), ("wall", "nanoseconds").into()]);
     builder.set_time(snapshot.start_date(), Duration::from_nanos(snapshot.span.end - snapshot.span.start));
@@ -52,8 +63,8 @@ pub(super) fn build(snapshot: &Snapshot) -> RawProfile {
     }
 
     let mut raw = builder.take();
-    raw.diagnostics.add(Counter::Truncated, shortened.iter().filter(|&&shortened| shortened).count() as u64);
-    raw.diagnostics.add(Counter::Saturated, saturated);
+    raw.count(Counter::Truncated, shortened.iter().filter(|&&shortened| shortened).count() as u64);
+    raw.count(Counter::Saturated, saturated);
     report(snapshot, &tree.tally, &mut raw);
     raw
 }
@@ -143,8 +154,10 @@ fn report(snapshot: &Snapshot, tally: &Tally, raw: &mut RawProfile) {
     if capture.refused_threads > 0 {
         notes.push(format!("threads that found no room: {}; raise max_threads", capture.refused_threads));
     }
-    raw.header.comments.extend_from_slice(&notes);
-    raw.diagnostics.notes.extend(notes);
+    for note in notes {
+        raw.add_comment(note.clone());
+        raw.add_note(note);
+    }
     for (counter, count, comment) in [
         (Counter::StrayLeave, tally.strays, "ends that matched no call"),
         (Counter::BackwardTime, tally.backward_times, "times that went back"),
@@ -152,8 +165,10 @@ fn report(snapshot: &Snapshot, tally: &Tally, raw: &mut RawProfile) {
         (Counter::OverwrittenCall, capture.overwritten_calls, "overwritten calls"),
         (Counter::UnrecordedCall, capture.unrecorded_calls, "unrecorded calls"),
     ] {
-        raw.diagnostics.add(counter, count);
-        raw.header.comments.extend((count > 0).then(|| format!("{comment}: {count}")));
+        raw.count(counter, count);
+        if count > 0 {
+            raw.add_comment(format!("{comment}: {count}"));
+        }
     }
-    raw.diagnostics.add(Counter::MissingLeave, mended);
+    raw.count(Counter::MissingLeave, mended);
 }

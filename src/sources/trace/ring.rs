@@ -1,9 +1,8 @@
 //! The full blocks of all threads. A new one takes the place of the oldest, and nobody ever waits.
 
 use super::block::{Block, Header, PAYLOAD_WORDS, Position};
-use super::shared::Apart;
 use super::sync::{AtomicU64, Ordering, TINY, fence};
-use super::words;
+use super::words::{self, Apart};
 use crate::Result;
 
 /// A cell is a stamp; the thread's serial, the position and the time of the last record; the header; the payload.

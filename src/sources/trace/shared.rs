@@ -2,13 +2,14 @@
 
 use super::block::{Header, Position};
 use super::clock::Clock;
+use super::names::FunctionNames;
 use super::options::RecorderOptions;
 use super::ring::Ring;
 use super::slot::Slots;
 use super::stack::Pages;
 use super::sync::{AtomicU64, Mutex, Ordering};
+use super::words::Apart;
 use crate::{AddressSpace, Result};
-use foldhash::HashMap;
 use std::sync::Arc;
 
 pub(super) struct Shared {
@@ -17,10 +18,10 @@ pub(super) struct Shared {
     pub pages: Pages,
     pub clock: Clock,
     pub space: Option<AddressSpace>,
-    /// Taken when a thread starts or ends, and by a snapshot; never for an event.
+    /// Taken when a thread starts or ends, and by a snapshot; never for an event. Nothing is allocated or freed
+    /// under it: a host that traces its allocator may start to record a thread from inside that.
     pub roster: Mutex<Roster>,
-    /// A snapshot shares the map, and the next change copies it.
-    pub names: Mutex<Arc<Names>>,
+    pub names: FunctionNames,
     pub unrecorded: Apart<Unrecorded>,
 }
 
@@ -36,12 +37,6 @@ impl Unrecorded {
     /// Of those blocks.
     pub const SERIAL: u64 = u64::MAX;
 }
-
-pub(super) type Names = HashMap<u64, Arc<str>>;
-
-/// Keeps what threads write all the time off the cache lines that every event reads.
-#[repr(align(128))]
-pub(super) struct Apart<T>(pub T);
 
 /// Which thread has which slot.
 #[derive(Default)]
@@ -59,7 +54,7 @@ pub(super) struct Member {
     /// Unlike a thread's id, this is never used again.
     pub serial: u64,
     pub id: u64,
-    pub name: Box<[u8]>,
+    pub name: Arc<[u8]>,
 }
 
 impl Shared {
@@ -71,8 +66,12 @@ impl Shared {
             pages: Pages::new(options.max_threads, options.max_open_calls)?,
             clock: Clock::new(),
             space: options.space.clone(),
-            roster: Mutex::default(),
-            names: Mutex::default(),
+            roster: Mutex::new(Roster {
+                members: Vec::with_capacity(options.max_threads),
+                vacant: Vec::with_capacity(options.max_threads),
+                ..Roster::default()
+            }),
+            names: FunctionNames::default(),
             unrecorded: Apart(Unrecorded { calls: AtomicU64::new(0), latest_time: AtomicU64::new(0) }),
         })
     }

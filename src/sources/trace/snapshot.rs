@@ -1,9 +1,7 @@
 //! A copy of the recorder, and a window on it.
 
 use super::capture::Capture;
-use super::{Shared, profile, timeline};
-use crate::{RawProfile, Result, Symbolizer};
-use std::io::Write;
+use super::shared::Shared;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -75,27 +73,6 @@ impl Snapshot {
     pub fn with_profile_max_frames(mut self, frames: usize) -> Self {
         self.max_frames = frames;
         self
-    }
-
-    /// Sums the span up by stack, with the values `calls/count` and `wall/nanoseconds` (self time) and the labels
-    /// `thread` and `tid`.
-    ///
-    /// The profile's time and duration are the span's. Its comments and its diagnostics say how the calls ended, and
-    /// what was mended, overwritten or not recorded.
-    pub fn profile(&self) -> RawProfile {
-        profile::build(self)
-    }
-
-    /// Writes each call of the span in Chrome's trace-event JSON, which Perfetto and `chrome://tracing` show. `out`
-    /// needs no buffer.
-    ///
-    /// `symbolizer` names the functions that are addresses.
-    ///
-    /// # Errors
-    ///
-    /// If `out` fails.
-    pub fn write_timeline(&self, mut out: impl Write, symbolizer: &(impl Symbolizer + ?Sized)) -> Result<()> {
-        Ok(timeline::write(self, &mut out, &symbolizer)?)
     }
 
     #[inline]

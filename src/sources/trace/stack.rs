@@ -87,12 +87,11 @@ impl Pages {
     ///
     /// Those that end meanwhile may come out as anything. Their exits are in the slot or the ring by the time this
     /// returns, which tells the caller which ones to distrust.
-    pub fn copy(&self, slot: usize, depth: usize) -> Vec<Call> {
+    pub fn copy(&self, slot: usize, depth: usize, calls: &mut Vec<Call>) {
         let pages = std::iter::successors(Some(slot), |&page| Some(self.link(page, ABOVE)).filter(|&page| page != 0));
         let places = pages.flat_map(|page| self.page(page)[CALLS..].chunks(CALL_WORDS).take(PAGE_CALLS));
-        let calls = places.take(depth).map(|place| Open::load(place).call).collect();
+        places.take(depth).for_each(|place| calls.push(Open::load(place).call));
         fence(Ordering::Acquire);
-        calls
     }
 
     pub fn bytes(&self) -> usize {

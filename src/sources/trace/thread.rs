@@ -33,7 +33,7 @@ struct Writer {
 }
 
 impl ThreadRecorder {
-    pub(super) fn new(shared: Arc<Shared>, id: u64, name: Box<[u8]>) -> Self {
+    pub(super) fn new(shared: Arc<Shared>, id: u64, name: Arc<[u8]>) -> Self {
         let writer = Writer::join(&shared, id, name);
         Self { shared, writer }
     }
@@ -68,7 +68,7 @@ impl ThreadRecorder {
 }
 
 impl Writer {
-    fn join(shared: &Shared, id: u64, name: Box<[u8]>) -> Option<Self> {
+    fn join(shared: &Shared, id: u64, name: Arc<[u8]>) -> Option<Self> {
         let mut roster = lock(&shared.roster);
         let slot = match roster.vacant.pop() {
             Some(slot) => slot,
@@ -203,6 +203,8 @@ impl Writer {
         }
         roster.ended_calls += self.calls;
         roster.vacant.push(self.slot);
+        // Before `name` is freed.
+        drop(roster);
     }
 }
 

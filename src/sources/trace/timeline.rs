@@ -22,7 +22,21 @@ struct Slice {
     end: Option<(u64, Exit)>,
 }
 
-pub(super) fn write(snapshot: &Snapshot, out: &mut dyn Write, symbolizer: &dyn Symbolizer) -> io::Result<()> {
+impl Snapshot {
+    /// Writes each call of the span in Chrome's trace-event JSON, which Perfetto and `chrome://tracing` show. `out`
+    /// needs no buffer.
+    ///
+    /// `symbolizer` names the functions that are addresses.
+    ///
+    /// # Errors
+    ///
+    /// If `out` fails.
+    pub fn write_timeline(&self, mut out: impl Write, symbolizer: &(impl Symbolizer + ?Sized)) -> crate::Result<()> {
+        Ok(write(self, &mut out, &symbolizer)?)
+    }
+}
+
+fn write(snapshot: &Snapshot, out: &mut dyn Write, symbolizer: &dyn Symbolizer) -> io::Result<()> {
     let capture = &*snapshot.capture;
     // Two passes, so that the symbolizer is asked once and no more than one thread's slices are held.
     let mut callees = HashSet::default();

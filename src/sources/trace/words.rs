@@ -21,3 +21,7 @@ pub(super) fn load<const N: usize>(words: &[AtomicU64]) -> [u64; N] {
 pub(super) fn store<const N: usize>(words: &[AtomicU64], values: [u64; N]) {
     words[..N].iter().zip(values).for_each(|(word, value)| word.store(value, Ordering::Relaxed));
 }
+
+/// Keeps what threads write all the time off the cache lines that every event reads.
+#[repr(align(128))]
+pub(super) struct Apart<T>(pub T);

@@ -1,20 +1,12 @@
 //! Platforms where the host must give the mappings.
 
-use crate::{Error, ErrorKind, Mapping, Result};
-use std::sync::Arc;
+use crate::space::live::Lister;
+use crate::{Error, ErrorKind, Result};
 
-pub(crate) enum Process {}
+pub(in crate::space) fn current_process() -> Result<Box<dyn Lister>> {
+    Err(Error::new(ErrorKind::Unsupported, "cannot list a process's mappings on this OS; add them by hand"))
+}
 
-impl Process {
-    pub fn current() -> Result<Self> {
-        Err(Error::new(ErrorKind::Unsupported, "cannot list a process's mappings on this OS; add them by hand"))
-    }
-
-    pub fn other(_pid: u32, _max_open_files: usize) -> Result<Self> {
-        Self::current()
-    }
-
-    pub fn mappings(&mut self) -> Result<Vec<Arc<Mapping>>> {
-        match *self {}
-    }
+pub(in crate::space) fn other_process(_pid: u32, _max_open_files: usize) -> Result<Box<dyn Lister>> {
+    current_process()
 }

@@ -1,36 +1,36 @@
 //! A live process, through `/proc`.
 
 use crate::files::{self, Evidence, FileStamp, id, open};
+use crate::space::live::{Lister, Listing};
 use crate::space::proc_maps::{self, Line};
 use crate::util::text::path_from_bytes;
 use crate::{Error, ErrorKind, Mapping, Result};
 use foldhash::HashMap;
 use std::fs::{self, File};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
-const OWN_OPEN_FILES: usize = 128;
-
 /// Device and inode, as the map has them.
-type Inode = ((u32, u32), u64);
+type MapInode = ((u32, u32), u64);
 /// Start, end, offset and file. A rename or a deletion does not change a mapping.
-type Key = (u64, u64, u64, Inode);
+type MappingKey = (u64, u64, u64, MapInode);
 
-pub(crate) struct Process {
+pub(super) struct ProcFolder {
     folder: PathBuf,
     /// The pid and its start time, which tells it from a later process with that pid. Our own needs neither.
     other: Option<(u32, Option<u64>)>,
     max_open_files: usize,
     /// Weak: a file closes when the last epoch that has it expires.
-    open: HashMap<Inode, Weak<File>>,
-    known: HashMap<Key, Arc<Mapping>>,
+    open: HashMap<MapInode, Weak<File>>,
+    known: HashMap<MappingKey, Arc<Mapping>>,
 }
 
-impl Process {
-    pub fn current() -> Result<Self> {
-        Ok(Self::in_folder("/proc/self".into(), OWN_OPEN_FILES))
+impl ProcFolder {
+    pub fn own(max_open_files: usize) -> Self {
+        Self::in_folder("/proc/self".into(), max_open_files)
     }
 
     pub fn other(pid: u32, max_open_files: usize) -> Result<Self> {
@@ -43,7 +43,9 @@ impl Process {
         Self { folder, other: None, max_open_files, open: HashMap::default(), known: HashMap::default() }
     }
 
-    pub fn mappings(&mut self) -> Result<Vec<Arc<Mapping>>> {
+    /// A mapping that has not changed is the same `Arc` as last time. Where one `may_be_reloaded`, the same inode at the
+    /// same address is not enough for that, since `cp` writes a new build into the old inode.
+    pub fn mappings(&mut self, may_be_reloaded: impl Fn(&Mapping) -> bool) -> Result<Vec<Arc<Mapping>>> {
         let text = self.read("maps")?;
         let reused = match &self.other {
             Some((_, started)) => *started != self.start_time()?,
@@ -59,22 +61,32 @@ impl Process {
         self.open.retain(|_, file| file.strong_count() > 0);
         let mut before = std::mem::take(&mut self.known);
         let (mut listed, mut headers) = (Vec::new(), HashMap::default());
-        for line in without_outdated(proc_maps::parse(&text)?) {
+        let mut lines = without_outdated(proc_maps::parse(&text)?);
+        proc_maps::restore_moved_code(&mut lines);
+        for line in lines {
             let inode = (line.device, line.inode);
             if line.file_offset == 0 {
                 headers.insert(inode, line.range.start);
             }
             if line.executable {
                 let key = (line.range.start, line.range.end, line.file_offset, inode);
-                let mapping = before.remove(&key).unwrap_or_else(|| {
-                    let main = !program.is_empty() && line.path == program;
-                    Arc::new(self.describe(&line, main, headers.get(&inode).copied()))
-                });
+                let main = !program.is_empty() && line.path == program;
+                let old = before.remove(&key).filter(|old| !(may_be_reloaded(old) && self.is_rewritten(old, &line)));
+                let mapping = old.unwrap_or_else(|| Arc::new(self.describe(&line, main, headers.get(&inode).copied())));
                 self.known.insert(key, mapping.clone());
                 listed.push(mapping);
             }
         }
         Ok(listed)
+    }
+
+    /// Whether the line's file has other code in it than when `old` was described.
+    fn is_rewritten(&self, old: &Mapping, line: &Line<'_>) -> bool {
+        let Some(then) = &old.module().evidence().stamp else { return false };
+        let found = if old.file().is_none() { self.find_file(line, old.is_main()) } else { None };
+        let Some(file) = old.file().or(found.as_ref()) else { return false };
+        file.metadata().is_ok_and(|now| !then.has_same_bytes(&FileStamp::new(&now, old.path()), old.path()))
+            && old.build_id().is_none_or(|id| id::elf::build_id_of_file(file).as_deref() != Some(id))
     }
 
     /// `header` is where the start of the line's file is in the process's memory.
@@ -89,8 +101,7 @@ impl Process {
             Evidence { live_range: Some(line.range.clone()), mapped_by: Some(SystemTime::now()), ..Evidence::NONE };
         let held = self.open.get(&inode).and_then(Weak::upgrade);
         let Some(file) = held.or_else(|| self.find_file(line, main).map(Arc::new)) else {
-            let inode =
-                (line.inode != 0).then(|| files::Inode { device: device(line), number: line.inode, generation: 0 });
+            let inode = (line.inode != 0).then(|| files::Inode::from_parts(line.device, line.inode));
             mapping = mapping.with_evidence(Evidence { inode, ..seen });
             let build_id = header.zip(File::open(self.folder.join("mem")).ok()).and_then(|(header, memory)| {
                 id::elf::build_id(|buffer, at| open::read_at(&memory, buffer, header.checked_add(at)?))
@@ -110,14 +121,21 @@ impl Process {
     fn find_file(&self, line: &Line<'_>, main: bool) -> Option<File> {
         let open = |name: PathBuf| open::open_regular(&self.folder.join(name)).ok();
         // The first two are the mapped file itself, even if it is deleted; `map_files` needs privileges.
-        open(format!("map_files/{:x}-{:x}", line.range.start, line.range.end).into())
-            .or_else(|| main.then(|| open("exe".into()))?)
-            .or_else(|| {
-                let file = open(path_from_bytes(&[b"root", line.path].concat()))?;
-                let metadata = file.metadata().ok()?;
-                // On overlayfs and btrfs, the map has another device than `stat`.
-                (metadata.ino() == line.inode && (!line.deleted || metadata.dev() == device(line))).then_some(file)
-            })
+        let by_range = PathBuf::from(format!("map_files/{:x}-{:x}", line.range.start, line.range.end));
+        // Another library may have taken the range since the line was read. Some file systems renumber inodes.
+        let is_the_lines = |file: &File| {
+            let path = || fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()));
+            file.metadata().is_ok_and(|metadata| metadata.ino() == line.inode)
+                || path().is_ok_and(|path| path.as_os_str().as_encoded_bytes() == line.path)
+        };
+        open(by_range).filter(is_the_lines).or_else(|| main.then(|| open("exe".into()))?).or_else(|| {
+            let file = open(path_from_bytes(&[b"root", line.path].concat()))?;
+            let metadata = file.metadata().ok()?;
+            // On overlayfs and btrfs, the map has another device than `stat`.
+            (metadata.ino() == line.inode
+                && (!line.deleted || metadata.dev() == files::Inode::from_parts(line.device, 0).device))
+                .then_some(file)
+        })
     }
 
     fn start_time(&self) -> Result<Option<u64>> {
@@ -127,6 +145,12 @@ impl Process {
     fn read(&self, name: &str) -> Result<Vec<u8>> {
         let path = self.folder.join(name);
         fs::read(&path).map_err(|error| Error::from(error).at(path.display()))
+    }
+}
+
+impl Lister for ProcFolder {
+    fn list(&mut self) -> Result<Listing> {
+        Ok(Listing { mappings: self.mappings(|_| true)?, ..Listing::default() })
     }
 }
 
@@ -141,11 +165,6 @@ fn without_outdated(lines: Vec<Line<'_>>) -> Vec<Line<'_>> {
     kept
 }
 
-#[allow(clippy::unnecessary_cast, reason = "dev_t is narrower on some targets")]
-fn device(line: &Line<'_>) -> u64 {
-    libc::makedev(line.device.0, line.device.1) as u64
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -155,7 +174,7 @@ mod tests {
     fn range_that_grew_while_the_map_was_read_leaves_no_hole() {
         let (folder, grown) = (tempfile::tempdir().unwrap(), "1000-3000 r-xp 0 00:00 0\n");
         fs::write(folder.path().join("maps"), format!("1000-2000 r-xp 0 00:00 0\n{grown}")).unwrap();
-        let space = AddressSpace::watching(Process::in_folder(folder.path().into(), 0)).unwrap();
+        let space = AddressSpace::listed_by(Box::new(ProcFolder::in_folder(folder.path().into(), 0))).unwrap();
         fs::write(folder.path().join("maps"), grown).unwrap();
         space.refresh().unwrap();
         assert_eq!(space.tree().find(0x1000).map(|(mapping, _)| mapping.range()), Some(0x1000..0x3000));
