@@ -180,6 +180,11 @@ fn translate(
             other => rule.moved.push(other),
         }
     }
+    // glibc's `_dl_runtime_resolve` leaves the 16 bytes that the stub has pushed out of its frame.
+    if let (Cpu::Aarch64, Cfa::Register(31, bytes), Place::SavedAt(8)) = (cpu, rule.cfa, rule.return_address) {
+        let return_address = if bytes < 0 { Place::Register(Cpu::LR) } else { Place::SavedAt(-8) };
+        return Some(Rule::new(Cfa::Register(cpu.sp(), bytes.checked_add(16)?), return_address));
+    }
     // A frame that returns to its own address would be repeated for ever.
     (rule.return_address != Place::Register(cpu.pc())).then_some(rule)
 }

@@ -162,3 +162,44 @@ fn translate(operation: Operation<EndianSlice<'_, LittleEndian>>, next: usize) -
         _ => return None,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A register holds 1,000 times its number, and a word of memory its address plus 0x101.
+    struct Patterns;
+
+    impl Inputs for Patterns {
+        fn register(&mut self, number: u8) -> Result<u64, StackEnd> {
+            Ok(1000 * u64::from(number))
+        }
+
+        fn word(&mut self, address: u64) -> Result<u64, StackEnd> {
+            Ok(address + 0x101)
+        }
+    }
+
+    #[test]
+    fn operations_mean_what_dwarf_says() {
+        for (what, code, expected) in [
+            ("breg7 -8; deref", &[0x77, 0x78, 0x06][..], Some(6992 + 0x101)),
+            ("lit2; deref_size 1", &[0x32, 0x94, 1], Some(3)),
+            ("lit1; lit2; swap; minus", &[0x31, 0x32, 0x16, 0x1c], Some(1)),
+            ("lit1; lit2; lit7; rot", &[0x31, 0x32, 0x37, 0x17], Some(2)),
+            ("lit1; lit2; lit7; rot; drop; drop", &[0x31, 0x32, 0x37, 0x17, 0x13, 0x13], Some(7)),
+            ("lit4; lit2; over", &[0x34, 0x32, 0x14], Some(4)),
+            ("lit12; lit11; ge; lit3; shl", &[0x3c, 0x3b, 0x2a, 0x33, 0x24], Some(8)),
+            ("lit5; lit1; bra over; lit9", &[0x35, 0x31, 0x28, 1, 0, 0x39], Some(5)),
+            ("lit5; lit0; bra over; lit9", &[0x35, 0x30, 0x28, 1, 0, 0x39], Some(9)),
+            ("skip to itself", &[0x2f, 0xfd, 0xff], None),
+            ("lit1; skip back", &[0x31, 0x2f, 0xfc, 0xff], None),
+            ("lit1; lit0; div", &[0x31, 0x30, 0x1b], None),
+            ("plus", &[0x22], None),
+            ("call_frame_cfa", &[0x9c], None),
+        ] {
+            let value = Expression::compile(code).and_then(|code| code.evaluate(None, &mut Patterns).ok());
+            assert_eq!(value, expected, "{what}");
+        }
+    }
+}

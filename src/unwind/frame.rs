@@ -129,11 +129,17 @@ impl MachineFrame {
         let callee = self.clone();
         self.set(self.cpu.sp(), cfa);
         for &(number, place) in &rule.moved {
+            // gcc's rule for a realigned frame's `rbp` stays in force after the epilogue has restored it, and then
+            // names a slot outside the frame.
+            if let Place::SavedAtExpression(id) = place
+                && (callee.is_interrupted && !rule.is_signal_frame && number == self.cpu.fp())
+                && callee.evaluate(set, id, Some(cfa), memory).is_ok_and(|slot| !(callee.sp()..cfa).contains(&slot))
+            {
+                continue;
+            }
             match callee.value_in(place, cfa, set, memory) {
                 Ok(value) => self.set(number, value),
                 Err(end) if number == self.cpu.sp() => return Err(end),
-                // A realigned function's rule for the frame pointer stays in force after its epilogue has restored it.
-                Err(_) if callee.is_interrupted && matches!(place, Place::SavedAtExpression(_)) => {}
                 Err(_) => self.known &= !(1 << number),
             }
         }

@@ -39,8 +39,10 @@ impl<C: CodeMap, M: Memory> Walk<'_, C, M> {
             // A return address is past its call, and in the next function if that call never returns.
             let code = self.map.code_at(cpu, pc.wrapping_sub((!was_interrupted).into()));
             let (is_mapped, is_go) = (code.is_some(), code.is_some_and(|code| code.is_go));
+            let rule = code.and_then(|code| code.rule);
+            let has_signal_rule = rule.is_some_and(|(rule, _)| rule.is_signal_frame);
 
-            let outcome = match code.and_then(|code| code.rule) {
+            let outcome = match rule {
                 _ if is_go && !was_interrupted && frame.get(cpu.fp(), self.memory) == Ok(0) => Err(StackEnd::Whole),
                 Some((rule, set)) => {
                     // Two callers in a row cannot both have kept their return address off the stack.
@@ -59,7 +61,7 @@ impl<C: CodeMap, M: Memory> Walk<'_, C, M> {
 
             // All addresses but the first are looked up one byte earlier. No call precedes an interrupted instruction,
             // or a signal trampoline, so those make up for it.
-            let is_exact = was_interrupted || outcome.is_ok() && frame.is_interrupted;
+            let is_exact = was_interrupted || has_signal_rule || outcome.is_ok() && frame.is_interrupted;
             if !emit(pc.wrapping_add((is_exact && depth > 0).into())) {
                 return StackEnd::TooDeep;
             }

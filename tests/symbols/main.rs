@@ -22,6 +22,8 @@ mod finding;
 mod macho;
 mod pe;
 mod runtimes;
+#[cfg(all(feature = "unwind", target_os = "linux", target_arch = "x86_64"))]
+mod unwind;
 
 use pprof_deck::{Mapping, NativeSymbolizer};
 

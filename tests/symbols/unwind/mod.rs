@@ -1,0 +1,5 @@
+//! The unwinder, at every instruction of real compilers' output.
+
+mod compilers;
+mod damage;
+mod recording;
