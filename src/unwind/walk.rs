@@ -9,6 +9,8 @@ use super::rules::Place;
 
 /// A megabyte of the smallest frames. It also ends a walk over memory that has no end.
 const MAX_FRAMES: usize = 1 << 16;
+/// The bits of an AArch64 address that are no signature, in most kernels.
+const USUAL_ADDRESS_MASK: u64 = (1 << 48) - 1;
 
 /// Gives each address to `emit`, which says whether it had room.
 pub(super) fn walk(
@@ -31,9 +33,9 @@ impl<C: CodeMap, M: Memory> Walk<'_, C, M> {
     fn run(&mut self, frame: &mut MachineFrame, emit: &mut dyn FnMut(u64) -> bool) -> StackEnd {
         let (cpu, mut lowest_sp, mut returned_by_register) = (frame.cpu, frame.sp(), false);
         for depth in 0..MAX_FRAMES {
-            if cpu == Cpu::Aarch64 && !frame.is_interrupted && (frame.pc >> 36 != 0 || !frame.pc.is_multiple_of(4)) {
-                // A trampoline may be the first code of its mapping, with nothing at the address before it.
-                frame.pc = return_address(cpu, frame.pc, self.map).unwrap_or(frame.pc);
+            if cpu == Cpu::Aarch64 && !frame.is_interrupted && frame.pc >> 36 != 0 {
+                // A signal trampoline need not be in a mapping that we know.
+                frame.pc = return_address(cpu, frame.pc, self.map).unwrap_or(frame.pc & USUAL_ADDRESS_MASK);
             }
             let (pc, sp, was_interrupted) = (frame.pc, frame.sp(), frame.is_interrupted);
             // A return address is past its call, and in the next function if that call never returns.

@@ -5,6 +5,7 @@ use super::options::CpuOptions;
 use super::tables::Tables;
 use super::threads::{Threads, Whereabouts};
 use pprof_deck::{AddressSpace, Labels, ProfileBuilder, RawProfile, Sample};
+use std::sync::atomic::Ordering;
 
 pub(super) struct Collector {
     pub threads: Threads,
@@ -61,7 +62,7 @@ impl Collector {
             // SAFETY: the handler has filled this slot, and handed it over with the sample.
             let copy = unsafe { &*shared.copies.at(index) };
             self.addresses.resize(MAX_DEPTH, 0);
-            let depth = self.tables.walk_whole(&copy.registers, &copy.bytes[..copy.len], &mut self.addresses);
+            let depth = self.tables.walk_whole(&shared.space, copy, &mut self.addresses);
             shared.copies.release(index);
             depth
         });
@@ -81,7 +82,7 @@ impl Collector {
 
     pub fn take(&mut self, shared: &Shared) -> RawProfile {
         self.collect(shared, true);
-        let lost = self.threads.take_lost();
+        let lost = self.threads.take_lost(shared.has_overflowed.swap(false, Ordering::Acquire));
         if lost > 0 {
             let count = lost.div_ceil(self.period);
             _ = self.builder.add(Sample::lost(count, &[count as i64, lost as i64]));

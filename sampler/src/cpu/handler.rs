@@ -2,6 +2,7 @@
 //!
 //! It takes no lock and allocates nothing. It needs almost none of the thread's stack, since it moves to one in its slot.
 
+use super::libraries::{Libraries, LibraryFinder};
 use super::slots::Slots;
 use crate::Scope;
 use crate::linux::stack_reader::StackReader;
@@ -11,7 +12,7 @@ use pprof_deck::{AddressSpace, Epoch, Error, ErrorKind, Result};
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 use std::time::Duration;
 
 pub(super) const MAX_DEPTH: usize = 4096;
@@ -61,6 +62,7 @@ pub(super) struct Taken {
 #[repr(C)]
 pub(super) struct StackCopy {
     pub registers: Registers,
+    pub libraries: Libraries,
     pub len: usize,
     pub bytes: [u8; MAX_COPY_BYTES],
 }
@@ -71,6 +73,9 @@ pub(super) struct Shared {
     pub copies: Slots<StackCopy>,
     /// The collector keeps a table that it has replaced until no handler [is running](is_any_running).
     pub table: AtomicPtr<UnwindTable>,
+    /// Whether a signal has found no slot.
+    pub has_overflowed: AtomicBool,
+    finder: Option<LibraryFinder>,
     pid: libc::pid_t,
     timeline: bool,
     /// Holds each thread's [`StackReader::floor`], and reports its end.
@@ -83,7 +88,8 @@ impl Shared {
     pub fn new(space: AddressSpace, timeline: bool) -> Result<Self> {
         let (slots, copies, pid) = (Slots::new(SLOTS)?, Slots::new(COPIES)?, std::process::id() as libc::pid_t);
         let key = thread_key(Some(on_thread_exit));
-        Ok(Self { space, slots, copies, table: AtomicPtr::default(), pid, timeline, key, wanted: 0.into() })
+        let ((table, has_overflowed, wanted), finder) = (Default::default(), LibraryFinder::new());
+        Ok(Self { space, slots, copies, table, has_overflowed, finder, pid, timeline, key, wanted })
     }
 
     pub fn wake_collector(&self) {
@@ -106,14 +112,17 @@ impl Shared {
         // SAFETY: the key lives as long as `self`.
         let floor = key.map_or(0, |key| unsafe { libc::pthread_getspecific(key) } as u64);
         let (mut reader, registers) = (StackReader::new(tid == self.pid, floor), arch::interrupted_registers(context));
-        let epoch = self.space.epoch();
+        let (epoch, mut last_word) = (self.space.epoch(), 0);
+        let read = |address| reader.word(address).inspect(|&word| last_word = word);
         // SAFETY: a table outlives the handlers that may have seen it.
         let (depth, end) = match unsafe { self.table.load(SeqCst).as_ref() } {
-            Some(table) => table.walk(&registers, |address| reader.word(address), addresses),
+            Some(table) => table.walk(&registers, read, addresses),
             None => (0, StackEnd::NoUnwindRules),
         };
         let may_need_new_rules = !matches!(end, StackEnd::Whole | StackEnd::TooDeep);
-        let copy = may_need_new_rules.then(|| self.copy_stack(&registers, &mut reader)).flatten();
+        // A return address in a library that the table lacks is read, but not written.
+        let code = addresses.iter().take(depth).copied().chain([last_word]);
+        let copy = may_need_new_rules.then(|| self.copy_stack(&registers, &mut reader, code)).flatten();
         let mut thread_name = [0; 16];
         // SAFETY: the key is one that needs no allocation, and a thread's name has 16 bytes.
         unsafe {
@@ -125,13 +134,22 @@ impl Shared {
         Taken { tid, expiries, thread_name, scope, epoch, time, depth, is_whole, copy }
     }
 
-    fn copy_stack(&self, registers: &Registers, reader: &mut StackReader) -> Option<usize> {
+    fn copy_stack(
+        &self,
+        registers: &Registers,
+        reader: &mut StackReader,
+        code: impl Iterator<Item = u64>,
+    ) -> Option<usize> {
         let stack = reader.above(registers.sp())?;
         let ((index, copy), len) = (self.copies.claim()?, ((stack.end - stack.start) as usize).min(MAX_COPY_BYTES));
         // SAFETY: the slot is ours and has room, and the reader has checked the stack.
         unsafe {
             (&raw mut (*copy).registers).write(*registers);
             (*copy).len = len;
+            (*copy).libraries.len = 0;
+            if let Some(finder) = self.finder {
+                code.for_each(|address| finder.note(address, &mut (*copy).libraries));
+            }
             std::ptr::copy_nonoverlapping(stack.start as *const u8, (&raw mut (*copy).bytes).cast(), len);
         }
         Some(index)
@@ -174,10 +192,10 @@ unsafe extern "C" fn on_signal(_: c_int, signal: *const TimerSignal, context: *c
     // SAFETY: the kernel passes both.
     let (signal, context) = unsafe { (&*signal, &(*context).uc_mcontext) };
     with_shared(|shared| {
-        // Without a slot, the signal's time is counted as lost.
-        let Some((index, slot)) = (signal.code == libc::SI_TIMER).then(|| shared.slots.claim()).flatten() else {
+        if signal.code != libc::SI_TIMER {
             return;
-        };
+        }
+        let Some((index, slot)) = shared.slots.claim() else { return shared.has_overflowed.store(true, Release) };
         let fill = || {
             // SAFETY: the slot is ours, and any bytes are addresses.
             let addresses = unsafe { &mut (*slot).addresses };

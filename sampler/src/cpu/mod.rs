@@ -16,6 +16,8 @@ mod fork;
 #[cfg(supported)]
 mod handler;
 #[cfg(supported)]
+mod libraries;
+#[cfg(supported)]
 mod session;
 #[cfg(supported)]
 mod slots;

@@ -1,10 +1,12 @@
 //! Keeps the handler's unwind table up to date as libraries come and go.
 
 use super::fork::NoFork;
-use super::handler::{self, Shared};
-use pprof_deck::unwind::{Registers, StackEnd, UnwindTable, Unwinder};
-use pprof_deck::{Epoch, Mapping};
+use super::handler::{self, Shared, StackCopy};
+use super::libraries::Library;
+use pprof_deck::unwind::{StackEnd, UnwindTable, Unwinder};
+use pprof_deck::{AddressSpace, Epoch, Mapping};
 use std::collections::VecDeque;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock};
 
@@ -37,7 +39,8 @@ impl Tables {
         _ = shared.space.refresh();
         let epoch = Some(shared.space.epoch());
         if std::mem::replace(&mut self.epoch, epoch) != epoch || was_cut {
-            let fingerprint = fingerprint(&shared.space.mappings());
+            let mappings = shared.space.mappings();
+            let fingerprint = hash_of(mappings.iter().map(|one| (one.range(), one.path(), one.build_id())));
             let table = Arc::new(UNWINDER.table(&shared.space));
             shared.table.store(Arc::as_ptr(&table).cast_mut(), Ordering::SeqCst);
             let same = self.recent.iter().position(|layout| layout.fingerprint == fingerprint);
@@ -49,20 +52,39 @@ impl Tables {
         }
     }
 
-    /// Walks a stack copy by each recent layout, until one leads to the outermost frame. Returns the depth.
-    pub fn walk_whole(&self, registers: &Registers, stack: &[u8], addresses: &mut [u64]) -> Option<usize> {
+    /// Walks a copy by each recent layout, until one leads to the outermost frame. Returns the depth.
+    pub fn walk_whole(&mut self, space: &AddressSpace, copy: &StackCopy, addresses: &mut [u64]) -> Option<usize> {
         let read = |address: u64| {
-            let bytes = stack.get(address.checked_sub(registers.sp())? as usize..)?;
+            let bytes = copy.bytes[..copy.len].get(address.checked_sub(copy.registers.sp())? as usize..)?;
             bytes.first_chunk().copied().map(u64::from_ne_bytes)
         };
-        let mut walks = self.recent.iter().map(|layout| layout.table.walk(registers, read, addresses));
-        walks.find(|&(_, end)| end == StackEnd::Whole).map(|(depth, _)| depth)
+        let mut walk = |layout: &Layout| {
+            let (depth, end) = layout.table.walk(&copy.registers, read, addresses);
+            (end == StackEnd::Whole).then_some(depth)
+        };
+        self.recent.iter().find_map(&mut walk).or_else(|| walk(self.add_layout_with(space, copy.libraries.list())?))
+    }
+
+    /// The mappings of now, with these libraries in place of what is there. `None` if that was tried already.
+    fn add_layout_with(&mut self, space: &AddressSpace, libraries: &[Library]) -> Option<&Layout> {
+        let keys: Vec<_> = libraries.iter().map(Library::key).collect();
+        let fingerprint = hash_of([(self.recent.front()?.fingerprint, keys)].into_iter());
+        if self.recent.iter().any(|layout| layout.fingerprint == fingerprint) {
+            return None;
+        }
+        let (_no_fork, now, then) = (NoFork::new(), space.mappings(), AddressSpace::new());
+        let is_gone =
+            |old: &Mapping| !now.iter().any(|new| new.path() == old.path() && new.range().contains(&old.range().start));
+        let gone = libraries.iter().filter_map(Library::mappings).flatten().filter(is_gone);
+        now.iter().cloned().chain(gone).for_each(|mapping| _ = then.map(mapping));
+        self.retired.extend(self.recent.remove(RECENT_LAYOUTS - 1));
+        self.recent.insert(1, Layout { fingerprint, table: Arc::new(UNWINDER.table(&then)) });
+        self.recent.get(1)
     }
 }
 
-fn fingerprint(mappings: &[Mapping]) -> u64 {
-    use std::hash::{DefaultHasher, Hash, Hasher};
+fn hash_of(items: impl Iterator<Item = impl Hash>) -> u64 {
     let mut hasher = DefaultHasher::new();
-    mappings.iter().for_each(|mapping| (mapping.range(), mapping.path(), mapping.build_id()).hash(&mut hasher));
+    items.for_each(|item| item.hash(&mut hasher));
     hasher.finish()
 }

@@ -10,8 +10,10 @@ use pprof_deck::{Epoch, Labels};
 use std::collections::HashMap;
 use std::io;
 
-/// A CPU timer is checked on the kernel's tick, of at most 10 ms. A thread further behind than two is losing signals.
-const MAX_DELAY_NANOS: u64 = 20_000_000;
+/// A CPU timer is checked on the kernel's tick, of at most 10 ms.
+const USUAL_DELAY_NANOS: u64 = 20_000_000;
+/// On a crowded machine a thread can run between many ticks, or wait long for a processor. Its signal still comes.
+const MAX_DELAY_NANOS: u64 = 2_000_000_000;
 
 /// What a thread's latest sample was taken in.
 pub(super) struct Whereabouts {
@@ -43,7 +45,7 @@ impl Thread {
     /// The values for a signal.
     pub fn credit_expiries(&mut self, expiries: u64, period: u64) -> [i64; 2] {
         self.next_expiry += expiries * period;
-        if expiries * period > MAX_DELAY_NANOS {
+        if expiries * period > USUAL_DELAY_NANOS {
             // It may be a signal of a timer that was replaced, whose time has been counted as lost.
             self.next_expiry = self.next_expiry.min(clock_nanos(self.clock).map_or(u64::MAX, |now| now + period));
         }
@@ -132,14 +134,14 @@ impl Threads {
 
     /// The nanoseconds since the last call that no sample will stand for: those of threads that block the signal, that
     /// found no slot or timer, or that ended before they were sampled.
-    pub fn take_lost(&mut self) -> u64 {
+    pub fn take_lost(&mut self, has_overflowed: bool) -> u64 {
         let process = clock_nanos(libc::CLOCK_PROCESS_CPUTIME_ID).filter(|_| !self.wall_clock).unwrap_or(0);
         let (mut lost, mut followed, period) = (0, 0, self.period);
         for (&tid, thread) in &mut self.by_id {
             let now = clock_nanos(thread.clock).unwrap_or(thread.credited);
-            // By the wall clock, a signal also waits until its thread gets a processor.
-            let delay = if self.wall_clock { 50 * MAX_DELAY_NANOS } else { MAX_DELAY_NANOS };
-            if thread.timer.is_none() || now.saturating_sub(thread.credited.max(thread.next_expiry)) > delay {
+            let delay = now.saturating_sub(thread.credited.max(thread.next_expiry));
+            let is_losing = delay > USUAL_DELAY_NANOS && (has_overflowed || blocks_signal(tid));
+            if thread.timer.is_none() || is_losing || delay > MAX_DELAY_NANOS {
                 lost += thread.credit_until(now, period)[1] as u64;
                 thread.timer = Timer::start(tid, thread.clock, period, period).ok();
                 thread.next_expiry = now + period;
@@ -159,4 +161,11 @@ impl Threads {
 fn list() -> io::Result<Vec<libc::pid_t>> {
     let entries = std::fs::read_dir("/proc/self/task")?.collect::<io::Result<Vec<_>>>()?;
     Ok(entries.iter().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
+}
+
+fn blocks_signal(tid: libc::pid_t) -> bool {
+    let status = std::fs::read(format!("/proc/self/task/{tid}/status")).unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let mask = status.lines().find_map(|line| u128::from_str_radix(line.strip_prefix("SigBlk:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask >> (libc::SIGPROF - 1) & 1 != 0)
 }

@@ -44,7 +44,8 @@ impl StackReader {
             // SAFETY: it is aligned, and in readable pages. Volatile, since it is no value that the compiler knows.
             return Some(unsafe { (address as *const u64).read_volatile() });
         }
-        read_by_kernel(address)
+        let mut word = [0; 8];
+        (read_by_kernel(address, &mut word) == word.len()).then(|| u64::from_ne_bytes(word))
     }
 
     #[inline]
@@ -74,13 +75,13 @@ fn is_readable(address: u64) -> bool {
     }
 }
 
+/// Returns how many bytes were readable.
 #[cold]
-fn read_by_kernel(address: u64) -> Option<u64> {
-    let mut word = 0u64;
-    let to = libc::iovec { iov_base: (&raw mut word).cast(), iov_len: 8 };
-    let from = libc::iovec { iov_base: address as *mut _, iov_len: 8 };
-    // SAFETY: it writes only `word`, and checks the other address.
-    (unsafe { libc::process_vm_readv(super::os::thread_id(), &to, 1, &from, 1, 0) } == 8).then_some(word)
+pub(crate) fn read_by_kernel(address: u64, bytes: &mut [u8]) -> usize {
+    let to = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+    let from = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
+    // SAFETY: it writes only `bytes`, and checks the other address.
+    unsafe { libc::process_vm_readv(super::os::thread_id(), &to, 1, &from, 1, 0) }.max(0) as usize
 }
 
 #[cfg(test)]
