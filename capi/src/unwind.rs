@@ -7,6 +7,7 @@ use crate::symbolizer::pprof_deck_native_options;
 #[cfg(feature = "unwind")]
 use {
     crate::input::{read_struct, slice, with_limit},
+    crate::locator::native_symbolizer,
     crate::status::invalid,
     pprof_deck::Result,
     pprof_deck::unwind::{Registers, StackEnd, Unwinder},
@@ -117,21 +118,6 @@ pub unsafe extern "C" fn pprof_deck_unwinder_new(
             Ok(pprof_deck_unwinder(with_limit(unwinder, Unwinder::with_max_memory, options.max_memory)))
         }
     })
-}
-
-#[cfg(feature = "unwind")]
-unsafe fn native_symbolizer(options: pprof_deck_native_options) -> Result<pprof_deck::NativeSymbolizer> {
-    let mut native = pprof_deck::NativeSymbolizer::new();
-    // SAFETY: the caller's contract.
-    unsafe {
-        for folder in slice(options.debug_dirs, options.debug_dirs_len, "options.debug_dirs")? {
-            native = native.with_debug_dir(folder.path("options.debug_dirs[i]")?);
-        }
-        if options.sysroot.len != 0 {
-            native = native.with_sysroot(options.sysroot.path("options.sysroot")?);
-        }
-    }
-    Ok(native)
 }
 
 /// Frees an unwinder.

@@ -4,7 +4,8 @@ use crate::NativeSymbolizer;
 use crate::unwind::Unwinder;
 
 impl NativeSymbolizer {
-    /// A new unwinder that looks for files in the same debug dirs and sysroot, and asks the same locator.
+    /// A new unwinder that looks for files in the same places, takes the same binaries on trust, and asks the same
+    /// locator.
     pub fn unwinder(&self) -> Unwinder {
         Unwinder::searching(self.search_options().clone())
     }

@@ -79,11 +79,11 @@ impl RuleCache {
 
     #[cold]
     fn bind(&self, mapping: &Arc<Mapping>) -> MappedRules {
-        let module = mapping.module();
-        if module.is_anonymous() {
+        if mapping.module().is_anonymous() {
             return MappedRules::default();
         }
         let (mut dumps, session) = (lock(&self.compiling), Session::new(&self.options));
+        let module = &*session.vouch(mapping.module());
         let key = Identity::of(&Search::new(module, &session, &mut Trail::default()), || None).key;
         let key = (key, jitdump::pid_in_name(&module.path).map(|_| module.file_offset));
         let known = lock(&self.entries).files.get(&key).cloned();

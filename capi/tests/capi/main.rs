@@ -18,3 +18,5 @@ mod locator;
 mod support;
 #[cfg(target_os = "linux")]
 mod trace;
+#[cfg(all(target_os = "linux", target_arch = "x86_64", feature = "unwind"))]
+mod unwind;

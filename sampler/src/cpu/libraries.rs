@@ -97,7 +97,7 @@ impl Library {
             let field =
                 |offset, len| number(table.checked_add(index * size_of::<Segment>() as u64 + offset as u64)?, len);
             let (kind, flags) = (field(offset_of!(Segment, p_type), 4)?, field(offset_of!(Segment, p_flags), 4)?);
-            if kind == libc::PT_LOAD.into() && flags & u64::from(libc::PF_X) != 0 {
+            if kind == u64::from(libc::PT_LOAD) && flags & u64::from(libc::PF_X) != 0 {
                 let start = self.bias.wrapping_add(field(offset_of!(Segment, p_vaddr), 8)?);
                 let end = start.checked_add(field(offset_of!(Segment, p_memsz), 8)?)?;
                 mappings.push(Mapping::new(start..end, field(offset_of!(Segment, p_offset), 8)?, &path));
