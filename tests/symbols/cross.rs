@@ -1,6 +1,6 @@
 //! Whole Windows and macOS binaries against llvm-symbolizer.
 
-use crate::llvm::{assert_agreement, same_frame};
+use crate::llvm::assert_agreement;
 use crate::pe::oracle;
 use crate::support::run;
 use pprof_deck::NativeSymbolizer;
@@ -40,7 +40,7 @@ fn compare(commands: &[&str], binary: &str) {
     let binary = folder.path().join(binary);
     let inlined = match binary.with_extension("pdb").exists() {
         true => oracle::assert_agreement(&binary, 0.995),
-        false => assert_agreement(&NativeSymbolizer::new(), &binary, &binary, same_frame),
+        false => assert_agreement(&NativeSymbolizer::new(), &binary, &binary),
     };
     assert!(inlined > 1000, "{commands:?}");
 }

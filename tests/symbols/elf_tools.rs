@@ -1,25 +1,16 @@
 //! Whole ELF binaries from real compilers, against llvm-symbolizer and addr2line.
 #![cfg(target_os = "linux")]
 
-use crate::ask::Found;
-use crate::llvm::{assert_agreement, load, same_frame};
+use crate::llvm::{CodeSymbols, assert_agreement, load};
 use crate::support::{project, run};
 use object::{Object, ObjectSection};
 use pprof_deck::{AddressSpace, NativeSymbolizer, ProfileBuilder, Sample, StackKind};
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
-/// Also compares start lines. A constructor or destructor has two symbols, of which llvm-symbolizer shows the other.
-fn same(ours: &Found, theirs: &Found) -> bool {
-    let twin = || {
-        let demangled = cpp_demangle::Symbol::new(&theirs.system_name).ok().and_then(|symbol| symbol.demangle().ok());
-        demangled.as_ref() == Some(&ours.name) && same_frame(&Found { folded: true, ..ours.clone() }, theirs)
-    };
-    (same_frame(ours, theirs) || twin()) && ours.start_line == theirs.start_line
-}
-
-/// Every address must have addr2line's files, lines and columns, and its inlined functions. The outermost name is left
-/// out, since ours may come from the symbol table.
+/// Every address must have addr2line's files, lines, columns and names. Where DWARF has no linkage name for the machine
+/// function, ours must be a mangled symbol of that code instead.
 fn assert_equal_to_addr2line(binary: &Path) {
     let (bytes, loaded) = (std::fs::read(binary).unwrap(), load(binary));
     let object = object::File::parse(&*bytes).unwrap();
@@ -30,13 +21,13 @@ fn assert_equal_to_addr2line(binary: &Path) {
     let (context, addresses) = (addr2line::Context::from_dwarf(dwarf.unwrap()).unwrap(), loaded.spread(10_000));
     let (ours, _) = loaded.ask(&NativeSymbolizer::new(), &addresses);
     let threaded = NativeSymbolizer::new().with_threads(3);
-    // A unit is read differently on its first, second and later visits.
-    for step in [97, 13] {
-        loaded.ask(&threaded, &addresses.iter().copied().step_by(step).collect::<Vec<_>>());
+    // A function is decoded in the sweep of its unit, or alone later, or again after its digest was dropped.
+    for symbolizer in [threaded, NativeSymbolizer::new().with_max_debug_memory(3 << 20)] {
+        loaded.ask(&symbolizer, &addresses.iter().copied().step_by(97).collect::<Vec<_>>());
+        assert!(loaded.ask(&symbolizer, &addresses).0 == ours, "threads or earlier questions changed an answer");
     }
-    assert!(loaded.ask(&threaded, &addresses).0 == ours, "threads or earlier questions changed an answer");
 
-    let mut compared = 0;
+    let (mut compared, symbols) = (0, CodeSymbols::read(binary));
     for (address, ours) in addresses.into_iter().zip(ours) {
         let (mut frames, mut theirs, mut named) =
             (context.find_frames(address).skip_all_loads().unwrap(), Vec::new(), false);
@@ -54,8 +45,13 @@ fn assert_equal_to_addr2line(binary: &Path) {
         if named {
             let ours: Vec<_> =
                 ours.into_iter().map(|frame| (frame.system_name, frame.file, frame.line, frame.column)).collect();
-            theirs.last_mut().unwrap().0 = ours.last().map(|frame| frame.0.clone()).unwrap_or_default();
-            assert_eq!(ours, theirs, "{address:#x} in {}", binary.display());
+            let is_mangled = |name: &str| name.starts_with("_Z") || name.starts_with("_R");
+            let same = ours.iter().zip(&theirs).enumerate().all(|(depth, (a, b))| {
+                let is_from_symbols =
+                    depth + 1 == ours.len() && !is_mangled(&b.0) && is_mangled(&a.0) && symbols.names(address, &a.0);
+                (a.0 == b.0 || is_from_symbols) && (&a.1, a.2, a.3) == (&b.1, b.2, b.3)
+            });
+            assert!(same && ours.len() == theirs.len(), "{address:#x} in {binary:?}:\n{ours:?}\n{theirs:?}");
             compared += 1;
         }
     }
@@ -65,6 +61,49 @@ fn assert_equal_to_addr2line(binary: &Path) {
 #[test]
 fn the_sweep_equals_addr2line_on_this_test_program() {
     assert_equal_to_addr2line(&std::env::current_exe().unwrap());
+}
+
+/// Builds a program of one file, and gives the distinct names of all its frames.
+fn names_in(file: &str, source: &str, command: &str) -> BTreeSet<String> {
+    let (folder, mut words) = (tempfile::tempdir().unwrap(), command.split(' '));
+    std::fs::write(folder.path().join(file), source).unwrap();
+    run(Command::new(words.next().unwrap()).args(words).args([file, "-o", "app"]).current_dir(&folder));
+    let loaded = load(&folder.path().join("app"));
+    let (chains, _) = loaded.ask(&NativeSymbolizer::new(), &loaded.text.clone().collect::<Vec<_>>());
+    chains.into_iter().flatten().map(|frame| frame.name).collect()
+}
+
+#[test]
+#[ignore = "needs g++"]
+fn functions_without_a_linkage_name_are_told_apart_by_their_scopes() {
+    let source = "volatile long sum;
+namespace up { static inline void step() { sum += 1; } extern \"C\" inline void plain() { sum += 7; } }
+namespace { struct Down { void step() { sum -= 1; } }; }
+[[gnu::noinline]] void parse() { auto f = [] { sum += 2; }; f(); up::step(); up::plain(); }
+[[gnu::noinline]] void render(int) { [] { sum += 3; }(); [] { sum += 4; }(); Down().step(); }
+int main() { parse(); render(0); }";
+    for flags in ["-gdwarf-5", "-gdwarf-4 -gsplit-dwarf", "-flto"] {
+        let names = names_in("a.cc", source, &format!("g++ -O2 -g {flags}"));
+        let count = |start: &str, end: &str| names.iter().filter(|n| n.starts_with(start) && n.ends_with(end)).count();
+        let lambdas = [count("parse()::{lambda at 4:", "}::operator()"), count("render(int)::{lambda at 5:", "()")];
+        assert_eq!(lambdas, [1, 2], "{flags}: {names:?}");
+        for name in ["up::step", "(anonymous namespace)::Down::step", "plain"] {
+            assert!(names.contains(name), "{flags}: no {name} in {names:?}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs gcc"]
+fn a_range_list_that_starts_with_an_empty_range_keeps_its_inlined_call() {
+    // The call is the first thing in the unit, but the caller's prologue comes before its first instruction.
+    let source = "void use(int);
+static inline int twice(int *p) { int *q = p; return q[0] * q[1]; }
+int first(int *p, int n) { int s = twice(p); use(s); use(n); return s; }";
+    for version in [4, 5] {
+        let names = names_in("a.c", source, &format!("gcc -O2 -gdwarf-{version} -shared -nostdlib"));
+        assert!(names.contains("twice"), "DWARF {version}: {names:?}");
+    }
 }
 
 fn check_compiler(compiler: &str, linker: &str, variants: &[&str]) {
@@ -79,7 +118,7 @@ fn check_compiler(compiler: &str, linker: &str, variants: &[&str]) {
         for kind in ["-pie", "-no-pie"] {
             let binary = folder.path().join(format!("{compiler}{kind}{}", flags.replace(' ', "")));
             run(compile().args([linker, kind, "-Wl,--gc-sections", "library.o", "-o"]).arg(&binary));
-            assert!(assert_agreement(&NativeSymbolizer::new(), &binary, &binary, same) > 1000);
+            assert!(assert_agreement(&NativeSymbolizer::new(), &binary, &binary) > 1000);
             if *flags == "-gdwarf-5" || *flags == "-gdwarf-4" {
                 assert_equal_to_addr2line(&binary);
             }
@@ -88,7 +127,7 @@ fn check_compiler(compiler: &str, linker: &str, variants: &[&str]) {
                 let copies = ["one", "two"].map(|name| folder.path().join(name));
                 copies.iter().for_each(|copy| _ = std::fs::copy(&binary, copy).unwrap());
                 run(Command::new("dwz").arg("-m").arg(folder.path().join("common")).args(&copies));
-                assert_agreement(&NativeSymbolizer::new(), &copies[0], &binary, same);
+                assert_agreement(&NativeSymbolizer::new(), &copies[0], &binary);
             }
         }
     }
@@ -116,7 +155,7 @@ fn rustc_binaries_agree_with_llvm_symbolizer() {
         let flags = ["main.rs", "-O", "-g", &format!("-Crelocation-model={model}"), "-o", model];
         run(Command::new("rustc").current_dir(&folder).args(flags));
         let binary = folder.path().join(model);
-        assert!(assert_agreement(&NativeSymbolizer::new(), &binary, &binary, same) > 1000);
+        assert!(assert_agreement(&NativeSymbolizer::new(), &binary, &binary) > 1000);
         assert_equal_to_addr2line(&binary);
     }
 }
@@ -129,9 +168,7 @@ fn libc_with_its_compressed_debug_file_agrees_with_llvm_symbolizer() {
     // llvm-symbolizer reads a debug file's symbol table only if it is asked about that file.
     let (head, tail) = libc.build_id().unwrap().split_at(2);
     let debug = Path::new("/usr/lib/debug/.build-id").join(head).join(format!("{tail}.debug"));
-    // Most of its functions have several symbols, and llvm-symbolizer shows any one of them.
-    let same_place = |ours: &Found, theirs: &Found| same(&Found { folded: true, ..ours.clone() }, theirs);
-    assert!(assert_agreement(&NativeSymbolizer::new().with_threads(2), libc.path(), &debug, same_place) > 1000);
+    assert!(assert_agreement(&NativeSymbolizer::new().with_threads(2), libc.path(), &debug) > 1000);
 }
 
 #[test]

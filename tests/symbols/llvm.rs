@@ -2,8 +2,9 @@
 
 use crate::ask::{Found, ask};
 use crate::support::run;
-use object::{BinaryFormat, Object, ObjectSection, ObjectSegment, SectionKind};
+use object::{BinaryFormat, Object, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind};
 use pprof_deck::{Mapping, NativeSymbolizer};
+use std::collections::{BTreeMap, HashSet};
 use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::Command;
@@ -70,41 +71,125 @@ pub fn reference(binary: &Path, addresses: &[u64]) -> Vec<Vec<Found>> {
     chains.map(|chain| if chain.iter().all(|frame| frame.name.is_empty()) { Vec::new() } else { chain }).collect()
 }
 
-/// Whether two frames have the same symbol, file, line and column.
-///
-/// llvm-symbolizer takes the outermost name from the symbol table, where a clone has a suffix such as `.cold`, and
-/// folded code has any of its names. Where there is no line, it takes the file from there too.
+/// Whether two frames have the same symbol, file, line and column. Folded code may have any of its names.
 pub fn same_frame(ours: &Found, theirs: &Found) -> bool {
-    let suffix = theirs.system_name.strip_prefix(&ours.system_name);
-    let name = suffix.is_some_and(|suffix| suffix.is_empty() || suffix.starts_with('.')) || ours.folded;
-    let file = |frame: &Found| frame.file.replace('\\', "/").replace("/./", "/").trim_start_matches("./").to_owned();
-    name && ours.line == theirs.line && (ours.line == 0 || (file(ours), ours.column) == (file(theirs), theirs.column))
+    (is_clone_of(&theirs.system_name, &ours.system_name) || ours.folded) && same_place(ours, theirs)
 }
 
-/// Asserts that at least 99.5% of up to 20,000 addresses across `binary` have the frames that llvm-symbolizer finds in
-/// `reference_binary`, by the measure of `same`. Prints the differences. Returns how many have inline frames.
-pub fn assert_agreement(
-    symbolizer: &NativeSymbolizer,
-    binary: &Path,
-    reference_binary: &Path,
-    same: impl Fn(&Found, &Found) -> bool,
-) -> usize {
-    let loaded = load(binary);
+/// Where there is no line, llvm-symbolizer takes the file from the symbol table.
+fn same_place(ours: &Found, theirs: &Found) -> bool {
+    let file = |frame: &Found| frame.file.replace('\\', "/").replace("/./", "/").trim_start_matches("./").to_owned();
+    ours.line == theirs.line && (ours.line == 0 || (file(ours), ours.column) == (file(theirs), theirs.column))
+}
+
+/// Whether `symbol` is `name`, perhaps with a suffix such as `.cold` or `.llvm.123`.
+fn is_clone_of(symbol: &str, name: &str) -> bool {
+    symbol.strip_prefix(name).is_some_and(|suffix| suffix.is_empty() || suffix.starts_with('.'))
+}
+
+/// A binary's code symbols, as `object` reads them.
+pub struct CodeSymbols(BTreeMap<u64, Vec<(String, u64)>>);
+
+impl CodeSymbols {
+    pub fn read(binary: &Path) -> Self {
+        let (bytes, mut by_address) = (std::fs::read(binary).unwrap(), BTreeMap::<_, Vec<_>>::new());
+        let object = object::File::parse(&*bytes).unwrap();
+        for symbol in object.symbols().chain(object.dynamic_symbols()).filter(|symbol| !symbol.is_undefined()) {
+            let name = symbol.name().unwrap().split('@').next().unwrap();
+            let name = name.strip_prefix('_').filter(|_| object.format() == BinaryFormat::MachO).unwrap_or(name);
+            if symbol.kind() == object::SymbolKind::Text {
+                by_address.entry(symbol.address()).or_default().push((name.to_owned(), symbol.size()));
+            }
+        }
+        Self(by_address)
+    }
+
+    /// The names and sizes of the nearest symbols at or before `address`, and how far before it they are.
+    fn before(&self, address: u64) -> (&[(String, u64)], u64) {
+        self.0.range(..=address).next_back().map_or((&[], 0), |(start, names)| (names, address - start))
+    }
+
+    /// Whether the code at `address` has this symbol, or a clone's form of it.
+    pub fn names(&self, address: u64, name: &str) -> bool {
+        self.before(address).0.iter().any(|(symbol, _)| is_clone_of(symbol, name))
+    }
+
+    /// Whether one function has both symbols.
+    fn are_aliases(&self, one: &str, other: &str) -> bool {
+        self.0.values().any(|names| [one, other].iter().all(|name| names.iter().any(|(symbol, _)| symbol == name)))
+    }
+}
+
+/// Every way in which our frames may differ from llvm-symbolizer's. It takes the outermost name from the symbol table,
+/// and we take it from the debug info where that has a linkage name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Difference {
+    None,
+    /// Its outermost symbol has a suffix, such as `.cold`.
+    CloneSuffix,
+    /// The code has several symbols, and we show another.
+    OtherSymbol,
+    /// GCC's debug info has one name, `C4` or `D4`, for all the variants of a constructor or destructor.
+    ConstructorVariant,
+}
+
+/// `None` if the difference is of no known kind.
+fn difference(ours: &[Found], theirs: &[Found], address: u64, symbols: &CodeSymbols) -> Option<Difference> {
+    let (Some((outermost, inlined)), Some(reference)) = (ours.split_last(), theirs.last()) else {
+        return (ours.len() == theirs.len()).then_some(Difference::None);
+    };
+    let same_places = ours.iter().zip(theirs).all(|(a, b)| same_place(a, b) && a.start_line == b.start_line);
+    let same_calls = inlined.iter().zip(theirs).all(|(a, b)| is_clone_of(&b.system_name, &a.system_name));
+    let demangled = |frame: &Found| cpp_demangle::Symbol::new(&frame.system_name).ok()?.demangle().ok();
+    match &outermost.system_name {
+        _ if ours.len() != theirs.len() || !same_places || !same_calls => None,
+        name if *name == reference.system_name => Some(Difference::None),
+        name if is_clone_of(&reference.system_name, name) => Some(Difference::CloneSuffix),
+        name if symbols.names(address, name) => Some(Difference::OtherSymbol),
+        _ if demangled(outermost).is_some() && demangled(outermost) == demangled(reference) => {
+            Some(Difference::ConstructorVariant)
+        }
+        _ => None,
+    }
+}
+
+/// Whether the name that users see follows from the symbol. The demanglers have oracles of their own.
+fn is_shown_rightly(frame: &Found, outermost_at: Option<u64>, symbols: &CodeSymbols) -> bool {
+    let (name, symbol) = (&*frame.name, &*frame.system_name);
+    if symbol.starts_with("_Z") || symbol.starts_with("_R") {
+        return !name.starts_with("_Z") && !name.starts_with("_R");
+    }
+    let is_public_name = || {
+        symbol.strip_prefix("__GI_") == Some(name)
+            || outermost_at.is_some_and(|address| symbols.names(address, name))
+            || symbols.are_aliases(name, symbol)
+    };
+    !name.starts_with("__GI_") && (name == symbol || name.ends_with(&format!("::{symbol}")) || is_public_name())
+}
+
+/// Asserts that each of up to 20,000 addresses across `binary` has the frames that llvm-symbolizer finds in
+/// `reference_binary`, but for a known [`Difference`]. Returns how many have inline frames.
+pub fn assert_agreement(symbolizer: &NativeSymbolizer, binary: &Path, reference_binary: &Path) -> usize {
+    let (loaded, symbols) = (load(binary), CodeSymbols::read(reference_binary));
     let addresses = loaded.spread(20_000);
     let ((ours, notes), theirs) = (loaded.ask(symbolizer, &addresses), reference(reference_binary, &addresses));
     assert_eq!(theirs.len(), addresses.len());
-    let (mut named, mut different) = (0, 0);
-    for ((address, ours), theirs) in addresses.iter().zip(&ours).zip(&theirs) {
-        named += usize::from(!ours.is_empty() || !theirs.is_empty());
-        if ours.len() != theirs.len() || !ours.iter().zip(theirs).all(|(ours, theirs)| same(ours, theirs)) {
-            different += 1;
-            if different <= 5 {
-                println!("{address:#x}\n  ours   {ours:?}\n  theirs {theirs:?}");
-            }
+    let (mut counts, mut checked) = (BTreeMap::<_, usize>::new(), HashSet::new());
+    for ((&address, ours), theirs) in addresses.iter().zip(&ours).zip(&theirs) {
+        let is_shown = ours.iter().rev().enumerate().all(|(depth, frame)| {
+            !checked.insert((&frame.name, &frame.system_name))
+                || is_shown_rightly(frame, (depth == 0).then_some(address), &symbols)
+        });
+        let kind = difference(ours, theirs, address, &symbols).filter(|_| is_shown);
+        let count = counts.entry(kind).or_default();
+        *count += 1;
+        if kind.is_none() && count.is_power_of_two() {
+            println!("{address:#x}\n  ours   {ours:?}\n  theirs {theirs:?}");
         }
     }
-    let summary = format!("{}: {different} of {named} named addresses differ", binary.display());
+    let summary = format!("{}: {counts:?}", binary.display());
     println!("{summary}");
-    assert!(named * 2 > addresses.len() && different * 200 <= named, "{summary}\n{notes}");
+    let named = ours.iter().filter(|chain| !chain.is_empty()).count();
+    assert!(named * 2 > addresses.len() && !counts.contains_key(&None), "{summary}\n{notes}");
     ours.iter().filter(|chain| chain.len() > 1).count()
 }

@@ -1,40 +1,64 @@
-//! A continuous profiler's next interval: count, name, encode and compress, with every PC looked up before.
+//! A continuous profiler's next interval: count, name, encode and compress, with warm symbolizers.
 
-use crate::input::Recording;
+use crate::input::{Recording, Samples};
 use crate::measure::{self, Contender, timed};
 use crate::peer::{Counts, Pipeline, count};
 use anyhow::Result;
-use pprof_deck::{NativeSymbolizer, ProfileBuilder, Sample, StackKind, WriteOptions};
+use pprof_deck::{AddressSpace, NativeSymbolizer, ProfileBuilder, Sample, StackKind, WriteOptions};
+
+/// Turns an interval's samples into a gzipped profile, and remembers what it can for the next.
+type Profiler<'a> = Box<dyn FnMut(&Samples<u64>) -> Result<Vec<u8>> + 'a>;
 
 pub fn compare(recording: &Recording) -> Result<()> {
-    let (space, symbolizer) = (&recording.space()?, &NativeSymbolizer::new());
-    let ours = |threads: usize| {
-        let mut builder = ProfileBuilder::new([("samples", "count")])?;
-        anyhow::Ok(move || {
-            for (stack, value) in recording.samples.iter() {
-                builder.add(Sample::new(space, stack, &[value]).kind(StackKind::Adjusted))?;
-            }
-            let mut bytes = Vec::new();
-            builder.take().resolve(symbolizer).write_with(&mut bytes, &WriteOptions::new().with_threads(threads))?;
-            Ok(bytes)
-        })
+    let (space, earlier) = (&recording.space()?, &without_a_twentieth(&recording.samples));
+    // Each round warms a new profiler with the earlier interval, and then measures the whole recording twice.
+    let round = |mut profiler: Profiler<'_>| {
+        profiler(earlier)?;
+        let (bytes, wall, cpu) = timed(|| profiler(&recording.samples));
+        let (bytes_again, wall_again, _) = timed(|| profiler(&recording.samples));
+        bytes.and(bytes_again).map(|_| [wall * 1e3, cpu * 1e3, wall_again * 1e3])
     };
-    let mut pipeline = Pipeline::default();
-    let peer = move || {
-        let mut counts = Counts::default();
-        recording.samples.iter().for_each(|(stack, value)| count(&mut counts, stack, value));
-        pipeline.finish(&recording.maps, counts)
-    };
-    let contenders =
-        vec![warmed("pprof-deck", ours(1)?)?, warmed("pprof-deck, 2 threads", ours(2)?)?, warmed("peer", peer)?];
-    measure::compare(["ms", "ms CPU", "KiB"], contenders)
+    let contenders: Vec<Contender<'_, 3>> = vec![
+        ("pprof-deck, 2 threads", Box::new(|| round(ours(space, 2)?))),
+        ("pprof-deck", Box::new(|| round(ours(space, 1)?))),
+        ("peer", Box::new(|| round(peer(recording)))),
+    ];
+    measure::compare(["ms with 5% new addresses", "ms CPU", "ms with none"], contenders)
 }
 
-fn warmed<'a>(name: &'a str, mut interval: impl FnMut() -> Result<Vec<u8>> + 'a) -> Result<Contender<'a, 3>> {
-    interval()?;
-    let run = move || {
-        let (bytes, wall, cpu) = timed(&mut interval);
-        Ok([wall * 1e3, cpu * 1e3, bytes?.len() as f64 / 1024.0])
-    };
-    Ok((name, Box::new(run)))
+fn ours(space: &AddressSpace, threads: usize) -> Result<Profiler<'_>> {
+    let mut builder = ProfileBuilder::new([("samples", "count")])?;
+    let (symbolizer, options) =
+        (NativeSymbolizer::new().with_threads(threads), WriteOptions::new().with_threads(threads));
+    Ok(Box::new(move |samples| {
+        for (stack, value) in samples.iter() {
+            builder.add(Sample::new(space, stack, &[value]).kind(StackKind::Adjusted))?;
+        }
+        let mut bytes = Vec::new();
+        builder.take().resolve(&symbolizer).write_with(&mut bytes, &options)?;
+        Ok(bytes)
+    }))
+}
+
+fn peer(recording: &Recording) -> Profiler<'_> {
+    let mut pipeline = Pipeline::default();
+    Box::new(move |samples| {
+        let mut counts = Counts::default();
+        samples.iter().for_each(|(stack, value)| count(&mut counts, stack, value));
+        pipeline.finish(&recording.maps, counts)
+    })
+}
+
+/// The same samples, with every twentieth of the distinct addresses left out of their stacks.
+fn without_a_twentieth(samples: &Samples<u64>) -> Samples<u64> {
+    let mut addresses = samples.frames.clone();
+    addresses.sort_unstable();
+    addresses.dedup();
+    let (left_out, mut rest): (foldhash::HashSet<u64>, _) =
+        (addresses.into_iter().step_by(20).collect(), Samples::default());
+    for (stack, value) in samples.iter() {
+        let kept: Vec<u64> = stack.iter().copied().filter(|address| !left_out.contains(address)).collect();
+        rest.push(kept.into_iter(), value);
+    }
+    rest
 }

@@ -13,7 +13,7 @@ use anyhow::{Result, bail};
 const USAGE: &str = "usage: peers COMMAND, where STACKS is a file from workloads/record.py
   files STACKS PPROF_DECK [FLAG...]  file to file, cold, against that `pprof-deck` command
   add STACKS                         adding a sample, with and without changing labels
-  interval STACKS                    the next interval, with warm symbolizers
+  interval STACKS                    the next interval, with 5% new addresses and with none
   tenfold STACKS OUT                 writes ten times the samples and stacks
   chart DOC                          draws the first table of docs/performance.md, as SVG
   convert STACKS OUT                 the peer's side of `files`";

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""record.py rg|cpp|go FOLDER: records a real CPU profile as raw stacks, into FOLDER/NAME.txt.
+"""record.py rg|cpp|go|python FOLDER: records a real CPU profile as raw stacks, into FOLDER/NAME.txt.
 
 It builds the program as FOLDER/bin/NAME, and runs it under perf, on x86-64 or arm64 Linux. The work is seeded, but
 sampling is not, so compare tools on one recording only.
@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import interpreter
 import ripgrep
 import stacks
 
@@ -34,11 +35,14 @@ def build(name: str, folder: Path) -> list[str]:
 
 
 def main() -> None:
-    if len(sys.argv) != 3 or sys.argv[1] not in ("rg", "cpp", "go"):
+    if len(sys.argv) != 3 or sys.argv[1] not in ("rg", "cpp", "go", "python"):
         sys.exit(__doc__)
     name, folder = sys.argv[1], Path(sys.argv[2]).resolve()
     os.environ.pop("DEBUGINFOD_URLS", None)
     (folder / "bin").mkdir(parents=True, exist_ok=True)
+    if name == "python":
+        interpreter.record(folder, folder / "python.txt")
+        return
     recording = folder / f"{name}.perf.data"
     perf = ["perf", "record", "-e", "cpu-clock:u", "-g", "-F", str(HERTZ), "-N", "-B", "-o", str(recording), "--"]
     subprocess.run(perf + build(name, folder), check=True)

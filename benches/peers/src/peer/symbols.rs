@@ -16,7 +16,8 @@ pub struct Symbols {
     string_ids: HashMap<Rc<str>, u32>,
     function_ids: HashMap<[u32; 3], u32>,
     demangled: HashMap<u32, u32>,
-    // Keyed by the addresses of borrowed text, which stays put because symbolizers are leaked.
+    symbolizer: Option<Rc<Symbolizer>>,
+    // Keyed by the addresses of borrowed text, which stays put as long as the symbolizer lives.
     names: HashMap<(usize, usize), [u32; 2]>,
     files: HashMap<(usize, usize), u32>,
 }
@@ -39,10 +40,12 @@ impl Symbols {
     }
 
     fn look_up(&mut self, map: &Map, offsets: &[(u64, usize)]) -> Result<()> {
-        let symbolizer = Symbolizer::builder().enable_auto_reload(false).enable_demangling(false).build();
+        let new = || Rc::new(Symbolizer::builder().enable_auto_reload(false).enable_demangling(false).build());
+        let symbolizer = self.symbolizer.get_or_insert_with(new).clone();
         let batch: Vec<u64> = offsets.iter().map(|&(offset, _)| offset).collect();
         let source = source::Source::Elf(source::Elf::new(&map.path));
-        let found = Box::leak(Box::new(symbolizer)).symbolize(&source, Input::FileOffset(&batch))?.leak();
+        // Freeing the results is not part of the work, and would free any text that they own.
+        let found = std::mem::ManuallyDrop::new(symbolizer.symbolize(&source, Input::FileOffset(&batch))?);
         for (found, &(_, pc)) in found.iter().zip(offsets) {
             let Some(symbol) = found.as_sym() else { continue };
             let inlined = symbol.inlined.iter().rev().map(|call| (&call.name, call.code_info.as_ref()));
