@@ -104,7 +104,7 @@ impl<'a> Session<'a> {
         by_id.get(&canonical(id)).map_or(&[], |paths| paths)
     }
 
-    pub(super) fn has_locator(&self) -> bool {
+    pub fn has_locator(&self) -> bool {
         self.options.locator.is_some()
     }
 

@@ -9,7 +9,7 @@ const MAX_CHAIN: u32 = 10_000;
 /// A [`Frame`] whose function is interned.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Answer {
-    /// From [`FrameSink::function`].
+    /// In the profile's [`Symbols`].
     pub function: u32,
     pub line: i64,
     pub column: i64,
@@ -98,7 +98,7 @@ impl<'a> FrameSink<'a> {
     /// An address keeps its 9,999 innermost frames and its outermost.
     pub fn push(&mut self, index: usize, frame: &Frame<'_>) {
         let answer = Answer {
-            function: self.function(frame),
+            function: self.symbols.function(frame),
             line: frame.line(),
             column: frame.column(),
             entry: frame.entry(),
@@ -106,7 +106,9 @@ impl<'a> FrameSink<'a> {
             wrapper: frame.is_wrapper(),
             folded: frame.is_folded(),
         };
-        self.push_answer(index, answer);
+        if let Some(&location) = self.locations.get(index) {
+            self.answers.push(location, answer);
+        }
     }
 
     /// Adds a line to this module's diagnostics: what was used, or where you looked and why nothing matched.
@@ -114,17 +116,24 @@ impl<'a> FrameSink<'a> {
         self.remarks.notes.push(text.into());
     }
 
-    /// Interns the frame's function. With [`push_answer`](Self::push_answer), a backend hashes each function's text
-    /// once, not once for each frame.
-    pub(crate) fn function(&mut self, frame: &Frame<'_>) -> u32 {
-        self.symbols.function(frame)
+    /// The profile's strings and functions. With [`set_chain`](Self::set_chain), a backend hashes each text once, not
+    /// once for each frame.
+    #[cfg(feature = "native")]
+    pub(crate) fn symbols(&mut self) -> &mut Symbols {
+        self.symbols
     }
 
+    /// Gives `addresses[index]` all its frames at once, innermost first.
+    #[cfg(feature = "native")]
     #[inline]
-    pub(crate) fn push_answer(&mut self, index: usize, answer: Answer) {
-        if let Some(&location) = self.locations.get(index) {
-            self.answers.push(location, answer);
+    pub(crate) fn set_chain(&mut self, index: usize, chain: impl Iterator<Item = Answer>) {
+        let Some(&location) = self.locations.get(index) else { return };
+        let (start, frames) = (self.answers.frames.len(), &mut self.answers.frames);
+        frames.extend(chain);
+        if frames.len() - start > MAX_CHAIN as usize {
+            frames.drain(start + MAX_CHAIN as usize - 1..frames.len() - 1);
         }
+        self.answers.chains[location as usize] = (start as u32, (frames.len() - start) as u32);
     }
 
     #[cfg(feature = "native")]

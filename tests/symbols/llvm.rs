@@ -124,7 +124,7 @@ impl CodeSymbols {
 /// and we take it from the debug info where that has a linkage name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Difference {
-    None,
+    Same,
     /// Its outermost symbol has a suffix, such as `.cold`.
     CloneSuffix,
     /// The code has several symbols, and we show another.
@@ -136,14 +136,14 @@ enum Difference {
 /// `None` if the difference is of no known kind.
 fn difference(ours: &[Found], theirs: &[Found], address: u64, symbols: &CodeSymbols) -> Option<Difference> {
     let (Some((outermost, inlined)), Some(reference)) = (ours.split_last(), theirs.last()) else {
-        return (ours.len() == theirs.len()).then_some(Difference::None);
+        return (ours.len() == theirs.len()).then_some(Difference::Same);
     };
     let same_places = ours.iter().zip(theirs).all(|(a, b)| same_place(a, b) && a.start_line == b.start_line);
     let same_calls = inlined.iter().zip(theirs).all(|(a, b)| is_clone_of(&b.system_name, &a.system_name));
     let demangled = |frame: &Found| cpp_demangle::Symbol::new(&frame.system_name).ok()?.demangle().ok();
     match &outermost.system_name {
         _ if ours.len() != theirs.len() || !same_places || !same_calls => None,
-        name if *name == reference.system_name => Some(Difference::None),
+        name if *name == reference.system_name => Some(Difference::Same),
         name if is_clone_of(&reference.system_name, name) => Some(Difference::CloneSuffix),
         name if symbols.names(address, name) => Some(Difference::OtherSymbol),
         _ if demangled(outermost).is_some() && demangled(outermost) == demangled(reference) => {

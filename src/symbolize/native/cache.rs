@@ -8,11 +8,14 @@ use foldhash::HashMap;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::time::Duration;
 
 /// The bytes that an entry or a backend takes however small its module is: slots, paths and headers.
 const OVERHEAD: usize = 4 << 10;
 /// How many paths are remembered for one file without a build id.
 const MAX_PATHS: usize = 4;
+/// With a locator, a call waits about this long for a file that another is reading, and then reads it by itself.
+const MAX_WAIT_MILLISECONDS: usize = 2000;
 
 /// Limits, or the use of them.
 #[derive(Clone, Copy, Debug, Default)]
@@ -57,7 +60,16 @@ impl CacheEntry {
     }
 }
 
-pub(super) type SharedEntry = Arc<Mutex<CacheEntry>>;
+type SharedEntry = Arc<Mutex<CacheEntry>>;
+
+#[derive(Clone, Copy)]
+pub(super) struct EntryRequest<'a> {
+    pub key: &'a CacheKey,
+    /// It is remembered for [`Cache::last_key`].
+    pub path: &'a Path,
+    /// Whether the entry's holder may be in the host's locator, which may in turn be waiting for us.
+    pub has_locator: bool,
+}
 
 /// Each entry has a lock of its own, so threads wait for each other only on the same file.
 #[derive(Default)]
@@ -85,17 +97,18 @@ struct Slot {
 }
 
 impl Cache {
-    /// Also returns the entry, whose answers stay readable even if the limits have pushed it out. `path` is remembered
-    /// for [`last_key`](Self::last_key).
+    /// Has `work` use an entry, and then brings the cache back within its limits.
     pub fn with<T>(
         &self,
-        (key, path): (&CacheKey, &Path),
+        EntryRequest { key, path, has_locator }: EntryRequest<'_>,
         limits: &CacheSize,
         work: impl FnOnce(&mut CacheEntry) -> T,
-    ) -> (SharedEntry, T) {
+    ) -> T {
         let key = Arc::new(key.clone());
         let shared = lock(&self.0).by_key.entry(key.clone()).or_default().entry.clone();
-        let mut entry = lock(&shared);
+        let Some(mut entry) = (if has_locator { lock_patiently(&shared) } else { Some(lock(&shared)) }) else {
+            return work(&mut CacheEntry::default());
+        };
         let result = work(&mut entry);
         entry.file.shrink_to(limits.debug_data.saturating_sub(OVERHEAD));
         // What would not fit even in an empty cache gives way alone. It would push out all others, and then go too.
@@ -118,8 +131,7 @@ impl Cache {
         }
         drop(entry);
         slots.trim(limits);
-        drop(slots);
-        (shared, result)
+        result
     }
 
     /// The key of the file that was last found for a module with this path and no build id.
@@ -188,6 +200,16 @@ impl Slot {
     fn close(&self) {
         try_lock(&self.entry).iter_mut().for_each(|entry| entry.close());
     }
+}
+
+/// `None` if the entry stays in use for too long.
+fn lock_patiently(entry: &SharedEntry) -> Option<MutexGuard<'_, CacheEntry>> {
+    (0..MAX_WAIT_MILLISECONDS).find_map(|_| {
+        try_lock(entry).or_else(|| {
+            std::thread::sleep(Duration::from_millis(1));
+            None
+        })
+    })
 }
 
 /// `None` if the entry is in use. It is counted again when its thread is done with it.

@@ -5,6 +5,7 @@ use super::table::{AnswerTable, Batch};
 use crate::Result;
 use crate::files::{FileStamp, Layout, Module, Search, Session, Trail};
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 /// One file can have many paths, each with other files beside it. This many are searched from for one profile.
 const MAX_PLACES_SEARCHED: usize = 8;
@@ -21,7 +22,8 @@ pub(super) struct FileGroup<'a> {
 
 #[derive(Default)]
 pub(super) struct FileEntry {
-    pub table: AnswerTable,
+    /// Replies share it, so that giving them needs no lock. Learning copies it only while one of those is under way.
+    pub table: Arc<AnswerTable>,
     pub trail: Trail,
     /// `None` until a search has found something.
     layout: Option<Layout>,
@@ -60,7 +62,7 @@ impl FileEntry {
         let renew = self.layout.is_none() || self.trail.has_news(session) || self.trail.lacking && new_place();
         let layout_before = self.layout.clone();
         if renew && self.search(group, session) {
-            self.table.mark_stale();
+            Arc::make_mut(&mut self.table).mark_stale();
         }
         let (mut linked, mut note) = (self.translate(group), None);
         let mut unknown = self.table.unknown(&linked);
@@ -76,7 +78,7 @@ impl FileEntry {
         let mut batch = None;
         if let Some(backend) = self.backend.as_mut().filter(|_| !unknown.is_empty()) {
             let search = &mut Search::new(group.modules[0].0, session, &mut self.trail);
-            backend.lookup(batch.insert(Batch::new(&mut self.table, &unknown)), search);
+            backend.lookup(batch.insert(Batch::new(Arc::make_mut(&mut self.table), &unknown)), search);
         }
         if !self.trail.settle() {
             (self.backend, self.layout) = (None, layout_before);

@@ -1,6 +1,6 @@
 //! Groups the modules of a profile by file, so that each file is read once, and several can be read at a time.
 
-use super::cache::{Cache, CacheKey, CacheSize, SharedEntry};
+use super::cache::{Cache, CacheKey, CacheSize, EntryRequest};
 use super::file_entry::{FileGroup, Open};
 use super::listing::ListingChoice;
 use super::table::{AnswerTable, Batch};
@@ -8,7 +8,7 @@ use super::{elf, formats};
 use crate::FrameSink;
 use crate::files::{Identity, Module, Search, Session, Trail};
 use crate::util::intern::Interner;
-use crate::util::lock;
+use std::sync::Arc;
 
 /// A module and its run-time addresses.
 pub(super) type Request<'a> = (&'a Module, &'a [u64]);
@@ -30,7 +30,7 @@ pub(super) struct Reply {
 
 enum Frames {
     /// With the link-time address of each address.
-    Cached(SharedEntry, Vec<Option<u64>>),
+    Cached(Arc<AnswerTable>, Vec<Option<u64>>),
     /// By run-time address.
     Listed(Box<AnswerTable>),
 }
@@ -39,7 +39,7 @@ impl Reply {
     pub fn give(self, addresses: &[u64], sink: &mut FrameSink<'_>) {
         self.notes.into_iter().for_each(|note| sink.note(note));
         let named = match self.frames {
-            Some(Frames::Cached(entry, linked)) => lock(&entry).file.table.replay(linked, addresses, sink),
+            Some(Frames::Cached(table, linked)) => table.replay(linked, addresses, sink),
             Some(Frames::Listed(table)) => table.replay(addresses.iter().copied().map(Some), addresses, sink),
             None => false,
         };
@@ -127,38 +127,35 @@ impl Grouper<'_> {
     }
 
     fn answer(&self, key: &CacheKey, work: &Work, modules: Vec<Request<'_>>) -> Vec<Reply> {
-        let place = (key, &*modules[0].0.path);
+        let request = EntryRequest { key, path: &modules[0].0.path, has_locator: self.session.has_locator() };
         match work {
             &Work::File(open) => {
-                let (entry, (linked, common)) = self.cache.with(place, self.limits, |entry| {
+                let (table, linked, common) = self.cache.with(request, self.limits, |entry| {
                     let learned = entry.file.learn(&FileGroup { modules, open }, self.session);
                     let mut common = Reply { notes: learned.note.into_iter().collect(), ..Reply::default() };
                     common.add(&entry.file.trail);
-                    (learned.linked, common)
+                    (entry.file.table.clone(), learned.linked, common)
                 });
                 let reply = |linked| Reply {
                     notes: common.notes.clone(),
                     unverified: common.unverified,
-                    frames: Some(Frames::Cached(entry.clone(), linked)),
+                    frames: Some(Frames::Cached(table.clone(), linked)),
                 };
                 linked.into_iter().map(reply).collect()
             }
-            Work::Listing(choice) => {
-                let (_, replies) = self.cache.with(place, self.limits, |entry| {
-                    let listing = entry.listing.get_or_insert_with(&choice.make);
-                    listing.begin_profile();
-                    let reply = |(module, addresses): Request<'_>| {
-                        let (mut table, mut trail) = (Box::<AnswerTable>::default(), Trail::default());
-                        let (mut batch, mut search) =
-                            (Batch::new(&mut table, addresses), Search::new(module, self.session, &mut trail));
-                        listing.lookup(&mut batch, &mut search).unwrap_or_else(|error| search.lack(error));
-                        batch.finish();
-                        Reply { notes: trail.notes, unverified: trail.unverified, frames: Some(Frames::Listed(table)) }
-                    };
-                    modules.into_iter().map(reply).collect()
-                });
-                replies
-            }
+            Work::Listing(choice) => self.cache.with(request, self.limits, |entry| {
+                let listing = entry.listing.get_or_insert_with(&choice.make);
+                listing.begin_profile();
+                let reply = |(module, addresses): Request<'_>| {
+                    let (mut table, mut trail) = (Box::<AnswerTable>::default(), Trail::default());
+                    let (mut batch, mut search) =
+                        (Batch::new(&mut table, addresses), Search::new(module, self.session, &mut trail));
+                    listing.lookup(&mut batch, &mut search).unwrap_or_else(|error| search.lack(error));
+                    batch.finish();
+                    Reply { notes: trail.notes, unverified: trail.unverified, frames: Some(Frames::Listed(table)) }
+                };
+                modules.into_iter().map(reply).collect()
+            }),
         }
     }
 }

@@ -1,10 +1,12 @@
 //! One file's answers, by link-time address, and the batch through which a backend adds to them.
 
 use super::demangle;
+use crate::FrameSink;
+use crate::profile::{FunctionRow, Symbols};
 use crate::symbolize::Answer;
 use crate::util::intern::{Interner, Strings};
 use crate::util::parallel::Crew;
-use crate::{Frame, FrameSink};
+use smallvec::SmallVec;
 
 /// A frame in the table.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,7 +54,7 @@ struct Chain {
     stale: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct AnswerTable {
     strings: Strings,
     /// For each symbol that has been demangled, the result.
@@ -101,37 +103,27 @@ impl AnswerTable {
         addresses: &[u64],
         sink: &mut FrameSink<'_>,
     ) -> bool {
-        let expected = self.functions.len().min(addresses.len());
-        let mut in_sink = foldhash::HashMap::with_capacity_and_hasher(expected, Default::default());
-        let mut find = self.finder();
+        let mut copier = FunctionCopier::new(self, addresses.len());
+        let (mut find, mut any) = (self.finder(), false);
         for (index, (linked, address)) in linked.into_iter().zip(addresses).enumerate() {
-            let Some(chain) = linked.and_then(&mut find) else { continue };
+            let Some(chain) = linked.and_then(&mut find).filter(|chain| chain.len > 0) else { continue };
             let entry = chain.past_entry.map_or(0, |past| address.wrapping_add_signed(-i64::from(past)));
             let lines = self.lines(chain);
-            for (depth, line) in lines.iter().enumerate() {
-                let function = &self.functions[line.function as usize];
-                let number = in_sink.entry(line.function).or_insert_with(|| sink.function(&self.frame(function)));
-                let answer = Answer {
-                    function: *number,
-                    line: line.line.into(),
-                    column: line.column.into(),
-                    entry,
-                    inlined: depth + 1 < lines.len(),
-                    wrapper: function.wrapper,
-                    folded: chain.folded,
-                };
-                sink.push_answer(index, answer);
-            }
+            let copies: SmallVec<[(u32, bool); 32]> =
+                lines.iter().map(|line| copier.function(line.function, sink.symbols())).collect();
+            let answers = lines.iter().zip(&copies).enumerate().map(|(depth, (line, &(function, wrapper)))| Answer {
+                function,
+                line: line.line.into(),
+                column: line.column.into(),
+                entry,
+                inlined: depth + 1 < lines.len(),
+                wrapper,
+                folded: chain.folded,
+            });
+            sink.set_chain(index, answers);
+            any = true;
         }
-        !in_sink.is_empty()
-    }
-
-    fn frame(&self, function: &Function) -> Frame<'_> {
-        let name = if function.name.readable == 0 { "[unknown]" } else { &self.strings[function.name.readable] };
-        Frame::new(name)
-            .with_system_name(&self.strings[function.name.system])
-            .with_file(&self.strings[function.file])
-            .with_start_line(function.start_line.into())
+        any
     }
 
     fn lines(&self, chain: &Chain) -> &[Line] {
@@ -151,6 +143,49 @@ impl AnswerTable {
             + self.functions.len() * (size_of::<Function>() + PER_ITEM)
             + self.lines.capacity() * size_of::<Line>()
             + self.chains.capacity() * size_of::<Chain>()
+    }
+}
+
+/// Puts a table's functions into a profile, each of them and each file's name once.
+struct FunctionCopier<'t> {
+    table: &'t AnswerTable,
+    /// By a function's number modulo the length: that number, the profile's, and whether it is a wrapper. There is a
+    /// slot for each function, unless the table has far more than the addresses will need.
+    functions: Vec<(u32, u32, bool)>,
+    files: foldhash::HashMap<u32, u32>,
+}
+
+impl<'t> FunctionCopier<'t> {
+    fn new(table: &'t AnswerTable, addresses: usize) -> Self {
+        let slots = table.functions.len().min(16 * addresses).next_power_of_two();
+        Self { table, functions: vec![(u32::MAX, 0, false); slots], files: Default::default() }
+    }
+
+    /// The profile's number for a function, and whether it is a wrapper.
+    #[inline]
+    fn function(&mut self, number: u32, symbols: &mut Symbols) -> (u32, bool) {
+        let slot = number as usize & (self.functions.len() - 1);
+        if self.functions[slot].0 != number {
+            self.functions[slot] = self.copy(number, symbols);
+        }
+        (self.functions[slot].1, self.functions[slot].2)
+    }
+
+    #[inline(never)]
+    fn copy(&mut self, number: u32, symbols: &mut Symbols) -> (u32, u32, bool) {
+        let Function { name: Name { readable, system }, file, start_line, wrapper } =
+            self.table.functions[number as usize];
+        let strings = &self.table.strings;
+        let name = symbols.strings.intern(if readable == 0 { "[unknown]" } else { &strings[readable] });
+        let is_plain = system == 0 || system == readable;
+        let system_name =
+            if is_plain { symbols.plain_system_name(name) } else { symbols.strings.intern(&strings[system]) };
+        let file = *self.files.entry(file).or_insert_with(|| symbols.strings.intern(&strings[file]));
+        (
+            number,
+            symbols.functions.intern(FunctionRow { name, system_name, file, start_line: start_line.into() }),
+            wrapper,
+        )
     }
 }
 

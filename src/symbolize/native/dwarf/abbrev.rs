@@ -18,20 +18,40 @@ pub(super) enum Role {
     Other,
 }
 
+/// How the sweep gets past an entry's attributes. Most entries are of no interest, and have one of the first shapes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shape {
+    /// [`EntryKind::head`] bytes.
+    Fixed,
+    /// Those, a LEB128 number, and [`EntryKind::tail`] bytes.
+    WithNumber,
+    /// The same, with as many more bytes as the number says.
+    WithBlock,
+    /// gimli goes through them.
+    Other,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct EntryKind {
     pub role: Role,
-    pub has_children: bool,
+    /// What it adds to the depth: 1 if it has children, and -1 for the null entry that ends them.
+    pub depth_step: i8,
     /// Whether it is a subprogram that has a name, but no linkage name.
     pub has_plain_name: bool,
-    /// The size of its attributes, if that is always the same. Most entries are so skipped in one step.
-    pub size: Option<u16>,
+    pub shape: Shape,
+    pub head: u16,
+    pub tail: u16,
+}
+
+impl EntryKind {
+    const NULL: Self =
+        Self { role: Role::Other, depth_step: -1, has_plain_name: false, shape: Shape::Fixed, head: 0, tail: 0 };
 }
 
 pub(super) struct AbbreviationTable {
     table: gimli::Abbreviations,
     encoding: Encoding,
-    /// For the codes from 1 up to the first gap. A table that is read only for a few entries never needs them.
+    /// For the codes from 0 up to the first gap. A table that is read only for a few entries never needs them.
     kinds: OnceLock<Box<[EntryKind]>>,
     /// About how many bytes it holds.
     pub memory: usize,
@@ -65,9 +85,10 @@ impl AbbreviationTable {
         }
     }
 
-    /// The kind of code 1, 2 and so on. [`kind`](Self::kind) has any others.
+    /// The kind of code 0, 1 and so on. [`kind`](Self::kind) has any others.
     pub fn kinds(&self) -> &[EntryKind] {
-        self.kinds.get_or_init(|| (1..).map_while(|code| self.kind(code).ok()).collect())
+        self.kinds
+            .get_or_init(|| [EntryKind::NULL].into_iter().chain((1..).map_while(|code| self.kind(code).ok())).collect())
     }
 
     #[cold]
@@ -83,20 +104,29 @@ impl AbbreviationTable {
             gimli::UnitSectionOffset(0),
             Bytes::default(),
         );
-        let has = |names: &[DwAt]| entry.attributes().iter().any(|attribute| names.contains(&attribute.name()));
-        let has_code = || has(&[dw::DW_AT_low_pc, dw::DW_AT_ranges]);
-        Ok(EntryKind {
-            role: match entry.tag() {
-                dw::DW_TAG_subprogram if has_code() => Role::Function,
-                dw::DW_TAG_inlined_subroutine if has_code() => Role::Inlined,
-                _ => Role::Other,
-            },
-            has_children: entry.has_children(),
-            has_plain_name: entry.tag() == dw::DW_TAG_subprogram
-                && has(&[dw::DW_AT_name])
-                && !has(&[dw::DW_AT_linkage_name, dw::DW_AT_MIPS_linkage_name]),
-            size: entry.attributes().iter().map(|attribute| Some(attribute.size(&header)? as u16)).sum(),
-        })
+        let mut kind = EntryKind { depth_step: entry.has_children().into(), ..EntryKind::NULL };
+        let (mut has_code, mut has_name, mut has_linkage_name) = (false, false, false);
+        for attribute in entry.attributes() {
+            match attribute.name() {
+                dw::DW_AT_low_pc | dw::DW_AT_ranges => has_code = true,
+                dw::DW_AT_name => has_name = true,
+                dw::DW_AT_linkage_name | dw::DW_AT_MIPS_linkage_name => has_linkage_name = true,
+                _ => {}
+            }
+            match (attribute.size(&header), kind.shape) {
+                (Some(size), Shape::Fixed) => kind.head += size as u16,
+                (Some(size), _) => kind.tail += size as u16,
+                (None, Shape::Fixed) => kind.shape = shape_with(attribute.form()),
+                (None, _) => kind.shape = Shape::Other,
+            }
+        }
+        kind.role = match entry.tag() {
+            dw::DW_TAG_subprogram if has_code => Role::Function,
+            dw::DW_TAG_inlined_subroutine if has_code => Role::Inlined,
+            _ => Role::Other,
+        };
+        kind.has_plain_name = entry.tag() == dw::DW_TAG_subprogram && has_name && !has_linkage_name;
+        Ok(kind)
     }
 
     /// The size of the attributes that `input` starts with.
@@ -120,5 +150,14 @@ impl AbbreviationTable {
             each(specification.name(), entries.read_attribute_inline(specification)?.raw_value());
         }
         Ok(input.skip(entries.next_offset().0)?)
+    }
+}
+
+/// The shape of an entry whose only attribute of no fixed size has this form.
+fn shape_with(form: gimli::DwForm) -> Shape {
+    match form {
+        dw::DW_FORM_udata | dw::DW_FORM_sdata | dw::DW_FORM_addrx | dw::DW_FORM_loclistx => Shape::WithNumber,
+        dw::DW_FORM_exprloc | dw::DW_FORM_block => Shape::WithBlock,
+        _ => Shape::Other,
     }
 }

@@ -43,7 +43,7 @@ struct EntryDigest {
 pub(super) struct Findings {
     frames: FoundFrames,
     /// The files that are used for the first time, with their paths.
-    new_paths: Vec<(u32, Vec<u8>)>,
+    new_paths: Vec<(u16, Vec<u8>)>,
     pub fault: FirstFault,
     /// The search for the unit's split half.
     pub trail: Option<Box<Trail>>,
@@ -140,7 +140,7 @@ impl UnitDigest {
                         *number.insert(batch.intern(*last))
                     }
                 };
-                Line { function, line: at.line, column: at.column }
+                Line { function, line: at.line, column: at.column.into() }
             }));
             batch.answer(point, lines.drain(..), entry);
         }

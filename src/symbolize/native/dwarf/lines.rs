@@ -1,22 +1,31 @@
-//! A unit's line program, run once by gimli, and kept as rows that can be searched.
+//! A unit's line program, run once, and kept as rows that can be searched.
 
 use super::fault::Parsed;
 use super::reader::FileReader;
 use super::spans::{self, Span};
 use super::unit::{Text, Unit};
 use super::window::Bytes;
-use gimli::{ColumnType, Reader};
+use gimli::{LineInstruction, Reader};
+use std::ops::Range;
 
 /// A place in the source. `file` is a number in the unit's line table.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Position {
-    pub file: u32,
     pub line: u32,
-    pub column: u32,
+    pub file: u16,
+    pub column: u16,
 }
 
 impl Position {
-    pub const UNKNOWN: Self = Self { file: u32::MAX, line: 0, column: 0 };
+    pub const UNKNOWN: Self = Self { file: u16::MAX, line: 0, column: 0 };
+    /// What a line sequence starts with.
+    const FIRST: Self = Self { file: 1, line: 1, column: 0 };
+
+    /// A unit's files from number 65,535 on are unknown, and columns end there, as LLVM's do.
+    #[inline]
+    pub fn narrow(number: u64) -> u16 {
+        number.try_into().unwrap_or(u16::MAX)
+    }
 }
 
 /// It holds up to the next row.
@@ -55,45 +64,87 @@ impl LineTable {
         let (len, format) = reader.line.parse(start, |mut bytes| Ok(bytes.read_initial_length()?))?;
         let end = (start + u64::from(format.initial_length_size())).saturating_add(len as u64);
         let section = gimli::DebugLine::from(reader.line.read(start..end)?);
-        let mut program = section.program(gimli::DebugLineOffset(0), unit.encoding.address_size, None, None)?.rows();
-
-        let (mut table, mut spans, mut rows) = (Self::default(), Vec::new(), Vec::<LineRow>::new());
-        let mut first = None;
-        while let Some((_, row)) = program.next_row()? {
-            let start = *first.get_or_insert(row.address());
-            if row.end_sequence() {
-                if start >= reader.ranges.code_start && start < row.address() {
-                    spans.push(Span::new(start..row.address(), table.sequences.len() as u32));
-                    table.sequences.push(Sequence { start, rows: rows[..].into() });
-                }
-                first = None;
-                rows.clear();
-                continue;
-            }
-            let Ok(offset) = u32::try_from(row.address().wrapping_sub(start)) else { continue };
-            let line = row.line().map_or(0, |line| line.get() as u32);
-            let column = match row.column() {
-                ColumnType::Column(column) if line != 0 => column.get() as u32,
-                _ => 0,
-            };
-            let new = LineRow { offset, position: Position { file: row.file_index() as u32, line, column } };
-            match rows.last_mut() {
-                Some(last) if last.offset == offset => *last = new,
-                Some(last) if last.position == new.position => {}
-                _ => rows.push(new),
-            }
-        }
-        spans::flatten(&mut spans, 0, &mut table.by_address);
+        let program = section.program(gimli::DebugLineOffset(0), unit.encoding.address_size, None, None)?;
+        let mut table = Self::default();
         table.take_files(program.header());
+        table.run(program.header(), reader.ranges.code_start)?;
         table.memory = table.measure();
         Ok(table)
+    }
+
+    /// Carries out gimli's instructions. Its own rows have registers that no profile shows, and take a division each.
+    fn run(&mut self, header: &gimli::LineProgramHeader<Bytes<'_>>, code_start: u64) -> Parsed<()> {
+        let (line_range, step) = (header.line_range().max(1), u64::from(header.minimum_instruction_length()));
+        // What each special opcode adds to the operations and to the line.
+        let special: [(u8, i16); 256] = std::array::from_fn(|opcode| {
+            let number = (opcode as u8).wrapping_sub(header.opcode_base());
+            (number / line_range, i16::from(header.line_base()) + i16::from(number % line_range))
+        });
+        let (mut instructions, mut spans, mut rows) = (header.instructions(), Vec::new(), Vec::<LineRow>::new());
+        // An instruction of a VLIW processor has several operations, and `operation` counts those after `address`.
+        let (operations, mut operation) = (u64::from(header.maximum_operations_per_instruction()), 0u64);
+        let (mut start, mut address, mut position) = (0u64, 0u64, Position::FIRST);
+        while let Some(instruction) = instructions.next_instruction(header)? {
+            let (mut advance, mut is_row) = (0, false);
+            match instruction {
+                LineInstruction::Special(opcode) => {
+                    let (operations, lines) = special[usize::from(opcode)];
+                    position.line = position.line.wrapping_add_signed(lines.into());
+                    (advance, is_row) = (operations.into(), true);
+                }
+                LineInstruction::Copy => is_row = true,
+                LineInstruction::AdvancePc(operations) => advance = operations,
+                LineInstruction::ConstAddPc => advance = special[255].0.into(),
+                LineInstruction::FixedAddPc(bytes) => (address, operation) = (address.wrapping_add(bytes.into()), 0),
+                LineInstruction::AdvanceLine(lines) => position.line = position.line.wrapping_add(lines as u32),
+                LineInstruction::SetFile(file) => position.file = Position::narrow(file),
+                LineInstruction::SetColumn(column) => position.column = Position::narrow(column),
+                LineInstruction::SetAddress(to) => {
+                    // A linker that drops a function in the middle of a sequence moves it far away.
+                    if rows.is_empty() || to < address || start < code_start || to.wrapping_sub(start) > u32::MAX.into()
+                    {
+                        self.end_sequence(start..address.wrapping_add(1), code_start, &mut rows, &mut spans);
+                        start = to;
+                    }
+                    (address, operation) = (to, 0);
+                }
+                LineInstruction::EndSequence => {
+                    self.end_sequence(start..address, code_start, &mut rows, &mut spans);
+                    (start, address, operation, position) = (0, 0, 0, Position::FIRST);
+                }
+                _ => {}
+            }
+            if operations > 1 {
+                let all = operation.wrapping_add(advance);
+                (advance, operation) = (all / operations, all % operations);
+            }
+            address = address.wrapping_add(advance.wrapping_mul(step));
+            if is_row {
+                let offset = address.wrapping_sub(start).try_into().unwrap_or(u32::MAX);
+                // Of several rows for one address, the last counts.
+                rows.truncate(rows.len() - usize::from(rows.last().is_some_and(|last| last.offset == offset)));
+                rows.push(LineRow { offset, position });
+            }
+        }
+        spans::flatten(&mut spans, 0, &mut self.by_address);
+        Ok(())
+    }
+
+    /// Takes the `rows`. Code below `code_start` is what the linker dropped.
+    #[inline(never)]
+    fn end_sequence(&mut self, code: Range<u64>, code_start: u64, rows: &mut Vec<LineRow>, spans: &mut Vec<Span>) {
+        if code.start >= code_start && !code.is_empty() && !rows.is_empty() {
+            spans.push(Span::new(code.clone(), self.sequences.len() as u32));
+            self.sequences.push(Sequence { start: code.start, rows: rows[..].into() });
+        }
+        rows.clear();
     }
 
     fn take_files(&mut self, header: &gimli::LineProgramHeader<Bytes<'_>>) {
         let text = |value| Text::of(value, false);
         let folders = 0..=header.include_directories().len() as u64;
         self.folders = folders.map(|number| header.directory(number).map(text).unwrap_or_default()).collect();
-        let files = (0..=header.file_names().len() as u64).map(|number| header.file(number));
+        let files = (0..=header.file_names().len() as u64).take(u16::MAX.into()).map(|number| header.file(number));
         let source =
             |file: &gimli::FileEntry<_>| SourceFile { name: text(file.path_name()), folder: file.directory_index() };
         self.files = files.map(|file| file.map(source)).collect();
@@ -114,7 +165,8 @@ impl LineTable {
             let Sequence { start, rows } = &self.sequences[span.owner as usize];
             rows[..rows.partition_point(|row| u64::from(row.offset) <= address - start)].last()
         });
-        row.map_or(Position::UNKNOWN, |row| row.position)
+        let position = row.map_or(Position::UNKNOWN, |row| row.position);
+        Position { column: if position.line == 0 { 0 } else { position.column }, ..position }
     }
 
     /// Each file's number is below this.
@@ -123,7 +175,7 @@ impl LineTable {
     }
 
     /// Empty if there is no such file.
-    pub fn path(&self, reader: &mut FileReader<'_>, unit: &Unit, file: u32) -> Parsed<Vec<u8>> {
+    pub fn path(&self, reader: &mut FileReader<'_>, unit: &Unit, file: u16) -> Parsed<Vec<u8>> {
         let Some(Some(file)) = self.files.get(file as usize) else { return Ok(Vec::new()) };
         let mut path = reader.text(unit, &unit.root.folder)?;
         // Folder 0 is the unit's own.

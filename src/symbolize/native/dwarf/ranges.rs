@@ -6,7 +6,7 @@
 use super::fault::{Fault, Parsed};
 use super::spans::Span;
 use super::unit::{CodeAttributes, Operand, Unit};
-use super::window::{Bytes, Window};
+use super::window::{Bytes, Window, read_number};
 use gimli::Reader;
 use gimli::constants as dw;
 use std::ops::Range;
@@ -133,7 +133,7 @@ fn read_entries(
     mut add: impl FnMut(Range<u64>),
 ) -> Parsed<()> {
     let (mut base, size) = (unit.root.bases.address, unit.encoding.address_size);
-    let mut indexed = |input: &mut Bytes<'_>| indexed_address(table, unit, input.read_uleb128()?);
+    let mut indexed = |input: &mut Bytes<'_>| indexed_address(table, unit, read_number(input)?);
     let sized = |start: u64, len: u64| start..start.saturating_add(len);
     loop {
         match gimli::DwRle(input.read_u8()?) {
@@ -141,11 +141,11 @@ fn read_entries(
             dw::DW_RLE_base_addressx => base = indexed(input)?,
             dw::DW_RLE_base_address => base = input.read_address(size)?,
             dw::DW_RLE_startx_endx => add(indexed(input)?..indexed(input)?),
-            dw::DW_RLE_startx_length => add(sized(indexed(input)?, input.read_uleb128()?)),
+            dw::DW_RLE_startx_length => add(sized(indexed(input)?, read_number(input)?)),
             dw::DW_RLE_start_end => add(input.read_address(size)?..input.read_address(size)?),
-            dw::DW_RLE_start_length => add(sized(input.read_address(size)?, input.read_uleb128()?)),
+            dw::DW_RLE_start_length => add(sized(input.read_address(size)?, read_number(input)?)),
             dw::DW_RLE_offset_pair => {
-                add(base.saturating_add(input.read_uleb128()?)..base.saturating_add(input.read_uleb128()?));
+                add(base.saturating_add(read_number(input)?)..base.saturating_add(read_number(input)?));
             }
             _ => return Err(Fault::Invalid("a range list has an unknown kind of entry")),
         }

@@ -1,19 +1,19 @@
 //! The sweep: one pass over a unit's entries, which lists its functions and decodes the inlined calls of those that
 //! hold a wanted address. Any other function is decoded, alone, when it is first wanted.
 
-use super::abbrev::Role;
+use super::abbrev::{Role, Shape};
 use super::fault::{Fault, FirstFault, Parsed};
 use super::lines::Position;
 use super::ranges::{RangeOwner, RangeReader};
 use super::reader::FileReader;
 use super::spans::{self, Span};
 use super::unit::{CodeAttributes, Parents, Reference, Unit};
-use super::window::Bytes;
-use gimli::Reader;
+use super::window::{Bytes, read_number};
 use gimli::constants as dw;
 use std::ops::Range;
 
 pub(super) const NONE: u32 = u32::MAX;
+const ROOT_DEPTH: usize = 0;
 /// Any number of entries can point to one long range list. Compilers' lists are about as large as their entries.
 const LIST_BYTES_PER_ENTRY_BYTE: usize = 16;
 const MIN_LIST_BYTES: usize = 16 << 20;
@@ -107,11 +107,10 @@ impl UnitFunctions {
     }
 }
 
-/// An entry whose children are being read.
+/// A function or inlined call whose children are being read.
 #[derive(Clone, Copy)]
 struct OpenEntry {
-    /// From the start of the unit.
-    offset: u32,
+    depth: usize,
     role: Role,
     /// [`Sweep::scope`] before it.
     outer_scope: u32,
@@ -181,71 +180,80 @@ impl<'s, 'f> Sweep<'s, 'f> {
         }
     }
 
-    /// `input` starts at offset `start` of the unit.
-    fn run(&mut self, mut input: Bytes<'_>, start: u32) -> Parsed<()> {
-        let (table, end) = (&*self.unit.abbreviations, start + input.len() as u32);
+    /// `bytes` start at offset `start` of the unit.
+    ///
+    /// Whether an entry has children, or ends them, cannot be predicted, so the loop does not branch on that.
+    fn run(&mut self, bytes: Bytes<'_>, start: u32) -> Parsed<()> {
+        let (table, mut at) = (&*self.unit.abbreviations, 0);
         let (kinds, needs_parents) = (table.kinds(), self.wanted.is_some() && self.unit.has_scoped_names());
-        while !input.is_empty() {
-            let offset = end - input.len() as u32;
-            let code = input.read_uleb128()?;
-            if code == 0 {
-                if let Some(entry) = self.open.pop().filter(|entry| entry.role != Role::Other) {
-                    self.close(entry, offset + 1);
-                }
-                continue;
+        // The offset of the last entry at each depth, which up to `depth` are those around the next entry.
+        let (mut path, mut depth) = (Vec::<u32>::new(), ROOT_DEPTH + 1);
+        // Coming back to this depth ends the innermost open scope.
+        let mut floor = ROOT_DEPTH;
+        while let Some(&first) = bytes.slice().get(at) {
+            let (offset, mut code) = (start + at as u32, u64::from(first));
+            if first < 0x80 {
+                at += 1;
+            } else {
+                (code, at) = long_code(bytes, at)?;
             }
-            let kind = match usize::try_from(code - 1).ok().and_then(|index| kinds.get(index)) {
+            let kind = match usize::try_from(code).ok().and_then(|code| kinds.get(code)) {
                 Some(&kind) => kind,
                 None => table.kind(code)?,
             };
-            if kind.has_plain_name && needs_parents {
-                self.note_parents(offset);
+            if needs_parents {
+                if depth >= path.len() {
+                    path.resize(2 * depth, 0);
+                }
+                path[depth] = offset;
+                if kind.has_plain_name {
+                    self.note_parents(&path[ROOT_DEPTH + 1..=depth]);
+                }
             }
             if kind.role == Role::Function || kind.role == Role::Inlined && self.scope != NONE {
-                // A copy, so that `input` can stay in registers.
-                let mut rest = input;
-                let entry = self.enter(code, kind.role, offset, &mut rest)?;
-                input = rest;
-                if kind.has_children {
-                    self.open.push(entry);
-                } else {
-                    self.close(entry, end - input.len() as u32);
-                }
-                continue;
+                at += self.enter(code, kind.role, (offset, depth), bytes.range_from(at..))?;
+                floor = depth;
+            } else if kind.shape == Shape::Fixed {
+                at += usize::from(kind.head);
+            } else {
+                at += match bytes.slice().get(at + usize::from(kind.head)) {
+                    Some(&number @ ..0x80) if kind.shape != Shape::Other => {
+                        let block = if kind.shape == Shape::WithBlock { number.into() } else { 0 };
+                        usize::from(kind.head) + 1 + block + usize::from(kind.tail)
+                    }
+                    _ => table.measure(code, bytes.range_from(at..))?,
+                };
             }
-            input.skip(match kind.size {
-                Some(size) => size.into(),
-                None => table.measure(code, input)?,
-            })?;
-            if kind.has_children {
-                self.open.push(OpenEntry { offset, role: Role::Other, outer_scope: NONE, first_call: 0 });
-            }
-        }
-        while let Some(entry) = self.open.pop() {
-            if entry.role != Role::Other {
-                self.close(entry, end);
+            depth = depth.wrapping_add_signed(kind.depth_step.into());
+            if depth == floor {
+                // Null entries may follow the root's children as padding.
+                depth = depth.max(ROOT_DEPTH + 1);
+                floor = self.close(start + at as u32);
             }
         }
-        Ok(())
+        while !self.open.is_empty() {
+            self.close(start + bytes.len() as u32);
+        }
+        if at > bytes.len() { Err(Fault::Invalid("an entry runs past its end")) } else { Ok(()) }
     }
 
-    /// Records the parent of the entry at `offset`, and of each entry around it.
-    fn note_parents(&mut self, offset: u32) {
+    /// Records the parent of each entry of `path`, which leads from a child of the root to the current entry.
+    fn note_parents(&mut self, path: &[u32]) {
         let known = self.parents.last().map_or(0, |&(entry, _)| entry);
-        let first_new = self.open.partition_point(|entry| entry.offset <= known);
-        let line = self.open[first_new.saturating_sub(1)..].iter().map(|entry| entry.offset);
-        self.parents.extend(line.clone().chain([offset]).skip(1).zip(line));
+        let last_known = path.partition_point(|&entry| entry <= known).saturating_sub(1);
+        self.parents.extend(path[last_known..].windows(2).map(|pair| (pair[1], pair[0])));
     }
 
-    /// Reads a function or an inlined call, and makes it the innermost scope.
+    /// Reads a function or an inlined call, and makes it the innermost scope. Returns the size of its attributes.
     #[inline(never)]
-    fn enter(&mut self, code: u64, role: Role, offset: u32, input: &mut Bytes<'_>) -> Parsed<OpenEntry> {
+    fn enter(&mut self, code: u64, role: Role, (offset, depth): (u32, usize), bytes: Bytes<'_>) -> Parsed<usize> {
+        let mut input = bytes;
         let (unit, own) = (self.unit, self.unit.entry(offset.into()));
         let (mut place, mut call, mut origin) = (CodeAttributes::default(), Position::UNKNOWN, own);
-        unit.abbreviations.attributes(code, input, |name, value| match name {
-            dw::DW_AT_call_file => call.file = value.udata_value().map_or(NONE, |file| file as u32),
+        unit.abbreviations.attributes(code, &mut input, |name, value| match name {
+            dw::DW_AT_call_file => call.file = Position::narrow(value.udata_value().unwrap_or(u64::MAX)),
             dw::DW_AT_call_line => call.line = value.udata_value().unwrap_or(0) as u32,
-            dw::DW_AT_call_column => call.column = value.udata_value().unwrap_or(0) as u32,
+            dw::DW_AT_call_column => call.column = Position::narrow(value.udata_value().unwrap_or(0)),
             // Going straight to the origin lets all the calls of a function share one lookup of its name.
             dw::DW_AT_abstract_origin if role == Role::Inlined => origin = unit.reference(value).unwrap_or(own),
             _ => place.take(name, value),
@@ -278,20 +286,22 @@ impl<'s, 'f> Sweep<'s, 'f> {
             // A function that the linker dropped is like a call without code.
             role = Role::Inlined;
         }
-        let entry = OpenEntry { offset, role, outer_scope: self.scope, first_call: self.open_calls.len() as u32 };
+        self.open.push(OpenEntry { depth, role, outer_scope: self.scope, first_call: self.open_calls.len() as u32 });
         self.scope = if is_decoded { self.scopes.len() as u32 } else { NONE };
         if is_decoded {
             self.scopes.push(Scope { origin, call, callee: NONE, calls: 0..0 });
         }
-        Ok(entry)
+        Ok(bytes.len() - input.len())
     }
 
-    /// Finishes what [`enter`](Self::enter) began. `end` is the offset after the entry's children.
-    #[inline]
-    fn close(&mut self, entry: OpenEntry, end: u32) {
+    /// Finishes the innermost open entry, whose children end at offset `end`. Returns the depth of the next one.
+    #[inline(never)]
+    fn close(&mut self, end: u32) -> usize {
+        let Some(entry) = self.open.pop() else { return ROOT_DEPTH };
         let (scope, first_open_call) =
             (std::mem::replace(&mut self.scope, entry.outer_scope), entry.first_call as usize);
-        let Some(&OpenFunction { number, first_scope, first_call, .. }) = self.open_functions.last() else { return };
+        let OpenFunction { number, first_scope, first_call, .. } =
+            self.open_functions.last().copied().unwrap_or_default();
         if self.open_calls.len() > first_open_call {
             let start = self.calls.len() - first_call;
             spans::flatten(&mut self.open_calls[first_open_call..], 0, &mut self.calls);
@@ -305,9 +315,17 @@ impl<'s, 'f> Sweep<'s, 'f> {
             function.tree.scopes = self.scopes.drain(first_scope..).collect();
             function.tree.calls = self.calls.drain(first_call..).collect();
         }
+        self.open.last().map_or(ROOT_DEPTH, |entry| entry.depth)
     }
 }
 
 fn holds_any(span: &Span, sorted: &[u64]) -> bool {
     sorted.get(sorted.partition_point(|&address| address < span.start)).is_some_and(|&address| address < span.end())
+}
+
+/// The abbreviation code at `at`, and where it ends.
+#[inline]
+fn long_code(bytes: Bytes<'_>, at: usize) -> Parsed<(u64, usize)> {
+    let mut input = bytes.range_from(at..);
+    Ok((read_number(&mut input)?, bytes.len() - input.len()))
 }

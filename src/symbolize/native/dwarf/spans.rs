@@ -32,6 +32,9 @@ pub(super) fn find(spans: &[Span], address: u64) -> Option<&Span> {
 /// Appends `spans` to `flat`, sorted and without overlaps. Of the owners that claim an address, it goes to the one with
 /// the lowest number, after passing over `skipped` of them.
 pub(super) fn flatten(spans: &mut [Span], skipped: usize, flat: &mut Vec<Span>) {
+    if skipped == 0 && spans.windows(2).all(|pair| pair[0].end() <= pair[1].start) {
+        return flat.extend_from_slice(spans);
+    }
     spans.sort_unstable_by_key(|span| span.start);
     let mut rest = &*spans;
     while let Some(first) = rest.first() {

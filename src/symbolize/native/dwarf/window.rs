@@ -19,6 +19,18 @@ const NEAR: u64 = 4 << 10;
 /// The most that one string, entry, range list or abbreviation table may take.
 const MAX_ITEM_BYTES: usize = 64 << 20;
 
+/// An unsigned LEB128 number. Nearly all have one byte or two, which is quicker to see here than to call gimli for.
+#[inline(always)]
+pub(super) fn read_number(input: &mut Bytes<'_>) -> gimli::Result<u64> {
+    let (number, len) = match *input.slice() {
+        [low @ ..0x80, ..] => (low.into(), 1),
+        [low, high @ ..0x80, ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, 2),
+        _ => return gimli::Reader::read_uleb128(input),
+    };
+    *input = input.range_from(len..);
+    Ok(number)
+}
+
 /// Any threads may read it at once. One that the file lacks is empty.
 pub(super) struct DebugSection {
     pub id: SectionId,
