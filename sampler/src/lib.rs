@@ -11,15 +11,15 @@
 //! # Ok::<(), pprof_deck_sampler::pprof_deck::Error>(())
 //! ```
 //!
-//! A [`Scope`] gives samples labels and a trace link. The profilers run on Linux, on x86-64 and AArch64; the crate
+//! A [`HeapProfiler`] wraps the global allocator. A [`Scope`] gives samples labels and a trace link. The profilers run on Linux, on x86-64 and AArch64; the crate
 //! builds everywhere.
 
 #[cfg(supported)]
-#[allow(dead_code)]
 mod capture;
 mod cpu;
 #[cfg(feature = "criterion")]
 mod criterion_hook;
+mod heap;
 #[cfg(supported)]
 mod linux;
 mod scope;
@@ -27,6 +27,7 @@ mod scope;
 pub use cpu::{CpuOptions, CpuProfiler};
 #[cfg(feature = "criterion")]
 pub use criterion_hook::CriterionProfiler;
+pub use heap::HeapProfiler;
 pub use pprof_deck;
 pub use scope::{Scope, Scoped};
 
@@ -34,3 +35,7 @@ pub use scope::{Scope, Scoped};
 #[cfg(all(doctest, feature = "criterion"))]
 #[doc = include_str!("../../docs/sampler.md")]
 mod manual {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/sampler-heap.md")]
+mod heap_manual {}

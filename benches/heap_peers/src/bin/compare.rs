@@ -1,0 +1,50 @@
+//! Has each build of the service work a round in turn, and compares the medians of their CPU times.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
+
+/// Each start lays the heap out differently, which moves the time by more than the profiler does.
+const STARTS: usize = 9;
+const WARM_UP_ROUNDS: usize = 20;
+const ROUNDS: usize = 20;
+
+/// The title, the program, jemalloc's settings, and the row that it is compared with.
+const BUILDS: [(&str, &str, &str, usize); 5] = [
+    ("glibc", "system", "", 0),
+    ("glibc in HeapProfiler", "system-ours", "", 0),
+    ("jemalloc", "jemalloc", "", 2),
+    ("jemalloc in HeapProfiler", "jemalloc-ours", "", 2),
+    ("jemalloc with its own profiling", "jemalloc", "prof:true,lg_prof_sample:19", 2),
+];
+
+fn main() -> std::io::Result<()> {
+    let mut times = BUILDS.map(|_| Vec::<i64>::new());
+    for _ in 0..STARTS {
+        let mut services = Vec::new();
+        for (_, program, settings, _) in BUILDS {
+            let mut command = Command::new(std::env::current_exe()?.with_file_name(program));
+            command.env("_RJEM_MALLOC_CONF", settings).stdin(Stdio::piped()).stdout(Stdio::piped());
+            let mut service = command.spawn()?;
+            let answers = BufReader::new(service.stdout.take().unwrap()).lines();
+            services.push((service, answers));
+        }
+        for round in 0..WARM_UP_ROUNDS + ROUNDS {
+            for ((service, answers), times) in services.iter_mut().zip(&mut times) {
+                writeln!(service.stdin.as_ref().unwrap())?;
+                let nanos: i64 = answers.next().unwrap()?.parse().unwrap();
+                times.extend((round >= WARM_UP_ROUNDS).then_some(nanos));
+            }
+        }
+        for (mut service, _) in services {
+            service.wait()?;
+        }
+    }
+    let medians = times.map(|mut times| {
+        times.sort_unstable();
+        times[times.len() / 2] as f64
+    });
+    for ((title, _, _, base), median) in BUILDS.into_iter().zip(medians) {
+        println!("{title:32} {:7.2} ms {:+6.1}%", median / 1e6, 100.0 * (median / medians[base] - 1.0));
+    }
+    Ok(())
+}

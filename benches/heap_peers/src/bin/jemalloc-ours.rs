@@ -1,0 +1,11 @@
+//! The service on jemalloc, with our profiler.
+
+use pprof_deck_sampler::HeapProfiler;
+use tikv_jemallocator::Jemalloc;
+
+#[global_allocator]
+static ALLOCATOR: HeapProfiler<Jemalloc> = HeapProfiler::new(Jemalloc, 512 << 10);
+
+fn main() {
+    heap_peers::serve();
+}

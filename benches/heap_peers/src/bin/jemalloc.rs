@@ -1,0 +1,10 @@
+//! The service on jemalloc.
+
+use tikv_jemallocator::Jemalloc;
+
+#[global_allocator]
+static ALLOCATOR: Jemalloc = Jemalloc;
+
+fn main() {
+    heap_peers::serve();
+}

@@ -1,0 +1,11 @@
+//! The service on the system's allocator, with our profiler.
+
+use pprof_deck_sampler::HeapProfiler;
+use std::alloc::System;
+
+#[global_allocator]
+static ALLOCATOR: HeapProfiler<System> = HeapProfiler::new(System, 512 << 10);
+
+fn main() {
+    heap_peers::serve();
+}

@@ -1,0 +1,10 @@
+//! The service on the system's allocator.
+
+use std::alloc::System;
+
+#[global_allocator]
+static ALLOCATOR: System = System;
+
+fn main() {
+    heap_peers::serve();
+}

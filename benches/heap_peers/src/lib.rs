@@ -1,0 +1,35 @@
+//! The program that is measured: a service that parses JSON requests into trees, keeps the last 4,000, and answers.
+
+use serde_json::{Value, json};
+use std::io::BufRead;
+
+const KEPT: usize = 4000;
+const REQUESTS_IN_A_ROUND: usize = 500;
+
+fn request(seed: usize) -> String {
+    let item = |n: usize| json!({"sku": format!("item-{}", n * seed), "count": n, "tags": ["a", "bb", "ccc"][n % 3..]});
+    let items: Vec<_> = (0..10 + seed % 50).map(item).collect();
+    json!({"user": {"id": seed, "name": format!("user {seed}")}, "items": items}).to_string()
+}
+
+fn cpu_nanos() -> i64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it writes one `timespec`.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    time.tv_sec * 1_000_000_000 + time.tv_nsec
+}
+
+/// Works one round for each line of standard input, and prints its CPU time.
+pub fn serve() {
+    let (requests, mut kept, mut served) = ((0..256).map(request).collect::<Vec<_>>(), vec![Value::Null; KEPT], 0);
+    for _ in std::io::stdin().lock().lines() {
+        let start = cpu_nanos();
+        for _ in 0..REQUESTS_IN_A_ROUND {
+            let tree: Value = serde_json::from_str(&requests[served % requests.len()]).unwrap();
+            std::hint::black_box(tree["items"].clone().to_string());
+            kept[served * 7919 % KEPT] = tree;
+            served += 1;
+        }
+        println!("{}", cpu_nanos() - start);
+    }
+}

@@ -1,0 +1,246 @@
+//! A global allocator that samples what goes through it.
+
+use crate::Scope;
+use pprof_deck::heap::{Block, Sampler, Tracker};
+use pprof_deck::{AddressSpace, RawProfile, Sample, StackKind};
+use std::alloc::{GlobalAlloc, Layout};
+use std::cell::{Cell, UnsafeCell};
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
+
+/// Deeper stacks keep this many frames from the leaf.
+const MAX_DEPTH: usize = 1024;
+/// Our frames, the compiler's shims, and the standard library's layers that only pass a request on. Which of these are
+/// inlined into the program's own functions differs between builds, so only their names can tell them.
+const ALLOCATOR_FRAMES: &str = "<?pprof_deck_sampler::heap::.*|(__rustc::)?__r(ust|g)_(re)?alloc.*|\
+    <?alloc::(alloc|raw_vec)::.*|core::alloc::.*";
+
+/// How many times this process's line of ancestors has forked since the first sample.
+static FORKS: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    // None of these has a destructor, so they work while a thread starts and ends.
+    /// It picks every block, until the first one has given it its interval.
+    static PICKER: UnsafeCell<Sampler> = const { UnsafeCell::new(Sampler::new(0)) };
+    static PICKER_INTERVAL: Cell<u64> = const { Cell::new(0) };
+    /// Whether the thread is in the profiler, whose own allocations are not the program's.
+    static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Wraps an allocator, and records the stack and [labels](Scope) of one allocation for each `interval` bytes, on
+/// average. A process has one, as its global allocator.
+///
+/// ```
+/// use pprof_deck_sampler::HeapProfiler;
+/// use pprof_deck_sampler::pprof_deck::NativeSymbolizer;
+///
+/// #[global_allocator]
+/// static HEAP: HeapProfiler<std::alloc::System> = HeapProfiler::new(std::alloc::System, 512 << 10);
+///
+/// fn main() -> pprof_deck_sampler::pprof_deck::Result<()> {
+///     HEAP.snapshot().resolve(&NativeSymbolizer::new()).write_gzip(std::io::sink())
+/// }
+/// ```
+///
+/// Profiles have Go's four sample types: `alloc_objects`, `alloc_space`, `inuse_objects` and `inuse_space`. The child
+/// of a `fork` starts with an empty one. Where the crate cannot walk stacks, it only passes the calls on.
+#[derive(Debug)]
+pub struct HeapProfiler<A> {
+    inner: A,
+    interval: u64,
+    /// Null before the first sample. It is never freed.
+    records: AtomicPtr<Records>,
+}
+
+/// All that has been sampled in one process.
+struct Records {
+    tracker: Tracker,
+    space: AddressSpace,
+    /// [`FORKS`] when it was made. In a child, a thread that no longer exists may hold its locks.
+    forks: u64,
+}
+
+impl<A> HeapProfiler<A> {
+    /// `interval` is the mean number of bytes between samples; 512 KiB is usual. With 0, every block is recorded.
+    pub const fn new(inner: A, interval: u64) -> Self {
+        Self { inner, interval, records: AtomicPtr::new(null_mut()) }
+    }
+
+    /// What is in use now, and what has been allocated since the start or the last [`take`](Self::take).
+    /// [`Profile::delta`](pprof_deck::Profile::delta) of two snapshots shows what grew between them.
+    pub fn snapshot(&self) -> RawProfile {
+        self.profile(Tracker::snapshot)
+    }
+
+    /// Like [`snapshot`](Self::snapshot), but then the `alloc_` columns start again from 0. Use it to profile without
+    /// end.
+    pub fn take(&self) -> RawProfile {
+        self.profile(Tracker::take)
+    }
+
+    fn profile(&self, make: fn(&Tracker) -> RawProfile) -> RawProfile {
+        let _inside = Inside::enter();
+        let mut profile = make(&self.records_or_new().tracker);
+        profile.drop_frames(ALLOCATOR_FRAMES);
+        profile
+    }
+
+    #[inline]
+    fn records(&self) -> Option<&Records> {
+        // SAFETY: it is null or a leaked box.
+        unsafe { self.records.load(Acquire).as_ref() }.filter(|records| records.forks == FORKS.load(Relaxed))
+    }
+
+    /// Threads that come at once each make their own, and one wins. None waits, since it may hold a lock that the
+    /// others need, such as the loader's.
+    fn records_or_new(&self) -> &Records {
+        loop {
+            let old = self.records.load(Acquire);
+            if let Some(records) = self.records() {
+                return records;
+            }
+            os::count_forks();
+            let (tracker, space) = (Tracker::new(self.interval), AddressSpace::current_process().unwrap_or_default());
+            let new = Box::into_raw(Box::new(Records { tracker, space, forks: FORKS.load(Relaxed) }));
+            if self.records.compare_exchange(old, new, AcqRel, Acquire).is_err() {
+                // SAFETY: no other thread has seen it.
+                drop(unsafe { Box::from_raw(new) });
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn sample(&self, block: *mut u8, size: usize) -> *mut u8 {
+        if cfg!(supported) && is_picked(size) {
+            self.record(block, size);
+        }
+        block
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn record(&self, block: *mut u8, size: usize) {
+        if PICKER_INTERVAL.replace(self.interval) != self.interval {
+            // SAFETY: only this thread has it, and making a sampler does not allocate.
+            PICKER.with(|picker| unsafe { *picker.get() = Sampler::new(self.interval) });
+            if !is_picked(size) {
+                return;
+            }
+        }
+        let Some(_inside) = Inside::enter().filter(|_| !block.is_null()) else { return };
+        // The program may be between a system call and its look at `errno`.
+        #[cfg(supported)]
+        let _errno = crate::linux::KeptErrno::new();
+        let (records, scope) = (self.records_or_new(), Scope::current());
+        // This thread's stack may be nearly used up.
+        let mut addresses = vec![0; MAX_DEPTH + 2];
+        os::before_capture();
+        let (len, is_whole) = os::capture(&mut addresses);
+        // A library may have come, perhaps to the addresses of one that went.
+        _ = records.space.refresh();
+
+        // The first address is in this function.
+        let mut sample = Sample::new(&records.space, &addresses[len.min(1)..len], &[]).kind(StackKind::ReturnAddresses);
+        sample = scope.labels().map_or(sample, |labels| sample.labels(labels));
+        let block = Block::new(block.addr() as u64, size as u64);
+        records.tracker.alloc(block, if is_whole { sample } else { sample.truncated() });
+    }
+}
+
+#[inline(always)]
+fn is_picked(size: usize) -> bool {
+    // SAFETY: only this thread has it, and `sample` does not allocate.
+    PICKER.with(|picker| unsafe { (*picker.get()).sample(size as u64) })
+}
+
+// SAFETY: every call goes to `inner` as it came, and its result comes back unchanged. Recording does not unwind.
+unsafe impl<A: GlobalAlloc> GlobalAlloc for HeapProfiler<A> {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promises are the same.
+        self.sample(unsafe { self.inner.alloc(layout) }, layout.size())
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promises are the same.
+        self.sample(unsafe { self.inner.alloc_zeroed(layout) }, layout.size())
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // First, or another thread could get the address and record it.
+        if let Some(records) = self.records() {
+            records.tracker.free(block.addr() as u64);
+        }
+        // SAFETY: the caller's promises are the same.
+        unsafe { self.inner.dealloc(block, layout) }
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller's promises are the same.
+        let reallocate = || Some(unsafe { self.inner.realloc(block, layout, size) }).filter(|moved| !moved.is_null());
+        let moved = match self.records() {
+            Some(records) => records.tracker.realloc(block.addr() as u64, reallocate),
+            None => reallocate(),
+        };
+        self.sample(moved.unwrap_or(null_mut()), size)
+    }
+}
+
+/// Marks the thread as being in the profiler, until it is dropped.
+struct Inside;
+
+impl Inside {
+    /// `None` if it is there already.
+    fn enter() -> Option<Self> {
+        if IS_INSIDE.replace(true) { None } else { Some(Self) }
+    }
+}
+
+impl Drop for Inside {
+    fn drop(&mut self) {
+        IS_INSIDE.set(false);
+    }
+}
+
+#[cfg(supported)]
+mod os {
+    pub(super) use crate::capture::capture;
+    use std::sync::atomic::Ordering::Relaxed;
+    use std::sync::atomic::{AtomicBool, AtomicU64};
+
+    /// A short run is over before a table of unwind rules would pay for itself.
+    const SAMPLES_WITHOUT_TABLE: u64 = 500;
+
+    pub fn before_capture() {
+        static SAMPLES: AtomicU64 = AtomicU64::new(0);
+        if SAMPLES.load(Relaxed) <= SAMPLES_WITHOUT_TABLE && SAMPLES.fetch_add(1, Relaxed) == SAMPLES_WITHOUT_TABLE {
+            crate::capture::prepare();
+        }
+    }
+
+    pub fn count_forks() {
+        static IS_COUNTING: AtomicBool = AtomicBool::new(false);
+        extern "C" fn in_child() {
+            super::FORKS.fetch_add(1, Relaxed);
+        }
+        if !IS_COUNTING.swap(true, Relaxed) {
+            // SAFETY: the handler only adds to a counter.
+            unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+        }
+    }
+}
+
+#[cfg(not(supported))]
+mod os {
+    pub fn before_capture() {}
+
+    pub fn capture(_: &mut [u64]) -> (usize, bool) {
+        (0, false)
+    }
+
+    pub fn count_forks() {}
+}

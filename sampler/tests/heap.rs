@@ -1,0 +1,136 @@
+//! The heap profiler, as this test program's own global allocator.
+#![cfg(supported)]
+
+use pprof_deck_sampler::pprof_deck::{Counter, LabelValue, NativeSymbolizer, Profile};
+use pprof_deck_sampler::{HeapProfiler, Scope};
+use std::alloc::System;
+use std::hint::black_box;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+#[global_allocator]
+static HEAP: HeapProfiler<System> = HeapProfiler::new(System, 8 << 10);
+static SYMBOLS: LazyLock<NativeSymbolizer> = LazyLock::new(NativeSymbolizer::new);
+
+fn snapshot() -> Profile {
+    HEAP.snapshot().resolve(&*SYMBOLS)
+}
+
+/// The four sums of the stacks that go through a function of this file.
+fn under(profile: &Profile, function: &str) -> [i64; 4] {
+    let name = format!("heap::{function}");
+    let samples = || profile.samples().filter(|sample| sample.frames().any(|frame| frame.name() == name));
+    [0, 1, 2, 3].map(|column| samples().map(|sample| sample.values()[column]).sum())
+}
+
+#[track_caller]
+fn assert_near(found: i64, truth: i64) {
+    assert!((found - truth).abs() * 20 <= truth, "{found} is not within 5% of {truth}");
+}
+
+#[inline(never)]
+fn leak(blocks: usize) {
+    (0..blocks).for_each(|_| std::mem::forget(black_box(Vec::<u8>::with_capacity(1000))));
+}
+
+#[inline(never)]
+fn churn(blocks: usize) {
+    (0..blocks).for_each(|_| drop(black_box(vec![0u8; 1000])));
+}
+
+/// 100 MB at this interval are 12,000 samples, so 5% is more than five standard deviations.
+#[test]
+fn a_planted_leak_is_found_within_5_percent_among_blocks_that_are_freed() {
+    std::thread::scope(|threads| {
+        threads.spawn(|| churn(100_000));
+        leak(100_000);
+    });
+    let profile = snapshot();
+    let ([.., leaked_objects, leaked], [_, churned, _, left]) = (under(&profile, "leak"), under(&profile, "churn"));
+    assert_near(leaked, 100_000_000);
+    assert_near(leaked_objects, 100_000);
+    assert_near(churned, 100_000_000);
+    assert_eq!((left, profile.diagnostics().count(Counter::Truncated)), (0, 0));
+    let types: Vec<_> = profile.sample_types().map(|(name, _)| name).collect();
+    assert_eq!(types, ["alloc_objects", "alloc_space", "inuse_objects", "inuse_space"]);
+
+    for frame in profile.samples().flat_map(|sample| sample.frames()) {
+        let is_own = |part| frame.name().contains(part);
+        assert!(!["HeapProfiler", "__rust_alloc", "__rust_realloc", "alloc::alloc::alloc"].into_iter().any(is_own), "{frame:?}");
+    }
+}
+
+#[inline(never)]
+fn grow(block: &mut Vec<u8>, bytes: usize) {
+    block.reserve_exact(bytes);
+}
+
+#[test]
+fn a_delta_shows_a_reallocation_under_its_labels() {
+    let (mut block, scope) = (Vec::new(), Scope::new().with_label("job", "grow"));
+    scope.run(|| grow(&mut block, 1 << 20));
+    let before = snapshot();
+    scope.run(|| grow(&mut block, 3 << 20));
+    let after = snapshot();
+    assert_eq!(under(&after, "grow"), [2, 4 << 20, 1, 3 << 20]);
+    let delta = Profile::delta(&before, &after, &["alloc_objects", "alloc_space"]).unwrap();
+    assert_eq!(under(&delta, "grow"), [1, 3 << 20, 1, 3 << 20]);
+    let labelled = after.samples().filter(|sample| sample.label("job") == Some(LabelValue::Text("grow")));
+    assert_eq!(labelled.map(|sample| sample.values()[3]).sum::<i64>(), 3 << 20);
+}
+
+#[test]
+fn a_forked_child_of_busy_threads_allocates_and_has_a_profile_of_its_own() {
+    let inherited = black_box(vec![0u8; 1 << 20]);
+    let done = std::sync::atomic::AtomicBool::new(false);
+    let statuses: Vec<_> = std::thread::scope(|threads| {
+        threads.spawn(|| {
+            while !done.load(std::sync::atomic::Ordering::Relaxed) {
+                drop(black_box(vec![0u8; 64 << 10]));
+            }
+        });
+        // SAFETY: the child only allocates, and ends without returning.
+        let children = (0..20).map(|_| unsafe {
+            let child = libc::fork();
+            if child == 0 {
+                libc::alarm(60);
+                drop(std::ptr::read(&inherited));
+                let _own = black_box(vec![0u8; 2 << 20]);
+                libc::_exit(i32::from(HEAP.snapshot().resolve(&()).totals()[3] >> 20 != 2));
+            }
+            let mut status = 0;
+            libc::waitpid(child, &mut status, 0);
+            status
+        });
+        let statuses = children.collect();
+        done.store(true, std::sync::atomic::Ordering::Relaxed);
+        statuses
+    });
+    assert_eq!(statuses, [0; 20]);
+}
+
+#[test]
+#[ignore = "needs go"]
+fn go_tool_pprof_fetches_both_profiles_of_the_example_service() {
+    let mut cargo = Command::new(env!("CARGO"));
+    let built = cargo.args(["build", "-q", "--workspace", "--all-features", "--example", "service"]).status().unwrap();
+    assert!(built.success());
+    let example = std::env::current_exe().unwrap().with_file_name("../examples/service");
+    let mut service = Command::new(example).arg("0").stdout(Stdio::piped()).spawn().unwrap();
+    let base = BufReader::new(service.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let downloads = tempfile::tempdir().unwrap();
+    let tops = ["profile?seconds=1", "heap"].map(|path| {
+        let mut pprof = Command::new("go");
+        pprof.args(["tool", "pprof", "-top", "-cum"]).arg(format!("{base}{path}")).env("PPROF_TMPDIR", downloads.path());
+        pprof.env("NO_PROXY", "*").output().map(|output| [output.stdout, output.stderr].concat())
+    });
+    service.kill().unwrap();
+    service.wait().unwrap();
+    for (top, function) in tops.into_iter().zip(["service::count_primes", "service::fill_cache"]) {
+        let top = String::from_utf8(top.unwrap()).unwrap();
+        let row = top.lines().find(|row| row.ends_with(function)).unwrap_or_else(|| panic!("{top}"));
+        let share: f64 = row.split_whitespace().nth(4).unwrap().trim_end_matches('%').parse().unwrap();
+        assert!(share > 50.0, "{top}");
+    }
+}
