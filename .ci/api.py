@@ -28,6 +28,11 @@ def items(page: Path) -> Iterator[str]:
             head, variants = line.removesuffix(" }").split(" { ")
             yield head
             yield from re.findall(r"\w+(?:\(.*?\))?", variants)
+        elif tag == "pre" and " // Provided method" in line:
+            # A new provided method breaks nobody, so it gets a line of its own.
+            required, provided = line.removesuffix(" }").split(" // Provided method")
+            yield required + " }"
+            yield from re.findall(r"fn .*? \{ \.\.\. \}", provided)
         elif tag == "pre" or (not inherent and not NOT_PROMISED.search(line) if tag == "h3" else inherent):
             yield line
 

@@ -33,7 +33,18 @@
 //! | Another tool's file | [`import`] |
 //! | A profile to show | [`report`] |
 //!
+//! | Feature | Adds |
+//! |---|---|
+//! | `native` (default) | `NativeSymbolizer`, with `WantedFile` and `FileKind` |
+//! | `unwind` | The module `unwind`, and stack copies in [`system`] |
+//! | `perf`, `etl` | The modules `system::perf` and `system::etl` |
+//! | `otlp` | `Profile::write_otlp`, `Profile::read_otlp` and `OtlpRevision` |
+//! | `cli`, `download` | The command, with all of the above; and its symbol download |
+//!
 //! The crate opens no socket, prints nothing, keeps no global state, and starts no thread unless an option allows it.
+
+// Marks each item of the API reference with the features that it needs.
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod builder;
 mod codec;

@@ -21,6 +21,7 @@ mod elf_tools;
 mod finding;
 mod macho;
 mod pe;
+mod released;
 mod runtimes;
 #[cfg(all(feature = "unwind", target_os = "linux", target_arch = "x86_64"))]
 mod unwind;
