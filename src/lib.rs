@@ -89,8 +89,8 @@ pub use util::text::escape_bytes;
 /// Compiles the Rust examples of the manual.
 #[cfg(all(doctest, feature = "cli"))]
 mod manual {
-    #[doc = include_str!("../README.md")]
-    mod readme {}
+    #[doc = include_str!("../docs/tutorial.md")]
+    mod tutorial {}
     #[doc = include_str!("../docs/embedding.md")]
     mod embedding {}
     #[doc = include_str!("../docs/import.md")]

@@ -39,3 +39,7 @@ mod manual {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/sampler-heap.md")]
 mod heap_manual {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+mod readme {}
