@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Each feature alone, no features, the oldest Rust that we support, and the weight of the default build.
 set -euo pipefail
-for features in "" native perf cli; do
+for features in "" native unwind perf etl otlp cli; do
   cargo clippy --locked -p pprof-deck --no-default-features --features "$features" -- -D warnings
 done
 cargo clippy --locked -p pprof-deck-capi --no-default-features -- -D warnings

@@ -8,7 +8,11 @@ use pprof_deck::report::{self, Report, ReportOptions};
 use pprof_deck::{Profile, WriteOptions};
 use std::io::sink;
 
-const HEADERS: [&[u8]; 10] = [
+const HEADERS: [&[u8]; 14] = [
+    b"main;f_[i];g_[k] 3\nmain;h ",
+    b"app 7/8 [0] 1.5: 10 cycles:\n 10 f+0x1 (inlined)\n 10 g (/a)\n a.c:1\napp 7 ",
+    b"--- symbol\n0x10 f<00000010>--g\n---\n--- heap\nx profile: total 1\n1 @ 0x11",
+    b"x profile: total 1\n1 @ 0x11\nMAPPED_LIBRARIES:\n0x0 0x10 1 3 0 r-- 3 1 0x0 COW NC vnode /a NCH -1\n0x10 0x20 1 3 0 r-x ",
     b"x profile: total 1\n1 @ 0x11 0x555555554021\n",
     b"x profile: total 1\n1 @ 0x11\n# labels: {\"a\":\"\\u00e9\"}\n#\t0x10\tmain.f+0x1\t/a.go:1\n",
     b"x profile: total 1\n1 @ 0x11\nMAPPED_LIBRARIES:\na=b\n10-20: $a (@10) 12345678\n1-2 r-xp 0 0:0 0 ",
