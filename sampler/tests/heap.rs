@@ -57,7 +57,10 @@ fn a_planted_leak_is_found_within_5_percent_among_blocks_that_are_freed() {
 
     for frame in profile.samples().flat_map(|sample| sample.frames()) {
         let is_own = |part| frame.name().contains(part);
-        assert!(!["HeapProfiler", "__rust_alloc", "__rust_realloc", "alloc::alloc::alloc"].into_iter().any(is_own), "{frame:?}");
+        assert!(
+            !["HeapProfiler", "__rust_alloc", "__rust_realloc", "alloc::alloc::alloc"].into_iter().any(is_own),
+            "{frame:?}"
+        );
     }
 }
 
@@ -122,7 +125,10 @@ fn go_tool_pprof_fetches_both_profiles_of_the_example_service() {
     let downloads = tempfile::tempdir().unwrap();
     let tops = ["profile?seconds=1", "heap"].map(|path| {
         let mut pprof = Command::new("go");
-        pprof.args(["tool", "pprof", "-top", "-cum"]).arg(format!("{base}{path}")).env("PPROF_TMPDIR", downloads.path());
+        pprof
+            .args(["tool", "pprof", "-top", "-cum"])
+            .arg(format!("{base}{path}"))
+            .env("PPROF_TMPDIR", downloads.path());
         pprof.env("NO_PROXY", "*").output().map(|output| [output.stdout, output.stderr].concat())
     });
     service.kill().unwrap();
