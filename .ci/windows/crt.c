@@ -21,14 +21,9 @@ IN(".rdata$T") const struct {
   unsigned zero_fill, flags;
 } _tls_used = {&_tls_start, &_tls_end, &_tls_index, &thread_callbacks + 1, 0, 0};
 
-int main(int argc, char **argv);
-void exit(int status);
-
-void mainCRTStartup(void) {
+void run_constructors(void) {
   // Volatile: to the compiler, the two brackets are unrelated objects.
   for (const Callback *volatile next = &constructors; next < &constructors_end; next++) {
     if (*next) (*next)();
   }
-  // Rust asks Windows for the arguments.
-  exit(main(0, 0));
 }

@@ -22,4 +22,6 @@ compile() { clang-19 --target=x86_64-pc-windows-msvc -O1 -ffreestanding -c "$sou
 compile prng
 lld-link-19 /dll /noentry /nodefaultlib /out:bcryptprimitives.dll prng.obj advapi32.lib
 compile crt
-llvm-lib-19 /out:msvcrt.lib crt.obj vcruntime140.lib ucrtbase.lib
+compile start_exe
+compile start_dll
+llvm-lib-19 /out:msvcrt.lib crt.obj start_exe.obj start_dll.obj vcruntime140.lib ucrtbase.lib
