@@ -1,4 +1,5 @@
-//! Replays a Windows kernel trace, and shows how each ETW event maps onto [`pprof_deck::system`].
+//! Shows the author of a live ETW consumer how each event maps onto [`pprof_deck::system`], by replaying an export.
+//! To read an `.etl` file, call `pprof_deck::system::etl::read` instead.
 //!
 //! ```sh
 //! cargo run --release --example etw_replay EVENTS.jsonl OUT.pb.gz
