@@ -127,6 +127,7 @@ fn names_stay_one_part_of_the_url_and_inside_the_cache() {
     for (name, sent, kept) in [
         (r"..\..\a b#%2e@é.pdb", Some("a%20b%23%252e%40%C3%A9.pdb"), Some("a /a b#%2e@é.pdb")),
         ("../../x.pdb", Some("x.pdb"), Some("x./x.pdb")),
+        ("ntoskrnl.pdb", Some("ntkrnlmp.pdb"), Some("nt/ntkrnlmp.pdb")),
         ("..", None, None),
         ("..x.pdb", None, None),
         ("a.pdb?b", None, None),

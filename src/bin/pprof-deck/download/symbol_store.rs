@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const PATIENCE: Duration = Duration::from_secs(30);
+/// Some servers answer only a client that starts with Microsoft's name for the protocol.
+const USER_AGENT: &str = concat!("Microsoft-Symbol-Server/10.0.0.0 pprof-deck/", env!("CARGO_PKG_VERSION"));
 /// A GUID, and an age of up to 8 digits.
 const PDB_KEY_DIGITS: std::ops::RangeInclusive<usize> = 33..=40;
 /// A store that has this file has a further level of folders, for the first two letters of each name.
@@ -24,7 +26,9 @@ impl SymbolStores {
     pub fn new(servers: &[(String, PathBuf)]) -> Result<Self, String> {
         let mut stores = Vec::new();
         for (url, store) in servers {
-            stores.push((Server::new(url, PATIENCE)?, store.clone()));
+            let mut server = Server::new(url, PATIENCE)?;
+            server.headers.push(("User-Agent".into(), USER_AGENT.into()));
+            stores.push((server, store.clone()));
             // Asking removes those that have expired.
             let misses = std::fs::read_dir(store.join(MISSES)).into_iter().flatten().flatten();
             misses.for_each(|miss| _ = cache::is_fresh_miss(&miss.path(), DEFAULT_MISS_TIME));
@@ -34,7 +38,7 @@ impl SymbolStores {
 
     /// If it returns `None` for a file that a symbol server could have, it adds to `reasons`.
     pub fn get(&self, wanted: &WantedFile, fetcher: &Fetcher, reasons: &mut Vec<String>) -> Option<File> {
-        let (name, key) = (wanted.name(), key_of(wanted).filter(|_| !self.0.is_empty())?);
+        let (name, key) = (name_of(wanted), key_of(wanted).filter(|_| !self.0.is_empty())?);
         if !is_plain_name(name) {
             reasons.push("no server was asked, since this is not a plain file name".into());
             return None;
@@ -72,6 +76,11 @@ impl SymbolStores {
         }
         None
     }
+}
+
+/// A stored profile does not have the name of a PDB, so the symbolizer takes the image's. The kernel's is another.
+fn name_of(wanted: &WantedFile) -> &str {
+    if wanted.name().eq_ignore_ascii_case("ntoskrnl.pdb") { "ntkrnlmp.pdb" } else { wanted.name() }
 }
 
 fn key_of(wanted: &WantedFile) -> Option<String> {

@@ -68,13 +68,15 @@ impl HttpClient {
 
     /// Returns when the answer's body is about to come.
     pub fn get(&self, server: &Server, parts: &[&str]) -> Result<Transfer, Fault> {
-        let mut request = self.agent.get(server.url(parts)).config().https_only(server.is_secure()).build();
-        for (name, value) in &server.headers {
-            request = request.header(name, value);
-        }
-        let (sender, messages) = mpsc::sync_channel(4);
+        let request = || {
+            let request = self.agent.get(server.url(parts)).config().https_only(server.is_secure()).build();
+            server.headers.iter().fold(request, |request, (name, value)| request.header(name, value))
+        };
+        let (first, second, (sender, messages)) = (request(), request(), mpsc::sync_channel(4));
         std::thread::Builder::new().spawn(move || {
-            if let Err(fault) = request.call().map_err(fault_of).and_then(|response| pass_on(response, &sender)) {
+            // A server may close a connection that it has kept open, just as we use it again.
+            let response = first.call().or_else(|error| if is_closed(&error) { second.call() } else { Err(error) });
+            if let Err(fault) = response.map_err(fault_of).and_then(|response| pass_on(response, &sender)) {
                 _ = sender.send(Err(fault));
             }
         })?;
@@ -156,6 +158,11 @@ fn pass_on(
         chunk.truncate(len);
         message = Message::Chunk(chunk);
     }
+}
+
+fn is_closed(error: &ureq::Error) -> bool {
+    use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
+    matches!(error, ureq::Error::Io(error) if [BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof].contains(&error.kind()))
 }
 
 fn fault_of(error: ureq::Error) -> Fault {

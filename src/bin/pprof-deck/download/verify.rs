@@ -8,9 +8,8 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::panic::AssertUnwindSafe;
 
 const CABINET: &[u8] = b"MSCF";
-/// ELF, PE, PDB, a cabinet, and Mach-O in 32 bits, 64 bits and fat.
-const STARTS: [&[u8]; 7] =
-    [b"\x7fELF", b"MZ", b"Micr", CABINET, b"\xce\xfa\xed\xfe", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba"];
+/// ELF, PE, PDB, a cabinet, and Mach-O of 32 and 64 bits.
+const STARTS: [&[u8]; 6] = [b"\x7fELF", b"MZ", b"Micr", CABINET, b"\xce\xfa\xed\xfe", b"\xcf\xfa\xed\xfe"];
 
 /// Looks at the first four bytes, so that a login page or an endless stream is not downloaded.
 pub fn check_start(start: &[u8]) -> Result<(), Fault> {
