@@ -27,12 +27,10 @@ cd "$windows"
 rm -f ./*.pb.gz ./*.folded
 wine own_process.exe | tee own_process.log
 grep -Eq '^test result: ok\. [1-9]' own_process.log
-
 wine pprof-deck.exe convert "$trace" --pid 3676 -o trace.pb.gz
-go tool pprof -symbolize=none -sample_index=samples -top -cum trace.pb.gz >trace.log
-grep -E 'of 5129 total' trace.log
-grep -E ' 4935 .* Test\.Program\.Main$' trace.log
-
 wine own_stack.exe
 wine pprof-deck.exe convert café.pb.gz --no-symbolize -o own_stack.folded
 grep ';main;take_sample 10$' own_stack.folded
+go tool pprof -symbolize=none -sample_index=samples -top -cum trace.pb.gz >trace.log
+grep -E 'of 5129 total' trace.log
+grep -E ' 4935 .* Test\.Program\.Main$' trace.log
