@@ -81,22 +81,38 @@ fn record_bytes(path: &Path) -> u64 {
     starts.filter_map(|at| word(at + 48)).map(|filled| filled as u64 - 72).sum()
 }
 
+/// The seconds of CPU that this process has used; not a number where we cannot ask.
+fn cpu_seconds() -> f64 {
+    #[cfg(unix)]
+    {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: The pointer is to a local that outlives the call.
+        unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+        time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+    }
+    #[cfg(not(unix))]
+    f64::NAN
+}
+
 fn measure(what: &str, path: &Path) {
     let (records, before) = (record_bytes(path) as f64 / 1e6, LIVE.load(Relaxed));
     PEAK.store(before, Relaxed);
-    let mut seconds = [0; RUNS].map(|_| {
-        let start = Instant::now();
+    let runs = [0; RUNS].map(|_| {
+        let start = (Instant::now(), cpu_seconds());
         drop(etl::read(File::open(path).unwrap(), &EtlOptions::new()).unwrap());
-        start.elapsed().as_secs_f64()
+        [start.0.elapsed().as_secs_f64(), cpu_seconds() - start.1]
     });
-    seconds.sort_by(f64::total_cmp);
+    let [by_clock, by_cpu] = [0, 1].map(|kind| {
+        let mut seconds = runs.map(|run| run[kind]);
+        seconds.sort_by(f64::total_cmp);
+        records / seconds[RUNS / 2]
+    });
     let (file, peak) = (path.metadata().unwrap().len() as f64 / 1e6, (PEAK.load(Relaxed) - before) as f64 / 1e6);
-    let [best, median] = [0, RUNS / 2].map(|run| records / seconds[run]);
-    println!("{what:32} {file:8.1} {records:11.1} {median:12.0} {best:10.0} {peak:8.1}");
+    println!("{what:32} {file:8.1} {records:11.1} {by_clock:12.0} {by_cpu:12.0} {peak:8.1}");
 }
 
 fn main() {
-    println!("{:32}  file MB  records MB  median MB/s  best MB/s  peak MB", "");
+    println!("{:32}  file MB  records MB  median MB/s  by CPU time  peak MB", "");
     for path in std::env::args_os().skip(1).filter(|argument| argument != "--bench") {
         let path = Path::new(&path);
         measure(&path.file_name().unwrap().to_string_lossy(), path);

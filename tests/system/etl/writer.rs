@@ -207,9 +207,9 @@ impl Trace {
     /// What merging adds for an image. `build_id` is a GUID and an age.
     pub fn image_ids(&mut self, time: u64, (pid, base): (u32, u64), key: (u32, u32), build_id: &str, pdb: &str) {
         let (marker, age) = (self.marker(0x0a, 0x14), u32::from_str_radix(&build_id[32..], 16).unwrap());
-        let fields = [self.pointers(&[base, key.1.into()]), u32s(&[pid, key.0]), utf16("original.dll")].concat();
+        let fields = [self.pointers(&[base, key.1.into()]), u32s(&[0, key.0]), utf16("original.dll")].concat();
         self.provider_record(time, (marker, 2 << 16), pid, IMAGE_ID, &[&[0; 8], &fields]);
-        let fields = [self.pointers(&[base]), u32s(&[pid]), guid(&build_id[..32]), u32s(&[age])].concat();
+        let fields = [self.pointers(&[base]), u32s(&[0]), guid(&build_id[..32]), u32s(&[age])].concat();
         self.provider_record(time, (marker, 2 << 16 | 0x24), pid, IMAGE_ID, &[&[0; 8], &fields, pdb.as_bytes(), &[0]]);
     }
 

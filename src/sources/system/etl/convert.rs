@@ -67,9 +67,7 @@ impl<'a> EventFeed<'a> {
         }
         match payload {
             Payload::Sample { source, tid, ip, count, interrupt } => {
-                let Ok(column) = self.columns.binary_search_by_key(&source, |column| column.source) else {
-                    return Ok(());
-                };
+                let Some(column) = self.column_of(source) else { return Ok(()) };
                 let column = &self.columns[column];
                 let index = column.index.unwrap_or(0);
                 self.values[index] = i64::from(count) * column.weight;
@@ -98,8 +96,9 @@ impl<'a> EventFeed<'a> {
                 self.profiler.add(time, Event::key_definition(key, pcs.widen(&mut self.pcs)))?;
             }
             Payload::Interval { source, after, .. } => {
-                let column = self.columns.iter_mut().find(|column| column.source == source && after > 0);
-                column.into_iter().for_each(|column| column.set_interval(after));
+                if let Some(column) = self.column_of(source).filter(|_| after > 0) {
+                    self.columns[column].set_interval(after);
+                }
             }
             Payload::Process { phase, pid, name } => self.process(time, phase, pid, name)?,
             Payload::Thread { phase: Phase::End, pid, tid, .. } => {
@@ -123,6 +122,11 @@ impl<'a> EventFeed<'a> {
             Payload::Method(_) => {}
         }
         Ok(())
+    }
+
+    #[inline]
+    fn column_of(&self, source: u32) -> Option<usize> {
+        self.columns.binary_search_by_key(&source, |column| column.source).ok()
     }
 
     fn process(&mut self, time: u64, phase: Phase, pid: u32, name: &[u8]) -> Result<()> {

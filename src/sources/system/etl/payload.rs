@@ -191,18 +191,14 @@ impl<'a> Payload<'a> {
                 };
                 Self::Image { phase, pid, range: base..base.saturating_add(pointer(word)?), time_stamp, path }
             }
+            // These two have a pid in their payloads too, which some tools leave 0.
             Layout::ImageKey => {
                 let key = (bytes.u32_at(2 * word + 4)?, bytes.u32_at(word)?);
-                Self::ImageKey { pid: bytes.u32_at(2 * word)?, base: pointer(0)?, key }
+                Self::ImageKey { pid: record.pid(), base: pointer(0)?, key }
             }
             Layout::ImagePdb => {
                 let build_id = pe::build_id(bytes.get(word + 4..)?, bytes.u32_at(word + 20)?)?;
-                Self::ImagePdb {
-                    pid: bytes.u32_at(word)?,
-                    base: pointer(0)?,
-                    build_id,
-                    path: bytes.text_at(word + 24)?,
-                }
+                Self::ImagePdb { pid: record.pid(), base: pointer(0)?, build_id, path: bytes.text_at(word + 24)? }
             }
             Layout::Sample => {
                 let interrupt = match *bytes.get(word + 6)? {
