@@ -1,4 +1,6 @@
-"""Checks the layout of the workspace: imports go only downwards, and no files import each other in a circle.
+"""Checks the layout of each crate.
+
+Imports go only downwards, no files import each other in a circle, and no two types share a name.
 
 An import is followed through re-exports to the file that defines the item. `mod` lines, re-exports that their own file
 does not use, and unit tests do not count. docs/architecture.md explains the floors.
@@ -24,6 +26,9 @@ FLOORS = [
     ["resolve"],
     ["report", *(f"sources/{name}" for name in ["import", "system", "trace", "heap", "threads", "queue"])],
 ]
+
+# Released names that two modules have, and types that stand in for each other on different systems or features.
+SHARED_NAMES = {"Event", "Summary", "Downloads"}
 
 NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|\bb?r(#*)".*?"\1|"(?:\\.|[^"\\])*"|\'(?:\\.|[^\'\\])\'', re.S)
 UNIT_TESTS = re.compile(r"^#\[cfg\((?:all\()?test\b[^\n]*\n(?:#[^\n]*\n)*mod \w+(?:;| \{.*?^\})", re.S | re.M)
@@ -125,6 +130,13 @@ def faults(root: str) -> Iterator[str]:
             other = place(target)
             if own and other and own != other and other[0] >= own[0] and other[0] > 0:
                 yield f"{shown[name]} imports {item} from {shown[target]}, which is not on a lower floor"
+    definers: dict[str, list[str]] = {}
+    for name, module in modules.items():
+        for kind in set(re.findall(r"^(?:pub\S* )?(?:struct|enum|trait|type) (\w+)", module.body, re.M)):
+            definers.setdefault(kind, []).append(shown[name])
+    for kind, files in sorted(definers.items()):
+        if len(files) > 1 and kind not in SHARED_NAMES:
+            yield f"{kind} names a type in each of {', '.join(files)}"
     while True:
         try:
             graphlib.TopologicalSorter(graph).prepare()

@@ -4,7 +4,7 @@ use super::find::{apk, binary, vdso};
 use super::id::file::canonical;
 use super::search::Search;
 use super::stamp::FileStamp;
-use super::verdict::{Origin, Verdict, judge_stamp};
+use super::verdict::{FileOrigin, Verdict, judge_stamp};
 use std::path::PathBuf;
 
 /// Modules with equal keys have the same code at the same link-time addresses. A key outlives its file.
@@ -55,11 +55,11 @@ impl Identity {
         let judged = |origin| move |stamp: FileStamp| (judge_stamp(module, &stamp, origin), stamp);
         let candidates: Vec<_> = match (&evidence.stamp, held()) {
             (Some(stamp), _) => vec![(Verdict::Same, stamp.clone())],
-            (None, Some(stamp)) => vec![judged(Origin::Held)(stamp)],
+            (None, Some(stamp)) => vec![judged(FileOrigin::Held)(stamp)],
             (None, None) => binary::candidates(search)
                 .iter()
                 .filter_map(|path| FileStamp::at(path))
-                .map(judged(Origin::Found))
+                .map(judged(FileOrigin::Found))
                 .collect(),
         };
         let mut usable: Vec<_> =
@@ -76,7 +76,7 @@ impl Identity {
             match candidates.first() {
                 Some((_, now)) if verdict.is_some() && then.has_same_bytes(now, &module.path) => key = last,
                 Some(_) => {}
-                None => match judge_stamp(module, then, Origin::Found) {
+                None => match judge_stamp(module, then, FileOrigin::Found) {
                     Verdict::Other(_) => {}
                     // The times of a file that is gone are held against the mapping's as if it were still there.
                     _ if evidence.mapped_by.zip(then.modified).is_some_and(|(mapped, written)| written > mapped) => {}

@@ -2,7 +2,7 @@
 
 use super::bytes::OpenFile;
 use super::module::Module;
-use super::outline::{ImageKind, Outline, Segment};
+use super::outline::{ImageKind, LoadSegment, Outline};
 use crate::util::text::path_text;
 
 const PAGE_SIZES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
@@ -12,7 +12,7 @@ const PAGE_SIZES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
 pub(crate) enum Layout {
     /// ELF, whose segments are mapped one by one.
     Segments {
-        list: Vec<Segment>,
+        list: Vec<LoadSegment>,
         /// The headers are a debug file's, so the offsets are worked out, not known.
         detached: bool,
         /// Loaded at its link-time addresses.
@@ -44,7 +44,7 @@ impl Layout {
             let code = outline.sections.iter().filter(|section| section.is_code);
             list.extend(code.filter_map(|section| {
                 let (offset, address, size) = (section.stored.as_ref()?.start, section.address, section.size);
-                Some(Segment { offset, address, file_size: size, memory_size: size, align: 1, executable: true })
+                Some(LoadSegment { offset, address, file_size: size, memory_size: size, align: 1, executable: true })
             }));
         }
         Self::Segments { list, detached, fixed: outline.kind == ImageKind::Fixed }
@@ -61,7 +61,7 @@ impl Layout {
 
     /// Gives the link-time address of each of the module's run-time addresses that has one.
     pub fn translator<'a>(&'a self, module: &'a Module) -> impl Fn(u64) -> Option<u64> + 'a {
-        let (segments, shift): (&[Segment], _) = match self {
+        let (segments, shift): (&[LoadSegment], _) = match self {
             Self::Image => (&[], Some(module.file_offset.wrapping_sub(module.range.start))),
             Self::Kernel(bases) => (&[], kernel_shift(bases, module)),
             Self::Segments { .. } if module.has_link_time_addresses() => (&[], Some(0)),
@@ -90,7 +90,7 @@ fn kernel_shift(bases: &[(&str, u64)], module: &Module) -> Option<u64> {
 
 /// The link-time address of a mapping's first byte, where that follows without any offset: the mapping is at a fixed
 /// address, or exactly as long as one executable segment.
-fn start_of(module: &Module, segments: &[Segment], fixed: bool) -> Option<u64> {
+fn start_of(module: &Module, segments: &[LoadSegment], fixed: bool) -> Option<u64> {
     let (range, code) = (&module.range, || segments.iter().filter(|segment| segment.executable));
     if fixed && code().any(|s| s.address < range.end && range.start < s.address.saturating_add(s.file_size)) {
         return Some(range.start);

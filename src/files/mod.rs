@@ -60,7 +60,7 @@ pub(crate) use layout::Layout;
 #[cfg(feature = "native")]
 pub use locator::{FileKind, WantedFile};
 #[cfg(feature = "native")]
-pub(crate) use outline::{ImageKind, Outline, Segment};
+pub(crate) use outline::{ImageKind, LoadSegment, Outline};
 #[cfg(feature = "native")]
 pub(crate) use search::Search;
 #[cfg(feature = "native")]

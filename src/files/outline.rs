@@ -19,7 +19,7 @@ pub(crate) struct Outline {
     /// In the order of the file's table. In ELF, a section's number is its index here.
     pub sections: Vec<Section>,
     /// Only in ELF.
-    pub segments: Vec<Segment>,
+    pub segments: Vec<LoadSegment>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,7 +48,7 @@ pub(crate) struct Section {
 
 /// A `PT_LOAD`.
 #[derive(Clone, Copy)]
-pub(crate) struct Segment {
+pub(crate) struct LoadSegment {
     pub offset: u64,
     pub address: u64,
     pub file_size: u64,
@@ -127,7 +127,7 @@ fn of_elf<Elf: FileHeader<Endian = Endianness>>(file: &OpenFile) -> object::Resu
         }
     });
     let loads = header.program_headers(endian, data)?.iter().filter(|segment| segment.p_type(endian) == elf::PT_LOAD);
-    let segments = loads.map(|segment| Segment {
+    let segments = loads.map(|segment| LoadSegment {
         offset: segment.p_offset(endian).into(),
         address: segment.p_vaddr(endian).into(),
         file_size: segment.p_filesz(endian).into(),

@@ -20,7 +20,7 @@ const WRITTEN: Verdict = Verdict::Other(
 
 /// Where a candidate came from.
 #[derive(Clone, Copy)]
-pub(crate) enum Origin {
+pub(crate) enum FileOrigin {
     /// [`Module::file`].
     Held,
     /// A path, or the host's locator.
@@ -28,14 +28,14 @@ pub(crate) enum Origin {
 }
 
 /// What a file's stamp shows. This opens nothing.
-pub(crate) fn judge_stamp(module: &Module, stamp: &FileStamp, origin: Origin) -> Verdict {
+pub(crate) fn judge_stamp(module: &Module, stamp: &FileStamp, origin: FileOrigin) -> Verdict {
     let evidence = module.evidence();
     match (&evidence.stamp, origin) {
-        (_, Origin::Held) if evidence.named_by_user => return Verdict::Unknown,
+        (_, FileOrigin::Held) if evidence.named_by_user => return Verdict::Unknown,
         (Some(then), _) if then.has_same_bytes(stamp, &module.path) => return Verdict::Same,
         (Some(then), _) => return if then.is_same_file(stamp) { WRITTEN } else { REPLACED },
-        (None, Origin::Held) => return Verdict::Same,
-        (None, Origin::Found) => {}
+        (None, FileOrigin::Held) => return Verdict::Same,
+        (None, FileOrigin::Found) => {}
     }
     // On overlayfs and btrfs, the kernel reports another device for a mapping than `stat` does for its file.
     let same_inode = evidence.inode.map(|inode| inode.number == stamp.inode.1);

@@ -8,7 +8,7 @@ use crate::files::locator::FileKind;
 use crate::files::module::Module;
 use crate::files::paths::{distinct, under};
 use crate::files::search::{Refusal, Search};
-use crate::files::verdict::{Origin, Verdict, judge_stamp};
+use crate::files::verdict::{FileOrigin, Verdict, judge_stamp};
 use crate::util::text::{file_name, path_from_text, path_text};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ pub(crate) fn find(search: &mut Search<'_>) -> Option<(Arc<OpenFile>, BinaryForm
         let named = module.evidence().named_by_user;
         let name = format!("{}{}", module.path.display(), if named { "" } else { ", as opened when it was mapped" });
         let file = file.try_clone().and_then(|file| OpenFile::new(file, &module.path));
-        if let Some(found) = search.offer(file, &name, |file| check(file, module, Origin::Held)) {
+        if let Some(found) = search.offer(file, &name, |file| check(file, module, FileOrigin::Held)) {
             if module.build_id().is_some_and(|id| named && check_build_id(&build_ids(&found.0), id).is_err()) {
                 search.note(format!("{name}: it has no build id of the profile's kind, so it is taken on trust"));
                 search.set_unverified();
@@ -40,7 +40,7 @@ pub(crate) fn find(search: &mut Search<'_>) -> Option<(Arc<OpenFile>, BinaryForm
             (None, None) => search.note("without a build id, this may be another kernel's vDSO"),
         }
     }
-    let check = |file| check(file, module, Origin::Found);
+    let check = |file| check(file, module, FileOrigin::Found);
     let found = search
         .find(candidates(search), check)
         .or_else(|| {
@@ -87,7 +87,7 @@ pub(crate) fn candidates(search: &Search<'_>) -> Vec<PathBuf> {
     distinct(paths)
 }
 
-fn check(file: Arc<OpenFile>, module: &Module, origin: Origin) -> Result<(Arc<OpenFile>, BinaryFormat), Refusal> {
+fn check(file: Arc<OpenFile>, module: &Module, origin: FileOrigin) -> Result<(Arc<OpenFile>, BinaryFormat), Refusal> {
     let is_zip = apk::is_archive(&module.path) && BinaryFormat::of(&file).is_none();
     let file = if is_zip { apk::member(&file, module.file_offset)? } else { file };
     let format = BinaryFormat::of(&file).ok_or("not a binary of a known format")?;
@@ -98,7 +98,7 @@ fn check(file: Arc<OpenFile>, module: &Module, origin: Origin) -> Result<(Arc<Op
             _ => Ok((only_slice(&file)?, format)),
         };
     };
-    let named = matches!(origin, Origin::Held) && module.evidence().named_by_user;
+    let named = matches!(origin, FileOrigin::Held) && module.evidence().named_by_user;
     match slice_with_id(&file, wanted) {
         Err(_) if named && !build_ids(&file).iter().any(|own| is_same_kind(own, wanted)) => only_slice(&file),
         outcome => outcome,

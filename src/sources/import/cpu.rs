@@ -18,7 +18,7 @@ const HANDLERS: &str = "ProfileData::(Add|prof_handler)|CpuProfiler::prof_handle
 
 /// What wrote the records.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Writer {
+pub(super) enum CpuProducer {
     Profiler,
     /// `google-pprof --raw`, from a local profile of any kind. It has taken out the handler's frames, and writes
     /// neither the period nor the end mark.
@@ -42,9 +42,9 @@ impl Word {
     }
 
     /// Who wrote the records under a symbol list that start with `head`. The rewriter states a period of 1 µs.
-    pub fn writer(self, head: &[u8]) -> Writer {
+    pub fn writer(self, head: &[u8]) -> CpuProducer {
         let period = head.chunks_exact(self.bytes).nth(3).map(|word| self.value(word));
-        if period == Some(1) { Writer::Rewriter } else { Writer::Profiler }
+        if period == Some(1) { CpuProducer::Rewriter } else { CpuProducer::Profiler }
     }
 
     fn value(self, bytes: &[u8]) -> u64 {
@@ -106,11 +106,11 @@ struct CpuRecord {
 }
 
 /// The records are kept until the end: which frames are the signal handler's shows only in all of them together.
-pub(super) fn read(input: &mut dyn Read, word: Word, writer: Writer) -> Result<RawStacks> {
+pub(super) fn read(input: &mut dyn Read, word: Word, writer: CpuProducer) -> Result<RawStacks> {
     let mut words = WordReader { input: BufReader::new(input), word, position: 0 };
     let period = words.header()?;
     let (mut records, mut pcs) = (Vec::new(), Vec::new());
-    while writer == Writer::Profiler || !words.input.fill_buf()?.is_empty() {
+    while writer == CpuProducer::Profiler || !words.input.fill_buf()?.is_empty() {
         let position = words.position;
         match words.record(period, &mut pcs).map_err(|error| error.at(format_args!("byte {position}")))? {
             Some(record) => records.push(record),
@@ -120,11 +120,11 @@ pub(super) fn read(input: &mut dyn Read, word: Word, writer: Writer) -> Result<R
     let map = read_map(&mut Lines::new(&mut words.input))?;
 
     let (header, handler_frames) = match writer {
-        Writer::Profiler => {
+        CpuProducer::Profiler => {
             let header = records::header(&[("samples", "count"), ("cpu", "nanoseconds")]);
             (Header { period, drop_frames: HANDLERS.into(), ..header }, HANDLER_FRAMES)
         }
-        Writer::Rewriter => (records::header(&[("samples", "count")]), 0),
+        CpuProducer::Rewriter => (records::header(&[("samples", "count")]), 0),
     };
     let columns = header.sample_types.len();
     let (raw, space, header) = records::count(header, StackKind::ExactLeaf, 1, |samples| {

@@ -95,7 +95,7 @@ impl Weights {
     }
 }
 
-struct Heap {
+struct HeapFormat {
     from_go: bool,
     weights: Weights,
     total: StatedTotal,
@@ -129,7 +129,7 @@ pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn TextFormat>>
     let with_totals = differs(total.objects, live.objects) || differs(total.bytes, live.bytes);
     // pprof rounds towards zero.
     let weights = Weights { rate: rate.max(1), with_totals, round: f64::trunc };
-    Ok(Some(Box::new(Heap {
+    Ok(Some(Box::new(HeapFormat {
         from_go: kind.eq_ignore_ascii_case(b"heap"),
         weights,
         total: StatedTotal::new(live.objects),
@@ -139,7 +139,7 @@ pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn TextFormat>>
     })))
 }
 
-impl Heap {
+impl HeapFormat {
     fn flush(&mut self, samples: &mut Records<'_>) -> Result<()> {
         let shown = std::mem::take(&mut self.shown);
         let Some((values, labels)) = self.waiting.take() else { return Ok(()) };
@@ -151,7 +151,7 @@ impl Heap {
     }
 }
 
-impl TextFormat for Heap {
+impl TextFormat for HeapFormat {
     fn header(&self) -> Header {
         let mut header = self.weights.header();
         if !self.weights.with_totals {

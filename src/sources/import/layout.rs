@@ -3,7 +3,7 @@
 use super::go::Witness;
 use crate::files::id::file::{BinaryFormat, build_ids};
 use crate::files::open::open_regular;
-use crate::files::{OpenFile, Outline, Segment};
+use crate::files::{LoadSegment, OpenFile, Outline};
 use crate::{AddressSpace, Error, ErrorKind, Mapping, ProfileBuilder, Result, Sample, StackKind, Symbolizer};
 use foldhash::HashMap;
 use std::path::Path;
@@ -25,7 +25,8 @@ pub(super) fn is_go(path: &Path) -> bool {
 pub(super) fn offset_of_page(path: &Path, distance: u64) -> Option<u64> {
     let segments = open_elf(path).ok()?.1.segments;
     let address = (segments.first()?.address / PAGE * PAGE).checked_add(distance)?;
-    let pages = |segment: &Segment| segment.address / PAGE * PAGE..segment.address.saturating_add(segment.file_size);
+    let pages =
+        |segment: &LoadSegment| segment.address / PAGE * PAGE..segment.address.saturating_add(segment.file_size);
     let code = segments.iter().find(|segment| segment.executable && pages(segment).contains(&address))?;
     Some(code.offset.wrapping_add(address.wrapping_sub(code.address)))
 }
@@ -75,7 +76,7 @@ struct Program<'a> {
 }
 
 /// The innermost function and line at each link-time address that has them.
-type Places = HashMap<u64, (String, i64)>;
+type InnermostFrames = HashMap<u64, (String, i64)>;
 
 impl Program<'_> {
     /// The run-time address less the link-time one. `None` if no bias fits.
@@ -109,7 +110,7 @@ impl Program<'_> {
         Ok(others.count() <= witnesses.len() / 8)
     }
 
-    fn places(&self, addresses: impl Iterator<Item = u64>) -> Result<Places> {
+    fn places(&self, addresses: impl Iterator<Item = u64>) -> Result<InnermostFrames> {
         let (space, mut builder) = (AddressSpace::new(), ProfileBuilder::new([("addresses", "count")])?);
         self.segments.iter().for_each(|segment| space.map_in_place(segment.clone()));
         for address in addresses {

@@ -3,7 +3,7 @@
 use super::map::MapEntry;
 use super::options::ImportOptions;
 use crate::Mapping;
-use crate::files::verdict::{Origin, Verdict, judge_stamp};
+use crate::files::verdict::{FileOrigin, Verdict, judge_stamp};
 use crate::files::{Evidence, FileStamp, Inode, id, open};
 use foldhash::HashMap;
 use std::fs::File;
@@ -50,7 +50,7 @@ impl<'a> LocalFiles<'a> {
         let mut evidence = Evidence { mapped_by: self.options.time, named_by_user: binary.is_some(), ..Evidence::NONE };
         evidence.inode = stamp.as_ref().filter(|_| local == entry.mapping.path()).and_then(|at| self.inode(entry, at));
         let judged = mapping.clone().with_evidence(evidence.clone());
-        let origin = if binary.is_some() { Origin::Held } else { Origin::Found };
+        let origin = if binary.is_some() { FileOrigin::Held } else { FileOrigin::Found };
         let build_id = match (entry.mapping.build_id(), stamp.map(|at| judge_stamp(judged.module(), &at, origin))) {
             (Some(id), _) => Some(id.to_owned()),
             // The symbolizer comes to the same verdict, and explains it.

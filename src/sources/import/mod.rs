@@ -129,7 +129,7 @@ fn read_any(
     let (kind, mut input) = sniff::open(input)?;
     let mut profile = match kind {
         InputKind::Cpu(word) => {
-            let stacks = cpu::read(&mut input, word, cpu::Writer::Profiler)?;
+            let stacks = cpu::read(&mut input, word, cpu::CpuProducer::Profiler)?;
             return bind::raw_stacks(stacks, options, symbolizer).map(Imported::Raw);
         }
         InputKind::RawText => {

@@ -14,7 +14,7 @@ use std::io::Read;
 const CPU_HEADER_BYTES: u64 = 40;
 
 #[derive(Default)]
-struct SymbolList {
+struct ListedNames {
     names: Strings,
     by_address: HashMap<u64, u32>,
 }
@@ -26,7 +26,7 @@ pub(super) fn is_title(line: &[u8]) -> bool {
 
 pub(super) fn read(lines: &mut Lines<'_>, options: &ImportOptions) -> Result<Profile> {
     while lines.next()?.is_some_and(|line| !is_title(line)) {}
-    let (list, comments) = SymbolList::read(lines)?;
+    let (list, comments) = ListedNames::read(lines)?;
     let mut stacks = read_stacks(lines, options)?;
     stacks.header.comments.extend(comments);
     // The names hold whether or not there is a map. A mapping without a path is never named from a file.
@@ -59,7 +59,7 @@ fn read_stacks(lines: &mut Lines<'_>, options: &ImportOptions) -> Result<RawStac
     stacks
 }
 
-impl SymbolList {
+impl ListedNames {
     /// Reads up to the `---` that ends it. Also gives its `name=value` lines.
     fn read(lines: &mut Lines<'_>) -> Result<(Self, Vec<String>)> {
         let (mut list, mut variables) = (Self::default(), Vec::new());
@@ -77,7 +77,7 @@ impl SymbolList {
     }
 }
 
-impl Symbolizer for SymbolList {
+impl Symbolizer for ListedNames {
     fn symbolize(&self, _: &Mapping, addresses: &[u64], sink: &mut FrameSink<'_>) -> Result<()> {
         for (index, address) in addresses.iter().enumerate() {
             // The tools list a caller's address less 1, as we ask for it. They list a heap stack's leaf as it is, and
