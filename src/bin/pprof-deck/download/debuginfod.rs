@@ -3,7 +3,7 @@
 use super::cache::{self, DEFAULT_MISS_TIME};
 use super::fetch::{self, CachePlace, Fetcher};
 use super::server::Server;
-use super::transfer::Fault;
+use super::transfer::FetchFault;
 use pprof_deck::{FileKind, WantedFile};
 use std::fs::File;
 use std::path::PathBuf;
@@ -68,7 +68,7 @@ impl Debuginfod {
             match fetcher.file(server, &["buildid", &id, kind], wanted, &CachePlace { root: &self.root, path: &path }) {
                 Ok(file) => return Some(file),
                 Err(fault) => {
-                    all_lack_it &= matches!(fault, Fault::Missing);
+                    all_lack_it &= matches!(fault, FetchFault::Missing);
                     reasons.push(fetch::reason(server, &fault));
                 }
             }

@@ -2,7 +2,7 @@
 
 use super::meter::Meter;
 use super::server::Server;
-use super::transfer::{Fault, HttpClient};
+use super::transfer::{FetchFault, HttpClient};
 use super::{cache, verify};
 use pprof_deck::WantedFile;
 use std::fs::File;
@@ -38,17 +38,17 @@ impl Fetcher {
         parts: &[&str],
         wanted: &WantedFile,
         place: &CachePlace<'_>,
-    ) -> Result<File, Fault> {
+    ) -> Result<File, FetchFault> {
         if server.is_given_up() {
-            return Err(Fault::Silent("not asked, since it has stopped answering".into()));
+            return Err(FetchFault::Silent("not asked, since it has stopped answering".into()));
         }
         let outcome =
             self.download(server, parts, place.root).and_then(|file| verify::check(&file, wanted).map(|()| file));
-        server.count_answer(!matches!(outcome, Err(Fault::Silent(_))));
+        server.count_answer(!matches!(outcome, Err(FetchFault::Silent(_))));
         match &outcome {
             Ok(file) => self.keep(file, place.path),
             // A module's own notes are shown only if it is among the worst, or with --verbose.
-            Err(Fault::Silent(why) | Fault::Other(why)) if server.fails_first_time() => {
+            Err(FetchFault::Silent(why) | FetchFault::Other(why)) if server.fails_first_time() => {
                 self.meter.warn(&format!("{server}: {}: {why}", wanted.name()));
             }
             Err(_) => {}
@@ -62,7 +62,7 @@ impl Fetcher {
         Some(String::from_utf8_lossy(&chunk[..chunk.len().min(MAX_TEXT_LEN)]).trim().to_owned())
     }
 
-    fn download(&self, server: &Server, parts: &[&str], root: &Path) -> Result<File, Fault> {
+    fn download(&self, server: &Server, parts: &[&str], root: &Path) -> Result<File, FetchFault> {
         let mut transfer = self.client.get(server, parts)?;
         let (mut file, mut start) = (cache::scratch(root)?, Vec::<u8>::new());
         let mut running = self.meter.start(transfer.len.unwrap_or(0));
@@ -100,9 +100,9 @@ pub fn cached(path: &Path, wanted: &WantedFile) -> Option<File> {
 }
 
 /// What a module's notes say of a server that gave no file.
-pub fn reason(server: &Server, fault: &Fault) -> String {
+pub fn reason(server: &Server, fault: &FetchFault) -> String {
     match fault {
-        Fault::Missing => format!("not found on {server}"),
-        Fault::Silent(why) | Fault::Other(why) => format!("{server}: {why}"),
+        FetchFault::Missing => format!("not found on {server}"),
+        FetchFault::Silent(why) | FetchFault::Other(why) => format!("{server}: {why}"),
     }
 }

@@ -43,7 +43,9 @@ impl Meter {
     /// `len` is 0 if the server does not say.
     pub fn start(&self, len: u64) -> Running<'_> {
         let mut state = self.state();
-        if state.running == 0 {
+        let running = state.running + 1;
+        state.set_running(running);
+        if running == 1 {
             state.idle_style = Some(state.bar.style());
             state.bar.set_position(0);
             state.bar.set_length(0);
@@ -52,8 +54,6 @@ impl Meter {
             }
         }
         state.bar.inc_length(len);
-        let running = state.running + 1;
-        state.set_running(running);
         Running { meter: self, bar: state.bar.clone(), left: len }
     }
 }
@@ -61,10 +61,10 @@ impl Meter {
 impl MeterState {
     fn set_running(&mut self, running: usize) {
         self.running = running;
-        self.bar.set_prefix(format!("{running} {}", if running == 1 { "file" } else { "files" }));
         if let Some(style) = self.idle_style.take_if(|_| running == 0) {
             self.bar.set_style(style);
         }
+        self.bar.set_prefix(format!("{running} {}", if running == 1 { "file" } else { "files" }));
     }
 }
 

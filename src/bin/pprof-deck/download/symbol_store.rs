@@ -3,7 +3,7 @@
 use super::cache::{self, DEFAULT_MISS_TIME};
 use super::fetch::{self, CachePlace, Fetcher};
 use super::server::Server;
-use super::transfer::Fault;
+use super::transfer::FetchFault;
 use pprof_deck::{FileKind, WantedFile};
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -58,17 +58,17 @@ impl SymbolStores {
 
             let ask = |file: &str| fetcher.file(server, &[name, &key, file], wanted, &CachePlace { root, path: &path });
             let outcome = match ask(name) {
-                Err(Fault::Missing) => ask(&compressed_name(name)),
+                Err(FetchFault::Missing) => ask(&compressed_name(name)),
                 outcome => outcome,
             };
             match outcome {
                 Ok(file) => return Some(file),
-                Err(Fault::Missing) => match fetcher.text(server, &[name, &key, "file.ptr"]) {
+                Err(FetchFault::Missing) => match fetcher.text(server, &[name, &key, "file.ptr"]) {
                     // The server would choose which file or share we open.
                     Some(pointer) => reasons.push(format!("{server} has a file.ptr, which is not followed: {pointer}")),
                     None => {
                         cache::remember_miss(&miss);
-                        reasons.push(fetch::reason(server, &Fault::Missing));
+                        reasons.push(fetch::reason(server, &FetchFault::Missing));
                     }
                 },
                 Err(fault) => reasons.push(fetch::reason(server, &fault)),

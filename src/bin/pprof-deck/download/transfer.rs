@@ -20,7 +20,7 @@ const MAX_REDIRECTS: u32 = 10;
 const CHUNK_LEN: usize = 1 << 16;
 
 /// Why a server gave no file.
-pub enum Fault {
+pub enum FetchFault {
     /// It says that it has none.
     Missing,
     /// It cannot be reached, or is too slow.
@@ -28,7 +28,7 @@ pub enum Fault {
     Other(String),
 }
 
-impl From<io::Error> for Fault {
+impl From<io::Error> for FetchFault {
     fn from(error: io::Error) -> Self {
         Self::Other(error.to_string())
     }
@@ -67,7 +67,7 @@ impl HttpClient {
     }
 
     /// Returns when the answer's body is about to come.
-    pub fn get(&self, server: &Server, parts: &[&str]) -> Result<Transfer, Fault> {
+    pub fn get(&self, server: &Server, parts: &[&str]) -> Result<Transfer, FetchFault> {
         let request = || {
             let request = self.agent.get(server.url(parts)).config().https_only(server.is_secure()).build();
             server.headers.iter().fold(request, |request, (name, value)| request.header(name, value))
@@ -94,7 +94,7 @@ impl HttpClient {
 
 /// The body of an answer. Dropping it ends the request's thread, once that gets its next bytes.
 pub struct Transfer {
-    messages: Receiver<Result<Message, Fault>>,
+    messages: Receiver<Result<Message, FetchFault>>,
     pub len: Option<u64>,
     received: u64,
     /// When the server last made its due progress, and the bytes received by then.
@@ -107,7 +107,7 @@ pub struct Transfer {
 
 impl Transfer {
     /// `None` at the end of a whole body.
-    pub fn next_chunk(&mut self) -> Result<Option<Vec<u8>>, Fault> {
+    pub fn next_chunk(&mut self) -> Result<Option<Vec<u8>>, FetchFault> {
         let Message::Chunk(chunk) = self.receive()? else { return Ok(None) };
         self.received += chunk.len() as u64;
         self.check_size(self.received)?;
@@ -115,35 +115,35 @@ impl Transfer {
             self.mark = (Instant::now(), self.received);
         }
         match self.len.filter(|&len| chunk.is_empty() && len != self.received) {
-            Some(len) => Err(Fault::Other(format!("it announced {len} bytes, and sent {}", self.received))),
+            Some(len) => Err(FetchFault::Other(format!("it announced {len} bytes, and sent {}", self.received))),
             None => Ok(Some(chunk).filter(|chunk| !chunk.is_empty())),
         }
     }
 
-    fn receive(&self) -> Result<Message, Fault> {
+    fn receive(&self) -> Result<Message, FetchFault> {
         let (slow, late) = (self.mark.0 + self.patience, self.started + self.max_time);
         let wait = slow.min(late).checked_duration_since(Instant::now());
         wait.and_then(|wait| self.messages.recv_timeout(wait).ok()).unwrap_or_else(|| {
-            Err(Fault::Silent(match slow <= late {
+            Err(FetchFault::Silent(match slow <= late {
                 true => format!("timed out: less than 100 kB in {} s (DEBUGINFOD_TIMEOUT)", self.patience.as_secs()),
                 false => format!("timed out: not done after {} s (DEBUGINFOD_MAXTIME)", self.max_time.as_secs()),
             }))
         })
     }
 
-    fn check_size(&self, len: u64) -> Result<(), Fault> {
+    fn check_size(&self, len: u64) -> Result<(), FetchFault> {
         if len > self.max_bytes { Err(too_large(self.max_bytes)) } else { Ok(()) }
     }
 }
 
-pub fn too_large(max_bytes: u64) -> Fault {
-    Fault::Other(format!("the file is over the limit of {max_bytes} bytes (DEBUGINFOD_MAXSIZE)"))
+pub fn too_large(max_bytes: u64) -> FetchFault {
+    FetchFault::Other(format!("the file is over the limit of {max_bytes} bytes (DEBUGINFOD_MAXSIZE)"))
 }
 
 fn pass_on(
     response: ureq::http::Response<ureq::Body>,
-    sender: &SyncSender<Result<Message, Fault>>,
-) -> Result<(), Fault> {
+    sender: &SyncSender<Result<Message, FetchFault>>,
+) -> Result<(), FetchFault> {
     // ureq removes `Content-Length` from an answer that it decompresses. debuginfod's own header is of the file.
     let number = |name| response.headers().get(name)?.to_str().ok()?.trim().parse().ok();
     let mut message = Message::Head(number("x-debuginfod-size").or_else(|| number("content-length")));
@@ -154,7 +154,7 @@ fn pass_on(
             return Ok(());
         }
         let mut chunk = vec![0; CHUNK_LEN];
-        let len = body.read(&mut chunk).map_err(|error| Fault::Other(format!("the answer broke off: {error}")))?;
+        let len = body.read(&mut chunk).map_err(|error| FetchFault::Other(format!("the answer broke off: {error}")))?;
         chunk.truncate(len);
         message = Message::Chunk(chunk);
     }
@@ -165,15 +165,15 @@ fn is_closed(error: &ureq::Error) -> bool {
     matches!(error, ureq::Error::Io(error) if [BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof].contains(&error.kind()))
 }
 
-fn fault_of(error: ureq::Error) -> Fault {
+fn fault_of(error: ureq::Error) -> FetchFault {
     use ureq::Error::*;
     match error {
-        StatusCode(404 | 410) => Fault::Missing,
-        StatusCode(status) => Fault::Other(format!("it answered with HTTP status {status}")),
-        RequireHttpsOnly(_) => Fault::Other("it redirected from https to http".into()),
-        Io(error) => Fault::Silent(error.to_string()),
-        HostNotFound | ConnectionFailed | ConnectProxyFailed(_) | Timeout(_) => Fault::Silent(error.to_string()),
-        _ => Fault::Other(error.to_string()),
+        StatusCode(404 | 410) => FetchFault::Missing,
+        StatusCode(status) => FetchFault::Other(format!("it answered with HTTP status {status}")),
+        RequireHttpsOnly(_) => FetchFault::Other("it redirected from https to http".into()),
+        Io(error) => FetchFault::Silent(error.to_string()),
+        HostNotFound | ConnectionFailed | ConnectProxyFailed(_) | Timeout(_) => FetchFault::Silent(error.to_string()),
+        _ => FetchFault::Other(error.to_string()),
     }
 }
 

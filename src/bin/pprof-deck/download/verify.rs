@@ -1,6 +1,6 @@
 //! Decides whether what a server has sent may be kept. A wrong file in a cache would stay there.
 
-use super::transfer::{Fault, too_large};
+use super::transfer::{FetchFault, too_large};
 use object::{Object, ObjectSection};
 use pprof_deck::{FileKind, WantedFile};
 use std::fs::File;
@@ -12,11 +12,11 @@ const CABINET: &[u8] = b"MSCF";
 const STARTS: [&[u8]; 6] = [b"\x7fELF", b"MZ", b"Micr", CABINET, b"\xce\xfa\xed\xfe", b"\xcf\xfa\xed\xfe"];
 
 /// Looks at the first four bytes, so that a login page or an endless stream is not downloaded.
-pub fn check_start(start: &[u8]) -> Result<(), Fault> {
+pub fn check_start(start: &[u8]) -> Result<(), FetchFault> {
     match start {
         _ if STARTS.iter().any(|known| start.starts_with(known)) => Ok(()),
-        b"BSJB" => Err(Fault::Other("it sent a portable PDB, which has no names for machine code".into())),
-        _ => Err(Fault::Other(format!("it sent no binary or debug file, but \"{}…\"", start.escape_ascii()))),
+        b"BSJB" => Err(FetchFault::Other("it sent a portable PDB, which has no names for machine code".into())),
+        _ => Err(FetchFault::Other(format!("it sent no binary or debug file, but \"{}…\"", start.escape_ascii()))),
     }
 }
 
@@ -25,7 +25,7 @@ pub fn is_cabinet(start: &[u8]) -> bool {
 }
 
 /// Writes the first file of a cabinet to `out`. A symbol store has such a cabinet as `NAME.pd_`.
-pub fn expand(mut cabinet: File, out: &mut File, max_bytes: u64) -> Result<(), Fault> {
+pub fn expand(mut cabinet: File, out: &mut File, max_bytes: u64) -> Result<(), FetchFault> {
     let mut unpack = || {
         // The cab crate panics on a file that starts beyond its folder's end. The first one starts at 0.
         let entries = word_at(&mut cabinet, 16)?;
@@ -45,8 +45,8 @@ pub fn expand(mut cabinet: File, out: &mut File, max_bytes: u64) -> Result<(), F
     match std::panic::catch_unwind(AssertUnwindSafe(&mut unpack)) {
         Ok(Ok(true)) => Ok(()),
         Ok(Ok(false)) => Err(too_large(max_bytes)),
-        Ok(Err(error)) => Err(Fault::Other(format!("its compressed file cannot be expanded: {error}"))),
-        Err(_) => Err(Fault::Other("its compressed file is damaged".into())),
+        Ok(Err(error)) => Err(FetchFault::Other(format!("its compressed file cannot be expanded: {error}"))),
+        Err(_) => Err(FetchFault::Other("its compressed file is damaged".into())),
     }
 }
 
@@ -58,8 +58,8 @@ fn word_at(file: &mut File, at: u64) -> io::Result<u32> {
 
 /// Checks the id, and what an id cannot show: a file has its id near its start, and a stripped binary has the same one
 /// as its debug file.
-pub fn check(file: &File, wanted: &WantedFile) -> Result<(), Fault> {
-    let refuse = |why: &str| Err(Fault::Other(why.to_owned()));
+pub fn check(file: &File, wanted: &WantedFile) -> Result<(), FetchFault> {
+    let refuse = |why: &str| Err(FetchFault::Other(why.to_owned()));
     if wanted.check(file).is_err() {
         return refuse("it sent a file that does not have the wanted id");
     }

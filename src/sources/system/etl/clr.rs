@@ -35,10 +35,10 @@ struct ProcessCode {
     /// By base address, each with its end. They have the methods that were compiled ahead of time.
     images: BTreeMap<u64, (u64, TracedFunctions)>,
     /// By start.
-    regions: BTreeMap<u64, Region>,
+    regions: BTreeMap<u64, CodeRegion>,
 }
 
-struct Region {
+struct CodeRegion {
     first_methods: TracedFunctions,
     /// By start: the last method there that got a mapping of its own.
     later_methods: HashMap<u64, Arc<str>>,
@@ -106,7 +106,7 @@ impl Methods {
             let region = process.regions.entry(start).or_insert_with(|| {
                 let first_methods = TracedFunctions::default();
                 events.push(Event::image_rundown(pid, self.mappings.make(whole.clone(), &first_methods)));
-                Region { first_methods, later_methods: HashMap::default() }
+                CodeRegion { first_methods, later_methods: HashMap::default() }
             });
             let part = range.start.max(start)..range.end.min(whole.end);
             let is_named = match (phase, region.later_methods.get(&part.start)) {

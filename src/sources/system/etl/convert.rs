@@ -4,7 +4,7 @@ use super::clr::Methods;
 use super::columns::{SourceColumn, columns};
 use super::header::TraceHeader;
 use super::images::{ImageEvent, Images};
-use super::merge::Origin;
+use super::merge::RecordOrigin;
 use super::options::EtlOptions;
 use super::payload::{Payload, Phase};
 use super::survey::Survey;
@@ -53,7 +53,7 @@ impl<'a> EventFeed<'a> {
     }
 
     #[inline]
-    pub fn add(&mut self, ticks: u64, origin: Origin, payload: Payload<'_>) -> Result<()> {
+    pub fn add(&mut self, ticks: u64, origin: RecordOrigin, payload: Payload<'_>) -> Result<()> {
         let (clock, cpu) = (self.trace.clock, origin.processor);
         let time = clock.nanoseconds(ticks);
         let about_image =

@@ -1,7 +1,7 @@
 //! The trace's first record, Microsoft's `TRACE_LOGFILE_HEADER`, and the clock that it describes.
 
 use super::buffer::{self, BufferHeader};
-use super::record::{self, EventId, Record};
+use super::record::{self, EtwRecord, EventId};
 use crate::util::fields::Fields;
 use crate::{Error, Result};
 use std::time::{Duration, SystemTime};
@@ -26,7 +26,7 @@ pub fn is_trace(start: &[u8]) -> bool {
 }
 
 pub(super) struct TraceHeader {
-    pub clock: Clock,
+    pub clock: TickScale,
     /// Of the kernel.
     pub pointer_len: usize,
     /// The size of every buffer in the file, unless they are compressed.
@@ -47,16 +47,16 @@ impl TraceHeader {
             return Err(Error::malformed("byte 0: this is not the start of an .etl trace"));
         }
         let records = &start[buffer::HEADER_LEN..];
-        let record = Record::parse(&records[..record::len_of(records).unwrap_or(records.len())]);
+        let record = EtwRecord::parse(&records[..record::len_of(records).unwrap_or(records.len())]);
         let header = record.filter(|record| record.id() == LOGFILE_HEADER).and_then(Self::of);
         header.ok_or_else(|| Error::malformed("the trace's header is cut short or damaged").at("byte 72"))
     }
 
-    fn of(record: Record<'_>) -> Option<Self> {
+    fn of(record: EtwRecord<'_>) -> Option<Self> {
         let fields = record.payload()?;
         // Two pointers and a time zone come before these.
         let late = fields.get(232 + 2 * record.pointer_len..)?;
-        let clock = Clock::new(match late.u32_at(24)? {
+        let clock = TickScale::new(match late.u32_at(24)? {
             CLOCK_SYSTEM_TIME => 10_000_000,
             CLOCK_CPU_CYCLES => u64::from(fields.u32_at(52)?) * 1_000_000,
             _ => late.u64_at(8)?,
@@ -83,12 +83,12 @@ fn date(filetime: u64) -> Option<SystemTime> {
 
 /// Turns ticks into nanoseconds without a division.
 #[derive(Clone, Copy)]
-pub(super) struct Clock {
+pub(super) struct TickScale {
     /// The nanoseconds of a tick, times 2<sup>32</sup>.
     scale: u64,
 }
 
-impl Clock {
+impl TickScale {
     fn new(hertz: u64) -> Option<Self> {
         Some(Self { scale: (1_000_000_000u64 << 32).checked_div(hertz).filter(|&scale| scale > 0)? })
     }

@@ -7,7 +7,7 @@ use super::buffer::{self, BufferHeader};
 use super::damage::Damage;
 use super::header::TraceHeader;
 use super::payload::is_wanted;
-use super::record::{self, Record};
+use super::record::{self, EtwRecord};
 use crate::{Error, Result};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -57,7 +57,7 @@ impl BufferList {
                 continue;
             };
             let peeked = header.start_of_records(&start[buffer::HEADER_LEN..], record::MAX_HEADER_LEN, &mut open.bytes);
-            let time = match peeked.and_then(|()| Record::parse(&open.bytes)) {
+            let time = match peeked.and_then(|()| EtwRecord::parse(&open.bytes)) {
                 Some(first) => first.time(),
                 None => {
                     // Any damage is noted when the buffer's turn comes.
@@ -86,7 +86,7 @@ impl BufferList {
     pub fn for_each(
         &self,
         input: &mut (impl Read + Seek),
-        mut visit: impl FnMut(Record<'_>, Origin) -> Result<bool>,
+        mut visit: impl FnMut(EtwRecord<'_>, RecordOrigin) -> Result<bool>,
     ) -> Result<Damage> {
         let (mut damage, mut stored, mut open_bytes) = (self.damage.clone(), Vec::new(), 0);
         let mut waiting = self.starts.iter().zip(0usize..).peekable();
@@ -114,8 +114,9 @@ impl BufferList {
             let slot = top.0.2;
             let buffer = &mut slots[slot];
             let (_, start, end) = buffer.records[buffer.done];
-            let origin = Origin { processor: buffer.processor, follows_loss: buffer.follows_loss && buffer.done == 0 };
-            if let Some(record) = Record::parse(&buffer.bytes[start as usize..end as usize])
+            let origin =
+                RecordOrigin { processor: buffer.processor, follows_loss: buffer.follows_loss && buffer.done == 0 };
+            if let Some(record) = EtwRecord::parse(&buffer.bytes[start as usize..end as usize])
                 && !visit(record, origin)?
             {
                 damage.add(buffer.place_of(start as usize), "a record is too short for its kind, and is left out");
@@ -139,7 +140,7 @@ impl BufferList {
 
 /// What a record's buffer says of it.
 #[derive(Clone, Copy)]
-pub(super) struct Origin {
+pub(super) struct RecordOrigin {
     pub processor: u32,
     /// Whether Windows dropped events shortly before it.
     pub follows_loss: bool,
@@ -203,7 +204,7 @@ impl OpenBuffer {
                     .add(self.place_of(start), "a record's header is damaged, and the rest of its buffer is left out");
                 break;
             };
-            if let Some(record) = Record::parse(&rest[..len]).filter(|record| is_wanted(record.id())) {
+            if let Some(record) = EtwRecord::parse(&rest[..len]).filter(|record| is_wanted(record.id())) {
                 self.records.push((record.time(), start as u32, (start + len) as u32));
             }
             start += len.next_multiple_of(8);

@@ -2,7 +2,7 @@
 //!
 //! Later versions of an event add fields at its end, except where a version is tested here.
 
-use super::record::{EventId, Guid, Record, guid};
+use super::record::{EtwRecord, EventId, Guid, guid};
 use crate::files::id::pe;
 use crate::util::fields::Fields;
 use std::ops::Range;
@@ -29,7 +29,7 @@ pub(super) enum Phase {
 }
 
 #[derive(Clone, Copy)]
-enum Layout {
+enum PayloadLayout {
     Process(Phase),
     Thread(Phase),
     ThreadName,
@@ -46,36 +46,36 @@ enum Layout {
 }
 
 #[inline]
-fn layout_of(id: EventId) -> Option<Layout> {
+fn layout_of(id: EventId) -> Option<PayloadLayout> {
     use {EventId::*, Phase::*};
     Some(match id {
-        Kernel(0x0301) => Layout::Process(Start),
-        Kernel(0x0302) => Layout::Process(End),
-        Kernel(0x0303 | 0x0304) => Layout::Process(Rundown),
-        Kernel(0x0501) => Layout::Thread(Start),
-        Kernel(0x0502) => Layout::Thread(End),
-        Kernel(0x0503 | 0x0504) => Layout::Thread(Rundown),
-        Kernel(0x0548) => Layout::ThreadName,
+        Kernel(0x0301) => PayloadLayout::Process(Start),
+        Kernel(0x0302) => PayloadLayout::Process(End),
+        Kernel(0x0303 | 0x0304) => PayloadLayout::Process(Rundown),
+        Kernel(0x0501) => PayloadLayout::Thread(Start),
+        Kernel(0x0502) => PayloadLayout::Thread(End),
+        Kernel(0x0503 | 0x0504) => PayloadLayout::Thread(Rundown),
+        Kernel(0x0548) => PayloadLayout::ThreadName,
         // A load is logged in the group of processes.
-        Kernel(0x030a | 0x140a) => Layout::Image(Start),
-        Kernel(0x1402) => Layout::Image(End),
-        Kernel(0x1403 | 0x1404) => Layout::Image(Rundown),
-        Classic(IMAGE_ID, 0x00) => Layout::ImageKey,
-        Classic(IMAGE_ID, 0x24) => Layout::ImagePdb,
-        Kernel(0x0f2e) => Layout::Sample,
-        Kernel(0x0f2f) => Layout::CounterSample,
+        Kernel(0x030a | 0x140a) => PayloadLayout::Image(Start),
+        Kernel(0x1402) => PayloadLayout::Image(End),
+        Kernel(0x1403 | 0x1404) => PayloadLayout::Image(Rundown),
+        Classic(IMAGE_ID, 0x00) => PayloadLayout::ImageKey,
+        Classic(IMAGE_ID, 0x24) => PayloadLayout::ImagePdb,
+        Kernel(0x0f2e) => PayloadLayout::Sample,
+        Kernel(0x0f2f) => PayloadLayout::CounterSample,
         // SetInterval, CollectionStart and CollectionEnd.
-        Kernel(0x0f48) => Layout::Interval(Start),
-        Kernel(0x0f49) => Layout::Interval(Rundown),
-        Kernel(0x0f4a) => Layout::Interval(End),
-        Kernel(0x1820) => Layout::Stack,
-        Kernel(0x1823 | 0x1824) => Layout::KeyDefinition,
-        Kernel(0x1825) => Layout::KeyUse { kernel: true },
-        Kernel(0x1826) => Layout::KeyUse { kernel: false },
+        Kernel(0x0f48) => PayloadLayout::Interval(Start),
+        Kernel(0x0f49) => PayloadLayout::Interval(Rundown),
+        Kernel(0x0f4a) => PayloadLayout::Interval(End),
+        Kernel(0x1820) => PayloadLayout::Stack,
+        Kernel(0x1823 | 0x1824) => PayloadLayout::KeyDefinition,
+        Kernel(0x1825) => PayloadLayout::KeyUse { kernel: true },
+        Kernel(0x1826) => PayloadLayout::KeyUse { kernel: false },
         // MethodLoadVerbose, MethodUnloadVerbose, and the verbose rundowns of both providers.
-        Manifest(CLR, 143) => Layout::Method(Start),
-        Manifest(CLR, 144) => Layout::Method(End),
-        Manifest(CLR, 139 | 140) | Manifest(CLR_RUNDOWN, 143 | 144) => Layout::Method(Rundown),
+        Manifest(CLR, 143) => PayloadLayout::Method(Start),
+        Manifest(CLR, 144) => PayloadLayout::Method(End),
+        Manifest(CLR, 139 | 140) | Manifest(CLR_RUNDOWN, 143 | 144) => PayloadLayout::Method(Rundown),
         _ => return None,
     })
 }
@@ -166,24 +166,24 @@ pub(super) struct Method<'a> {
 impl<'a> Payload<'a> {
     /// `None` if the record is not wanted, or is too short.
     #[inline]
-    pub fn parse(record: Record<'a>) -> Option<Self> {
+    pub fn parse(record: EtwRecord<'a>) -> Option<Self> {
         let (bytes, word) = (record.payload()?, record.pointer_len);
         let pointer = |at| if word == 8 { bytes.u64_at(at) } else { bytes.u32_at(at).map(u64::from) };
         let pointers = |at| Some(Pointers { bytes: bytes.get(at..)?, len: word });
         let text = |at| Utf16::until_nul(bytes.get(at..).unwrap_or_default());
         let owner = || Some(StackOwner { ticks: bytes.u64_at(0)?, pid: bytes.u32_at(8)?, tid: bytes.u32_at(12)? });
         Some(match layout_of(record.id())? {
-            Layout::Process(phase) => {
+            PayloadLayout::Process(phase) => {
                 Self::Process { phase, pid: bytes.u32_at(word)?, name: process_name(record, bytes).unwrap_or_default() }
             }
-            Layout::Thread(phase) => {
+            PayloadLayout::Thread(phase) => {
                 let name = if record.kernel_version() >= 3 { text(7 * word + 16) } else { Utf16::default() };
                 Self::Thread { phase, pid: bytes.u32_at(0)?, tid: bytes.u32_at(4)?, name }
             }
-            Layout::ThreadName => {
+            PayloadLayout::ThreadName => {
                 Self::Thread { phase: Phase::Rundown, pid: bytes.u32_at(0)?, tid: bytes.u32_at(4)?, name: text(8) }
             }
-            Layout::Image(phase) => {
+            PayloadLayout::Image(phase) => {
                 let (base, pid) = (pointer(0)?, bytes.u32_at(2 * word)?);
                 let (time_stamp, path) = match record.kernel_version() {
                     ..2 => (0, text(2 * word + 4)),
@@ -192,15 +192,15 @@ impl<'a> Payload<'a> {
                 Self::Image { phase, pid, range: base..base.saturating_add(pointer(word)?), time_stamp, path }
             }
             // These two have a pid in their payloads too, which some tools leave 0.
-            Layout::ImageKey => {
+            PayloadLayout::ImageKey => {
                 let key = (bytes.u32_at(2 * word + 4)?, bytes.u32_at(word)?);
                 Self::ImageKey { pid: record.pid(), base: pointer(0)?, key }
             }
-            Layout::ImagePdb => {
+            PayloadLayout::ImagePdb => {
                 let build_id = pe::build_id(bytes.get(word + 4..)?, bytes.u32_at(word + 20)?)?;
                 Self::ImagePdb { pid: record.pid(), base: pointer(0)?, build_id, path: bytes.text_at(word + 24)? }
             }
-            Layout::Sample => {
+            PayloadLayout::Sample => {
                 let interrupt = match *bytes.get(word + 6)? {
                     flags if flags & SAMPLE_IN_ISR != 0 => Some("isr"),
                     flags if flags & SAMPLE_IN_DPC != 0 => Some("dpc"),
@@ -209,11 +209,11 @@ impl<'a> Payload<'a> {
                 let count = bytes.u16_at(word + 4)?.max(1);
                 Self::Sample { source: TIMER, tid: bytes.u32_at(word)?, ip: pointer(0)?, count, interrupt }
             }
-            Layout::CounterSample => {
+            PayloadLayout::CounterSample => {
                 let source = bytes.u16_at(word + 4)?.into();
                 Self::Sample { source, tid: bytes.u32_at(word)?, ip: pointer(0)?, count: 1, interrupt: None }
             }
-            Layout::Interval(phase) => {
+            PayloadLayout::Interval(phase) => {
                 let (new, old) = (bytes.u32_at(4)?, bytes.u32_at(8)?);
                 let (before, after) = match phase {
                     Phase::Start => (old, new),
@@ -222,10 +222,10 @@ impl<'a> Payload<'a> {
                 };
                 Self::Interval { source: bytes.u32_at(0)?, before, after, name: text(12) }
             }
-            Layout::Stack => Self::Stack { of: owner()?, pcs: pointers(16)? },
-            Layout::KeyUse { kernel } => Self::KeyUse { of: owner()?, kernel, key: pointer(16)? },
-            Layout::KeyDefinition => Self::KeyDefinition { key: pointer(0)?, pcs: pointers(word)? },
-            Layout::Method(phase) => {
+            PayloadLayout::Stack => Self::Stack { of: owner()?, pcs: pointers(16)? },
+            PayloadLayout::KeyUse { kernel } => Self::KeyUse { of: owner()?, kernel, key: pointer(16)? },
+            PayloadLayout::KeyDefinition => Self::KeyDefinition { key: pointer(0)?, pcs: pointers(word)? },
+            PayloadLayout::Method(phase) => {
                 let (start, class) = (bytes.u64_at(16)?, text(36));
                 let range = start..start.saturating_add(bytes.u32_at(24)?.into());
                 let generated = bytes.u32_at(32)? & METHOD_GENERATED != 0;
@@ -237,7 +237,7 @@ impl<'a> Payload<'a> {
 }
 
 /// The name comes after the user's security id, which is a 0, or two pointers and an id of its own length.
-fn process_name<'a>(record: Record<'_>, bytes: &'a [u8]) -> Option<&'a [u8]> {
+fn process_name<'a>(record: EtwRecord<'_>, bytes: &'a [u8]) -> Option<&'a [u8]> {
     let word = record.pointer_len;
     let user = match record.kernel_version() {
         ..3 => word + 16,

@@ -42,7 +42,7 @@ enum HeaderType {
 
 /// A record of a type that we can read. Its bytes may end after its header.
 #[derive(Clone, Copy)]
-pub(super) struct Record<'a> {
+pub(super) struct EtwRecord<'a> {
     bytes: &'a [u8],
     header_type: HeaderType,
     /// 4 or 8, as in the code that logged it.
@@ -99,7 +99,7 @@ impl HeaderType {
     }
 }
 
-impl<'a> Record<'a> {
+impl<'a> EtwRecord<'a> {
     #[inline]
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let (header_type, pointer_len) = type_of(bytes).filter(|(header, _)| header.len() <= bytes.len())?;
