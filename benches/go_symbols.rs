@@ -35,6 +35,11 @@ fn peer(file: &object::File<'_>, addresses: &[u64]) -> Run {
     (started.elapsed(), count)
 }
 
+fn median(mut runs: Vec<Run>) -> Run {
+    runs.sort_unstable();
+    runs[runs.len() / 2]
+}
+
 fn main() {
     let folder = tempfile::tempdir().unwrap();
     let binary = folder.path().join("stacks");
@@ -49,8 +54,9 @@ fn main() {
     let text = Mapping::new(text.address()..text.address() + text.size(), text.file_range().unwrap().0, "");
     for step in [997, 97, 13] {
         let addresses: Vec<u64> = text.range().step_by(step).collect();
-        let runs: Vec<_> = (0..15).map(|_| (ours(&binary, &text, &addresses), peer(&file, &addresses))).collect();
-        let (ours, peer) = (runs.iter().map(|run| run.0).min().unwrap(), runs.iter().map(|run| run.1).min().unwrap());
+        let (ours, peer): (Vec<_>, Vec<_>) =
+            (0..21).map(|_| (ours(&binary, &text, &addresses), peer(&file, &addresses))).unzip();
+        let (ours, peer) = (median(ours), median(peer));
         let ratio = peer.0.as_secs_f64() / ours.0.as_secs_f64();
         println!(
             "{:6} addresses: pprof-deck {:8.2?} ({} frames), addr2line {:8.2?} ({} frames), ratio {ratio:.1}",

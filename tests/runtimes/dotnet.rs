@@ -19,7 +19,10 @@ fn profile(folder: &Path, launcher: &[&str], double_mapped: bool, output: Output
     let mut command = Command::new("env");
     command.args(launcher).args(["dotnet", "jit.dll"]).current_dir(folder.join("out"));
     command.env("DOTNET_PerfMapEnabled", (output as u8).to_string()).env("DOTNET_TieredCompilation", "0");
-    command.env("DOTNET_PerfMapJitDumpPath", if output == Output::Jitdump { folder } else { Path::new("/tmp") });
+    if output == Output::Jitdump {
+        // Without the second, .NET 10 gives up on its dump at the first block of stubs.
+        command.env("DOTNET_PerfMapJitDumpPath", folder).env("DOTNET_PerfMapStubGranularity", "2");
+    }
     command.env("DOTNET_EnableWriteXorExecute", if double_mapped { "1" } else { "0" });
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
