@@ -4,9 +4,8 @@
 //! stands for one version of one function, however often its address is used again. This is what `perf inject --jit`
 //! does with a file for each function.
 //!
-//! The format is in `tools/perf/Documentation/jitdump-specification.txt` of Linux. linux-perf-data reads it too, but
-//! only from front to back, and the default build does without that crate.
-#![allow(dead_code, reason = "naming, unwinding and the perf.data reader each use a part")]
+//! The format is in `tools/perf/Documentation/jitdump-specification.txt` of Linux.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, reason = "each feature uses a part"))]
 
 mod dump;
 #[cfg(feature = "native")]
@@ -14,10 +13,7 @@ mod find;
 mod header;
 mod index;
 
-#[allow(unused_imports)]
-pub(crate) use dump::{JitDump, JitLine, JitUnwinding, pid_in_name};
+pub(crate) use dump::{JitDump, pid_in_name};
 #[cfg(feature = "native")]
-#[allow(unused_imports)]
 pub(crate) use find::{find, find_with};
-#[allow(unused_imports)]
 pub(crate) use index::{JitFunction, JitIndex, Placement};

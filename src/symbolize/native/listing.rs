@@ -9,6 +9,9 @@ pub(super) trait Listing: Send {
     /// Called once for each profile, before the lookups of all the modules that share the list.
     fn begin_profile(&mut self) {}
 
+    /// Called after those lookups. A list holds no file open between profiles.
+    fn end_profile(&mut self) {}
+
     /// Answers what it can of the batch, whose addresses are those of `search.module` at run time. After an error, which
     /// becomes a note, the answers so far stay.
     fn lookup(&mut self, batch: &mut Batch<'_>, search: &mut Search<'_>) -> Result<()>;

@@ -11,19 +11,19 @@ const PAGE_BYTES: u64 = 16 << 10;
 pub(super) const OVERLAP: usize = 512;
 /// Pages are listed in groups, so that the list of a file of gigabytes stays small.
 const GROUP_LEN: usize = 256;
-/// [`Pages::trim`] keeps up to this much.
+/// [`PagedFile::trim`] keeps up to this much.
 const KEPT_BYTES: usize = 4 << 20;
 
 /// Empty if it could not be read. The file remembers that, and the call's answers are then thrown away.
 type Page = OnceCell<Box<[u8]>>;
 
-pub(super) struct Pages {
+pub(super) struct PagedFile {
     file: Arc<OpenFile>,
     groups: OnceCell<Box<[OnceCell<Box<[Page]>>]>>,
     memory: Cell<usize>,
 }
 
-impl Pages {
+impl PagedFile {
     pub fn new(file: Arc<OpenFile>) -> Self {
         Self { file, groups: OnceCell::new(), memory: Cell::new(0) }
     }
@@ -113,7 +113,7 @@ mod tests {
     fn what_crosses_pages_reads_as_it_is_in_the_file() {
         let mut bytes: Vec<u8> = (0..3 * PAGE_BYTES).map(|at| (at % 251) as u8 + 1).collect();
         bytes[40_000] = 0;
-        let pages = Pages::new(OpenFile::from_bytes(bytes.clone(), "test"));
+        let pages = PagedFile::new(OpenFile::from_bytes(bytes.clone(), "test"));
         for at in [0, PAGE_BYTES - 1, PAGE_BYTES, 39_999] {
             assert_eq!(*pages.text(at..u64::MAX), bytes[at as usize..40_000]);
             assert_eq!(*pages.text(at..at + 1), bytes[at as usize..][..1]);

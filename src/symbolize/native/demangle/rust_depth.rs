@@ -6,7 +6,7 @@
 const MAX_STEPS: u32 = 1 << 18;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Part {
+enum Production {
     Path,
     Type,
     Argument,
@@ -23,19 +23,19 @@ enum Part {
 }
 
 #[derive(Clone, Copy)]
-enum Step {
+enum WalkStep {
     /// With whether it belongs to the bare path.
-    One(Part, bool),
-    UntilEnd(Part),
+    One(Production, bool),
+    UntilEnd(Production),
     /// Goes on after a back reference.
     ReturnTo(usize),
 }
 
-struct Walk<'a> {
+struct DepthWalk<'a> {
     text: &'a str,
     at: usize,
     /// What is left to read, last first, each with its depth.
-    steps: Vec<(Step, u32)>,
+    steps: Vec<(WalkStep, u32)>,
     depth: u32,
     /// The parts of the bare path, if that is what the walk is for.
     bare_path: Option<Vec<&'a str>>,
@@ -43,41 +43,41 @@ struct Walk<'a> {
 
 /// Whether `mangled`, which is a symbol after its `_R`, is valid and nests no deeper than `max_depth`.
 pub(super) fn is_within(mangled: &str, max_depth: u32) -> bool {
-    let mut walk = Walk::new(mangled, None);
+    let mut walk = DepthWalk::new(mangled, None);
     // The crate that instantiated it may follow.
     walk.run(max_depth).is_some() && (!walk.peek().is_ascii_uppercase() || walk.run(max_depth).is_some())
 }
 
 /// The parts of the function's path, without generic arguments. A method gets that of its type, and no trait.
 pub(super) fn bare_path(mangled: &str) -> Option<Vec<&str>> {
-    let mut walk = Walk::new(mangled, Some(Vec::new()));
+    let mut walk = DepthWalk::new(mangled, Some(Vec::new()));
     walk.run(u32::MAX).and(walk.bare_path)
 }
 
-impl<'a> Walk<'a> {
+impl<'a> DepthWalk<'a> {
     fn new(text: &'a str, bare_path: Option<Vec<&'a str>>) -> Self {
         Self { text, at: 0, steps: Vec::with_capacity(32), depth: 0, bare_path }
     }
 
     fn run(&mut self, max_depth: u32) -> Option<()> {
-        self.steps.push((Step::One(Part::Path, true), 0));
+        self.steps.push((WalkStep::One(Production::Path, true), 0));
         for _ in 0..MAX_STEPS {
             let Some((step, depth)) = self.steps.pop() else { return Some(()) };
             self.depth = Some(depth).filter(|&depth| depth <= max_depth)?;
             match step {
-                Step::One(part, bare) => self.read(part, bare)?,
-                Step::UntilEnd(_) if self.eat(b'E') => {}
-                Step::UntilEnd(part) => self.steps.extend([(step, depth), (Step::One(part, false), depth)]),
-                Step::ReturnTo(at) => self.at = at,
+                WalkStep::One(part, bare) => self.read(part, bare)?,
+                WalkStep::UntilEnd(_) if self.eat(b'E') => {}
+                WalkStep::UntilEnd(part) => self.steps.extend([(step, depth), (WalkStep::One(part, false), depth)]),
+                WalkStep::ReturnTo(at) => self.at = at,
             }
         }
         None
     }
 
     /// Reads the start of a part, and leaves steps for what is inside it.
-    fn read(&mut self, part: Part, bare: bool) -> Option<()> {
-        use Part::*;
-        use Step::{One, UntilEnd};
+    fn read(&mut self, part: Production, bare: bool) -> Option<()> {
+        use Production::*;
+        use WalkStep::{One, UntilEnd};
         let other = |part| One(part, false);
         match part {
             Identifier => return self.identifier(bare),
@@ -132,23 +132,23 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn then(&mut self, steps: &[Step]) -> Option<()> {
+    fn then(&mut self, steps: &[WalkStep]) -> Option<()> {
         self.steps.extend(steps.iter().rev().map(|&step| (step, self.depth + 1)));
         Some(())
     }
 
     /// A path that stands for a type is two levels to rustc-demangle.
-    fn inside(&mut self, part: Part, steps: &[Step]) -> Option<()> {
-        self.depth += u32::from(part == Part::Type);
+    fn inside(&mut self, part: Production, steps: &[WalkStep]) -> Option<()> {
+        self.depth += u32::from(part == Production::Type);
         self.then(steps)
     }
 
-    fn back_reference(&mut self, part: Part, bare: bool) -> Option<()> {
+    fn back_reference(&mut self, part: Production, bare: bool) -> Option<()> {
         let own_place = self.at - 1;
         let target = self.number().filter(|&target| target < own_place)?;
         if bare || self.bare_path.is_none() {
             let after = std::mem::replace(&mut self.at, target);
-            self.then(&[Step::One(part, bare), Step::ReturnTo(after)])?;
+            self.then(&[WalkStep::One(part, bare), WalkStep::ReturnTo(after)])?;
         }
         Some(())
     }

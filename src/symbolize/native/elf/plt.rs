@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::files::{OpenFile, Outline, Search};
 use crate::symbolize::native::backend::Resolver;
-use crate::symbolize::native::pages::Pages;
+use crate::symbolize::native::pages::PagedFile;
 use crate::symbolize::native::symbols::SymbolTable;
 use crate::symbolize::native::symbols::relocations::Relocations;
 use crate::symbolize::native::table::{Batch, Function, Line, Point};
@@ -27,7 +27,7 @@ pub(super) struct SymbolsAndStubs {
 }
 
 pub(super) struct Stubs {
-    pages: Pages,
+    pages: PagedFile,
     architecture: Architecture,
     /// The address of each section of stubs, and where it is in the file.
     sections: Vec<(u64, Range<u64>)>,
@@ -44,7 +44,7 @@ impl Stubs {
     pub fn new(image: &Arc<OpenFile>, outline: &Outline) -> Option<Self> {
         let stubs = [".plt", ".plt.sec", ".plt.got", ".iplt"].into_iter().filter_map(|name| outline.section(name));
         matches!(outline.architecture, Architecture::X86_64 | Architecture::Aarch64).then(|| Self {
-            pages: Pages::new(image.clone()),
+            pages: PagedFile::new(image.clone()),
             architecture: outline.architecture,
             sections: stubs.filter_map(|stubs| Some((stubs.address, stubs.stored.clone()?))).collect(),
             relocations: Relocations::new(outline),

@@ -5,7 +5,7 @@ use super::table::{
     ARRAYS, DATA_COUNT, FILE_STEPS, FunctionTable, ID, LINE_STEPS, NAME, START_LINE, STEPS_COUNT, UNIT,
 };
 use crate::escape_bytes;
-use crate::symbolize::native::pages::Pages;
+use crate::symbolize::native::pages::PagedFile;
 use crate::symbolize::native::table::{Batch, Function, Line, Name};
 use foldhash::HashMap;
 use std::ops::Range;
@@ -21,8 +21,8 @@ const MAX_INLINE_DEPTH: usize = 10_000;
 /// Looks up addresses. If they are sorted, it finds each function once, and decodes its tables once.
 pub(super) struct GoCursor<'a> {
     table: &'a FunctionTable,
-    pages: &'a Pages,
-    function: MachineFunction,
+    pages: &'a PagedFile,
+    function: CurrentFunction,
     files: Steps<'a>,
     lines: Steps<'a>,
     calls: Steps<'a>,
@@ -36,7 +36,7 @@ pub(super) struct GoCursor<'a> {
 
 /// The function of the last address.
 #[derive(Default)]
-struct MachineFunction {
+struct CurrentFunction {
     number: u64,
     /// Its text offsets, with the padding after it.
     slot: Range<u32>,
@@ -63,7 +63,7 @@ struct Found {
 }
 
 impl<'a> GoCursor<'a> {
-    pub fn new(table: &'a FunctionTable, pages: &'a Pages) -> Self {
+    pub fn new(table: &'a FunctionTable, pages: &'a PagedFile) -> Self {
         let [files, lines, calls] = [(); 3].map(|()| Steps::new(pages, &table.steps, table.quantum));
         let (function, last_chain, interned, names, paths) = Default::default();
         Self { table, pages, function, files, lines, calls, last_chain, interned, names, paths }
@@ -133,7 +133,7 @@ impl<'a> GoCursor<'a> {
             _ => 0,
         };
         let (files, lines) = (field(FILE_STEPS)?, field(LINE_STEPS)?);
-        self.function = MachineFunction {
+        self.function = CurrentFunction {
             number,
             slot: table.entry(pages, number)..table.entry(pages, number + 1),
             source: SourceFunction { name: field(NAME)?, start_line: field(START_LINE)?, id: record[ID] },

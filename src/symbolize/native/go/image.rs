@@ -2,19 +2,19 @@
 
 use crate::files::id::file::BinaryFormat;
 use crate::files::{OpenFile, Outline};
-use crate::symbolize::native::pages::Pages;
+use crate::symbolize::native::pages::PagedFile;
 use crate::symbolize::native::symbols::relocations::{Relocation, Relocations};
 use std::cell::OnceCell;
 use std::ops::Range;
 
 /// The byte order and pointer size of the target.
 #[derive(Clone, Copy)]
-pub(super) struct Words {
+pub(super) struct WordFormat {
     big_endian: bool,
     pub size: usize,
 }
 
-impl Words {
+impl WordFormat {
     /// The 32-bit number at a byte offset.
     #[inline]
     pub fn u32(self, bytes: &[u8], at: usize) -> Option<u32> {
@@ -34,16 +34,16 @@ impl Words {
 }
 
 pub(super) struct LoadedImage<'a> {
-    pub pages: &'a Pages,
+    pub pages: &'a PagedFile,
     pub outline: &'a Outline,
-    pub words: Words,
+    pub words: WordFormat,
     /// The pointers that the dynamic loader sets, by their place.
     relocations: OnceCell<(Relocations, Vec<Relocation>)>,
 }
 
 impl<'a> LoadedImage<'a> {
-    pub fn new(pages: &'a Pages, outline: &'a Outline) -> Self {
-        let words = Words { big_endian: outline.big_endian, size: if outline.wide { 8 } else { 4 } };
+    pub fn new(pages: &'a PagedFile, outline: &'a Outline) -> Self {
+        let words = WordFormat { big_endian: outline.big_endian, size: if outline.wide { 8 } else { 4 } };
         Self { pages, outline, words, relocations: OnceCell::new() }
     }
 

@@ -7,13 +7,13 @@ use super::table::FunctionTable;
 use crate::Result;
 use crate::files::{OpenFile, Outline, Search};
 use crate::symbolize::native::backend::Resolver;
-use crate::symbolize::native::pages::Pages;
+use crate::symbolize::native::pages::PagedFile;
 use crate::symbolize::native::table::{Batch, Point};
 use std::sync::Arc;
 
 /// Nothing is decoded ahead, and only the pages that the addresses lead to are read.
 pub(crate) struct Go {
-    pages: Pages,
+    pages: PagedFile,
     table: FunctionTable,
 }
 
@@ -23,7 +23,7 @@ impl Go {
         if !locate::is_go(file, outline) {
             return None;
         }
-        let (path, pages) = (file.path().display(), Pages::new(file.clone()));
+        let (path, pages) = (file.path().display(), PagedFile::new(file.clone()));
         let table = locate::table(&LoadedImage::new(&pages, outline));
         let mut table = table.map_err(|error| search.note(error.at(&path).to_string())).ok()?;
         table.wrapper_id = table.find_wrapper_id(&pages);

@@ -1,6 +1,6 @@
 //! A function's PC-value tables: the file, line or inlined call at each offset from its entry.
 
-use crate::symbolize::native::pages::Pages;
+use crate::symbolize::native::pages::PagedFile;
 use std::ops::Range;
 
 /// The most that two varints take.
@@ -11,7 +11,7 @@ const MAX_PAIR_BYTES: usize = 10;
 /// The encoding is pairs of varints: a zigzag change of the value, which starts at -1, and the number of instruction
 /// units for which the value holds. A change of 0 after the first pair ends it.
 pub(super) struct Steps<'a> {
-    pages: &'a Pages,
+    pages: &'a PagedFile,
     /// Where all such tables are in the file.
     tables: &'a Range<u64>,
     /// The bytes of an instruction unit.
@@ -23,7 +23,7 @@ pub(super) struct Steps<'a> {
 }
 
 impl<'a> Steps<'a> {
-    pub fn new(pages: &'a Pages, tables: &'a Range<u64>, quantum: u8) -> Self {
+    pub fn new(pages: &'a PagedFile, tables: &'a Range<u64>, quantum: u8) -> Self {
         Self { pages, tables, quantum: quantum.into(), undecoded: (&[], 0), rows: Vec::new() }
     }
 

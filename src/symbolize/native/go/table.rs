@@ -1,7 +1,7 @@
 //! Finds the record of a function.
 
-use super::image::Words;
-use crate::symbolize::native::pages::Pages;
+use super::image::WordFormat;
+use crate::symbolize::native::pages::PagedFile;
 use std::ops::Range;
 
 // Byte offsets in a function's record, `runtime._func`. Two arrays of 32-bit offsets follow it: tables, then data.
@@ -17,7 +17,7 @@ pub(super) const ARRAYS: usize = 44;
 
 /// Where the tables are in the file.
 pub(super) struct FunctionTable {
-    pub words: Words,
+    pub words: WordFormat,
     /// The bytes of an instruction unit.
     pub quantum: u8,
     pub names: Range<u64>,
@@ -37,7 +37,7 @@ pub(super) struct FunctionTable {
 
 impl FunctionTable {
     /// The id of wrappers changes between versions. It is always the highest, and `runtime.deferreturn` has it.
-    pub fn find_wrapper_id(&self, pages: &Pages) -> Option<u8> {
+    pub fn find_wrapper_id(&self, pages: &PagedFile) -> Option<u8> {
         let mut highest = None;
         for record in (0..self.len()).map_while(|number| self.record(pages, number)) {
             if Some(record[ID]) >= highest && record[ID] != 0 {
@@ -57,18 +57,18 @@ impl FunctionTable {
 
     /// The text offset of a function.
     #[inline]
-    pub fn entry(&self, pages: &Pages, number: u64) -> u32 {
+    pub fn entry(&self, pages: &PagedFile, number: u64) -> u32 {
         self.words.u32(pages.within(&self.index, 8 * number), 0).unwrap_or(u32::MAX)
     }
 
     /// A function's record, and some of what follows it.
-    pub fn record<'a>(&self, pages: &'a Pages, number: u64) -> Option<&'a [u8]> {
+    pub fn record<'a>(&self, pages: &'a PagedFile, number: u64) -> Option<&'a [u8]> {
         let offset = self.words.u32(pages.within(&self.index, 8 * number), 4)?;
         Some(pages.within(&self.functions, offset.into())).filter(|record| record.len() >= ARRAYS)
     }
 
     /// The function whose slot holds a text offset. It is often the one after `last`.
-    pub fn number_at(&self, pages: &Pages, offset: u32, last: u64) -> Option<u64> {
+    pub fn number_at(&self, pages: &PagedFile, offset: u32, last: u64) -> Option<u64> {
         let (mut low, mut high) = (0, self.len() + 1);
         if (self.entry(pages, last + 1)..self.entry(pages, last + 2)).contains(&offset) {
             (low, high) = (last + 2, last + 2);

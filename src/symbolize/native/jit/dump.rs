@@ -1,100 +1,128 @@
 //! Names JIT code, with its lines, from a jitdump.
 
-use super::pieces::Pieces;
+use super::pieces::LiveCode;
 use super::process;
-use crate::files::Search;
 use crate::files::jitdump::{self, JitDump, JitFunction, JitIndex};
+use crate::files::{Search, Trail};
 use crate::symbolize::native::listing::Listing;
 use crate::symbolize::native::table::{Batch, Function, Line, Point};
 use crate::{Result, escape_bytes};
 use std::path::PathBuf;
 
-/// For mappings that are named for the dump. Their offsets say which version of which function they hold.
+/// A dump that is opened once for each profile. Its index is kept for the next.
 #[derive(Default)]
-pub(super) struct DumpByOffset {
+struct KeptDump {
     index: JitIndex,
+    /// What this profile's search has given, once it has been made: the dump if there is one, and its notes.
+    opened: Option<(Option<JitDump>, Vec<String>)>,
 }
 
+impl KeptDump {
+    fn open(
+        &mut self,
+        search: &mut Search<'_>,
+        find: impl FnOnce(&mut Search<'_>, JitIndex) -> Option<JitDump>,
+    ) -> Option<&JitDump> {
+        let (dump, notes) = self.opened.get_or_insert_with(|| {
+            let mut trail = Trail::default();
+            let dump = find(&mut search.beside_on(&mut trail), std::mem::take(&mut self.index));
+            trail.notes.extend(dump.as_ref().map(|dump| format!("jitdump {}", dump.path().display())));
+            trail.notes.extend(dump.as_ref().and_then(JitDump::damage));
+            (dump, trail.notes)
+        });
+        notes.iter().for_each(|note| search.note(note));
+        dump.as_ref()
+    }
+
+    fn close(&mut self) {
+        if let Some((Some(dump), _)) = self.opened.take() {
+            self.index = dump.into_index();
+        }
+    }
+}
+
+/// For mappings that are named for the dump. Their offsets say which version of which function they hold.
+#[derive(Default)]
+pub(super) struct DumpByOffset(KeptDump);
+
 impl Listing for DumpByOffset {
+    fn begin_profile(&mut self) {
+        self.end_profile();
+    }
+
+    fn end_profile(&mut self) {
+        self.0.close();
+    }
+
     fn lookup(&mut self, batch: &mut Batch<'_>, search: &mut Search<'_>) -> Result<()> {
-        let Some(dump) = jitdump::find_with(search, std::mem::take(&mut self.index)) else { return Ok(()) };
+        let Some(dump) = self.0.open(search, jitdump::find_with) else { return Ok(()) };
         let module = search.module;
         if module.build_id().is_none() {
             search.set_unverified();
         }
-        let offset_of = |address: u64| address.checked_sub(module.range.start)?.checked_add(module.file_offset);
-        let outcome = answer(&dump, batch, search, offset_of);
-        self.index = dump.into_index();
-        outcome
+        answer(dump, batch, |address| address.checked_sub(module.range.start)?.checked_add(module.file_offset))
     }
 
     fn memory(&self) -> usize {
-        self.index.memory()
+        self.0.index.memory()
     }
 }
 
 /// For anonymous code that has no perf map. Its samples have no times, so the last function at an address names it.
+#[derive(Default)]
 pub(super) struct DumpByAddress {
     /// Tried before the dump that the process has mapped.
     saved: Vec<PathBuf>,
     /// The note if there is no dump either.
     no_perf_map: String,
-    /// What the search for this profile has found, once it has been made.
-    path: Option<Option<PathBuf>>,
-    index: JitIndex,
+    dump: KeptDump,
     /// The offset in the dump of the code at each address.
-    pieces: Pieces<u64>,
-    /// The id of the dump that `pieces` is of, and the number of placements that it has.
+    pieces: LiveCode<u64>,
+    /// The id of the dump that `pieces` is of, and the number of its placements that they have.
     covered: (String, usize),
 }
 
 impl DumpByAddress {
     pub fn new(saved: Vec<PathBuf>, no_perf_map: String) -> Self {
-        let (path, index, pieces, covered) = Default::default();
-        Self { saved, no_perf_map, path, index, pieces, covered }
+        Self { saved, no_perf_map, ..Self::default() }
     }
 }
 
 impl Listing for DumpByAddress {
     fn begin_profile(&mut self) {
-        self.path = None;
+        self.end_profile();
+    }
+
+    fn end_profile(&mut self) {
+        self.dump.close();
     }
 
     fn lookup(&mut self, batch: &mut Batch<'_>, search: &mut Search<'_>) -> Result<()> {
-        let saved = || self.saved.iter().find(|path| path.exists()).cloned();
-        let live = || process::mapped_dump(search.module).filter(|_| search.sysroot().is_none());
-        let Some(path) = self.path.get_or_insert_with(|| saved().or_else(live)) else {
-            search.note(&*self.no_perf_map);
-            return Ok(());
+        let find = |search: &mut Search<'_>, index| {
+            let saved = self.saved.iter().find(|path| path.exists()).cloned();
+            let path = saved.or_else(|| search.sysroot().is_none().then(|| process::mapped_dump(search.module))?);
+            let path = path.ok_or_else(|| self.no_perf_map.clone());
+            let dump = path.and_then(|path| JitDump::resume(&path, index).map_err(|error| error.to_string()));
+            dump.map_err(|why| search.note(why)).ok()
         };
-        let dump = JitDump::resume(path, std::mem::take(&mut self.index))?;
+        let Some(dump) = self.dump.open(search, find) else { return Ok(()) };
         if self.covered.0 != dump.id() || self.covered.1 > dump.placements().len() {
-            (self.pieces, self.covered) = (Pieces::default(), (dump.id(), 0));
+            (self.pieces, self.covered) = (LiveCode::default(), (dump.id(), 0));
         }
         for placement in &dump.placements()[self.covered.1..] {
             self.pieces.cover(placement.range.clone(), placement.file_offset, 0);
         }
         self.covered.1 = dump.placements().len();
-        let offset_of = |address| self.pieces.find(address).map(|piece| piece.what + (address - piece.entry));
-        let outcome = answer(&dump, batch, search, offset_of);
-        self.index = dump.into_index();
-        outcome
+        answer(dump, batch, |address| self.pieces.find(address).map(|piece| piece.what + (address - piece.entry)))
     }
 
     fn memory(&self) -> usize {
-        self.index.memory() + self.pieces.memory()
+        self.dump.index.memory() + self.pieces.memory()
     }
 }
 
 /// `offset_of` gives the place in the dump of the code at an address.
-fn answer(
-    dump: &JitDump,
-    batch: &mut Batch<'_>,
-    search: &mut Search<'_>,
-    offset_of: impl FnMut(u64) -> Option<u64>,
-) -> Result<()> {
-    search.note(format!("jitdump {}", dump.path().display()));
-    dump.damage().into_iter().for_each(|note| search.note(note));
+fn answer(dump: &JitDump, batch: &mut Batch<'_>, offset_of: impl FnMut(u64) -> Option<u64>) -> Result<()> {
     let points = batch.points(offset_of);
     let mut rest = &points[..];
     while let Some(first) = rest.first() {

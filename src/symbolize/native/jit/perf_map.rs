@@ -1,6 +1,6 @@
 //! Follows the `perf-PID.map` that .NET, the JVM, V8, LuaJIT, Python and others write.
 
-use super::pieces::Pieces;
+use super::pieces::LiveCode;
 use crate::files::open::{open_regular, read_at};
 use crate::files::{FileStamp, Search};
 use crate::space::kallsyms::parse_hex;
@@ -30,21 +30,21 @@ pub(super) struct MapPath {
 
 pub(super) struct PerfMap {
     place: MapPath,
-    read: Progress,
+    read: MapContents,
     /// What came of reading it for this profile, once that has been tried.
     outcome: Option<Result<(), String>>,
 }
 
 impl PerfMap {
     pub fn new(place: MapPath) -> Self {
-        Self { place, read: Progress::default(), outcome: None }
+        Self { place, read: MapContents::default(), outcome: None }
     }
 }
 
 /// What has been taken from the file so far.
 #[derive(Default)]
-struct Progress {
-    map: Pieces<Arc<[u8]>>,
+struct MapContents {
+    map: LiveCode<Arc<[u8]>>,
     file: Option<FileStamp>,
     /// Up to the end of the last whole line.
     bytes: u64,
@@ -63,7 +63,7 @@ impl Listing for PerfMap {
         let outcome = self.outcome.get_or_insert_with(|| self.read.catch_up(&self.place).map_err(|e| e.to_string()));
         if let Err(why) = outcome {
             // A later line could have replaced any entry, so a map that was read in part names nothing.
-            self.read = Progress::default();
+            self.read = MapContents::default();
             return Err(Error::malformed(&**why).at(path));
         }
         search.note(format!("perf map {path}"));
@@ -86,7 +86,7 @@ impl Listing for PerfMap {
     }
 }
 
-impl Progress {
+impl MapContents {
     /// Reads what has been added since the last call.
     fn catch_up(&mut self, place: &MapPath) -> Result<()> {
         let mut file = open_regular(&place.path)?;

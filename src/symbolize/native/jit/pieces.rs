@@ -8,7 +8,7 @@ const BYTES_PER_PIECE: usize = 96;
 
 /// The part of a function that no later one has covered.
 #[derive(Clone)]
-pub(super) struct Piece<T> {
+pub(super) struct CodePiece<T> {
     end: u64,
     heap_bytes: usize,
     pub entry: u64,
@@ -17,12 +17,12 @@ pub(super) struct Piece<T> {
 
 /// Disjoint pieces by their start. What is covered is freed, so its size follows the JIT's code, not the file.
 #[derive(Default)]
-pub(super) struct Pieces<T> {
-    by_start: BTreeMap<u64, Piece<T>>,
+pub(super) struct LiveCode<T> {
+    by_start: BTreeMap<u64, CodePiece<T>>,
     heap_bytes: usize,
 }
 
-impl<T: Clone> Pieces<T> {
+impl<T: Clone> LiveCode<T> {
     /// `heap_bytes` are those that `what` holds.
     pub fn cover(&mut self, range: Range<u64>, what: T, heap_bytes: usize) {
         while let Some((&start, old)) = self.by_start.range_mut(..range.end).next_back()
@@ -39,15 +39,15 @@ impl<T: Clone> Pieces<T> {
                 self.insert(range.end, above);
             }
         }
-        self.insert(range.start, Piece { end: range.end, heap_bytes, entry: range.start, what });
+        self.insert(range.start, CodePiece { end: range.end, heap_bytes, entry: range.start, what });
     }
 
-    fn insert(&mut self, start: u64, piece: Piece<T>) {
+    fn insert(&mut self, start: u64, piece: CodePiece<T>) {
         self.heap_bytes += piece.heap_bytes;
         self.by_start.insert(start, piece);
     }
 
-    pub fn find(&self, address: u64) -> Option<&Piece<T>> {
+    pub fn find(&self, address: u64) -> Option<&CodePiece<T>> {
         self.by_start.range(..=address).next_back().map(|(_, piece)| piece).filter(|piece| address < piece.end)
     }
 
@@ -62,7 +62,7 @@ mod tests {
 
     #[test]
     fn code_that_is_replaced_frees_its_memory() {
-        let mut pieces = Pieces::default();
+        let mut pieces = LiveCode::default();
         for start in (0..10_000).map(|number| number * 7 % 256) {
             pieces.cover(start..start + 0x30, (), 16);
         }

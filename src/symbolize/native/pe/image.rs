@@ -1,7 +1,7 @@
 //! A PE file by its RVAs, and what its unwind tables say about where functions start and end.
 
 use crate::files::OpenFile;
-use crate::symbolize::native::pages::Pages;
+use crate::symbolize::native::pages::PagedFile;
 use crate::util::fields::Fields;
 use object::pe::{self, ImageNtHeaders32, ImageNtHeaders64, ImageSectionHeader};
 use object::read::pe::{ImageNtHeaders, ImageOptionalHeader};
@@ -61,7 +61,7 @@ impl PeSection {
 }
 
 pub(super) struct PeImage {
-    pub pages: Pages,
+    pub pages: PagedFile,
     pub machine: u16,
     pub preferred_base: u64,
     pub exports: Range<u32>,
@@ -93,7 +93,7 @@ impl PeImage {
             start..start.saturating_add(len)
         };
         Some(Self {
-            pages: Pages::new(file.clone()),
+            pages: PagedFile::new(file.clone()),
             machine: headers.file_header().machine.get(LittleEndian).0,
             preferred_base: headers.optional_header().image_base(),
             exports: directory(pe::IMAGE_DIRECTORY_ENTRY_EXPORT),

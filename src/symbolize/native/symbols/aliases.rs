@@ -1,6 +1,6 @@
 //! Picks among the names of one function that by which people know it: `malloc`, and not `__libc_malloc`.
 
-use super::list::{Symbol, SymbolList};
+use super::list::{CodeSymbol, CodeSymbols};
 use crate::symbolize::native::table::Batch;
 use foldhash::HashMap;
 use std::borrow::Cow;
@@ -17,7 +17,7 @@ pub(super) fn is_mangled(name: &[u8]) -> bool {
 }
 
 /// The best of the symbols of one address, whatever their order in the file. They are sorted by rank.
-pub(super) fn best<'a>(list: &'a SymbolList, aliases: impl IntoIterator<Item = &'a Symbol>) -> Cow<'a, [u8]> {
+pub(super) fn best<'a>(list: &'a CodeSymbols, aliases: impl IntoIterator<Item = &'a CodeSymbol>) -> Cow<'a, [u8]> {
     let mut aliases = aliases.into_iter().take(MAX_ALIASES).peekable();
     let rank = aliases.peek().map(|first| first.rank);
     let names = aliases.filter(|symbol| Some(symbol.rank) == rank).map(|symbol| list.name(symbol));
@@ -25,7 +25,7 @@ pub(super) fn best<'a>(list: &'a SymbolList, aliases: impl IntoIterator<Item = &
 }
 
 /// Whether the symbols of one address are of different functions, to which the linker gave the same code.
-pub(super) fn are_folded(list: &SymbolList, aliases: &[Symbol], batch: &mut Batch<'_>) -> bool {
+pub(super) fn are_folded(list: &CodeSymbols, aliases: &[CodeSymbol], batch: &mut Batch<'_>) -> bool {
     if aliases.len() == 1 {
         return false;
     }
@@ -44,7 +44,7 @@ pub(super) fn are_folded(list: &SymbolList, aliases: &[Symbol], batch: &mut Batc
 pub(super) struct PublicNames(HashMap<Box<[u8]>, Box<[u8]>>);
 
 impl PublicNames {
-    pub fn new(list: &SymbolList) -> Self {
+    pub fn new(list: &CodeSymbols) -> Self {
         let mut names = HashMap::default();
         for aliases in list.symbols.chunk_by(|a, b| a.address == b.address) {
             let functions = || aliases.iter().take(MAX_ALIASES).filter(|symbol| !symbol.rank.untyped);

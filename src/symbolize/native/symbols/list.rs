@@ -1,7 +1,7 @@
 //! The code symbols of a module by address. Their names stay in the file until they are needed.
 
 use crate::files::OpenFile;
-use crate::symbolize::native::pages::Pages;
+use crate::symbolize::native::pages::PagedFile;
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ pub(super) struct Rank {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Symbol {
+pub(super) struct CodeSymbol {
     pub address: u64,
     /// Without a size, the furthest that it may reach.
     pub end: u64,
@@ -34,14 +34,14 @@ pub(super) struct Symbol {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(Rust, packed(2))]
 pub(super) struct NamePlace {
-    /// From [`SymbolList::add_names`].
+    /// From [`CodeSymbols::add_names`].
     pub table: u16,
     pub offset: u32,
 }
 
 /// A part of a file that has names.
 struct NameTable {
-    pages: Pages,
+    pages: PagedFile,
     range: Range<u64>,
     max_len: u64,
     /// Whether the compiler puts an underscore before each name.
@@ -49,22 +49,22 @@ struct NameTable {
 }
 
 #[derive(Default)]
-pub(super) struct SymbolList {
+pub(super) struct CodeSymbols {
     tables: Vec<NameTable>,
     /// By address and rank, after [`sort`](Self::sort).
-    pub symbols: Vec<Symbol>,
+    pub symbols: Vec<CodeSymbol>,
 }
 
-impl SymbolList {
+impl CodeSymbols {
     pub fn add_names(&mut self, file: &Arc<OpenFile>, range: Range<u64>, max_len: u64, underscored: bool) -> u16 {
-        self.tables.push(NameTable { pages: Pages::new(file.clone()), range, max_len, underscored });
+        self.tables.push(NameTable { pages: PagedFile::new(file.clone()), range, max_len, underscored });
         self.tables.len() as u16 - 1
     }
 
     /// Leaves out what names no code: `$x` and the like mark kinds of instruction, and a dot starts the name of a section
     /// or of an assembler's own label.
     #[inline]
-    pub fn push(&mut self, symbol: Symbol) {
+    pub fn push(&mut self, symbol: CodeSymbol) {
         if !symbol.rank.untyped || !matches!(*self.name(&symbol), [] | [b'$' | b'.', ..]) {
             self.symbols.push(symbol);
         }
@@ -79,7 +79,7 @@ impl SymbolList {
     }
 
     /// Without the version that some linkers append.
-    pub fn name(&self, symbol: &Symbol) -> Cow<'_, [u8]> {
+    pub fn name(&self, symbol: &CodeSymbol) -> Cow<'_, [u8]> {
         let table = &self.tables[usize::from(symbol.name.table)];
         let start = table.range.start.saturating_add(symbol.name.offset.into());
         let name = table.pages.text(start..table.range.end.min(start.saturating_add(table.max_len)));
@@ -122,7 +122,7 @@ impl SymbolList {
     }
 
     pub fn memory(&self) -> usize {
-        self.symbols.capacity() * size_of::<Symbol>()
+        self.symbols.capacity() * size_of::<CodeSymbol>()
             + self.tables.iter().map(|table| table.pages.memory()).sum::<usize>()
     }
 }

@@ -1,6 +1,6 @@
 //! Takes the code symbols out of ELF, COFF and Mach-O tables.
 
-use super::list::{MAX_NAME_BYTES, NamePlace, Rank, Symbol, SymbolList};
+use super::list::{CodeSymbol, CodeSymbols, MAX_NAME_BYTES, NamePlace, Rank};
 use super::relocations::for_each_entry;
 use crate::Result;
 use crate::files::id::file::{BinaryFormat, macho_headers};
@@ -19,7 +19,7 @@ const LC_SYMTAB: u32 = 2;
 const SHORT_NAME_BYTES: u64 = 8;
 
 /// Adds the static and dynamic symbols of `file`.
-pub(super) fn add(list: &mut SymbolList, file: &Arc<OpenFile>, outline: &Outline) -> Result<()> {
+pub(super) fn add(list: &mut CodeSymbols, file: &Arc<OpenFile>, outline: &Outline) -> Result<()> {
     match BinaryFormat::of(file) {
         Some(BinaryFormat::Elf) => [".symtab", ".dynsym"].into_iter().try_for_each(|table| match outline.wide {
             true => add_elf::<elf::Sym64<Endianness>>(list, file, outline, table),
@@ -37,7 +37,7 @@ fn code_section(outline: &Outline, index: usize) -> Option<Range<u64>> {
 }
 
 fn add_elf<S: Sym<Endian = Endianness>>(
-    list: &mut SymbolList,
+    list: &mut CodeSymbols,
     file: &Arc<OpenFile>,
     outline: &Outline,
     table: &str,
@@ -66,7 +66,7 @@ fn add_elf<S: Sym<Endian = Endianness>>(
             && matches!(kind, elf::STT_FUNC | elf::STT_GNU_IFUNC | elf::STT_NOTYPE)
             && offset != 0
         {
-            list.push(Symbol {
+            list.push(CodeSymbol {
                 address,
                 end: if size == 0 { section.end } else { address.saturating_add(size) },
                 name: NamePlace { table, offset },
@@ -77,7 +77,7 @@ fn add_elf<S: Sym<Endian = Endianness>>(
     })
 }
 
-fn add_coff(list: &mut SymbolList, file: &Arc<OpenFile>, outline: &Outline) -> Result<()> {
+fn add_coff(list: &mut CodeSymbols, file: &Arc<OpenFile>, outline: &Outline) -> Result<()> {
     let data = &file.for_object();
     // The header comes after the signature `PE\0\0`.
     let header = pe::ImageDosHeader::parse(data)
@@ -117,7 +117,7 @@ fn add_coff(list: &mut SymbolList, file: &Arc<OpenFile>, outline: &Outline) -> R
                 _ => NamePlace { table: short_names, offset },
             };
             let rank = Rank { sizeless: true, untyped, local };
-            list.push(Symbol { address, end: section.end, name, rank, indirect: false });
+            list.push(CodeSymbol { address, end: section.end, name, rank, indirect: false });
         }
     })?;
     // No function goes on into the section of another object file.
@@ -127,14 +127,14 @@ fn add_coff(list: &mut SymbolList, file: &Arc<OpenFile>, outline: &Outline) -> R
 }
 
 /// Ends each symbol that has no size at the next of `starts`, which are sorted.
-pub(super) fn end_at(symbols: &mut [Symbol], starts: &[u64]) {
+pub(super) fn end_at(symbols: &mut [CodeSymbol], starts: &[u64]) {
     for symbol in symbols.iter_mut().filter(|symbol| symbol.rank.sizeless) {
         let next = starts.get(starts.partition_point(|&start| start <= symbol.address));
         symbol.end = next.map_or(symbol.end, |&next| next.min(symbol.end));
     }
 }
 
-fn add_macho(list: &mut SymbolList, file: &Arc<OpenFile>, outline: &Outline) -> Result<()> {
+fn add_macho(list: &mut CodeSymbols, file: &Arc<OpenFile>, outline: &Outline) -> Result<()> {
     type Entry = macho::Nlist64<LittleEndian>;
     let bytes = macho_headers(file).unwrap_or_default();
     let Some(command) = Headers::parse(&bytes).and_then(|headers| headers.commands(LC_SYMTAB).next()) else {
@@ -150,7 +150,13 @@ fn add_macho(list: &mut SymbolList, file: &Arc<OpenFile>, outline: &Outline) -> 
         let index = usize::from(entry.n_sect).checked_sub(1).filter(|_| entry.is_definition() && offset != 0);
         if let Some(section) = index.and_then(|index| code_section(outline, index)).filter(|at| at.contains(&address)) {
             let rank = Rank { sizeless: true, untyped: false, local: !entry.n_type.contains(macho::N_EXT) };
-            list.push(Symbol { address, end: section.end, name: NamePlace { table, offset }, rank, indirect: false });
+            list.push(CodeSymbol {
+                address,
+                end: section.end,
+                name: NamePlace { table, offset },
+                rank,
+                indirect: false,
+            });
         }
     })
 }

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::files::{OpenFile, Outline};
-use crate::symbolize::native::pages::Pages;
+use crate::symbolize::native::pages::PagedFile;
 use object::elf::{Rela64, Sym64};
 use object::read::elf::{Rela, Sym};
 use object::{Endianness, Pod};
@@ -72,13 +72,13 @@ impl Relocations {
         Ok(found)
     }
 
-    fn symbol<'a>(&self, pages: &'a Pages, index: u32) -> Option<&'a Sym64<Endianness>> {
+    fn symbol<'a>(&self, pages: &'a PagedFile, index: u32) -> Option<&'a Sym64<Endianness>> {
         let bytes = pages.within(&self.symbols, u64::from(index) * size_of::<Sym64<Endianness>>() as u64);
         Some(object::pod::from_bytes(bytes).ok()?.0)
     }
 
     /// The link-time address that the slot points to, if that is in this file.
-    pub fn target(&self, pages: &Pages, relocation: Relocation) -> Option<u64> {
+    pub fn target(&self, pages: &PagedFile, relocation: Relocation) -> Option<u64> {
         let base = match relocation.symbol {
             0 => 0,
             index => self.symbol(pages, index)?.st_value(self.endian),
@@ -86,7 +86,7 @@ impl Relocations {
         Some(base.wrapping_add_signed(relocation.addend))
     }
 
-    pub fn symbol_name<'a>(&self, pages: &'a Pages, index: u32) -> Option<Cow<'a, [u8]>> {
+    pub fn symbol_name<'a>(&self, pages: &'a PagedFile, index: u32) -> Option<Cow<'a, [u8]>> {
         let start = self.names.start.checked_add(self.symbol(pages, index)?.st_name(self.endian).into())?;
         Some(pages.text(start..self.names.end)).filter(|name| !name.is_empty())
     }

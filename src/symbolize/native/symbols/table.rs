@@ -1,7 +1,7 @@
 //! Answers addresses from the symbols, and improves the names that debug info gave.
 
 use super::aliases::{self, PublicNames, is_mangled};
-use super::list::{Symbol, SymbolList};
+use super::list::{CodeSymbol, CodeSymbols};
 use super::read;
 use crate::files::{OpenFile, Outline, Search};
 use crate::symbolize::native::backend::Resolver;
@@ -14,7 +14,7 @@ use std::sync::Arc;
 /// or without a name.
 #[derive(Default)]
 pub(crate) struct SymbolTable {
-    list: SymbolList,
+    list: CodeSymbols,
     /// `None` until the list has been sorted.
     public_names: Option<PublicNames>,
 }
@@ -70,7 +70,7 @@ impl SymbolTable {
     }
 
     /// `points` are all in the function that has these symbols.
-    fn answer(&self, symbols: &[Symbol], points: &[Point], batch: &mut Batch<'_>) {
+    fn answer(&self, symbols: &[CodeSymbol], points: &[Point], batch: &mut Batch<'_>) {
         let folded = aliases::are_folded(&self.list, symbols, batch);
         // Most points have all that they need from debug info, and then no name is read.
         let text = std::cell::LazyCell::new(|| aliases::best(&self.list, symbols));

@@ -1,7 +1,7 @@
 //! Drives the parser, and falls back on less and less of a name until something can be printed.
 
-use super::parser::{Dialect, Goal, Parser, Rule};
-use super::printer::{self, Detail};
+use super::parser::{Dialect, Goal, Parser, Syntax};
+use super::printer::{self, NameDetail};
 use super::tree::{Kind, NodeId};
 
 /// No rule takes nearly as many goals for one byte of a symbol.
@@ -14,7 +14,7 @@ pub(crate) fn demangle(mangled: &str, out: &mut String, max_bytes: usize) -> Opt
     for dialect in [Dialect::Gcc, Dialect::Clang, Dialect::OldGcc] {
         let mut parser = Parser::new(mangled, dialect);
         let whole = parser.run().and_then(|root| parser.add_suffixes(root));
-        if whole.and_then(|root| printer::print(&parser.tree, root, Detail::Whole, out, max_bytes)).is_some() {
+        if whole.and_then(|root| printer::print(&parser.tree, root, NameDetail::Whole, out, max_bytes)).is_some() {
             return Some(());
         }
         let try_another = parser.dialect_mattered;
@@ -24,12 +24,14 @@ pub(crate) fn demangle(mangled: &str, out: &mut String, max_bytes: usize) -> Opt
         }
     }
     let (tree, name) = named?;
-    [Detail::Whole, Detail::Bare].into_iter().find_map(|detail| printer::print(&tree, name, detail, out, max_bytes))
+    [NameDetail::Whole, NameDetail::Bare]
+        .into_iter()
+        .find_map(|detail| printer::print(&tree, name, detail, out, max_bytes))
 }
 
 impl<'a> Parser<'a> {
     fn run(&mut self) -> Option<NodeId> {
-        self.goals.push(Goal::Read(Rule::Encoding));
+        self.goals.push(Goal::Read(Syntax::Encoding));
         for _ in 0..(self.rest.len() + 1) * MAX_GOALS_PER_BYTE {
             let Some(goal) = self.goals.pop() else { return self.last() };
             self.meet(goal)?;
@@ -58,7 +60,7 @@ impl<'a> Parser<'a> {
             Goal::Remember | Goal::RememberPrefix => self.substitutions.push(self.last()?),
             Goal::Signature => self.signature()?,
             Goal::MoreParameters if self.parameters_end() => {}
-            Goal::MoreParameters => self.then(&[Goal::Read(Rule::Type), goal]),
+            Goal::MoreParameters => self.then(&[Goal::Read(Syntax::Type), goal]),
             Goal::MoreScopes { remember } => self.more_scopes(remember)?,
             Goal::MaybeArguments { remember } => self.maybe_arguments(remember)?,
             Goal::MaybeAbiTags => self.maybe_abi_tags()?,
@@ -74,24 +76,24 @@ impl<'a> Parser<'a> {
         Some(())
     }
 
-    fn read(&mut self, rule: Rule) -> Option<()> {
+    fn read(&mut self, rule: Syntax) -> Option<()> {
         match rule {
-            Rule::Encoding => self.encoding(),
-            Rule::Name => self.name(),
-            Rule::UnqualifiedName => self.unqualified_name(None),
-            Rule::SourceName => self.source_name(),
-            Rule::Ordinal => self.index(10)?.checked_add(1).map(|number| self.leaf(Kind::Number(number), "")),
-            Rule::Type => self.data_type(),
-            Rule::Parameters => self.parameters(),
-            Rule::ReferenceQualifier => self.reference_qualifier(),
-            Rule::TemplateArgument => self.template_argument(),
-            Rule::ParameterDeclaration => self.parameter_declaration(),
-            Rule::Expression => self.expression(),
-            Rule::BracedExpression => self.braced_expression(),
-            Rule::UnresolvedName => self.unresolved_name(),
-            Rule::UnresolvedBase => self.unresolved_base(),
-            Rule::Value => self.value(),
-            Rule::Requirement => self.requirement(),
+            Syntax::Encoding => self.encoding(),
+            Syntax::Name => self.name(),
+            Syntax::UnqualifiedName => self.unqualified_name(None),
+            Syntax::SourceName => self.source_name(),
+            Syntax::Ordinal => self.index(10)?.checked_add(1).map(|number| self.leaf(Kind::Number(number), "")),
+            Syntax::Type => self.data_type(),
+            Syntax::Parameters => self.parameters(),
+            Syntax::ReferenceQualifier => self.reference_qualifier(),
+            Syntax::TemplateArgument => self.template_argument(),
+            Syntax::ParameterDeclaration => self.parameter_declaration(),
+            Syntax::Expression => self.expression(),
+            Syntax::BracedExpression => self.braced_expression(),
+            Syntax::UnresolvedName => self.unresolved_name(),
+            Syntax::UnresolvedBase => self.unresolved_base(),
+            Syntax::Value => self.value(),
+            Syntax::Requirement => self.requirement(),
         }
     }
 

@@ -1,15 +1,15 @@
 //! The rules for expressions, which are in template arguments, `decltype` and constraints.
 
-use super::operators::{self, Operands};
+use super::operators::{self, Arity};
 use super::parser::Goal::{self, Expect, ListUntil, Read, Skip, Until};
-use super::parser::{Dialect, Parser, Rule};
+use super::parser::{Dialect, Parser, Syntax};
 use super::tree::Kind;
 
-const EXPRESSION: Goal<'_> = Read(Rule::Expression);
-const TYPE: Goal<'_> = Read(Rule::Type);
-const MEMBER: Goal<'_> = Read(Rule::UnresolvedName);
-const EXPRESSIONS: Goal<'_> = ListUntil(b'E', Rule::Expression);
-const BRACED: Goal<'_> = ListUntil(b'E', Rule::BracedExpression);
+const EXPRESSION: Goal<'_> = Read(Syntax::Expression);
+const TYPE: Goal<'_> = Read(Syntax::Type);
+const MEMBER: Goal<'_> = Read(Syntax::UnresolvedName);
+const EXPRESSIONS: Goal<'_> = ListUntil(b'E', Syntax::Expression);
+const BRACED: Goal<'_> = ListUntil(b'E', Syntax::BracedExpression);
 
 /// A code, how it is printed, and the parts that follow it.
 const FORMS: &[(&str, &str, &[Goal<'_>])] = &[
@@ -38,7 +38,7 @@ const FORMS: &[(&str, &str, &[Goal<'_>])] = &[
     ("ti", "typeid (%0)", &[TYPE]),
     ("te", "typeid (%0)", &[EXPRESSION]),
     ("nx", "noexcept (%0)", &[EXPRESSION]),
-    ("sP", "sizeof...(%0)", &[ListUntil(b'E', Rule::TemplateArgument)]),
+    ("sP", "sizeof...(%0)", &[ListUntil(b'E', Syntax::TemplateArgument)]),
     ("tw", "throw @0", &[EXPRESSION]),
     ("tr", "throw", &[]),
     ("aw", "co_await @0", &[EXPRESSION]),
@@ -46,14 +46,14 @@ const FORMS: &[(&str, &str, &[Goal<'_>])] = &[
     ("da", "delete[] @0", &[EXPRESSION]),
     ("nw_", "new %0%1", &[TYPE, Goal::Initializer]),
     ("na_", "new[] %0%1", &[TYPE, Goal::Initializer]),
-    ("nw", "new (%0) %1%2", &[ListUntil(b'_', Rule::Expression), TYPE, Goal::Initializer]),
-    ("na", "new[] (%0) %1%2", &[ListUntil(b'_', Rule::Expression), TYPE, Goal::Initializer]),
+    ("nw", "new (%0) %1%2", &[ListUntil(b'_', Syntax::Expression), TYPE, Goal::Initializer]),
+    ("na", "new[] (%0) %1%2", &[ListUntil(b'_', Syntax::Expression), TYPE, Goal::Initializer]),
     // A part of an object, and a converted pointer to a member, each with its offset.
-    ("so", "%1", &[TYPE, EXPRESSION, Read(Rule::Value)]),
-    ("mc", "(%0)@1", &[TYPE, EXPRESSION, Read(Rule::Value)]),
-    ("rq", "requires {...}", &[Until(b'E', Rule::Requirement)]),
-    ("rQ", "requires {...}", &[Until(b'_', Rule::Type), Until(b'E', Rule::Requirement)]),
-    ("u", "%0(%1)", &[Read(Rule::SourceName), ListUntil(b'E', Rule::TemplateArgument)]),
+    ("so", "%1", &[TYPE, EXPRESSION, Read(Syntax::Value)]),
+    ("mc", "(%0)@1", &[TYPE, EXPRESSION, Read(Syntax::Value)]),
+    ("rq", "requires {...}", &[Until(b'E', Syntax::Requirement)]),
+    ("rQ", "requires {...}", &[Until(b'_', Syntax::Type), Until(b'E', Syntax::Requirement)]),
+    ("u", "%0(%1)", &[Read(Syntax::SourceName), ListUntil(b'E', Syntax::TemplateArgument)]),
 ];
 
 impl Parser<'_> {
@@ -81,9 +81,9 @@ impl Parser<'_> {
     fn operation(&mut self) -> Option<()> {
         let (symbol, operands) = operators::find(self.take(2)?)?;
         match operands {
-            Operands::One => self.form("%0@1", &[EXPRESSION]),
-            Operands::Two => self.form("@1%0@2", &[EXPRESSION, EXPRESSION]),
-            Operands::Special => return None,
+            Arity::One => self.form("%0@1", &[EXPRESSION]),
+            Arity::Two => self.form("@1%0@2", &[EXPRESSION, EXPRESSION]),
+            Arity::Special => return None,
         }
         self.word(symbol);
         Some(())
@@ -110,15 +110,15 @@ impl Parser<'_> {
         self.take(1)?;
         self.take_while(|byte| *byte == b'L' || byte.is_ascii_digit());
         self.take_while(|byte| b"prVK".contains(byte));
-        self.build(Kind::SimpleForm, "{parm#%0}", 0, &[Read(Rule::Ordinal)]);
+        self.build(Kind::SimpleForm, "{parm#%0}", 0, &[Read(Syntax::Ordinal)]);
         Some(())
     }
 
     fn literal(&mut self) {
         if self.eat("L_Z") || self.eat("LZ") {
-            self.then(&[Read(Rule::Encoding), Expect(b'E')]);
+            self.then(&[Read(Syntax::Encoding), Expect(b'E')]);
         } else if self.eat("L") {
-            self.build(Kind::Literal, "", 0, &[TYPE, Read(Rule::Value)]);
+            self.build(Kind::Literal, "", 0, &[TYPE, Read(Syntax::Value)]);
         }
     }
 
@@ -134,9 +134,9 @@ impl Parser<'_> {
         let first = self.peek()[0];
         self.dialect_mattered |= first == b'N' || first.is_ascii_digit();
         self.goals.push(ARGUMENTS);
-        self.build(Kind::Nested, "", 0, &[Read(Rule::UnresolvedBase)]);
+        self.build(Kind::Nested, "", 0, &[Read(Syntax::UnresolvedBase)]);
         match (first, self.dialect) {
-            (b'0'..=b'9', Dialect::Gcc | Dialect::Clang) => self.then(&[Read(Rule::SourceName), SCOPES]),
+            (b'0'..=b'9', Dialect::Gcc | Dialect::Clang) => self.then(&[Read(Syntax::SourceName), SCOPES]),
             (b'N', Dialect::Clang) if self.eat("N") => self.then(&[TYPE, SCOPES]),
             _ => self.goals.push(TYPE),
         }
@@ -158,9 +158,9 @@ impl Parser<'_> {
     }
 
     pub(super) fn braced_expression(&mut self) -> Option<()> {
-        const VALUE: Goal<'_> = Read(Rule::BracedExpression);
+        const VALUE: Goal<'_> = Read(Syntax::BracedExpression);
         if self.eat("di") {
-            self.form(".%0=@1", &[Read(Rule::SourceName), VALUE]);
+            self.form(".%0=@1", &[Read(Syntax::SourceName), VALUE]);
         } else if self.eat("dx") {
             self.form("[%0]=@1", &[EXPRESSION, VALUE]);
         } else if self.eat("dX") {
@@ -200,7 +200,7 @@ impl Parser<'_> {
     pub(super) fn requirement_end(&mut self) {
         self.eat("N");
         if self.eat("R") {
-            self.goals.push(Skip(Rule::Name));
+            self.goals.push(Skip(Syntax::Name));
         }
     }
 }

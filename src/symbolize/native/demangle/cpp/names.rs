@@ -2,23 +2,23 @@
 
 use super::operators;
 use super::parser::Goal::{self, Expect, ListUntil, Read, Remember};
-use super::parser::{Parser, Rule};
+use super::parser::{Parser, Syntax};
 use super::tree::{Kind, NodeId};
 
 /// What the compiler makes for a type, a variable or a function.
-const SPECIAL_NAMES: [(&str, &str, Rule); 12] = [
-    ("TV", "vtable for %0", Rule::Type),
-    ("TT", "VTT for %0", Rule::Type),
-    ("TI", "typeinfo for %0", Rule::Type),
-    ("TS", "typeinfo name for %0", Rule::Type),
-    ("TH", "TLS init function for %0", Rule::Name),
-    ("TW", "TLS wrapper function for %0", Rule::Name),
-    ("TA", "template parameter object for %0", Rule::TemplateArgument),
-    ("GV", "guard variable for %0", Rule::Name),
-    ("GA", "hidden alias for %0", Rule::Encoding),
-    ("GTt", "transaction clone for %0", Rule::Encoding),
-    ("GTn", "non-transaction clone for %0", Rule::Encoding),
-    ("GIW", "initializer for module %0", Rule::SourceName),
+const SPECIAL_NAMES: [(&str, &str, Syntax); 12] = [
+    ("TV", "vtable for %0", Syntax::Type),
+    ("TT", "VTT for %0", Syntax::Type),
+    ("TI", "typeinfo for %0", Syntax::Type),
+    ("TS", "typeinfo name for %0", Syntax::Type),
+    ("TH", "TLS init function for %0", Syntax::Name),
+    ("TW", "TLS wrapper function for %0", Syntax::Name),
+    ("TA", "template parameter object for %0", Syntax::TemplateArgument),
+    ("GV", "guard variable for %0", Syntax::Name),
+    ("GA", "hidden alias for %0", Syntax::Encoding),
+    ("GTt", "transaction clone for %0", Syntax::Encoding),
+    ("GTn", "non-transaction clone for %0", Syntax::Encoding),
+    ("GIW", "initializer for module %0", Syntax::SourceName),
 ];
 
 /// The code after `S`, the name, and the name of its constructors.
@@ -45,7 +45,7 @@ fn spelled_out(code: u8) -> Option<&'static str> {
 impl Parser<'_> {
     pub(super) fn encoding(&mut self) -> Option<()> {
         if !matches!(self.peek(), [b'T' | b'G', _]) {
-            self.then(&[Read(Rule::Name), Goal::Signature]);
+            self.then(&[Read(Syntax::Name), Goal::Signature]);
         } else if let Some(&(_, pattern, rule)) = SPECIAL_NAMES.iter().find(|special| self.eat(special.0)) {
             self.form(pattern, &[Read(rule)]);
         } else {
@@ -69,7 +69,7 @@ impl Parser<'_> {
                 self.eat("_").then_some(())?;
             }
         }
-        self.form(pattern, &[Read(Rule::Encoding)]);
+        self.form(pattern, &[Read(Syntax::Encoding)]);
         Some(())
     }
 
@@ -84,17 +84,17 @@ impl Parser<'_> {
         // Only a template has its result in its name.
         let has_result = self.tree.node(self.tree.innermost(name)).kind == Kind::Template
             && !matches!(self.tree.node(self.tree.last_part(name)).kind, Kind::Structor | Kind::Conversion);
-        let parts = [Read(Rule::Type), Read(Rule::Parameters)];
+        let parts = [Read(Syntax::Type), Read(Syntax::Parameters)];
         self.build(Kind::Function, self.method_qualifiers, 1, &parts[usize::from(!has_result)..]);
         if self.eat("Ua9enable_ifI") {
-            self.skip(&[Goal::Until(b'E', Rule::TemplateArgument)]);
+            self.skip(&[Goal::Until(b'E', Syntax::TemplateArgument)]);
         }
         Some(())
     }
 
     pub(super) fn name(&mut self) -> Option<()> {
         if self.eat("Z") {
-            self.build(Kind::Local, "", 0, &[Read(Rule::Encoding), Expect(b'E'), Goal::LocalEntity]);
+            self.build(Kind::Local, "", 0, &[Read(Syntax::Encoding), Expect(b'E'), Goal::LocalEntity]);
         } else if self.eat("N") {
             // A method with an explicit object parameter.
             self.eat("H");
@@ -108,7 +108,7 @@ impl Parser<'_> {
                 self.substitution()?;
             } else if self.eat("St") {
                 self.word("std");
-                self.build(Kind::Nested, "", 1, &[Read(Rule::UnqualifiedName)]);
+                self.build(Kind::Nested, "", 1, &[Read(Syntax::UnqualifiedName)]);
             } else {
                 self.unqualified_name(None)?;
             }
@@ -123,8 +123,8 @@ impl Parser<'_> {
                 self.goals.push(Remember);
                 return self.template_parameter();
             }
-            [b'D', b't' | b'T'] => self.goals.push(Read(Rule::Type)),
-            _ => self.then(&[Read(Rule::UnqualifiedName), Goal::RememberPrefix]),
+            [b'D', b't' | b'T'] => self.goals.push(Read(Syntax::Type)),
+            _ => self.then(&[Read(Syntax::UnqualifiedName), Goal::RememberPrefix]),
         }
         Some(())
     }
@@ -148,7 +148,7 @@ impl Parser<'_> {
         if self.eat("I") {
             self.in_conversion = false;
             self.substitutions.extend(self.last().filter(|_| remember));
-            self.build(Kind::Template, "", 1, &[ListUntil(b'E', Rule::TemplateArgument)]);
+            self.build(Kind::Template, "", 1, &[ListUntil(b'E', Syntax::TemplateArgument)]);
         }
         Some(())
     }
@@ -165,21 +165,21 @@ impl Parser<'_> {
         self.take_while(|byte| b"FL".contains(byte));
         match self.peek() {
             [b'0'..=b'9', _] => self.source_name()?,
-            [b'D', b'C'] => self.take(2).map(|_| self.form("[%0]", &[ListUntil(b'E', Rule::SourceName)]))?,
+            [b'D', b'C'] => self.take(2).map(|_| self.form("[%0]", &[ListUntil(b'E', Syntax::SourceName)]))?,
             [b'C', b'I'] => {
                 self.take(3)?;
                 self.values.push(scope?);
                 // It is inherited from this class.
-                self.build(Kind::Structor, "", 1, &[Read(Rule::Type)]);
+                self.build(Kind::Structor, "", 1, &[Read(Syntax::Type)]);
             }
             [kind @ (b'C' | b'D'), b'0'..=b'5'] => {
                 self.take(2)?;
                 self.values.push(self.tree.add(Kind::Structor, if kind == b'D' { "~" } else { "" }, &[scope?]));
             }
-            _ if self.eat("Ut") => self.form("{unnamed type#%0}", &[Read(Rule::Ordinal)]),
-            _ if self.eat("Ub") => self.form("{block#%0}", &[Read(Rule::Ordinal)]),
+            _ if self.eat("Ut") => self.form("{unnamed type#%0}", &[Read(Syntax::Ordinal)]),
+            _ if self.eat("Ub") => self.form("{block#%0}", &[Read(Syntax::Ordinal)]),
             _ if self.eat("Ul") => {
-                let parts = [Goal::LambdaHead, Read(Rule::Parameters), Expect(b'E'), Read(Rule::Ordinal)];
+                let parts = [Goal::LambdaHead, Read(Syntax::Parameters), Expect(b'E'), Read(Syntax::Ordinal)];
                 self.build(Kind::Closure, "", 0, &parts);
             }
             _ => self.operator_name()?,
@@ -191,10 +191,10 @@ impl Parser<'_> {
         match self.take(2)? {
             "cv" => {
                 self.in_conversion = true;
-                self.build(Kind::Conversion, "", 0, &[Read(Rule::Type), Goal::EndConversion]);
+                self.build(Kind::Conversion, "", 0, &[Read(Syntax::Type), Goal::EndConversion]);
             }
-            "li" => self.form("operator\"\" %0", &[Read(Rule::SourceName)]),
-            vendor if vendor.starts_with('v') => self.form("operator %0", &[Read(Rule::SourceName)]),
+            "li" => self.form("operator\"\" %0", &[Read(Syntax::SourceName)]),
+            vendor if vendor.starts_with('v') => self.form("operator %0", &[Read(Syntax::SourceName)]),
             code => {
                 let (symbol, _) = operators::find(code)?;
                 self.form(if symbol.starts_with(char::is_alphabetic) { "operator %0" } else { "operator%0" }, &[]);
@@ -236,9 +236,9 @@ impl Parser<'_> {
 
     pub(super) fn lambda_head(&mut self) {
         if self.at_parameter_declaration() {
-            self.then(&[Goal::Skip(Rule::ParameterDeclaration), Goal::LambdaHead]);
+            self.then(&[Goal::Skip(Syntax::ParameterDeclaration), Goal::LambdaHead]);
         } else if self.eat("Q") {
-            self.goals.push(Goal::Skip(Rule::Expression));
+            self.goals.push(Goal::Skip(Syntax::Expression));
         }
     }
 
@@ -247,10 +247,10 @@ impl Parser<'_> {
         if self.eat("s") {
             self.word("string literal");
         } else if matches!(self.peek(), [b'd', b'_' | b'0'..=b'9']) && self.eat("d") {
-            self.build(Kind::Local, "", 0, &[Read(Rule::Name)]);
-            self.form("{default arg#%0}", &[Read(Rule::Ordinal)]);
+            self.build(Kind::Local, "", 0, &[Read(Syntax::Name)]);
+            self.form("{default arg#%0}", &[Read(Syntax::Ordinal)]);
         } else {
-            self.goals.push(Read(Rule::Name));
+            self.goals.push(Read(Syntax::Name));
         }
     }
 

@@ -1,7 +1,7 @@
 //! The operators that can be a function's name.
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Operands {
+pub(super) enum Arity {
     One,
     Two,
     /// Expressions with it have a rule of their own.
@@ -9,8 +9,8 @@ pub(super) enum Operands {
 }
 
 /// The symbol for a code.
-pub(super) fn find(code: &str) -> Option<(&'static str, Operands)> {
-    use Operands::{One, Special, Two};
+pub(super) fn find(code: &str) -> Option<(&'static str, Arity)> {
+    use Arity::{One, Special, Two};
     Some(match code {
         "nw" => ("new", Special),
         "na" => ("new[]", Special),

@@ -1,10 +1,10 @@
 //! The state of a parse. A rule reads the start of a construct, and leaves goals for its parts. Each goal that is met
 //! leaves one node on the stack of values, and [`Goal::Build`] gathers them into their parent.
 
-use super::tree::{Kind, NodeId, Tree};
+use super::tree::{Kind, NameTree, NodeId};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Rule {
+pub(super) enum Syntax {
     /// A whole function or variable.
     Encoding,
     Name,
@@ -31,16 +31,16 @@ pub(super) enum Rule {
 /// Those that go on with a node take the last value.
 #[derive(Clone, Copy)]
 pub(super) enum Goal<'a> {
-    Read(Rule),
+    Read(Syntax),
     /// Any number, up to and with this byte.
-    Until(u8, Rule),
+    Until(u8, Syntax),
     /// The same, as one list.
-    ListUntil(u8, Rule),
+    ListUntil(u8, Syntax),
     Expect(u8),
     /// Makes a node of the values from this index on.
     Build(Kind, &'a str, usize),
     /// Reads what is not printed.
-    Skip(Rule),
+    Skip(Syntax),
     /// Drops the values from this index on.
     Discard(usize),
     /// Makes the last value a candidate for substitutions.
@@ -91,7 +91,7 @@ pub(super) struct Parser<'a> {
     pub dialect: Dialect,
     /// Whether another dialect would have read it in another way.
     pub dialect_mattered: bool,
-    pub tree: Tree<'a>,
+    pub tree: NameTree<'a>,
     /// Last first.
     pub goals: Vec<Goal<'a>>,
     pub values: Vec<NodeId>,
@@ -110,7 +110,7 @@ impl<'a> Parser<'a> {
             rest: symbol,
             dialect,
             dialect_mattered: false,
-            tree: Tree::with_capacity(symbol.len() / 2),
+            tree: NameTree::with_capacity(symbol.len() / 2),
             goals: Vec::with_capacity(32),
             values: Vec::with_capacity(16),
             substitutions: Vec::with_capacity(32),

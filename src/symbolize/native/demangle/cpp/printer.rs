@@ -4,14 +4,14 @@
 //! only functions and arrays, and pointers to them, have anything on the right.
 
 use super::scopes::{Context, Placed, Scopes};
-use super::tree::{Kind, NodeId, Tree};
+use super::tree::{Kind, NameTree, NodeId};
 use std::fmt::Write;
 
 /// Substitutions can make a tree exponential, even one that prints nothing. This is enough for the longest text.
 const MAX_STEPS: u32 = 1 << 19;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Detail {
+pub(super) enum NameDetail {
     Whole,
     /// With `...` for each list of arguments or parameters.
     Bare,
@@ -43,16 +43,22 @@ enum Task<'a> {
 }
 
 struct Printer<'a, 'b> {
-    tree: &'a Tree<'a>,
+    tree: &'a NameTree<'a>,
     scopes: Scopes<'a>,
-    detail: Detail,
+    detail: NameDetail,
     /// Last first.
     tasks: Vec<Task<'a>>,
     out: &'b mut String,
 }
 
 /// Appends the text of `root` to `out`, or nothing.
-pub(super) fn print(tree: &Tree<'_>, root: NodeId, detail: Detail, out: &mut String, max_bytes: usize) -> Option<()> {
+pub(super) fn print(
+    tree: &NameTree<'_>,
+    root: NodeId,
+    detail: NameDetail,
+    out: &mut String,
+    max_bytes: usize,
+) -> Option<()> {
     let (start, scopes, tasks) = (out.len(), Scopes::new(tree, MAX_STEPS), Vec::with_capacity(32));
     let mut printer = Printer { tree, scopes, detail, tasks, out };
     let done = printer.run(Placed { id: root, context: Context::default() }, start + max_bytes);
@@ -165,7 +171,9 @@ impl<'a> Printer<'a, '_> {
             Kind::Number(number) => write!(self.out, "{number}").ok()?,
             Kind::Parameter(index) => write!(self.out, "auto:{}", u64::from(index) + 1).ok()?,
             Kind::Form | Kind::SimpleForm => self.pattern(node.text, at)?,
-            Kind::List if self.detail == Detail::Bare && !tree.children(at.id).is_empty() => self.out.push_str("..."),
+            Kind::List if self.detail == NameDetail::Bare && !tree.children(at.id).is_empty() => {
+                self.out.push_str("...")
+            }
             Kind::List | Kind::Pack => self.items(at, tree.children(at.id).len() as u32),
             Kind::Nested => self.then(&[Whole(child(0)?), Text("::"), Whole(child(1)?)]),
             Kind::Local => {

@@ -1,7 +1,7 @@
 //! What a template parameter stands for. That depends on where it is printed, since a substitution can carry it from
 //! one function's signature into another's.
 
-use super::tree::{Kind, NodeId, Tree};
+use super::tree::{Kind, NameTree, NodeId};
 
 /// Where a node is printed.
 #[derive(Clone, Copy, Default)]
@@ -28,14 +28,14 @@ impl Placed {
 
 /// Each method spends steps, and gives `None` when none are left or the name makes no sense.
 pub(super) struct Scopes<'a> {
-    pub tree: &'a Tree<'a>,
+    pub tree: &'a NameTree<'a>,
     /// The argument lists of the templates that were entered, each with the context of those arguments.
     entered: Vec<Placed>,
     steps_left: u32,
 }
 
 impl<'a> Scopes<'a> {
-    pub fn new(tree: &'a Tree<'a>, steps: u32) -> Self {
+    pub fn new(tree: &'a NameTree<'a>, steps: u32) -> Self {
         Self { tree, entered: Vec::new(), steps_left: steps }
     }
 

@@ -57,20 +57,20 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Node<'a> {
+pub(super) struct NameNode<'a> {
     pub kind: Kind,
     pub text: &'a str,
-    /// A range of [`Tree::children`].
+    /// A range of [`NameTree::children`].
     children: (u32, u32),
 }
 
 /// A child is always older than its parent, so there are no circles.
-pub(super) struct Tree<'a> {
-    nodes: Vec<Node<'a>>,
+pub(super) struct NameTree<'a> {
+    nodes: Vec<NameNode<'a>>,
     children: Vec<NodeId>,
 }
 
-impl<'a> Tree<'a> {
+impl<'a> NameTree<'a> {
     pub fn with_capacity(nodes: usize) -> Self {
         Self { nodes: Vec::with_capacity(nodes), children: Vec::with_capacity(nodes) }
     }
@@ -78,11 +78,11 @@ impl<'a> Tree<'a> {
     pub fn add(&mut self, kind: Kind, text: &'a str, children: &[NodeId]) -> NodeId {
         let start = self.children.len() as u32;
         self.children.extend_from_slice(children);
-        self.nodes.push(Node { kind, text, children: (start, self.children.len() as u32) });
+        self.nodes.push(NameNode { kind, text, children: (start, self.children.len() as u32) });
         self.nodes.len() as NodeId - 1
     }
 
-    pub fn node(&self, id: NodeId) -> Node<'a> {
+    pub fn node(&self, id: NodeId) -> NameNode<'a> {
         self.nodes[id as usize]
     }
 

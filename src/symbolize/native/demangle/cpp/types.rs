@@ -1,7 +1,7 @@
 //! The rules for types and template arguments.
 
 use super::parser::Goal::{self, Expect, ListUntil, Read, Remember, Skip, Until};
-use super::parser::{Parser, Rule};
+use super::parser::{Parser, Syntax};
 use super::tree::Kind;
 
 fn builtin(code: [u8; 2]) -> Option<&'static str> {
@@ -91,11 +91,11 @@ impl<'a> Parser<'a> {
                 let qualifiers = self.take_while(|byte| b"rVK".contains(byte));
                 match self.peek() {
                     [b'F', _] | [b'D', b'o' | b'O' | b'w' | b'x'] => self.function_type(qualifiers),
-                    _ => self.build(Kind::Qualified, qualifiers, 0, &[Read(Rule::Type)]),
+                    _ => self.build(Kind::Qualified, qualifiers, 0, &[Read(Syntax::Type)]),
                 }
             }
             _ => match WRAPPERS.iter().find(|wrapper| self.eat(wrapper.0)) {
-                Some(&(_, kind, pattern)) => self.build(kind, pattern, 0, &[Read(Rule::Type)]),
+                Some(&(_, kind, pattern)) => self.build(kind, pattern, 0, &[Read(Syntax::Type)]),
                 None => self.rare_type()?,
             },
         }
@@ -103,24 +103,24 @@ impl<'a> Parser<'a> {
     }
 
     fn rare_type(&mut self) -> Option<()> {
-        let vendor_name = [Read(Rule::SourceName), Goal::MaybeArguments { remember: false }];
+        let vendor_name = [Read(Syntax::SourceName), Goal::MaybeArguments { remember: false }];
         if self.eat("A") {
-            self.build(Kind::Array, "", 0, &[Expect(b'_'), Read(Rule::Type)]);
+            self.build(Kind::Array, "", 0, &[Expect(b'_'), Read(Syntax::Type)]);
             self.dimension();
         } else if self.eat("M") {
-            self.build(Kind::MemberPointer, "", 0, &[Read(Rule::Type), Read(Rule::Type)]);
+            self.build(Kind::MemberPointer, "", 0, &[Read(Syntax::Type), Read(Syntax::Type)]);
         } else if self.eat("Dt") || self.eat("DT") {
-            self.form("decltype (%0)", &[Read(Rule::Expression), Expect(b'E')]);
+            self.form("decltype (%0)", &[Read(Syntax::Expression), Expect(b'E')]);
         } else if self.eat("Dv") {
-            self.form("%1 __vector(%0)", &[Expect(b'_'), Read(Rule::Type)]);
+            self.form("%1 __vector(%0)", &[Expect(b'_'), Read(Syntax::Type)]);
             self.eat("_");
             self.dimension();
         } else if self.eat("Dk") {
-            self.form("%0 auto", &[Read(Rule::Name)]);
+            self.form("%0 auto", &[Read(Syntax::Name)]);
         } else if self.eat("DK") {
-            self.form("%0 decltype(auto)", &[Read(Rule::Name)]);
+            self.form("%0 decltype(auto)", &[Read(Syntax::Name)]);
         } else if self.eat("U") {
-            self.form("%1 %0", &[vendor_name[0], vendor_name[1], Read(Rule::Type)]);
+            self.form("%1 %0", &[vendor_name[0], vendor_name[1], Read(Syntax::Type)]);
         } else {
             self.eat("u").then(|| self.then(&vendor_name))?;
         }
@@ -130,7 +130,7 @@ impl<'a> Parser<'a> {
     /// A number, an expression, or nothing.
     fn dimension(&mut self) {
         match self.digits() {
-            "" if !self.rest.starts_with('_') => self.goals.push(Read(Rule::Expression)),
+            "" if !self.rest.starts_with('_') => self.goals.push(Read(Syntax::Expression)),
             digits => self.word(digits),
         }
     }
@@ -151,7 +151,7 @@ impl<'a> Parser<'a> {
     }
 
     fn function_type(&mut self, qualifiers: &'a str) {
-        let parts = [Read(Rule::Type), Read(Rule::Parameters), Read(Rule::ReferenceQualifier), Expect(b'E')];
+        let parts = [Read(Syntax::Type), Read(Syntax::Parameters), Read(Syntax::ReferenceQualifier), Expect(b'E')];
         self.build(Kind::FunctionType, qualifiers, 0, &parts);
         if self.eat("FY") {
             // It is `extern "C"`, which is not printed.
@@ -159,9 +159,9 @@ impl<'a> Parser<'a> {
         }
         self.goals.push(Expect(b'F'));
         if self.eat("DO") {
-            self.form(" noexcept(%0)", &[Read(Rule::Expression), Expect(b'E')]);
+            self.form(" noexcept(%0)", &[Read(Syntax::Expression), Expect(b'E')]);
         } else if self.eat("Dw") {
-            self.form(" throw(%0)", &[ListUntil(b'E', Rule::Type)]);
+            self.form(" throw(%0)", &[ListUntil(b'E', Syntax::Type)]);
         } else {
             let known = [("Do", " noexcept"), ("Dx", " transaction_safe")].into_iter().find(|known| self.eat(known.0));
             self.word(known.map_or("", |known| known.1));
@@ -184,7 +184,7 @@ impl<'a> Parser<'a> {
 
     pub(super) fn parameters_end(&mut self) -> bool {
         if self.eat("Q") {
-            self.goals.push(Skip(Rule::Expression));
+            self.goals.push(Skip(Syntax::Expression));
             return true;
         }
         matches!(self.peek(), [0 | b'E' | b'.' | b'_', _] | [b'R' | b'O', b'E'])
@@ -205,15 +205,15 @@ impl<'a> Parser<'a> {
     pub(super) fn template_argument(&mut self) -> Option<()> {
         match self.peek() {
             [b'L', _] => self.expression()?,
-            [b'X', _] => self.take(1).map(|_| self.then(&[Read(Rule::Expression), Expect(b'E')]))?,
+            [b'X', _] => self.take(1).map(|_| self.then(&[Read(Syntax::Expression), Expect(b'E')]))?,
             // GCC wrote `I` before version 4.7.
             [b'J' | b'I', _] => {
-                self.take(1).map(|_| self.build(Kind::Pack, "", 0, &[Until(b'E', Rule::TemplateArgument)]))?
+                self.take(1).map(|_| self.build(Kind::Pack, "", 0, &[Until(b'E', Syntax::TemplateArgument)]))?
             }
             // A `requires` clause comes after the last argument, and leaves no value.
-            [b'Q', _] => self.take(1).map(|_| self.goals.push(Skip(Rule::Expression)))?,
+            [b'Q', _] => self.take(1).map(|_| self.goals.push(Skip(Syntax::Expression)))?,
             _ if self.at_parameter_declaration() => {
-                self.then(&[Skip(Rule::ParameterDeclaration), Read(Rule::TemplateArgument)]);
+                self.then(&[Skip(Syntax::ParameterDeclaration), Read(Syntax::TemplateArgument)]);
             }
             _ => self.data_type()?,
         }
@@ -231,10 +231,10 @@ impl<'a> Parser<'a> {
         }
         match self.take(2)? {
             "Ty" => {}
-            "Tk" => self.goals.push(Read(Rule::Name)),
-            "Tn" => self.goals.push(Read(Rule::Type)),
-            "Tt" => self.goals.push(Until(b'E', Rule::ParameterDeclaration)),
-            "Tp" => self.goals.push(Read(Rule::ParameterDeclaration)),
+            "Tk" => self.goals.push(Read(Syntax::Name)),
+            "Tn" => self.goals.push(Read(Syntax::Type)),
+            "Tt" => self.goals.push(Until(b'E', Syntax::ParameterDeclaration)),
+            "Tp" => self.goals.push(Read(Syntax::ParameterDeclaration)),
             _ => return None,
         }
         Some(())

@@ -1,22 +1,22 @@
 //! An open PDB, with the indexes that have been made of it so far.
 
 use super::dbi::{self, Dbi};
-use super::ids::Ids;
+use super::ids::FunctionIds;
 use super::module::ObjectIndex;
 use super::msf::Msf;
 use crate::files::OpenFile;
 use crate::files::id::pdb::StreamDirectory;
-use crate::symbolize::native::pages::Pages;
+use crate::symbolize::native::pages::PagedFile;
 use crate::symbolize::native::pe::image::PeImage;
 use std::cell::Cell;
 use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) struct Pdb {
-    pub(super) pages: Pages,
+    pub(super) pages: PagedFile,
     directory: StreamDirectory,
     pub(super) dbi: Dbi,
-    pub(super) ids: Ids,
+    pub(super) ids: FunctionIds,
     pub(super) names_stream: u16,
     /// Its unwind tables say where a public symbol ends.
     pub(super) image: Option<PeImage>,
@@ -31,11 +31,11 @@ impl Pdb {
         directory: StreamDirectory,
         image: Option<PeImage>,
     ) -> Result<Self, String> {
-        let pages = Pages::new(file);
+        let pages = PagedFile::new(file);
         let msf = Msf { pages: &pages, directory: &directory };
         let dbi = Dbi::read(msf).map_err(|part| format!("the PDB's {part} is missing or damaged"))?;
         let names_stream = dbi::names_stream(msf).unwrap_or(u16::MAX);
-        Ok(Self { pages, directory, dbi, ids: Ids::default(), names_stream, image, indexed: Cell::new(0) })
+        Ok(Self { pages, directory, dbi, ids: FunctionIds::default(), names_stream, image, indexed: Cell::new(0) })
     }
 
     pub fn path(&self) -> &Path {

@@ -25,7 +25,7 @@ const LF_INTERFACE2: u16 = 0x160b;
 const MAX_PIECES: u32 = 256;
 
 #[derive(Default)]
-pub(super) struct Ids {
+pub(super) struct FunctionIds {
     ids: OnceCell<Option<RecordIndex>>,
     types: OnceCell<Option<RecordIndex>>,
 }
@@ -43,7 +43,7 @@ struct RecordRun {
     offsets: OnceCell<Vec<u32>>,
 }
 
-impl Ids {
+impl FunctionIds {
     /// Replaces `name` with the function's name in its scope.
     pub fn function_name(&self, msf: Msf<'_>, id: u32, name: &mut Vec<u8>) -> Option<()> {
         let function = self.id(msf, id)?;

@@ -13,6 +13,21 @@ const S_INLINESITE: u16 = 0x114d;
 const S_INLINESITE_END: u16 = 0x114e;
 const S_INLINESITE2: u16 = 0x115d;
 
+// The opcodes of annotations.
+const SET_OFFSET: u8 = 1;
+const SET_CODE_PART: u8 = 2;
+const ADVANCE: u8 = 3;
+const END_RANGE: u8 = 4;
+const SET_FILE: u8 = 5;
+const ADVANCE_LINE: u8 = 6;
+const SET_LINE_END: u8 = 7;
+const SET_RANGE_KIND: u8 = 8;
+const SET_COLUMN: u8 = 9;
+const ADVANCE_COLUMN_END: u8 = 10;
+const ADVANCE_BOTH: u8 = 11;
+const ADVANCE_WITH_LEN: u8 = 12;
+const SET_COLUMN_END: u8 = 13;
+
 /// A procedure's sites may claim each address this often on average, and then some more. Compilers rarely inline
 /// 50 deep, and a few KiB of records could otherwise stand for gigabytes of frames.
 const MAX_MEAN_DEPTH: usize = 256;
@@ -22,11 +37,11 @@ const NONE: u32 = u32::MAX;
 
 /// One inlined frame of one address.
 #[derive(Clone, Copy)]
-pub(super) struct Call {
+pub(super) struct InlinedCall {
     pub function: u32,
     pub start_line: u32,
     pub source: SourceLine,
-    /// The site's record, and how many sites are open there, with itself.
+    /// The offset of the site's record, and its depth: 1 for a call in the procedure itself.
     site: usize,
     depth: usize,
     /// The next frame outwards.
@@ -36,10 +51,10 @@ pub(super) struct Call {
 /// The inlined frames of each address, as linked lists. It is reused from one procedure to the next.
 #[derive(Default)]
 pub(super) struct Chains {
-    calls: Vec<Call>,
+    calls: Vec<InlinedCall>,
     innermost: Vec<u32>,
     /// The sites around the current record, outermost first, each with no line yet.
-    open: Vec<Call>,
+    open: Vec<InlinedCall>,
     claims_left: usize,
 }
 
@@ -66,7 +81,7 @@ impl Chains {
     }
 
     /// The frames of `offsets[index]`, innermost first.
-    pub fn of(&self, index: usize) -> impl Iterator<Item = &Call> {
+    pub fn of(&self, index: usize) -> impl Iterator<Item = &InlinedCall> {
         let call = |id: u32| self.calls.get(id as usize);
         std::iter::successors(self.innermost.get(index).copied().and_then(call), move |inner| call(inner.caller))
     }
@@ -85,7 +100,7 @@ impl Chains {
                     let Inlinee { file, line } =
                         declared.unwrap_or(Inlinee { file: SourceLine::UNKNOWN.file, line: 0 });
                     let (source, depth) = (SourceLine::new(file, 0, 0), self.open.len() + 1);
-                    self.open.push(Call { function, start_line: line, source, site, depth, caller: NONE });
+                    self.open.push(InlinedCall { function, start_line: line, source, site, depth, caller: NONE });
                     let program = body.get(if kind == S_INLINESITE { 12 } else { 16 }..)?;
                     run(program, file, line, |range, source| {
                         // Lines count from the declaration's.
@@ -111,13 +126,13 @@ impl Chains {
             let depth = match self.calls.get(top as usize) {
                 None => 0,
                 Some(call) if call.depth < self.open.len() && self.open[call.depth - 1].site == call.site => call.depth,
-                // A site that is not around this one came first.
+                // The address belongs to an earlier site, which does not enclose this one.
                 Some(_) => continue,
             };
             // Some compilers leave a callee's code out of its caller's ranges. That caller is still a frame.
             self.claims_left = self.claims_left.checked_sub(self.open.len() - depth - 1)?;
             for site in &self.open[depth..] {
-                self.calls.push(Call { caller: top, ..*site });
+                self.calls.push(InlinedCall { caller: top, ..*site });
                 top = self.calls.len() as u32 - 1;
             }
             self.calls.last_mut()?.source = source;
@@ -142,24 +157,23 @@ fn run(
         let operand = number(&mut program)?;
         let (mut advance, mut len) = (None, None);
         match opcode {
-            1 => offset = operand,
+            SET_OFFSET => offset = operand,
             // What follows is in a part of the procedure that was moved elsewhere.
-            2 if operand != 0 => break,
-            3 => advance = Some(operand),
-            4 => {
+            SET_CODE_PART if operand != 0 => break,
+            ADVANCE => advance = Some(operand),
+            END_RANGE => {
                 if let Some((start, source)) = row.take() {
                     emit(start..start.saturating_add(operand), source)?;
                 }
                 offset = offset.checked_add(operand)?;
             }
-            5 => file = operand,
-            6 => line = line.wrapping_add_signed(signed(operand)),
-            9 => column = u16::try_from(operand).unwrap_or(0),
-            11 => (advance, line) = (Some(operand & 0xf), line.wrapping_add_signed(signed(operand >> 4))),
-            // Unlike 4, this leaves the offset at the row's start. Only MSVC writes it.
-            12 => (advance, len) = (Some(number(&mut program)?), Some(operand)),
-            // The ends of lines and columns, and whether a range is a statement.
-            2 | 7 | 8 | 10 | 13 => {}
+            SET_FILE => file = operand,
+            ADVANCE_LINE => line = line.wrapping_add_signed(signed(operand)),
+            SET_COLUMN => column = u16::try_from(operand).unwrap_or(0),
+            ADVANCE_BOTH => (advance, line) = (Some(operand & 0xf), line.wrapping_add_signed(signed(operand >> 4))),
+            // Unlike `END_RANGE`, this leaves the offset at the row's start. Only MSVC writes it.
+            ADVANCE_WITH_LEN => (advance, len) = (Some(number(&mut program)?), Some(operand)),
+            SET_CODE_PART | SET_LINE_END | SET_RANGE_KIND | ADVANCE_COLUMN_END | SET_COLUMN_END => {}
             _ => return None,
         }
         if let Some(advance) = advance {

@@ -2,20 +2,20 @@
 
 use crate::files::id::pdb::StreamDirectory;
 pub(super) use crate::files::id::pdb::words;
-use crate::symbolize::native::pages::Pages;
+use crate::symbolize::native::pages::PagedFile;
 use crate::util::fields::Fields;
 use std::borrow::Cow;
 
 /// A file with its directory.
 #[derive(Clone, Copy)]
 pub(super) struct Msf<'a> {
-    pub pages: &'a Pages,
+    pub pages: &'a PagedFile,
     pub directory: &'a StreamDirectory,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct PdbStream<'a> {
-    pages: &'a Pages,
+    pages: &'a PagedFile,
     blocks: &'a [u32],
     block_shift: u32,
     len: usize,
