@@ -1,26 +1,44 @@
 //! A first lookup of many addresses in a Go binary: our reader of its function table, beside addr2line on its DWARF.
 //!
-//! It builds the program in `tests/fixtures/go/stacks`, so it needs `go`. Our time also covers making the profile.
+//! It builds the program in `tests/fixtures/go/stacks`, so it needs `go`. Our time also covers making the profile,
+//! which addr2line does not do. "Naming alone" takes off the time for the same profile without names.
 
 use object::{Object, ObjectSection};
-use pprof_deck::{AddressSpace, Mapping, NativeSymbolizer, ProfileBuilder, Sample};
+use pprof_deck::{AddressSpace, Mapping, NativeSymbolizer, ProfileBuilder, Sample, Symbolizer};
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+/// Both sides use one thread, and other work on the machine does not count.
+#[cfg(unix)]
+fn cpu_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: The call writes only `time`.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+#[cfg(not(unix))]
+fn cpu_time() -> Duration {
+    std::time::UNIX_EPOCH.elapsed().unwrap()
+}
 
 /// The time of one run, and the frames that it found.
 type Run = (Duration, usize);
 
-fn ours(binary: &Path, text: &Mapping, addresses: &[u64]) -> Run {
+fn ours(symbolizer: &dyn Symbolizer, binary: &Path, text: &Mapping, addresses: &[u64]) -> Run {
     let (space, mut builder) = (AddressSpace::new(), ProfileBuilder::new([("samples", "count")]).unwrap());
     space.map(Mapping::new(text.range(), text.file_offset(), binary)).unwrap();
     addresses.iter().for_each(|&address| builder.add(Sample::new(&space, &[address], &[1])).unwrap());
-    let started = Instant::now();
-    let profile = builder.take().resolve(&NativeSymbolizer::new());
-    (started.elapsed(), profile.samples().flat_map(|sample| sample.frames()).filter(|frame| frame.line() > 0).count())
+    let started = cpu_time();
+    let profile = builder.take().resolve(symbolizer);
+    (
+        cpu_time() - started,
+        profile.samples().flat_map(|sample| sample.frames()).filter(|frame| frame.line() > 0).count(),
+    )
 }
 
 fn peer(file: &object::File<'_>, addresses: &[u64]) -> Run {
-    let started = Instant::now();
+    let started = cpu_time();
     let dwarf = gimli::Dwarf::load(|id| {
         let bytes = file.section_by_name(id.name()).map_or(Ok(&[][..]), |section| section.data());
         bytes.map(|bytes| gimli::EndianSlice::new(bytes, gimli::NativeEndian))
@@ -32,7 +50,7 @@ fn peer(file: &object::File<'_>, addresses: &[u64]) -> Run {
             count += usize::from(frame.function.is_some());
         }
     }
-    (started.elapsed(), count)
+    (cpu_time() - started, count)
 }
 
 fn median(mut runs: Vec<Run>) -> Run {
@@ -54,12 +72,17 @@ fn main() {
     let text = Mapping::new(text.address()..text.address() + text.size(), text.file_range().unwrap().0, "");
     for step in [997, 97, 13] {
         let addresses: Vec<u64> = text.range().step_by(step).collect();
-        let (ours, peer): (Vec<_>, Vec<_>) =
-            (0..21).map(|_| (ours(&binary, &text, &addresses), peer(&file, &addresses))).unzip();
-        let (ours, peer) = (median(ours), median(peer));
+        let (mut named, mut unnamed, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
+        for _ in 0..21 {
+            named.push(ours(&NativeSymbolizer::new(), &binary, &text, &addresses));
+            unnamed.push(ours(&(), &binary, &text, &addresses));
+            theirs.push(peer(&file, &addresses));
+        }
+        let (ours, unnamed, peer) = (median(named), median(unnamed), median(theirs));
+        let naming = peer.0.as_secs_f64() / ours.0.saturating_sub(unnamed.0).as_secs_f64();
         let ratio = peer.0.as_secs_f64() / ours.0.as_secs_f64();
         println!(
-            "{:6} addresses: pprof-deck {:8.2?} ({} frames), addr2line {:8.2?} ({} frames), ratio {ratio:.1}",
+            "{:6} addresses: pprof-deck {:8.2?} ({} frames), addr2line {:8.2?} ({} frames), ratio {ratio:.2}; naming alone {naming:.2}",
             addresses.len(),
             ours.0,
             ours.1,

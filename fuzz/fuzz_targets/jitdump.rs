@@ -1,4 +1,6 @@
 //! Any records, after a jitdump's header, give the same names whether they are read at once or as the file grows.
+//!
+//! The seed has a line table, unwind data, a load and a move, without a header.
 #![no_main]
 
 use pprof_deck::{AddressSpace, Mapping, NativeSymbolizer, ProfileBuilder, Sample};

@@ -1,4 +1,6 @@
 //! Any line, as a symbol, gives a name of bounded length. One that starts with `?` is read as a Windows export.
+//!
+//! The seeds are symbols that g++, clang and rustc wrote.
 #![no_main]
 
 use pprof_deck::{AddressSpace, Mapping, NativeSymbolizer, ProfileBuilder, Sample};

@@ -8,9 +8,9 @@ mod dotnet;
 mod jit;
 mod jitdump;
 mod kernel;
-mod mangled;
 #[cfg(all(target_os = "linux", feature = "perf"))]
 mod node;
+mod small_stack_names;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -23,6 +23,8 @@ pub(super) struct GoCursor<'a> {
     table: &'a FunctionTable,
     pages: &'a PagedFile,
     function: CurrentFunction,
+    /// The last address's offset from that function's entry, if it is in a function.
+    last_pc: Option<u32>,
     files: Steps<'a>,
     lines: Steps<'a>,
     calls: Steps<'a>,
@@ -66,12 +68,13 @@ impl<'a> GoCursor<'a> {
     pub fn new(table: &'a FunctionTable, pages: &'a PagedFile) -> Self {
         let [files, lines, calls] = [(); 3].map(|()| Steps::new(pages, &table.steps, table.quantum));
         let (function, last_chain, interned, names, paths) = Default::default();
-        Self { table, pages, function, files, lines, calls, last_chain, interned, names, paths }
+        Self { table, pages, function, last_pc: None, files, lines, calls, last_chain, interned, names, paths }
     }
 
     /// Fills `chain`, innermost first, and returns the machine function's entry.
     #[inline]
     pub fn lookup(&mut self, address: u64, chain: &mut Vec<Line>, batch: &mut Batch<'_>) -> Option<u64> {
+        self.last_pc = None;
         let offset = self.table.text_sections.iter().find_map(|(start, offsets)| {
             let offset = u32::try_from(address.checked_sub(*start)?).ok()?.checked_add(offsets.start)?;
             offsets.contains(&offset).then_some(offset)
@@ -80,6 +83,7 @@ impl<'a> GoCursor<'a> {
             self.enter(offset)?;
         }
         let pc = offset.checked_sub(self.function.slot.start)?;
+        self.last_pc = Some(pc);
         let (call, file, line) = self.row(pc)?;
         match self.last_chain.first_mut() {
             Some(last) if (last.call, last.file) == (call, file) => last.line.line = line,
@@ -90,6 +94,11 @@ impl<'a> GoCursor<'a> {
         }
         chain.extend(self.last_chain.iter().map(|found| found.line));
         Some(address.wrapping_sub(pc.into()))
+    }
+
+    /// Whether the address that the last lookup failed on is in the padding after a function.
+    pub fn was_padding(&self) -> bool {
+        self.last_pc.is_some_and(|pc| self.lines.ends_before(pc))
     }
 
     /// The inlined call, the file and the line at an offset from the function's entry. Padding has no line, and neither

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::files::{OpenFile, Outline, Search};
 use crate::symbolize::native::backend::Resolver;
 use crate::symbolize::native::pages::PagedFile;
-use crate::symbolize::native::table::{Batch, Point};
+use crate::symbolize::native::table::{Batch, Function, Line, Point};
 use std::sync::Arc;
 
 /// Nothing is decoded ahead, and only the pages that the addresses lead to are read.
@@ -39,6 +39,10 @@ impl Resolver for Go {
             chain.clear();
             if let Some(entry) = cursor.lookup(point.address, &mut chain, batch) {
                 batch.answer(point, chain.iter().copied(), Some(entry));
+            } else if cursor.was_padding() {
+                // A frame without a name is dropped in the end. Until then, it keeps DWARF from being read in vain.
+                let function = batch.intern(Function::default());
+                batch.answer(point, [Line { function, ..Line::default() }], None);
             }
         }
         self.pages.trim();

@@ -38,6 +38,11 @@ impl<'a> Steps<'a> {
         (bytes, offset + bytes.len() as u64)
     }
 
+    /// Whether the table has been decoded to its end, and that is at or before `pc`.
+    pub fn ends_before(&self, pc: u32) -> bool {
+        self.undecoded.1 == 0 && self.rows.last().is_some_and(|&(end, _)| end <= pc)
+    }
+
     /// `None` past the function's last instruction.
     #[inline]
     pub fn at(&mut self, pc: u32) -> Option<i32> {

@@ -7,6 +7,8 @@ use std::borrow::Cow;
 
 /// How many symbols of one address are compared.
 const MAX_ALIASES: usize = 64;
+/// No C library's names are as long.
+const MAX_C_NAME_BYTES: usize = 128;
 
 fn underscores(name: &[u8]) -> usize {
     name.iter().take_while(|&&byte| byte == b'_').count()
@@ -48,15 +50,18 @@ impl PublicNames {
         let mut names = HashMap::default();
         for aliases in list.symbols.chunk_by(|a, b| a.address == b.address) {
             let functions = || aliases.iter().take(MAX_ALIASES).filter(|symbol| !symbol.rank.untyped);
-            if aliases[0].rank.local || !functions().any(|symbol| symbol.rank.local) {
+            let is_c_name = |symbol| {
+                let name = list.start_of_name(symbol, MAX_C_NAME_BYTES as u64);
+                name.len() < MAX_C_NAME_BYTES - 1 && !is_mangled(&name)
+            };
+            let has_both = !aliases[0].rank.local && functions().any(|symbol| symbol.rank.local);
+            if !has_both || !aliases.iter().take(MAX_ALIASES).all(is_c_name) {
                 continue;
             }
             let public = best(list, aliases);
-            let is_internal = |name: &Cow<'_, [u8]>| name.starts_with(b"_") && !is_mangled(name) && *name != public;
-            if !is_mangled(&public) {
-                let internal = functions().map(|symbol| list.name(symbol)).filter(is_internal);
-                names.extend(internal.map(|name| (name.into(), (*public).into())));
-            }
+            let internal =
+                functions().map(|symbol| list.name(symbol)).filter(|name| name.starts_with(b"_") && *name != public);
+            names.extend(internal.map(|name| (name.into(), (*public).into())));
         }
         Self(names)
     }

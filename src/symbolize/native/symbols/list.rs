@@ -65,7 +65,7 @@ impl CodeSymbols {
     /// or of an assembler's own label.
     #[inline]
     pub fn push(&mut self, symbol: CodeSymbol) {
-        if !symbol.rank.untyped || !matches!(*self.name(&symbol), [] | [b'$' | b'.', ..]) {
+        if !symbol.rank.untyped || !matches!(*self.start_of_name(&symbol, 2), [] | [b'$' | b'.', ..]) {
             self.symbols.push(symbol);
         }
     }
@@ -80,9 +80,14 @@ impl CodeSymbols {
 
     /// Without the version that some linkers append.
     pub fn name(&self, symbol: &CodeSymbol) -> Cow<'_, [u8]> {
+        self.start_of_name(symbol, MAX_NAME_BYTES)
+    }
+
+    /// For tests of many symbols, which in a damaged table can all have one long name.
+    pub fn start_of_name(&self, symbol: &CodeSymbol, max_len: u64) -> Cow<'_, [u8]> {
         let table = &self.tables[usize::from(symbol.name.table)];
         let start = table.range.start.saturating_add(symbol.name.offset.into());
-        let name = table.pages.text(start..table.range.end.min(start.saturating_add(table.max_len)));
+        let name = table.pages.text(start..table.range.end.min(start.saturating_add(table.max_len.min(max_len))));
         let first = usize::from(table.underscored && name.starts_with(b"_"));
         let versioned =
             |&at: &usize| at > first && matches!(name[at + 1..], [b'@' | b'A'..=b'Z', ..]) && name[first] != b'?';

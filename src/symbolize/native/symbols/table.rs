@@ -30,7 +30,8 @@ impl SymbolTable {
 
     /// Where the code symbol or label with this name is.
     pub fn address_of(&mut self, name: &[u8]) -> Option<u64> {
-        let found = self.list.symbols.iter().find(|symbol| *self.list.name(symbol) == *name);
+        let found =
+            self.list.symbols.iter().find(|symbol| *self.list.start_of_name(symbol, name.len() as u64 + 2) == *name);
         found.map(|symbol| symbol.address)
     }
 
@@ -75,6 +76,12 @@ impl SymbolTable {
         // Most points have all that they need from debug info, and then no name is read.
         let text = std::cell::LazyCell::new(|| aliases::best(&self.list, symbols));
         let (mut own, mut qualified): (Option<Name>, Option<Name>) = (None, None);
+        // Compilers leave the linkage name out for local functions, or for all with line tables only.
+        let mut last_checked = None;
+        let mut lacks_linkage_name = |name: Name, batch: &Batch<'_>| match last_checked {
+            Some((known, lacks)) if known == name => lacks,
+            _ => last_checked.insert((name, !is_mangled(batch.text(name.system).as_bytes()) && is_mangled(&text))).1,
+        };
         for &point in points {
             match batch.outermost(point).map(|function| function.name) {
                 None => {
@@ -86,8 +93,7 @@ impl SymbolTable {
                     let name = *own.get_or_insert_with(|| batch.name(&text));
                     batch.rename(point, name);
                 }
-                // Compilers leave the linkage name out for local functions, or for all with line tables only.
-                Some(name) if !is_mangled(batch.text(name.system).as_bytes()) && is_mangled(&text) => {
+                Some(name) if lacks_linkage_name(name, batch) => {
                     let name = *qualified.get_or_insert_with(|| batch.name(origin(&text)));
                     batch.rename(point, name);
                 }
