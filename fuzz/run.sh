@@ -8,10 +8,11 @@ export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-../target}
 
 seeds() {
   case $1 in
-    elf) find $fixtures/elf/bin -type f ;;
+    elf | unwind) find $fixtures/elf/bin -type f ;;
     etl) echo $fixtures/system/small.etl ;;
     go_table) printf '%s\n' $fixtures/go/1.* ;;
     kallsyms) echo $fixtures/runtimes/kallsyms ;;
+    otlp) echo $fixtures/otlp/machine.otlp ;;
     pe_macho) find $fixtures/pe $fixtures/macho -type f ! -name '*.[ch]*' ! -name '*.sh' ;;
     perf_data) printf '%s\n' $fixtures/system/*.data ;;
     perf_map) echo $fixtures/runtimes/perf-4242.map ;;

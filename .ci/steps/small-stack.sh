@@ -1,0 +1,5 @@
+#!/usr/bin/env bash
+# In a release build, every call must work on a stack of 64 KiB. A debug build gives these tests more.
+set -euo pipefail
+CARGO_PROFILE_RELEASE_DEBUG=false cargo test --locked --release --all-features \
+  --test core --test runtimes --test symbols -- --include-ignored small_stack
