@@ -28,6 +28,8 @@ rm -f ./*.pb.gz ./*.folded
 wine own_process.exe | tee own_process.log
 grep -Eq '^test result: ok\. [1-9]' own_process.log
 wine pprof-deck.exe convert "$trace" --pid 3676 -o trace.pb.gz
+wine pprof-deck.exe top trace.pb.gz --debuginfod 2>refusal.log && exit 1
+grep 'built without downloads' refusal.log
 wine own_stack.exe
 wine pprof-deck.exe convert café.pb.gz --no-symbolize -o own_stack.folded
 grep ';main;take_sample 10$' own_stack.folded
