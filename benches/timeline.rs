@@ -129,10 +129,13 @@ fn fill(builder: &mut ProfileBuilder, space: &AddressSpace, stacks: &Stacks, cou
         Extra::Time => samples.for_each(|(number, sample)| builder.add(sample.time(time(number))).unwrap()),
         Extra::TimeAndLink(run) => {
             let shift = run.ilog2();
-            samples.for_each(|(number, sample)| builder.add(sample.time(time(number)).link(link(number >> shift))).unwrap())
+            samples.for_each(|(number, sample)| {
+                builder.add(sample.time(time(number)).link(link(number >> shift))).unwrap()
+            })
         }
-        Extra::NewLabel => samples
-            .for_each(|(number, sample)| builder.add(sample.labels(&thread.with_number("span", number as i64, ""))).unwrap()),
+        Extra::NewLabel => samples.for_each(|(number, sample)| {
+            builder.add(sample.labels(&thread.with_number("span", number as i64, ""))).unwrap()
+        }),
     }
 }
 
@@ -149,7 +152,9 @@ fn fill_map(map: &mut Map, stacks: &Stacks, labelled: bool) {
             key = &buffer;
         }
         match map.get_mut(key) {
-            Some(sums) => sums.iter_mut().zip(black_box(VALUES)).for_each(|(sum, value)| *sum = sum.saturating_add(value)),
+            Some(sums) => {
+                sums.iter_mut().zip(black_box(VALUES)).for_each(|(sum, value)| *sum = sum.saturating_add(value))
+            }
             None => _ = map.insert(key.to_vec(), VALUES),
         }
     }

@@ -2,6 +2,7 @@
 
 use crate::escape_bytes;
 use foldhash::fast::FixedState;
+use smallvec::SmallVec;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -44,7 +45,8 @@ impl Labels {
     pub fn new<K: AsRef<[u8]>, V: AsRef<[u8]>>(labels: impl IntoIterator<Item = (K, V)>) -> Self {
         let mut encoded = Encoded::new();
         for (key, text) in labels {
-            set(&mut encoded, key.as_ref(), text.as_ref(), None);
+            let before = std::mem::replace(&mut encoded, Encoded::new());
+            push_with(&mut encoded, &before, key.as_ref(), text.as_ref(), None);
         }
         Self::sealed(&encoded)
     }
@@ -102,8 +104,8 @@ impl Labels {
     }
 
     fn with(&self, key: &[u8], text: &[u8], number: Option<i64>) -> Self {
-        let mut encoded = Encoded::from_slice(&self.encoded);
-        set(&mut encoded, key, text, number);
+        let mut encoded = Encoded::new();
+        push_with(&mut encoded, &self.encoded, key, text, number);
         Self::sealed(&encoded)
     }
 
@@ -117,8 +119,29 @@ impl Labels {
     }
 }
 
-type Encoded = smallvec::SmallVec<[u8; 256]>;
+/// Entries that are being written. Short ones need no allocation.
+struct Encoded {
+    room: SmallVec<[u8; 128]>,
+    len: usize,
+}
 
+impl Encoded {
+    #[inline]
+    fn new() -> Self {
+        Self { room: SmallVec::from_buf([0; 128]), len: 0 }
+    }
+}
+
+impl std::ops::Deref for Encoded {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.room[..self.len]
+    }
+}
+
+#[inline]
 fn next_entry<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8], Option<i64>)> {
     let tag = *rest.split_off_first()?;
     let mut text = || {
@@ -130,32 +153,47 @@ fn next_entry<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8], Option<i64
     Some((key, value, number))
 }
 
-fn set(encoded: &mut Encoded, key: &[u8], text: &[u8], number: Option<i64>) {
+/// Appends `entries` to `encoded`, with `key` set among them.
+#[inline]
+fn push_with(encoded: &mut Encoded, entries: &[u8], key: &[u8], text: &[u8], number: Option<i64>) {
     let (mut key, text) = (escape_bytes(key), escape_bytes(text));
     if key.starts_with(RESERVED) {
         key = format!("_{key}").into();
     }
-    let (mut rest, mut start, mut end) = (&encoded[..], 0, 0);
-    while let Some((other, ..)) = next_entry(&mut rest).filter(|(other, ..)| *other <= key.as_bytes()) {
-        end = encoded.len() - rest.len();
+    let (mut rest, mut start, mut end) = (entries, 0, 0);
+    while let Some((other, ..)) = next_entry(&mut rest).filter(|(other, ..)| other.iter().le(key.as_bytes())) {
+        end = entries.len() - rest.len();
         if other != key.as_bytes() {
             start = end;
         }
     }
-    let after = Encoded::from_slice(&encoded[end..]);
-    encoded.truncate(start);
+    append(encoded, [&entries[..start]]);
     push_entry(encoded, &key, &text, number);
-    encoded.extend_from_slice(&after);
+    append(encoded, [&entries[end..]]);
 }
 
+#[inline]
 fn push_entry(encoded: &mut Encoded, key: &str, text: &str, number: Option<i64>) {
-    encoded.push(if number.is_some() { NUMBER } else { TEXT });
-    for text in [key, text] {
-        encoded.extend_from_slice(&(text.len() as u32).to_le_bytes());
-        encoded.extend_from_slice(text.as_bytes());
-    }
+    let [key_len, text_len] = [key, text].map(|text| (text.len() as u32).to_le_bytes());
+    let tag = [if number.is_some() { NUMBER } else { TEXT }];
+    append(encoded, [&tag, &key_len, key.as_bytes(), &text_len, text.as_bytes()]);
     if let Some(number) = number {
-        encoded.extend_from_slice(&number.to_le_bytes());
+        append(encoded, [&number.to_le_bytes()]);
+    }
+}
+
+/// `SmallVec::extend_from_slice` is an insertion, which takes several times as long for a few bytes.
+#[inline(always)]
+fn append<const N: usize>(encoded: &mut Encoded, pieces: [&[u8]; N]) {
+    let mut at = encoded.len;
+    encoded.len += pieces.iter().map(|piece| piece.len()).sum::<usize>();
+    if encoded.len > encoded.room.len() {
+        encoded.room.resize(2 * encoded.len, 0);
+    }
+    let room = &mut encoded.room[..];
+    for piece in pieces.into_iter().filter(|piece| !piece.is_empty()) {
+        room[at..at + piece.len()].copy_from_slice(piece);
+        at += piece.len();
     }
 }
 

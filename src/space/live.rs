@@ -29,8 +29,8 @@ pub(super) struct Listing {
     pub missed_a_library: bool,
     /// The mappings at whose addresses such a library may have been.
     pub unsteady: Vec<Arc<Mapping>>,
-    /// The loader's count of unloads, from just before the listing.
-    pub unloads: Option<u64>,
+    /// The loader's counts, from just before the listing.
+    pub counts: Option<LoadCounts>,
 }
 
 /// How many objects a dynamic loader has loaded and unloaded so far.
@@ -60,11 +60,6 @@ pub(super) trait Lister: Send {
     /// Whether there are cheap signs that [`list`](Self::list) would find nothing new.
     fn is_quiet(&self, _now: LoadCounts) -> bool {
         false
-    }
-
-    /// Whether the loader has done nothing since it was looked at for the last listing.
-    fn confirm(&mut self, _now: LoadCounts) -> bool {
-        true
     }
 
     /// Whether the last listing may have a library that can be unloaded.
@@ -98,6 +93,7 @@ struct PendingDoubts {
 pub(super) struct Live {
     pub lister: Box<dyn Lister>,
     listed: Vec<Arc<Mapping>>,
+    listed_at: Option<LoadCounts>,
     horizon: Horizon,
     /// What the last listing found gone, and whether it missed a library. They are kept until it is confirmed, since
     /// until then the horizon lies before it.
@@ -121,6 +117,7 @@ impl Live {
             listings,
             quiet_refreshes,
             stretch_began: Instant::now(),
+            listed_at: None,
             pending: None,
         }
     }
@@ -148,7 +145,7 @@ impl Live {
         let suspects = suspects.map(|mapping| doubt(mapping, mapping.range()));
         if missed {
             doubts.extend(suspects);
-        } else if let Some(unloads) = listing.unloads {
+        } else if let Some(LoadCounts { unloads, .. }) = listing.counts {
             let none_yet = PendingDoubts { unloads, since_epoch: self.horizon.epoch, doubts: Vec::new() };
             self.pending.get_or_insert(none_yet).doubts.extend(suspects);
         }
@@ -177,7 +174,7 @@ impl Live {
         if !libraries.is_empty() || gone.iter().any(|mapping| is_library(&mapping)) {
             self.quiet_refreshes = 0;
         }
-        (self.listed, self.listings) = (listing.mappings, self.listings + 1);
+        (self.listed, self.listed_at, self.listings) = (listing.mappings, listing.counts, self.listings + 1);
         // What another refresh has found since this one began is still within the new horizon.
         if !was_overtaken {
             self.lately_gone.clear();
@@ -220,7 +217,7 @@ impl Live {
             return;
         }
         self.pending = None;
-        if counts.is_none_or(|counts| self.lister.confirm(counts)) {
+        if counts == self.listed_at {
             self.horizon = refresh.horizon;
             (self.lately_gone, self.lately_missed) = (Vec::new(), false);
         }

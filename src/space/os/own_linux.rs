@@ -6,6 +6,7 @@ use crate::space::live::{Lister, Listing, LoadCounts, Loader};
 use crate::util::lock;
 use crate::{Mapping, Result};
 use std::io::Read;
+use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -22,7 +23,6 @@ pub(in crate::space) fn current_process() -> Result<Box<dyn Lister>> {
         loader: Arc::new(OwnLoader { pid: std::process::id(), latest: Mutex::new(loaded.clone()) }),
         permanent: permanent_objects(),
         loaded,
-        is_confirmed: true,
         quiet_since: None,
     }))
 }
@@ -68,8 +68,6 @@ struct OwnProcess {
     permanent: usize,
     /// As it was just before the last listing.
     loaded: Arc<LoadedObjects>,
-    /// Whether it was still so after the listing.
-    is_confirmed: bool,
     /// When the last listing began, and [`memory_sizes`] then; `None` if it had code that is not the loader's.
     quiet_since: Option<(Instant, [u64; 2])>,
 }
@@ -86,19 +84,15 @@ impl Lister for OwnProcess {
         let mappings = self.folder.mappings(|mapping| has_unloaded && !is_in(mapping, permanent))?;
 
         let (hidden_loads, steady) = loaded.since(&self.loaded, self.permanent);
-        // A file that the host has mapped itself is nothing to the loader. But if the loader was at work during the
-        // last listing, that may have had a library which is in neither of the loader's lists.
-        let is_loaders =
-            |mapping: &Mapping| !self.is_confirmed || is_in(mapping, loaded.objects.iter().chain(&self.loaded.objects));
-        let unsteady = mappings.iter().filter(|mapping| is_loaders(mapping));
-        let unsteady = unsteady.filter(|mapping| !is_in(mapping, steady.iter().copied())).cloned().collect();
+        let unsteady = mappings.iter().filter(|mapping| !is_in(mapping, steady.iter().copied()) && may_be_elf(mapping));
+        let unsteady = unsteady.cloned().collect();
 
         let is_kernels = |mapping: &Mapping| KERNEL_PAGES.iter().any(|name| mapping.path().as_os_str() == *name);
         let is_all_loaded = mappings.iter().all(|mapping| is_in(mapping, &loaded.objects) || is_kernels(mapping));
         self.quiet_since = sizes.filter(|_| is_all_loaded).map(|sizes| (began, sizes));
-        let unloads = Some(loaded.counts.unloads);
-        (self.loaded, self.is_confirmed) = (loaded, false);
-        Ok(Listing { mappings, missed_a_library: hidden_loads > 0, unsteady, unloads })
+        let counts = Some(loaded.counts);
+        self.loaded = loaded;
+        Ok(Listing { mappings, missed_a_library: hidden_loads > 0, unsteady, counts })
     }
 
     fn loader(&self) -> Option<Arc<dyn Loader>> {
@@ -111,14 +105,18 @@ impl Lister for OwnProcess {
         })
     }
 
-    fn confirm(&mut self, now: LoadCounts) -> bool {
-        let is_unchanged = now == self.loaded.counts;
-        self.is_confirmed |= is_unchanged;
-        is_unchanged
-    }
-
     fn can_unload(&self) -> bool {
         self.loaded.objects.len() > self.permanent
+    }
+}
+
+/// A library is mapped a moment before the loader lists it, so the lists do not say which mappings are the loader's.
+/// But other kinds of file, such as .NET's assemblies, never are.
+fn may_be_elf(mapping: &Mapping) -> bool {
+    let mut magic = [0; 4];
+    match mapping.file() {
+        Some(file) => file.read_exact_at(&mut magic, 0).is_err() || magic == *b"\x7fELF",
+        None => mapping.build_id().is_some() || mapping.module().evidence().stamp.is_some(),
     }
 }
 
