@@ -31,7 +31,7 @@ thread_local! {
     static IN_PROFILER: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Runs the profiler's own work. What that allocates is not recorded: it may hold the locks that recording needs.
+/// Runs the profiler's own work. What that allocates is not recorded, so that it does not show as growth.
 fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
     let outer = IN_PROFILER.replace(true);
     let result = work();

@@ -12,7 +12,6 @@ mod shed;
 mod spare;
 mod table;
 
-pub(crate) use crate::placeholder::Placeholder;
 pub(crate) use log::{link_from_words, link_to_words};
 pub(crate) use owned::{OwnedFrame, OwnedStack, StackKey};
 pub(crate) use raw::RawParts;
@@ -21,6 +20,7 @@ pub(crate) use row::StoredSegment;
 pub use sample::{Sample, Segment, StackKind};
 pub(crate) use table::SampleTable;
 
+use crate::placeholder::Placeholder;
 use crate::profile::{Header, ValueType};
 use crate::{Counter, Diagnostics, Error, Result};
 use row::SegmentRef;
@@ -231,7 +231,6 @@ impl ProfileBuilder {
     }
 
     /// Whether [`set_time`](Self::set_time) was called for the next profile.
-    #[allow(dead_code, reason = "the sources are moving to this")]
     pub(crate) fn time_is_stated(&self) -> bool {
         self.stated_time.is_some()
     }

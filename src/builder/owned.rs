@@ -38,7 +38,6 @@ impl OwnedFrame {
     }
 
     /// About how much memory it takes.
-    #[allow(dead_code, reason = "the sources are moving to this")]
     pub fn bytes(&self) -> usize {
         size_of::<Self>() + self.text.iter().map(|text| text.len()).sum::<usize>()
     }

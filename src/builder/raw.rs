@@ -11,11 +11,11 @@ use foldhash::HashSet;
 /// It keeps the mappings that its samples were taken under, whatever the process has unloaded since.
 #[must_use = "dropping it loses its samples"]
 pub struct RawProfile {
-    pub(crate) header: Header,
-    pub(crate) tables: Vec<SampleTable>,
-    pub(crate) diagnostics: Diagnostics,
-    pub(crate) all_logical: bool,
-    pub(crate) share_files: bool,
+    header: Header,
+    tables: Vec<SampleTable>,
+    diagnostics: Diagnostics,
+    all_logical: bool,
+    share_files: bool,
     drops_frames: bool,
 }
 
@@ -32,7 +32,6 @@ pub(crate) struct RawParts {
     pub drops_frames: bool,
 }
 
-#[allow(dead_code, reason = "the sources are moving to these")]
 impl RawProfile {
     pub(super) fn new(header: Header, table: SampleTable, diagnostics: Diagnostics) -> Self {
         Self { header, tables: vec![table], diagnostics, all_logical: false, share_files: false, drops_frames: false }
@@ -104,6 +103,7 @@ impl RawProfile {
     }
 
     /// Adds to the time of every sample that has one, wrapping: for a source that learns its clock only at its end.
+    #[cfg_attr(not(any(feature = "perf", feature = "etl")), allow(dead_code))]
     pub(crate) fn shift_times(&mut self, nanoseconds: u64) {
         self.tables.iter_mut().for_each(|table| table.time_shift = table.time_shift.wrapping_add(nanoseconds));
     }

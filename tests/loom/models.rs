@@ -6,7 +6,7 @@ mod blocks;
 #[path = "../../src/sources/queue/loss.rs"]
 mod loss;
 
-/// Stands in for `src/queue/sync.rs`. Loom reports any two accesses to a word that are not ordered.
+/// Stands in for `src/sources/queue/sync.rs`. Loom reports any two accesses to a word that are not ordered.
 mod sync {
     use loom::cell::Cell;
     pub use loom::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
@@ -111,6 +111,24 @@ fn handler_that_interrupts_a_push_is_kept_and_earlier_records_are_not_held_up() 
         drain(&blocks, &mut read);
         read.sort();
         assert_eq!(read, [1, 2, 3]);
+    });
+}
+
+/// If a take could get a count before its values, they would be left behind with no count to bring them out.
+#[test]
+fn take_that_gets_a_count_gets_its_values() {
+    model(|| {
+        let loss = Rc::new(Loss::new(1));
+        let (adder, taker) = (loss.clone(), loss.clone());
+        let producer = spawn(move || adder.add(1, &[10]));
+        let (taken, values) = spawn(move || {
+            let mut values = [0];
+            (taker.take(&mut values), values)
+        })
+        .join()
+        .unwrap();
+        assert_eq!(values[0], 10 * taken.lost as i64);
+        producer.join().unwrap();
     });
 }
 
