@@ -228,6 +228,13 @@ fn main() {
     };
     compare("new labels, added and resolved", count, vec![whole_job("a tenth", count / 10), whole_job("all", count)]);
 
+    let mut builder = new_builder();
+    let resolve = move || {
+        fill(&mut builder, space, stacks, count, Extra::Nothing);
+        timed(|| drop(builder.take().resolve(&())))
+    };
+    compare("resolving, without names", count, vec![("plain", Box::new(resolve))]);
+
     let bytes = EXTRAS.map(|(_, extra)| {
         let (before, mut builder) = (IN_USE.load(Relaxed), new_builder());
         fill(&mut builder, space, stacks, count, extra);

@@ -74,12 +74,7 @@ impl Labels {
 
     /// The keys and values, by key.
     pub fn iter(&self) -> impl Iterator<Item = (&str, LabelValue<'_>)> {
-        let text = |bytes| std::str::from_utf8(bytes).unwrap_or_default();
-        let mut rest = &self.encoded[..];
-        std::iter::from_fn(move || {
-            let (key, value, number) = next_entry(&mut rest)?;
-            Some((text(key), number.map_or(LabelValue::Text(text(value)), |n| LabelValue::Number(n, text(value)))))
-        })
+        decode_labels(&self.encoded)
     }
 
     /// The value of a key, which is spelled as [`iter`](Self::iter) shows it.
@@ -113,6 +108,17 @@ impl Labels {
         Self { hash: FixedState::default().hash_one(encoded), encoded: encoded.into() }
     }
 
+    /// The entries, for [`decode_labels`]. Equal sets have equal bytes.
+    #[inline]
+    pub(crate) fn encoded(&self) -> &[u8] {
+        &self.encoded
+    }
+
+    #[inline]
+    pub(crate) fn hash_code(&self) -> u64 {
+        self.hash
+    }
+
     /// About how much memory the set holds.
     pub(crate) fn bytes(&self) -> usize {
         size_of::<Self>() + 32 + self.encoded.len()
@@ -139,6 +145,15 @@ impl std::ops::Deref for Encoded {
     fn deref(&self) -> &[u8] {
         &self.room[..self.len]
     }
+}
+
+/// The keys and values in [`Labels::encoded`].
+pub(crate) fn decode_labels(mut encoded: &[u8]) -> impl Iterator<Item = (&str, LabelValue<'_>)> {
+    let text = |bytes| std::str::from_utf8(bytes).unwrap_or_default();
+    std::iter::from_fn(move || {
+        let (key, value, number) = next_entry(&mut encoded)?;
+        Some((text(key), number.map_or(LabelValue::Text(text(value)), |n| LabelValue::Number(n, text(value)))))
+    })
 }
 
 #[inline]

@@ -7,7 +7,7 @@ use super::spare::SpareLink;
 use crate::Diagnostics;
 use crate::util::prefetch::prefetch;
 use foldhash::fast::RandomState;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
 
 const BATCH_ROWS: usize = 32;
@@ -17,6 +17,8 @@ const WORDS_PER_CACHE_LINE: usize = 8;
 
 /// The limit for the two placeholder rows that a full table must still take. It grows by their size and no more.
 pub(super) const BEYOND_BUDGET: usize = usize::MAX;
+
+pub(super) type KeyHasher<'a> = foldhash::fast::FoldHasher<'a>;
 
 /// A row in the batch.
 #[derive(Clone, Copy, Default)]
@@ -79,7 +81,7 @@ impl Counts {
     }
 
     /// Counts a row of `len` words. `write` is given the [`bytes`](Self::bytes) in use; it appends the row to a vector,
-    /// and returns a limit on the bytes. No key may be the start of another.
+    /// hashes its key, and returns a limit on the bytes. No key may be the start of another.
     ///
     /// Returns false if `write` gave up, or if the row is new and would pass that limit.
     #[inline(always)]
@@ -87,18 +89,18 @@ impl Counts {
         &mut self,
         len: usize,
         diagnostics: &mut Diagnostics,
-        write: impl FnOnce(&mut Vec<u64>, usize) -> Option<usize>,
+        write: impl FnOnce(&mut Vec<u64>, usize, &mut KeyHasher<'_>) -> Option<usize>,
     ) -> bool {
         if self.batched == BATCH_ROWS || self.batch.len() + len > self.batch.capacity() {
             self.flush(diagnostics);
         }
-        let (start, bytes) = (self.batch.len(), self.bytes());
-        let Some(max_bytes) = write(&mut self.batch, bytes) else {
+        let (start, bytes, mut hasher) = (self.batch.len(), self.bytes(), self.hasher.build_hasher());
+        let Some(max_bytes) = write(&mut self.batch, bytes, &mut hasher) else {
             self.batch.truncate(start);
             self.batch.shrink_to(BATCH_WORDS);
             return false;
         };
-        let hash = self.hash(&self.batch[start..]);
+        let hash = (hasher.finish() >> 32) as u32;
         let fits = self.words.len() + self.batch.len() <= self.words.capacity()
             && 2 * (self.rows + self.batched) < self.slots.len()
             && self.bytes() <= max_bytes;
@@ -118,11 +120,6 @@ impl Counts {
             Some(last) => self.waiting[last].traced = true,
             None => self.places.push(self.last_place as u32),
         }
-    }
-
-    #[inline(always)]
-    fn hash(&self, row: &[u64]) -> u32 {
-        (self.hasher.hash_one(&row[self.columns..]) >> 32) as u32
     }
 
     /// Counts the last row of the batch at once, so that only a row which really is new makes anything grow.
@@ -184,10 +181,11 @@ impl Counts {
     /// Lets `edit` change each row, and adds up those that have become equal. Rows move, so their places are void.
     ///
     /// `edit` is given the words from a row's start on, and returns its new length and its old one, which is no smaller;
-    /// or `None`, to drop the rest.
+    /// or `None`, to drop the rest. `hash_key` must agree with the hashes that [`add`](Self::add) was given.
     pub fn rewrite(
         &mut self,
         diagnostics: &mut Diagnostics,
+        hash_key: fn(&[u64], &mut KeyHasher<'_>),
         mut edit: impl FnMut(&mut [u64]) -> Option<(usize, usize)>,
     ) {
         self.flush(diagnostics);
@@ -198,7 +196,9 @@ impl Counts {
             && let Some((len, old_len)) = edit(&mut self.words[from..])
         {
             self.batch.extend_from_slice(&self.words[from..][..len]);
-            let hash = self.hash(&self.batch);
+            let mut hasher = self.hasher.build_hasher();
+            hash_key(&self.batch[self.columns..], &mut hasher);
+            let hash = (hasher.finish() >> 32) as u32;
             match self.find(hash, &(0..len)) {
                 Ok(at) => self.add_values(at, 0, diagnostics),
                 Err(index) => {

@@ -1,12 +1,17 @@
 //! What is left of the log once its times have gone: a sum for each row and trace link.
 
-use super::counts::Counts;
+use super::counts::{Counts, KeyHasher};
 use super::log::Moment;
 use super::spare::SpareLink;
 use crate::Diagnostics;
+use std::hash::Hash;
 
 /// The place of the sample's row, and the link.
 const KEY_WORDS: usize = 4;
+
+fn hash_key(key: &[u64], hasher: &mut KeyHasher<'_>) {
+    u64::hash_slice(key, hasher);
+}
 
 /// A sum's row is the number of its samples, its values and its key.
 pub(super) struct LinkSums {
@@ -35,11 +40,12 @@ impl LinkSums {
 
     /// Returns false if the pair of row and link is new, and would take the sums past `max_bytes`.
     pub fn add(&mut self, place: u32, link: [u64; 3], values: &[i64], max_bytes: usize) -> bool {
-        self.counts.add(self.row_len(), &mut self.ignored, |row, _| {
+        self.counts.add(self.row_len(), &mut self.ignored, |row, _, hasher| {
             row.push(1);
             row.extend(values.iter().map(|&value| value as u64));
-            row.push(place.into());
-            row.extend(link);
+            let key = [place.into(), link[0], link[1], link[2]];
+            row.extend(key);
+            hash_key(&key, hasher);
             Some(max_bytes)
         })
     }
@@ -53,7 +59,7 @@ impl LinkSums {
     pub fn halve(&mut self) -> u64 {
         let (len, mut kept) = (self.row_len(), 0..self.counts.rows() / 2);
         let samples = self.counts.words().chunks(len).skip(kept.end).map(|row| row[0]).sum();
-        self.counts.rewrite(&mut self.ignored, |_| kept.next().and(Some((len, len))));
+        self.counts.rewrite(&mut self.ignored, hash_key, |_| kept.next().and(Some((len, len))));
         samples
     }
 

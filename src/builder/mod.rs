@@ -1,6 +1,7 @@
 //! Counts raw stacks. Nothing is looked up here.
 
 mod counts;
+mod label_sets;
 mod links;
 mod log;
 mod owned;
@@ -22,7 +23,7 @@ pub(crate) use table::SampleTable;
 
 use crate::placeholder::Placeholder;
 use crate::profile::{Header, ValueType};
-use crate::{Counter, Diagnostics, Error, Result};
+use crate::{AddressSpace, Counter, Diagnostics, Epoch, Error, Labels, Result};
 use row::SegmentRef;
 use sample::{Entries, Stack};
 use spare::Spare;
@@ -155,7 +156,7 @@ impl ProfileBuilder {
     /// # Errors
     ///
     /// If it does not have one value for each sample type. Nothing is added then.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, sample: Sample<'_>) -> Result<()> {
         self.add_many(sample, 1)
     }
@@ -169,10 +170,7 @@ impl ProfileBuilder {
         let addend = Addend { values: sample.values, samples };
         match sample.stack {
             Stack::Pcs(space, pcs) if (1..=self.max_depth).contains(&pcs.len()) && !sample.truncated => {
-                let epoch = sample.epoch.unwrap_or_else(|| space.epoch());
-                let segments = std::iter::once(SegmentRef::Pcs { space, epoch, kind: sample.kind, pcs });
-                let key = RowKey { segments, segment_count: 1, depth: pcs.len(), root: None, labels: sample.labels };
-                self.count(key, addend);
+                self.add_pcs(space, pcs, sample.kind, sample.epoch, sample.labels, addend);
             }
             Stack::Pcs(space, pcs) => self.add_segments(sample, &[Segment::new(space, pcs)], None, addend),
             Stack::Segments(segments) => self.add_segments(sample, segments, None, addend),
@@ -185,6 +183,24 @@ impl ProfileBuilder {
             self.table.log_last(sample.moment, sample.values, &mut self.diagnostics);
         }
         Ok(())
+    }
+
+    /// The usual case. Its arguments are not a [`Sample`], which the caller would have to build in memory.
+    fn add_pcs(
+        &mut self,
+        space: &AddressSpace,
+        pcs: &[u64],
+        kind: StackKind,
+        epoch: Option<Epoch>,
+        labels: Option<&Labels>,
+        addend: Addend<'_>,
+    ) {
+        let epoch = epoch.unwrap_or_else(|| space.epoch());
+        let key = || {
+            let segments = std::iter::once(SegmentRef::Pcs { space, epoch, kind, pcs });
+            RowKey { segments, segment_count: 1, depth: pcs.len(), root: None, labels }
+        };
+        self.count(key, addend);
     }
 
     fn add_segments<'a>(
@@ -210,13 +226,16 @@ impl ProfileBuilder {
         });
         let segments = SegmentRef::all(sample, segments, self.max_depth);
         let (segment_count, depth) = (segments.clone().count(), depth.min(self.max_depth));
-        self.count(RowKey { segments, segment_count, depth, root, labels: sample.labels }, addend);
+        self.count(|| RowKey { segments: segments.clone(), segment_count, depth, root, labels: sample.labels }, addend);
     }
 
     #[inline(always)]
-    fn count<'a>(&mut self, key: RowKey<'_, impl Iterator<Item = SegmentRef<'a>> + Clone>, addend: Addend<'_>) {
-        if !self.table.add_within(self.table.room_for(key.labels), key.clone(), addend, &mut self.diagnostics) {
-            self.table.add_when_full(key, addend, &mut self.diagnostics);
+    fn count<'a, S>(&mut self, key: impl Fn() -> RowKey<'a, S>, addend: Addend<'_>)
+    where
+        S: Iterator<Item = SegmentRef<'a>> + Clone,
+    {
+        if !self.table.add_within(self.table.room_for(key().labels), key(), addend, &mut self.diagnostics) {
+            self.table.add_when_full(key(), addend, &mut self.diagnostics);
         }
     }
 

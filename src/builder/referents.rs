@@ -1,14 +1,12 @@
 //! The epochs, label sets and named frames that a table's rows refer to by number.
 
+use super::label_sets::LabelSetTable;
 use crate::space::{Pin, TreeSize};
 use crate::util::intern::{Interner, Strings};
 use crate::{AddressSpace, Epoch, Frame, Labels};
 use foldhash::HashMap;
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
-use std::hash::BuildHasher;
 
-/// What a pin, a label set, a string or a named frame costs in its vector and hash table, with their spare room.
+/// What a pin, a string or a named frame costs in its vector and hash table, with their spare room.
 const ENTRY_BYTES: usize = 96;
 /// What a pin costs beyond that, with its epoch's own record.
 const PIN_BYTES: usize = 160;
@@ -25,18 +23,6 @@ struct NamedFrame {
     column: i64,
     start_line: i64,
     inlined: bool,
-}
-
-pub(super) struct LabelSet {
-    pub labels: Labels,
-    /// How many samples have it, for the count of those that lose it.
-    pub samples: u64,
-}
-
-impl LabelSet {
-    pub fn bytes(&self) -> usize {
-        ENTRY_BYTES + self.labels.bytes()
-    }
 }
 
 /// An address space's id, an epoch of it, and its stretch.
@@ -61,20 +47,10 @@ pub(super) struct Referents {
     spaces: HashMap<usize, HeldSpace>,
     /// The number of spaces at which to look for those that only the table holds.
     audit_at: usize,
-    pub label_sets: Vec<LabelSet>,
-    /// Half of each set's hash, so that growing does not read the sets, and its number.
-    label_numbers: HashTable<(u32, u32)>,
-    last_labels: u32,
-    hasher: RandomState,
+    pub label_sets: LabelSetTable,
     frames: Interner<NamedFrame>,
     strings: Strings,
     pub bytes: usize,
-}
-
-/// hashbrown uses both ends of a hash.
-#[inline]
-fn spread(half: u32) -> u64 {
-    u64::from(half) << 32 | u64::from(half)
 }
 
 impl Referents {
@@ -133,36 +109,7 @@ impl Referents {
 
     #[inline]
     pub fn labels(&mut self, labels: &Labels, room: usize) -> Option<u32> {
-        if self.label_sets.get(self.last_labels as usize).is_none_or(|last| last.labels != *labels) {
-            self.last_labels = self.other_labels(labels, room)?;
-        }
-        Some(self.last_labels)
-    }
-
-    fn other_labels(&mut self, labels: &Labels, room: usize) -> Option<u32> {
-        let half = (self.hasher.hash_one(labels) >> 32) as u32;
-        let is_it = |&(hash, number): &(u32, u32)| hash == half && self.label_sets[number as usize].labels == *labels;
-        if let Some(&(_, number)) = self.label_numbers.find(spread(half), is_it) {
-            return Some(number);
-        }
-        self.spend(labels.bytes(), room)?;
-        let number = self.label_sets.len() as u32;
-        self.label_numbers.insert_unique(spread(half), (half, number), |&(half, _)| spread(half));
-        self.label_sets.push(LabelSet { labels: labels.clone(), samples: 0 });
-        Some(number)
-    }
-
-    /// Frees all label sets but the first `kept`. Returns the number of samples that had them.
-    pub fn keep_label_sets(&mut self, kept: usize) -> u64 {
-        let mut samples = 0u64;
-        for set in self.label_sets.drain(kept..) {
-            self.bytes -= set.bytes();
-            samples = samples.saturating_add(set.samples);
-        }
-        self.label_sets.shrink_to_fit();
-        self.label_numbers.retain(|&mut (_, number)| (number as usize) < kept);
-        self.label_numbers.shrink_to_fit(|&(half, _)| spread(half));
-        samples
+        self.label_sets.number(labels, &mut self.bytes, room)
     }
 
     pub fn frame(&mut self, frame: &Frame<'_>, room: usize) -> Option<u32> {

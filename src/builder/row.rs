@@ -3,9 +3,11 @@
 //! A row is the values, a head, and for each segment a head and its entries. An entry is a raw PC, or the number of
 //! a named frame.
 
+use super::counts::KeyHasher;
 use super::sample::{Entries, Sample, Segment};
 use crate::placeholder::Placeholder;
 use crate::{AddressSpace, Epoch, Frame, StackKind};
+use std::hash::{Hash, Hasher};
 
 /// The most entries that a head can count.
 pub(super) const MAX_LEN: usize = (1 << 29) - 1;
@@ -58,6 +60,20 @@ impl Head {
 }
 
 const NAMED: u8 = 7;
+
+#[inline(always)]
+pub(super) fn hash_segment(head: u64, entries: &[u64], hasher: &mut impl Hasher) {
+    hasher.write_u64(head);
+    u64::hash_slice(entries, hasher);
+}
+
+/// Hashes a stored row's head and segments, as adding a sample does while it writes them.
+pub(super) fn hash_key(mut key: &[u64], hasher: &mut KeyHasher<'_>) {
+    key.split_off_first().into_iter().for_each(|&head| hasher.write_u64(head));
+    while let Some(&head) = key.split_off_first() {
+        hash_segment(head, key.split_off(..Head(head).len()).unwrap_or_default(), hasher);
+    }
+}
 
 /// A segment with the sample's defaults filled in, cut to the depth limit, and not empty.
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@
 use super::counts::BEYOND_BUDGET;
 use super::links::LinkSums;
 use super::log::Moment;
-use super::row::{Head, Row, SegmentRef};
+use super::row::{Head, Row, SegmentRef, hash_key};
 use super::table::{Addend, Pressure, RowKey, SampleTable};
 use crate::placeholder::Placeholder;
 use crate::{Counter, Diagnostics};
@@ -163,12 +163,12 @@ impl SampleTable {
 
     /// Moves rows, so the log and the links must have gone. Sets that repeat tend to come early, and so stay longest.
     fn shed_labels(&mut self, diagnostics: &mut Diagnostics) -> bool {
-        if self.referents.label_sets.is_empty() || !self.labels_are_costly() {
+        if self.referents.label_sets.len() == 0 || !self.labels_are_costly() {
             self.pressure = Pressure::Full;
             return false;
         }
         let (columns, kept) = (self.columns, self.referents.label_sets.len() / 2);
-        self.counts.rewrite(diagnostics, |words| {
+        self.counts.rewrite(diagnostics, hash_key, |words| {
             let row = Row::split_off(&mut &*words, columns)?;
             let len = row.words();
             if row.labels().is_some_and(|set| set >= kept) {
@@ -176,7 +176,7 @@ impl SampleTable {
             }
             Some((len, len))
         });
-        diagnostics.add(Counter::DroppedLabels, self.referents.keep_label_sets(kept));
+        diagnostics.add(Counter::DroppedLabels, self.referents.label_sets.truncate(kept, &mut self.referents.bytes));
         true
     }
 
@@ -184,7 +184,7 @@ impl SampleTable {
     fn labels_are_costly(&self) -> bool {
         let (hasher, mut stacks) = (RandomState::default(), HashSet::default());
         let repeats = self.rows().filter(|row| !stacks.insert(hasher.hash_one(row.stack_words())));
-        let sets = self.referents.label_sets.iter().map(|set| set.bytes());
+        let sets = self.referents.label_sets.costs();
         let mut totals = sets.chain(repeats.map(|row| 8 * row.words())).scan(0, |total, bytes| {
             *total += bytes;
             Some(*total)

@@ -4,11 +4,12 @@ use super::counts::{BEYOND_BUDGET, Counts};
 use super::links::LinkSums;
 use super::log::{Moment, SampleLog};
 use super::referents::Referents;
-use super::row::{Head, Row, SegmentRef, StoredSegment};
+use super::row::{Head, Row, SegmentRef, StoredSegment, hash_key, hash_segment};
 use super::spare::Spare;
 use crate::placeholder::Placeholder;
 use crate::space::Pin;
-use crate::{Counter, Diagnostics, Frame, Labels, TraceLink};
+use crate::{Counter, Diagnostics, Frame, LabelValue, Labels, TraceLink};
+use std::hash::Hasher;
 
 /// What makes a sample distinct.
 #[derive(Clone, Copy)]
@@ -81,32 +82,38 @@ impl SampleTable {
     ) -> bool {
         let (referents, mut labels, mut expired) = (&mut self.referents, 0, false);
         let len = addend.values.len() + 1 + key.segment_count + key.depth;
-        let counted = self.counts.add(len, diagnostics, |row, row_bytes| {
+        let counted = self.counts.add(len, diagnostics, |row, row_bytes, hasher| {
             let room = max_bytes.saturating_sub(row_bytes);
             labels = key.labels.map_or(Some(0), |labels| Some(referents.labels(labels, room)? + 1))?;
             row.extend(addend.values.iter().map(|&value| value as u64));
-            row.push(Head::new(labels, key.root.map_or(0, |root| root as u8), key.segment_count).0);
+            let head = Head::new(labels, key.root.map_or(0, |root| root as u8), key.segment_count).0;
+            row.push(head);
+            hasher.write_u64(head);
             for segment in key.segments {
                 match segment {
                     SegmentRef::Pcs { space, epoch, pcs, .. } => {
                         let pin = referents.pin(space, epoch, room)?;
                         expired |= referents.pins[pin as usize].expired();
-                        row.push(Head::new(pin, segment.tag(), pcs.len()).0);
+                        let head = Head::new(pin, segment.tag(), pcs.len()).0;
+                        // The copy cannot be read back without waiting for it, so the original is hashed.
+                        hash_segment(head, pcs, hasher);
+                        row.push(head);
                         row.extend_from_slice(pcs);
                     }
                     SegmentRef::Named(frames) => {
-                        row.push(Head::new(0, segment.tag(), frames.len()).0);
+                        let head = Head::new(0, segment.tag(), frames.len()).0;
+                        row.push(head);
                         for frame in frames {
                             row.push(referents.frame(frame, room)?.into());
                         }
+                        hash_segment(head, &row[row.len() - frames.len()..], hasher);
                     }
                 }
             }
             Some(if max_bytes == BEYOND_BUDGET { max_bytes } else { max_bytes.saturating_sub(referents.bytes) })
         });
         if counted && labels > 0 {
-            let set = &mut self.referents.label_sets[labels as usize - 1];
-            set.samples = set.samples.saturating_add(addend.samples);
+            self.referents.label_sets.count_samples(labels - 1, addend.samples);
         }
         if counted && expired {
             diagnostics.add(Counter::ExpiredEpoch, addend.samples);
@@ -125,7 +132,7 @@ impl SampleTable {
         debug_assert!(self.log.sealed_bytes() == 0 && self.links.is_none());
         // After the values come the row's head, the first segment's, and its leaf.
         let (columns, leaf) = (self.columns, self.columns + 2);
-        self.counts.rewrite(diagnostics, |words| {
+        self.counts.rewrite(diagnostics, hash_key, |words| {
             let row = Row::split_off(&mut &*words, columns)?;
             let len = row.words();
             let Some(StoredSegment::Pcs { pin, kind, pcs }) = row.segments().next() else { return Some((len, len)) };
@@ -155,8 +162,9 @@ impl SampleTable {
         &self.referents.pins
     }
 
-    pub fn label_sets(&self) -> impl ExactSizeIterator<Item = &Labels> {
-        self.referents.label_sets.iter().map(|set| &set.labels)
+    /// The keys and values of each set. Two sets may be equal.
+    pub fn label_sets(&self) -> impl Iterator<Item = impl Iterator<Item = (&str, LabelValue<'_>)>> {
+        self.referents.label_sets.iter()
     }
 
     pub fn frame(&self, number: u64) -> Frame<'_> {

@@ -4,9 +4,9 @@ use super::logical;
 use crate::builder::{RawParts, SampleTable, StoredSegment};
 use crate::profile::{LabelRow, LineRow, LocationRow, MappingRow};
 use crate::space::{FileIdentity, Pin, Tree};
-use crate::util::intern::{Interner, ListInterner, Lists};
+use crate::util::intern::{Interner, ListInterner, Lists, Strings};
 use crate::util::text::path_text;
-use crate::{Counter, Frame, LabelValue, Labels, Mapping, Profile, StackKind};
+use crate::{Counter, Frame, LabelValue, Mapping, Profile, StackKind};
 use foldhash::HashMap;
 use std::sync::Arc;
 
@@ -50,7 +50,7 @@ impl Lowering {
 
     fn table(&mut self, table: &SampleTable) {
         let mut epochs: Vec<_> = table.pins().iter().map(Places::new).collect();
-        let label_sets: Vec<u32> = table.label_sets().map(|labels| self.labels(labels)).collect();
+        let label_sets = self.label_sets(table);
         let first_row = self.profile.samples.labels.len() as u32;
         let mut marker = logical::Marker::default();
         let (mut stack, mut logical) = (Vec::new(), Vec::new());
@@ -165,23 +165,48 @@ impl Lowering {
         }
     }
 
-    fn labels(&mut self, labels: &Labels) -> u32 {
+    /// The profile's number for each of the table's label sets.
+    fn label_sets(&mut self, table: &SampleTable) -> Vec<u32> {
         let strings = &mut self.profile.symbols.strings;
-        let rows = labels.iter().map(|(key, value)| match value {
-            LabelValue::Text(text) => {
-                LabelRow { key: strings.intern(key), text: strings.intern(text), ..LabelRow::default() }
-            }
-            LabelValue::Number(number, unit_text) => {
-                let (mut key, unit) = (strings.intern(key), strings.intern(unit_text));
-                // pprof allows a key one unit.
-                while *self.units.entry(key).or_insert(unit) != unit {
-                    key = strings.intern(&format!("{}_{unit_text}", &strings[key]));
+        let mut sets = Lists::default();
+        // The label that the last set had at each position. A set mostly differs from the last in one value.
+        let mut last = Vec::<(&str, LabelValue<'_>, LabelRow)>::new();
+        for labels in table.label_sets() {
+            for (at, (key, value)) in labels.enumerate() {
+                let row = match (last.get(at).filter(|last| last.0 == key), value) {
+                    (Some(&(_, before, row)), _) if before == value => row,
+                    (Some(&(_, LabelValue::Number(_, before), row)), LabelValue::Number(number, unit))
+                        if before == unit =>
+                    {
+                        LabelRow { number, ..row }
+                    }
+                    _ => label_row(key, value, strings, &mut self.units),
+                };
+                match last.get_mut(at) {
+                    Some(last) => *last = (key, value, row),
+                    None => last.push((key, value, row)),
                 }
-                LabelRow { key, number, unit, text: 0 }
+                sets.items_mut().push(row);
             }
-        });
-        let rows: smallvec::SmallVec<[LabelRow; 8]> = rows.collect();
-        self.profile.label_sets.intern(&rows)
+            sets.close();
+        }
+        // In a loop of its own, so that its cache misses overlap.
+        sets.iter().map(|rows| self.profile.label_sets.intern(rows)).collect()
+    }
+}
+
+fn label_row(key: &str, value: LabelValue<'_>, strings: &mut Strings, units: &mut HashMap<u32, u32>) -> LabelRow {
+    let mut key = strings.intern(key);
+    match value {
+        LabelValue::Text(text) => LabelRow { key, text: strings.intern(text), ..LabelRow::default() },
+        LabelValue::Number(number, unit_text) => {
+            let unit = strings.intern(unit_text);
+            // pprof allows a key one unit.
+            while *units.entry(key).or_insert(unit) != unit {
+                key = strings.intern(&format!("{}_{unit_text}", &strings[key]));
+            }
+            LabelRow { key, number, unit, text: 0 }
+        }
     }
 }
 
