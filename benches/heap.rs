@@ -10,7 +10,10 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::collections::{HashMap, VecDeque};
 use std::hint::black_box;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{
+    AtomicUsize,
+    Ordering::{Relaxed, SeqCst},
+};
 
 /// Beyond this, the peer would take most of the run.
 const MAX_PEER_OBJECTS: u64 = 2_000_000;
@@ -199,8 +202,42 @@ fn hooks() {
     }
 }
 
+/// The same free in a service, whose own work leaves little of the tracker in the caches.
+///
+/// Each request reads 24 random lines of 64 MiB, and then frees a block whose address depends on them.
+fn frees_in_a_service() {
+    const CALLS: u64 = 200_000;
+    const ROUNDS: usize = 9;
+    let data: Vec<u64> = (0..8 << 20).map(random).collect();
+    let space = AddressSpace::new();
+    println!("\nfree, not recorded, after work that misses the caches     ns   beyond the work");
+    for (name, recorded) in [("128 MiB in use", 256), ("1 GiB in use", 2048), ("8 GiB in use", 16_384)] {
+        let tracker = Tracker::new(512 << 10);
+        (0..recorded).for_each(|n| tracker.alloc(Block::new(address(n), 48), Sample::new(&space, &[1], &[])));
+        let serve = |frees: bool| {
+            let mut state = 1u64;
+            let work = |call| {
+                let lines = (0..24).map(|line| data[random(state ^ (call << 5 | line)) as usize % data.len()]);
+                state = lines.fold(state, u64::wrapping_add);
+                let block = black_box(address((1 << 20) + state % (1 << 24)));
+                if frees {
+                    tracker.free(block);
+                }
+                // An allocator's lock ends the overlap of one request with the next.
+                std::sync::atomic::fence(SeqCst);
+            };
+            measure(CALLS, || (0..CALLS).for_each(work)).0
+        };
+        let mut rounds: Vec<_> = (0..ROUNDS).map(|_| (serve(true), serve(false))).collect();
+        rounds.sort_by(|a, b| (a.0 - a.1).total_cmp(&(b.0 - b.1)));
+        let (with, without) = rounds[ROUNDS / 2];
+        println!("{name:52} {:7.1} {:16.1}%", with - without, 100.0 * (with - without) / without);
+    }
+}
+
 fn main() {
     let counts: Vec<u64> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
     retention(if counts.is_empty() { &[1_000_000, 10_000_000] } else { &counts });
     hooks();
+    frees_in_a_service();
 }

@@ -20,6 +20,9 @@ pub(super) fn lower(raw: RawParts) -> (Profile, Vec<Arc<Mapping>>) {
     let (rows, entries) =
         (tables.iter().map(SampleTable::row_count).sum(), tables.iter().map(SampleTable::entry_count).sum());
     lowering.profile.samples.stacks = Lists::with_capacity(rows, entries);
+    lowering.profile.samples.labels.reserve(rows);
+    let columns = lowering.profile.columns();
+    lowering.profile.samples.values.reserve(rows * columns);
     tables.into_iter().for_each(|table| lowering.table(&table));
     (lowering.profile, lowering.modules)
 }

@@ -115,3 +115,26 @@ fn process_that_has_ended_keeps_its_mappings_for_its_samples() {
     let mapping = profile.samples().next().unwrap().locations().next().unwrap().mapping().unwrap();
     assert_eq!((mapping.path().as_ref(), mapping.range()), (module.path(), module.range()));
 }
+
+#[test]
+fn code_that_was_moved_to_huge_pages_keeps_its_file() {
+    let maps = "1000-2000 r--p 0 08:01 7 /bin/server\n2000-6000 r-xp 0 00:00 0\n6000-7000 r--p 5000 08:01 7 /bin/server\n\
+                7000-8000 r-xp 0 00:00 0\n";
+    let mappings = AddressSpace::from_proc_maps(maps).unwrap().mappings();
+    let files: Vec<_> = mappings.iter().map(|code| (code.path().to_str().unwrap(), code.file_offset())).collect();
+    assert_eq!(files, [("/bin/server", 0x1000), ("", 0)]);
+}
+
+#[test]
+fn dropped_frames_go_with_what_they_call_and_a_bad_pattern_is_noted() {
+    use pprof_deck::{Frame, Sample, Segment};
+    for (pattern, stack, notes) in [("malloc|new", "main", 0), ("(", "grow malloc main", 1)] {
+        let (mut builder, frames) = (crate::builder(), ["grow", "malloc", "main"].map(Frame::new));
+        builder.add(Sample::from_segments(&[Segment::named(&frames)], &[1, 8])).unwrap();
+        let mut raw = builder.take();
+        raw.drop_frames(pattern);
+        let profile = raw.resolve(&());
+        assert_eq!(crate::support::stacks(&profile), [(stack.into(), vec![1, 8])].into());
+        assert_eq!(profile.diagnostics().notes().len(), notes);
+    }
+}

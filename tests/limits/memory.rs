@@ -31,6 +31,21 @@ fn labels_go_before_stacks_even_those_that_come_last() {
 }
 
 #[test]
+fn label_sets_that_repeat_after_a_run_of_new_ones_add_up() {
+    let (space, mut builder) = (AddressSpace::new(), builder_of(usize::MAX));
+    for number in (0..17_000).chain(16_900..17_000).chain(0..2000) {
+        builder.add(Sample::new(&space, &[1], &[1, number as i64]).labels(&request(number))).unwrap();
+    }
+    let profile = builder.take().resolve(&());
+    assert_eq!(profile.samples().len(), 17_000);
+    for sample in profile.samples() {
+        let Some(LabelValue::Number(number, _)) = sample.label("request") else { panic!("{sample:?}") };
+        let times = if (2000..16_900).contains(&number) { 1 } else { 2 };
+        assert_eq!(sample.values(), [times, times * number]);
+    }
+}
+
+#[test]
 fn label_that_frees_nothing_is_not_given_up() {
     let (space, mut builder, labels) = (AddressSpace::new(), builder_of(64 * KIB), request(7));
     (1..=5000).for_each(|pc| builder.add(Sample::new(&space, &[pc], &[1, 1]).labels(&labels)).unwrap());
