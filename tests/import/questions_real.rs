@@ -22,12 +22,18 @@ fn sums<'a>(lines: impl IntoIterator<Item = &'a str>, numbers: usize, column: us
         let marks = [" (inlined)", " (partly inlined)", " (inline)", " (partial-inline)"];
         let name = marks.iter().find_map(|mark| name.strip_suffix(mark)).unwrap_or(&name);
         // pprof adds up functions that have one name.
-        let homes = [".c", ".h", ".S", ".cc", ".tcc", ".so", "kallsyms]"];
+        let homes = [".c", ".h", ".S", ".cc", ".tcc", ".so", "kallsyms]", "shop)", "till)"];
         let home = name.rsplit_once(" (").filter(|(_, home)| homes.iter().any(|end| home.contains(end)));
         *sums.entry(home.map_or(name, |(name, _)| name).into()).or_default() += cells[column].parse::<i64>().unwrap();
     }
     sums.retain(|_, sum| *sum != 0);
     sums
+}
+
+fn assert_same(ours: &Sums, theirs: &Sums, what: &str) {
+    let rows = ours.keys().chain(theirs.keys()).map(|name| (name, ours.get(name), theirs.get(name)));
+    let different = Vec::from_iter(rows.filter(|(_, ours, theirs)| ours != theirs));
+    assert!(different.is_empty(), "{what}: {different:?}");
 }
 
 fn our_top(folder: &Folder, arguments: &str, column: usize) -> Sums {
@@ -84,8 +90,9 @@ fn agrees_with_pprof(folder: &Folder) {
     let mut dropping = read(folder.file("all.pb.gz"));
     dropping.set_drop_frames(r"std::(__detail|_Hashtable).*|operator new|malloc", r".*_Executor.*").unwrap();
     std::fs::write(folder.0.path().join("dropping.pb.gz"), bytes(&dropping)).unwrap();
-    // Unnamed code is left out: pprof's name for it differs from version to version.
-    let named = |sums: Sums| Sums::from_iter(sums.into_iter().filter(|(name, _)| !name.starts_with(['[', '<'])));
+    // pprof has other names for unnamed code.
+    let is_named = |name: &str| !name.starts_with(['[', '<']) && name != "0x0";
+    let named = |sums: Sums| Sums::from_iter(sums.into_iter().filter(|(name, _)| is_named(name)));
     for (ours, theirs) in [
         ("all.pb.gz", "all.pb.gz"),
         ("dropping.pb.gz", "dropping.pb.gz"),
@@ -96,7 +103,7 @@ fn agrees_with_pprof(folder: &Folder) {
     ] {
         let flat = named(our_top(folder, ours, 0));
         assert!(flat.len() > 3, "{ours}: {flat:?}");
-        assert_eq!(flat, named(pprof_top(folder, theirs, 0)), "{ours}");
+        assert_same(&flat, &named(pprof_top(folder, theirs, 0)), ours);
     }
     let in_shop = |sums: Sums| Sums::from_iter(sums.into_iter().filter(|(name, _)| name.starts_with("shop::")));
     assert_eq!(in_shop(our_top(folder, "all.pb.gz", 1)), in_shop(pprof_top(folder, "all.pb.gz", 3)));
@@ -105,7 +112,7 @@ fn agrees_with_pprof(folder: &Folder) {
     let changes =
         Vec::from_iter(table.iter().map(|row| row.replacen(" new ", " ", usize::from(row.starts_with("0 ")))));
     let changes = named(sums(changes.iter().map(String::as_str), 3, 2));
-    assert_eq!(changes, named(pprof_top(folder, "-base part.pb.gz all.pb.gz", 0)));
+    assert_same(&changes, &named(pprof_top(folder, "-base part.pb.gz all.pb.gz", 0)), "--base");
 
     let table = rows(&folder.stdout("top all.pb.gz --callers shop::sort_orders -s samples -n 0 --full-names"));
     let neighbours = table.iter().filter(|row| row.starts_with(|first: char| first.is_ascii_digit()));

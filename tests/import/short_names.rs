@@ -84,6 +84,8 @@ fn what_tells_two_names_apart_stays() {
         ("List::begin() const", "List::begin() const"),
         (&orders, "Table<…Order…>::find"),
         (&users, "Table<…shop::User…>::find"),
+        ("free<engine::lazy::cache::State>", "free<…lazy…State…>"),
+        ("free<engine::dense::table::State>", "free<…dense…State…>"),
         ("<Log as core::fmt::Write>::write", "<Log as core::fmt::Write>::write"),
         ("<Log as std::io::Write>::write", "<Log as std::io::Write>::write"),
         ("java.lang.Object Node.next()", "Node.next #2"),

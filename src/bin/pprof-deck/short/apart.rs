@@ -103,9 +103,10 @@ fn hint(name: &str, detail: &Detail, forks: &[usize]) -> String {
     if text.len() <= SMALL || detail.kind == DetailKind::Other {
         return text.into();
     }
-    let mut words: Vec<_> = inside.iter().filter_map(|&&fork| word_near(text, fork - range.start)).collect();
+    let offsets: Vec<_> = inside.iter().map(|&&fork| fork - range.start).collect();
+    let mut words: Vec<_> = offsets.iter().filter_map(|&offset| word_near(text, offset)).collect();
     words.dedup();
-    let words: Vec<_> = words.into_iter().map(|word| last_step(&text[word])).collect();
+    let words: Vec<_> = words.into_iter().flat_map(|word| excerpts(text, word, &offsets)).collect();
     let (open, close) = match text.trim_start_matches([':', ' ']).as_bytes()[0] {
         b'<' => ("<", ">"),
         b'[' => ("[", "]"),
@@ -123,12 +124,16 @@ fn word_near(text: &str, offset: usize) -> Option<Range<usize>> {
     Some(start..(at..bytes.len()).find(|&at| !in_word(at)).unwrap_or(bytes.len()))
 }
 
-/// Of a long path, only its last named step, with any closures after it.
-fn last_step(word: &str) -> &str {
-    let word = word.trim_matches(':');
-    let mut starts = word.rmatch_indices("::").map(|(at, _)| at + "::".len());
-    match starts.find(|&start| !word[start..].starts_with('{')) {
-        Some(start) if word.len() > SMALL => &word[start..],
-        _ => word,
-    }
+/// A small word whole. Of a long path, the steps that have one of `offsets`, and its last name with any closures.
+fn excerpts<'a>(text: &'a str, word: Range<usize>, offsets: &[usize]) -> Vec<&'a str> {
+    let path = &text[word.clone()];
+    let mut starts = path.rmatch_indices("::").map(|(at, _)| at + "::".len());
+    let last = starts.find(|&start| path[start..].starts_with(|first| first != '{'));
+    let (scopes, name) = path.split_at(last.filter(|_| path.len() > SMALL).unwrap_or(0));
+    let mut end = word.start;
+    let steps = scopes.split_inclusive("::").filter(|step| {
+        end += step.len();
+        offsets.iter().any(|offset| (end - step.len()..end).contains(offset))
+    });
+    steps.chain([name]).map(|step| step.trim_matches(':')).collect()
 }
