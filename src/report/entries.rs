@@ -11,9 +11,9 @@ use crate::{Frame, LabelValue, Profile};
 use foldhash::HashMap;
 use std::ops::Range;
 
-/// Its texts are numbers in [`Entries::texts`].
+/// Its texts are numbers in [`ReportEntries::texts`].
 #[derive(Clone, Copy, Default)]
-pub(super) struct Entry {
+pub(super) struct ReportEntry {
     pub name: u32,
     pub file: u32,
     pub line: i64,
@@ -21,24 +21,24 @@ pub(super) struct Entry {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Entries {
+pub(super) struct ReportEntries {
     /// Safe to print.
     pub texts: Strings,
-    pub list: Vec<Entry>,
+    pub list: Vec<ReportEntry>,
 }
 
-impl Entries {
-    pub fn frame(&self, call: Call) -> Frame<'_> {
-        let Entry { name, file, line, .. } = self.list[call.entry()];
+impl ReportEntries {
+    pub fn frame(&self, call: EntryCall) -> Frame<'_> {
+        let ReportEntry { name, file, line, .. } = self.list[call.entry()];
         Frame::new(&self.texts[name]).with_file(&self.texts[file]).with_line(line).with_inlined(call.is_inlined())
     }
 }
 
 /// A frame of a report's stack: the number of its entry, and whether it is marked as inlined.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Call(u32);
+pub(super) struct EntryCall(u32);
 
-impl Call {
+impl EntryCall {
     pub fn new(entry: usize, inlined: bool) -> Self {
         Self((entry as u32) << 1 | u32::from(inlined))
     }
@@ -54,8 +54,8 @@ impl Call {
 
 /// What becomes of one frame of the profile.
 #[derive(Clone, Copy)]
-struct Step {
-    call: Call,
+struct FrameStep {
+    call: EntryCall,
     hidden: bool,
     /// Whether it stands for a whole module, so that a repeat says nothing.
     once: bool,
@@ -63,7 +63,7 @@ struct Step {
 
 /// Works out each location's entries once, however many stacks it is in.
 pub(super) struct EntryMaker<'a> {
-    pub entries: Entries,
+    pub entries: ReportEntries,
     profile: &'a Profile,
     options: &'a ReportOptions,
     mappings: Vec<MappingView<'a>>,
@@ -72,7 +72,7 @@ pub(super) struct EntryMaker<'a> {
     numbers: HashMap<(u32, u32, i64), usize>,
     /// For a text of the profile, known by its address: the number of its printable form, and whether it is hidden.
     known_texts: HashMap<*const str, (u32, bool)>,
-    steps: Vec<Step>,
+    steps: Vec<FrameStep>,
     /// Each location's range of `steps`, outermost first; empty until it is needed.
     by_location: Vec<Range<usize>>,
 }
@@ -87,7 +87,7 @@ impl<'a> EntryMaker<'a> {
     }
 
     /// Fills `path` with the calls of a stack of locations: root first, and at least one.
-    pub fn of_stack(&mut self, stack: &[u32], path: &mut Vec<Call>) {
+    pub fn of_stack(&mut self, stack: &[u32], path: &mut Vec<EntryCall>) {
         path.clear();
         for &location in stack.iter().rev() {
             let steps = self.steps_of(location);
@@ -105,20 +105,20 @@ impl<'a> EntryMaker<'a> {
         }
     }
 
-    pub fn of_label(&mut self, value: Option<LabelValue<'a>>) -> Call {
+    pub fn of_label(&mut self, value: Option<LabelValue<'a>>) -> EntryCall {
         match value {
             Some(LabelValue::Text(text)) => self.of_text(text),
             Some(LabelValue::Number(number, _)) => {
                 let name = self.entries.texts.intern(&number.to_string());
-                Call::new(self.number(Entry { name, ..Entry::default() }, 0), false)
+                EntryCall::new(self.number(ReportEntry { name, ..ReportEntry::default() }, 0), false)
             }
             None => self.of_text("[none]"),
         }
     }
 
-    fn of_text(&mut self, text: &'a str) -> Call {
+    fn of_text(&mut self, text: &'a str) -> EntryCall {
         let (name, _) = self.known_text(text);
-        Call::new(self.number(Entry { name, ..Entry::default() }, 0), false)
+        EntryCall::new(self.number(ReportEntry { name, ..ReportEntry::default() }, 0), false)
     }
 
     fn steps_of(&mut self, id: u32) -> Range<usize> {
@@ -134,10 +134,10 @@ impl<'a> EntryMaker<'a> {
         self.by_location[id as usize].clone()
     }
 
-    fn step(&mut self, location: &LocationRow, line: Option<&LineRow>, inlined: bool) -> Step {
+    fn step(&mut self, location: &LocationRow, line: Option<&LineRow>, inlined: bool) -> FrameStep {
         let (symbols, grouping) = (&self.profile.symbols, &self.options.grouping);
         let mapping = location.mapping.map(|id| self.mappings[id as usize]);
-        let mut entry = Entry { kind: CodeKind::of(mapping), ..Entry::default() };
+        let mut entry = ReportEntry { kind: CodeKind::of(mapping), ..ReportEntry::default() };
         let named = line.and_then(|line| {
             let function = &symbols.functions[line.function as usize];
             let mut names = [function.name, function.system_name].into_iter().map(|text| &symbols.strings[text]);
@@ -149,7 +149,7 @@ impl<'a> EntryMaker<'a> {
 
         let ((printable, hidden), mut file_key) = (self.known_text(name), 0);
         if *grouping != Grouping::Address && mapping.is_none() && is_only_an_address(name, file) {
-            return Step { call: self.of_text(UNKNOWN), hidden, once: true };
+            return FrameStep { call: self.of_text(UNKNOWN), hidden, once: true };
         }
         entry.name = printable;
         match grouping {
@@ -170,11 +170,17 @@ impl<'a> EntryMaker<'a> {
             _ => {}
         }
         let once = *grouping == Grouping::Module;
-        let call = Call::new(self.number(entry, file_key), inlined && self.options.inline_marks && !once);
-        Step { call, hidden, once }
+        let call = EntryCall::new(self.number(entry, file_key), inlined && self.options.inline_marks && !once);
+        FrameStep { call, hidden, once }
     }
 
-    fn unnamed_step(&mut self, address: u64, mapping: Option<MappingView<'a>>, entry: Entry, inlined: bool) -> Step {
+    fn unnamed_step(
+        &mut self,
+        address: u64,
+        mapping: Option<MappingView<'a>>,
+        entry: ReportEntry,
+        inlined: bool,
+    ) -> FrameStep {
         let (own_name, module) = (Printable(&address_name(address, mapping)).to_string(), module_name(mapping));
         let name = match self.options.grouping {
             Grouping::Address => own_name.clone(),
@@ -183,8 +189,11 @@ impl<'a> EntryMaker<'a> {
         };
         let hidden = self.is_hidden(&own_name) || name.starts_with('[') && self.options.hidden.contains(&name);
         let (name, once) = (self.entries.texts.intern(&name), self.options.grouping != Grouping::Address);
-        let call = Call::new(self.number(Entry { name, ..entry }, 0), inlined && self.options.inline_marks && !once);
-        Step { call, hidden, once }
+        let call = EntryCall::new(
+            self.number(ReportEntry { name, ..entry }, 0),
+            inlined && self.options.inline_marks && !once,
+        );
+        FrameStep { call, hidden, once }
     }
 
     fn known_text(&mut self, text: &'a str) -> (u32, bool) {
@@ -202,7 +211,7 @@ impl<'a> EntryMaker<'a> {
     }
 
     /// `file_key` stands for the entry's file in telling it from others.
-    fn number(&mut self, entry: Entry, file_key: u32) -> usize {
+    fn number(&mut self, entry: ReportEntry, file_key: u32) -> usize {
         *self.numbers.entry((entry.name, file_key, entry.line)).or_insert_with(|| {
             self.entries.list.push(entry);
             self.entries.list.len() - 1

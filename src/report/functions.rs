@@ -65,7 +65,7 @@ impl<'a> FunctionTotal<'a> {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Sums {
+struct RunningTotal {
     flat: i128,
     cumulative: i128,
     inlined: bool,
@@ -76,7 +76,7 @@ struct Sums {
 impl Report {
     /// Every function, by the size of its flat sum, whatever the sign; then by that of its cumulative sum.
     pub fn functions(&self) -> Vec<FunctionTotal<'_>> {
-        let mut sums = vec![Sums::default(); self.entries.list.len()];
+        let mut sums = vec![RunningTotal::default(); self.entries.list.len()];
         for &(path, value) in &self.rows {
             for (height, &call) in self.paths[path].iter().rev().enumerate() {
                 let function = &mut sums[call.entry()];

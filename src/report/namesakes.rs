@@ -22,7 +22,7 @@ pub(super) struct Home<'a> {
 pub(super) type PartKey = (u32, Option<u32>);
 
 /// All that the locations say about one [`PartKey`].
-struct Part<'a> {
+struct FunctionPart<'a> {
     key: PartKey,
     row: FunctionRow,
     /// The numbers of the mapping's path and build id.
@@ -54,8 +54,8 @@ pub(super) fn homes<'a>(profile: &'a Profile, mappings: &[MappingView<'a>]) -> H
     homes
 }
 
-fn parts<'a>(profile: &'a Profile, mappings: &[MappingView<'a>]) -> Vec<Part<'a>> {
-    let mut parts = HashMap::<PartKey, Part<'a>>::default();
+fn parts<'a>(profile: &'a Profile, mappings: &[MappingView<'a>]) -> Vec<FunctionPart<'a>> {
+    let mut parts = HashMap::<PartKey, FunctionPart<'a>>::default();
     for location in &profile.locations {
         let lines = &profile.lines[location.lines];
         for (depth, line) in lines.iter().enumerate() {
@@ -68,7 +68,14 @@ fn parts<'a>(profile: &'a Profile, mappings: &[MappingView<'a>]) -> Vec<Part<'a>
                     "" => module_name(location.mapping.map(|id| mappings[id as usize])),
                     file => file,
                 };
-                Part { key, row, module, first_line: i64::MAX, span: None, home: Home { file, line: row.start_line } }
+                FunctionPart {
+                    key,
+                    row,
+                    module,
+                    first_line: i64::MAX,
+                    span: None,
+                    home: Home { file, line: row.start_line },
+                }
             });
             if line.line > 0 {
                 part.first_line = part.first_line.min(line.line);
@@ -93,7 +100,7 @@ fn is_global(symbol: &str) -> bool {
 
 /// Gives one home to the parts of each function. `parts` have one name and one module, and are in the order of their
 /// start lines and then of their addresses. Returns whether they have more than one start line.
-fn join(parts: &mut [Part<'_>], global: bool) -> bool {
+fn join(parts: &mut [FunctionPart<'_>], global: bool) -> bool {
     let mut start_lines = 0;
     for parts in parts.chunk_by_mut(|a, b| a.row.start_line == b.row.start_line) {
         if parts[0].row.start_line == 0 {
@@ -101,7 +108,7 @@ fn join(parts: &mut [Part<'_>], global: bool) -> bool {
         }
         start_lines += 1;
         // A line above the function's start must be in another file than the function.
-        let is_guest = |part: &Part<'_>| part.row.file == 0 || part.first_line < part.row.start_line;
+        let is_guest = |part: &FunctionPart<'_>| part.row.file == 0 || part.first_line < part.row.start_line;
         let host = parts.iter().find(|part| !is_guest(part)).unwrap_or(&parts[0]).home;
         let (mut reached, mut last_home) = (0, host);
         for part in parts {
@@ -123,7 +130,7 @@ fn join(parts: &mut [Part<'_>], global: bool) -> bool {
 }
 
 /// Makes homes equal whose paths differ only by `.` and `..`. Returns how many different homes are left.
-fn adopt_first_spelling(parts: &mut [Part<'_>]) -> usize {
+fn adopt_first_spelling(parts: &mut [FunctionPart<'_>]) -> usize {
     let mut spellings = HashMap::default();
     for part in parts {
         let mut folders = Vec::new();

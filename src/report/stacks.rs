@@ -1,6 +1,6 @@
 //! Sums one sample type for each distinct stack.
 
-use super::entries::{Call, Entries, EntryMaker};
+use super::entries::{EntryCall, EntryMaker, ReportEntries};
 use super::options::{Grouping, ReportOptions};
 use crate::util::intern::ListInterner;
 use crate::util::text::Printable;
@@ -20,9 +20,9 @@ const MAX_FRAMES: u64 = 1 << 28;
 pub struct Report {
     sample_type: (String, String),
     notes: Vec<String>,
-    pub(super) entries: Entries,
+    pub(super) entries: ReportEntries,
     /// Root first.
-    pub(super) paths: ListInterner<Call>,
+    pub(super) paths: ListInterner<EntryCall>,
     /// A path and its sum, which is not 0, in the order of the names.
     pub(super) rows: Vec<(u32, i64)>,
 }
@@ -59,8 +59,8 @@ impl Report {
         let entries = maker.entries;
         let mut rows: Vec<_> = (0..).zip(sums.into_iter().map(saturate)).filter(|&(_, sum)| sum != 0).collect();
         rows.sort_unstable_by(|a, b| {
-            let (a, b): (&[Call], &[Call]) = (&paths[a.0], &paths[b.0]);
-            let key = |call: &Call| {
+            let (a, b): (&[EntryCall], &[EntryCall]) = (&paths[a.0], &paths[b.0]);
+            let key = |call: &EntryCall| {
                 let frame = entries.frame(*call);
                 (frame.name(), frame.file(), frame.line(), frame.is_inlined())
             };

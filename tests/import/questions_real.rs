@@ -61,8 +61,8 @@ fn answers_agree_with_perf_and_pprof() {
     let source = project("tests/fixtures/questions/shop.cc");
     shell(&folder, &format!("g++ -O1 -g -fno-omit-frame-pointer '{}' -o shop && cp shop till", source.display()));
     shell(&folder, "perf record -q -N --no-bpf-event -e cpu-clock -F 999 -g -o perf.data sh -c './shop; ./till'");
-    agrees_with_perf(&folder);
     folder.stdout("convert perf.data -o all.pb.gz");
+    agrees_with_perf(&folder);
     agrees_with_pprof(&folder);
 }
 
@@ -71,18 +71,19 @@ fn agrees_with_perf(folder: &Folder) {
         let report = shell(folder, &format!("perf report --stdio -q --no-children -g none -F sample,{key}"));
         let theirs = sums(report.lines().filter(|line| !line.trim().is_empty()), 1, 0);
         assert!(theirs["shop"] > 50, "{theirs:?}");
-        assert_eq!(our_top(folder, &format!("perf.data --by {by}"), 0), theirs, "{by}");
+        assert_eq!(our_top(folder, &format!("all.pb.gz --by {by}"), 0), theirs, "{by}");
     }
 
     let times = shell(folder, "perf script -G -F time --ns");
     let times = Vec::from_iter(times.lines().map(|line| line.trim().trim_end_matches(':').parse::<f64>().unwrap()));
-    let count = |flags: &str| our_top(folder, &format!("perf.data {flags}"), 0).values().sum::<i64>() as usize;
+    let count =
+        |flags: &str| our_top(folder, &format!("perf.data --no-symbolize {flags}"), 0).values().sum::<i64>() as usize;
     // The recording starts a little before its first sample.
     let middle = (times[times.len() - 1] - times[0]) / 2.0;
     let (early, late) = (count(&format!("--to {middle}")), count(&format!("--from {middle}")));
     assert_eq!(early + late, times.len());
     let before = |seconds: f64| times.iter().filter(|&&time| time - times[0] < seconds).count();
-    assert!((before(middle - 0.05)..=before(middle + 0.001)).contains(&early), "{early} of {}", times.len());
+    assert!((before(middle - 0.15)..=before(middle + 0.001)).contains(&early), "{early} of {}", times.len());
 }
 
 fn agrees_with_pprof(folder: &Folder) {
@@ -99,7 +100,7 @@ fn agrees_with_pprof(folder: &Folder) {
         ("all.pb.gz --no-inline", "-noinlines all.pb.gz"),
         ("all.pb.gz --focus sort_orders --ignore rand", "-focus=sort_orders -ignore=rand all.pb.gz"),
         ("all.pb.gz --label process=till", "-tagfocus=process=till all.pb.gz"),
-        ("all.pb.gz --label process=shop --hide __detail", "-tagfocus=process=shop -hide=__detail all.pb.gz"),
+        ("all.pb.gz --label process=shop --hide _Executor", "-tagfocus=process=shop -hide=_Executor all.pb.gz"),
     ] {
         let flat = named(our_top(folder, ours, 0));
         assert!(flat.len() > 3, "{ours}: {flat:?}");

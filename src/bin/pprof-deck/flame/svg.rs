@@ -9,7 +9,7 @@ use std::fmt::Write;
 use std::io;
 
 /// How many characters fit across the still picture, which is 1,180 pixels wide.
-const COLUMNS: u128 = 164;
+const COLUMNS: u128 = 163;
 /// A hairline between neighbours, and a script.
 ///
 /// inferno's script redraws a label from its tooltip's `textContent`, less the last brackets. This gives it the label
@@ -78,7 +78,9 @@ fn fill_in(svg: &str, bars: &[Bar], order: &[usize]) -> Option<String> {
         };
         let (shapes, rest) = piece.split_once("</title>")?.1.split_once("</text>")?;
         let (shapes, _) = shapes.rsplit_once('>')?;
-        let fitted = escape(&fit(&bar.label, (bar.width * COLUMNS / bars[0].width) as usize));
+        // Half a column is the label's margin.
+        let columns = (2 * bar.width * COLUMNS / bars[0].width).saturating_sub(1) / 2;
+        let fitted = escape(&fit(&bar.label, columns as usize));
         let (tooltip, label) = (escape(&bar.tooltip), escape(&bar.label));
         _ = write!(filled, r#"<g><title>{tooltip}</title>{shapes} data-label="{label}">{fitted}</text>{rest}"#);
     }

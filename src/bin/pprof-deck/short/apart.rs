@@ -9,61 +9,64 @@
 //! ```
 
 use super::details::{Detail, DetailKind, details, is_word_byte, replace_details};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use std::ops::Range;
 
 /// A detail of up to this many bytes comes back whole.
 const SMALL: usize = 24;
-/// How many of the places where a name parts from others are shown. The later ones part it from its nearest twins.
+/// How many of the places where a name parts from others a round adds. The later ones part it from its nearest twins.
 const MAX_FORKS: usize = 2;
+/// Two names that came back to the same text are compared with each other in the next round.
+const ROUNDS: usize = 2;
 
-/// One of the names that shorten to the same text.
-struct Twin<'a> {
+struct Shortening<'a> {
     name: &'a str,
     details: Vec<Detail>,
-    /// Where its return type ends. That follows from the template arguments, which say more.
-    start: usize,
+    /// The offsets at which it parts from its twins, in order.
+    forks: Vec<usize>,
+    short: String,
 }
 
-impl<'a> Twin<'a> {
+impl<'a> Shortening<'a> {
+    fn new(name: &'a str) -> Self {
+        let details = details(name);
+        Self { name, short: replace_details(name, &details, |_| String::new()), details, forks: Vec::new() }
+    }
+
+    /// The name without its return type. That follows from the template arguments, which say more.
     fn compared(&self) -> &'a str {
-        &self.name[self.start..]
+        let return_type = self.details.first().filter(|detail| detail.kind == DetailKind::ReturnType);
+        &self.name[return_type.map_or(0, |detail| detail.range.end)..]
+    }
+
+    /// `offsets` are in the text that is compared.
+    fn add_forks(&mut self, offsets: Vec<usize>) {
+        let start = self.name.len() - self.compared().len();
+        self.forks.extend(offsets.into_iter().map(|offset| start + offset));
+        self.forks.sort_unstable();
+        self.short = replace_details(self.name, &self.details, |detail| hint(self.name, detail, &self.forks));
     }
 }
 
 /// A short name for each of `names`. Different names get different ones.
 pub fn short_names<'a>(names: impl IntoIterator<Item = &'a str>) -> HashMap<&'a str, String> {
-    let mut names: Vec<_> = names.into_iter().collect();
-    names.sort_unstable();
-    names.dedup();
-    let mut by_shortest = HashMap::<String, Vec<Twin<'_>>>::default();
-    for &name in &names {
-        let details = details(name);
-        let shortest = replace_details(name, &details, |_| String::new());
-        let return_type = details.first().filter(|detail| detail.kind == DetailKind::ReturnType);
-        let start = return_type.map_or(0, |detail| detail.range.end);
-        by_shortest.entry(shortest).or_default().push(Twin { name, details, start });
-    }
-
-    let mut short = HashMap::default();
-    for mut twins in by_shortest.into_values() {
-        twins.sort_by_key(Twin::compared);
-        let shared: Vec<_> = twins.windows(2).map(|two| common_length(two[0].compared(), two[1].compared())).collect();
-        for (Twin { name, details, start }, mut forks) in twins.into_iter().zip(forks(&shared)) {
-            forks.iter_mut().for_each(|fork| *fork += start);
-            short.insert(name, replace_details(name, &details, |detail| hint(name, detail, &forks)));
+    let mut all: Vec<_> = HashSet::from_iter(names).into_iter().map(Shortening::new).collect();
+    let sort = |all: &mut [Shortening<'_>]| {
+        all.sort_unstable_by(|a, b| (&a.short, a.compared(), a.name).cmp(&(&b.short, b.compared(), b.name)));
+    };
+    for _ in 0..ROUNDS {
+        sort(&mut all);
+        for twins in all.chunk_by_mut(|a, b| a.short == b.short).filter(|twins| twins.len() > 1) {
+            let shared =
+                Vec::from_iter(twins.windows(2).map(|two| common_length(two[0].compared(), two[1].compared())));
+            twins.iter_mut().zip(forks(&shared)).for_each(|(twin, offsets)| twin.add_forks(offsets));
         }
     }
-    // Hints are excerpts, so two can still be equal.
-    let mut uses = HashMap::<String, usize>::default();
-    for name in names {
-        let text = short.entry(name).or_default();
-        let count = uses.entry(text.clone()).and_modify(|count| *count += 1).or_insert(1);
-        if *count > 1 {
-            *text += &format!(" #{count}");
-        }
+    sort(&mut all);
+    for twins in all.chunk_by_mut(|a, b| a.short == b.short) {
+        twins.iter_mut().zip(1..).skip(1).for_each(|(twin, number)| twin.short += &format!(" #{number}"));
     }
-    short
+    all.into_iter().map(|one| (one.name, one.short)).collect()
 }
 
 fn common_length(a: &str, b: &str) -> usize {
