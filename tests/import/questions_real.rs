@@ -22,8 +22,7 @@ fn sums<'a>(lines: impl IntoIterator<Item = &'a str>, numbers: usize, column: us
         let marks = [" (inlined)", " (partly inlined)", " (inline)", " (partial-inline)"];
         let name = marks.iter().find_map(|mark| name.strip_suffix(mark)).unwrap_or(&name);
         // pprof adds up functions that have one name.
-        let homes = [".c", ".h", ".S", ".cc", ".tcc", ".so", "kallsyms]", "shop)", "till)"];
-        let home = name.rsplit_once(" (").filter(|(_, home)| homes.iter().any(|end| home.contains(end)));
+        let home = name.rsplit_once(" (").filter(|(_, home)| home.ends_with(')') && !home.contains('('));
         *sums.entry(home.map_or(name, |(name, _)| name).into()).or_default() += cells[column].parse::<i64>().unwrap();
     }
     sums.retain(|_, sum| *sum != 0);
