@@ -1,7 +1,7 @@
 //! What is left of the log once its times have gone: a sum for each row and trace link.
 
 use super::counts::{Counts, KeyHasher};
-use super::log::Moment;
+use super::log::TimeAndLink;
 use super::spare::SpareLink;
 use crate::Diagnostics;
 use std::hash::Hash;
@@ -64,13 +64,13 @@ impl LinkSums {
     }
 
     /// Shows the row's place, the link and the values of each sum.
-    pub fn for_each(&self, mut visit: impl FnMut(u32, Moment, &[i64])) {
+    pub fn for_each(&self, mut visit: impl FnMut(u32, TimeAndLink, &[i64])) {
         let mut values = Vec::new();
         for row in self.counts.words().chunks(self.row_len()) {
             let (sums, key) = row[1..].split_at(self.columns);
             values.clear();
             values.extend(sums.iter().map(|&sum| sum as i64));
-            visit(key[0] as u32, Moment { time: 0, link: [key[1], key[2], key[3]] }, &values);
+            visit(key[0] as u32, TimeAndLink { time: 0, link: [key[1], key[2], key[3]] }, &values);
         }
     }
 }

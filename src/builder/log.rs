@@ -28,12 +28,12 @@ const MAX_CHUNK_WORDS: usize = 8192;
 
 /// A sample's time and link, as words. Zeros mean that it has none.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Moment {
+pub(super) struct TimeAndLink {
     pub time: u64,
     pub link: [u64; 3],
 }
 
-impl Moment {
+impl TimeAndLink {
     #[inline]
     pub fn is_none(&self) -> bool {
         self.time == 0 && !self.has_link()
@@ -63,13 +63,13 @@ pub(crate) fn link_from_words([low, high, span]: [u64; 3]) -> TraceLink {
 /// What an entry is written against: the entry before it in its chunk, or zeros.
 #[derive(Default)]
 struct Previous {
-    moment: Moment,
+    moment: TimeAndLink,
     values: SmallVec<[i64; 4]>,
 }
 
 impl Previous {
     fn zeros(columns: usize) -> Self {
-        Self { moment: Moment::default(), values: SmallVec::from_elem(0, columns) }
+        Self { moment: TimeAndLink::default(), values: SmallVec::from_elem(0, columns) }
     }
 }
 
@@ -106,7 +106,7 @@ impl SampleLog {
 
     /// Appends an entry. There must be [room](Self::has_room).
     #[inline]
-    pub fn push(&mut self, moment: Moment, values: &[i64]) {
+    pub fn push(&mut self, moment: TimeAndLink, values: &[i64]) {
         let (chunk, previous) = (&mut self.open, &mut self.previous);
         let step = moment.time.wrapping_sub(previous.moment.time) as i64;
         let (start, mut head) = (chunk.len(), (step << STEP_SHIFT) as u64);
@@ -163,7 +163,7 @@ impl SampleLog {
     }
 
     /// Takes out the latest sealed chunk, and shows its entries. Returns false if there is none.
-    pub fn pop(&mut self, visit: impl FnMut(u32, Moment, &[i64])) -> bool {
+    pub fn pop(&mut self, visit: impl FnMut(u32, TimeAndLink, &[i64])) -> bool {
         let Some(chunk) = self.sealed.pop() else { return false };
         self.sealed_bytes -= 8 * chunk.capacity();
         read_chunk(&chunk, self.columns, visit);
@@ -171,7 +171,7 @@ impl SampleLog {
     }
 
     /// Shows the row's place, the moment and the values of each sealed entry.
-    pub fn for_each(&self, mut visit: impl FnMut(u32, Moment, &[i64])) {
+    pub fn for_each(&self, mut visit: impl FnMut(u32, TimeAndLink, &[i64])) {
         self.sealed.iter().for_each(|chunk| _ = read_chunk(chunk, self.columns, &mut visit));
     }
 }
@@ -184,7 +184,7 @@ impl Drop for SampleLog {
     }
 }
 
-fn read_chunk(mut words: &[u64], columns: usize, mut visit: impl FnMut(u32, Moment, &[i64])) -> Option<()> {
+fn read_chunk(mut words: &[u64], columns: usize, mut visit: impl FnMut(u32, TimeAndLink, &[i64])) -> Option<()> {
     let Previous { mut moment, mut values } = Previous::zeros(columns);
     loop {
         let head = *words.split_off_first()?;

@@ -25,7 +25,7 @@ use crate::placeholder::Placeholder;
 use crate::profile::{Header, ValueType};
 use crate::{AddressSpace, Counter, Diagnostics, Epoch, Error, Labels, Result};
 use row::SegmentRef;
-use sample::{Entries, Stack};
+use sample::{SampleStack, SegmentEntries};
 use spare::Spare;
 use std::time::{Duration, Instant, SystemTime};
 use table::{Addend, RowKey};
@@ -169,12 +169,12 @@ impl ProfileBuilder {
         }
         let addend = Addend { values: sample.values, samples };
         match sample.stack {
-            Stack::Pcs(space, pcs) if (1..=self.max_depth).contains(&pcs.len()) && !sample.truncated => {
+            SampleStack::Pcs(space, pcs) if (1..=self.max_depth).contains(&pcs.len()) && !sample.truncated => {
                 self.add_pcs(space, pcs, sample.kind, sample.epoch, sample.labels, addend);
             }
-            Stack::Pcs(space, pcs) => self.add_segments(sample, &[Segment::new(space, pcs)], None, addend),
-            Stack::Segments(segments) => self.add_segments(sample, segments, None, addend),
-            Stack::Lost(count) => {
+            SampleStack::Pcs(space, pcs) => self.add_segments(sample, &[Segment::new(space, pcs)], None, addend),
+            SampleStack::Segments(segments) => self.add_segments(sample, segments, None, addend),
+            SampleStack::Lost(count) => {
                 self.diagnostics.add(Counter::Lost, count.saturating_mul(samples));
                 self.add_segments(sample, &[], Some(Placeholder::Lost), addend);
             }
@@ -211,8 +211,8 @@ impl ProfileBuilder {
         addend: Addend<'_>,
     ) {
         let depths = segments.iter().map(|segment| match segment.entries {
-            Entries::Pcs(_, pcs) => pcs.len(),
-            Entries::Named(frames) => frames.len(),
+            SegmentEntries::Pcs(_, pcs) => pcs.len(),
+            SegmentEntries::Named(frames) => frames.len(),
         });
         let depth = depths.fold(0, usize::saturating_add);
         let root = root.or_else(|| {

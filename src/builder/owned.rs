@@ -1,7 +1,7 @@
 //! A sample's stack and labels, kept to be added to a builder later.
 
 use super::row::{self, SegmentRef};
-use super::sample::Stack;
+use super::sample::SampleStack;
 use super::{ProfileBuilder, Sample, Segment, StackKind};
 use crate::space::Pin;
 use crate::{AddressSpace, Frame, Labels};
@@ -68,13 +68,13 @@ impl<'a> StackKey<'a> {
         let mut key =
             Self { segments: SmallVec::new(), labels: sample.labels, truncated: sample.truncated, lost: None };
         match sample.stack {
-            Stack::Pcs(_, []) => {}
-            Stack::Pcs(space, pcs) => {
+            SampleStack::Pcs(_, []) => {}
+            SampleStack::Pcs(space, pcs) => {
                 let epoch = sample.epoch.unwrap_or_else(|| space.epoch());
                 key.segments.push(SegmentRef::Pcs { space, epoch, kind: sample.kind, pcs });
             }
-            Stack::Segments(segments) => key.segments.extend(SegmentRef::all(sample, segments, row::MAX_LEN)),
-            Stack::Lost(count) => key.lost = Some(count),
+            SampleStack::Segments(segments) => key.segments.extend(SegmentRef::all(sample, segments, row::MAX_LEN)),
+            SampleStack::Lost(count) => key.lost = Some(count),
         }
         key
     }

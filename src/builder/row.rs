@@ -4,7 +4,7 @@
 //! a named frame.
 
 use super::counts::KeyHasher;
-use super::sample::{Entries, Sample, Segment};
+use super::sample::{Sample, Segment, SegmentEntries};
 use crate::placeholder::Placeholder;
 use crate::{AddressSpace, Epoch, Frame, StackKind};
 use std::hash::{Hash, Hasher};
@@ -87,8 +87,8 @@ impl<'a> SegmentRef<'a> {
     pub fn all(sample: Sample<'a>, segments: &'a [Segment<'a>], depth: usize) -> impl Iterator<Item = Self> + Clone {
         let kept = segments.iter().scan(depth, move |room, segment| {
             let cut = match segment.entries {
-                Entries::Named(frames) => Self::Named(&frames[..frames.len().min(*room)]),
-                Entries::Pcs(space, pcs) => Self::Pcs {
+                SegmentEntries::Named(frames) => Self::Named(&frames[..frames.len().min(*room)]),
+                SegmentEntries::Pcs(space, pcs) => Self::Pcs {
                     space,
                     epoch: segment.epoch.or(sample.epoch).unwrap_or_else(|| space.epoch()),
                     kind: segment.kind.unwrap_or(sample.kind),
@@ -120,7 +120,7 @@ impl<'a> SegmentRef<'a> {
 
 /// A distinct sample in a [`SampleTable`](super::SampleTable).
 #[derive(Clone, Copy)]
-pub(crate) struct Row<'a> {
+pub(crate) struct StoredRow<'a> {
     head: Head,
     values: &'a [u64],
     segments: &'a [u64],
@@ -135,7 +135,7 @@ pub(crate) enum StoredSegment<'a> {
     Named(&'a [u64]),
 }
 
-impl<'a> Row<'a> {
+impl<'a> StoredRow<'a> {
     /// Takes the first row off `words`.
     #[inline]
     pub(super) fn split_off(words: &mut &'a [u64], columns: usize) -> Option<Self> {

@@ -1,6 +1,6 @@
 //! A sample as the host describes it. Everything here is borrowed.
 
-use super::log::{Moment, link_to_words};
+use super::log::{TimeAndLink, link_to_words};
 use crate::{AddressSpace, Epoch, Frame, Labels, TraceLink};
 
 /// What the addresses of a stack are. They are always leaf first.
@@ -22,13 +22,13 @@ pub enum StackKind {
 /// A run of a stack's entries that are of one kind: its kernel part, say, or an interpreter's frames.
 #[derive(Clone, Copy, Debug)]
 pub struct Segment<'a> {
-    pub(super) entries: Entries<'a>,
+    pub(super) entries: SegmentEntries<'a>,
     pub(super) kind: Option<StackKind>,
     pub(super) epoch: Option<Epoch>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Entries<'a> {
+pub(super) enum SegmentEntries<'a> {
     Pcs(&'a AddressSpace, &'a [u64]),
     Named(&'a [Frame<'a>]),
 }
@@ -37,13 +37,13 @@ impl<'a> Segment<'a> {
     /// Addresses in `space`, leaf first.
     #[inline]
     pub fn new(space: &'a AddressSpace, pcs: &'a [u64]) -> Self {
-        Self { entries: Entries::Pcs(space, pcs), kind: None, epoch: None }
+        Self { entries: SegmentEntries::Pcs(space, pcs), kind: None, epoch: None }
     }
 
     /// Frames that come with their names, leaf first. One that is inlined shares a location with its caller.
     #[inline]
     pub fn named(frames: &'a [Frame<'a>]) -> Self {
-        Self { entries: Entries::Named(frames), kind: None, epoch: None }
+        Self { entries: SegmentEntries::Named(frames), kind: None, epoch: None }
     }
 
     /// Says what this segment's addresses are. Without it, the sample's [`kind`](Sample::kind) holds.
@@ -82,17 +82,17 @@ impl<'a> Segment<'a> {
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Sample<'a> {
-    pub(super) stack: Stack<'a>,
+    pub(super) stack: SampleStack<'a>,
     pub(super) values: &'a [i64],
     pub(super) labels: Option<&'a Labels>,
     pub(super) kind: StackKind,
     pub(super) epoch: Option<Epoch>,
     pub(super) truncated: bool,
-    pub(super) moment: Moment,
+    pub(super) moment: TimeAndLink,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Stack<'a> {
+pub(super) enum SampleStack<'a> {
     Pcs(&'a AddressSpace, &'a [u64]),
     Segments(&'a [Segment<'a>]),
     Lost(u64),
@@ -102,24 +102,24 @@ impl<'a> Sample<'a> {
     /// A stack of addresses in `space`, leaf first, with one value for each sample type.
     #[inline]
     pub fn new(space: &'a AddressSpace, pcs: &'a [u64], values: &'a [i64]) -> Self {
-        Self::of(Stack::Pcs(space, pcs), values)
+        Self::of(SampleStack::Pcs(space, pcs), values)
     }
 
     /// A stack of several segments, the leaf's first.
     #[inline]
     pub fn from_segments(segments: &'a [Segment<'a>], values: &'a [i64]) -> Self {
-        Self::of(Stack::Segments(segments), values)
+        Self::of(SampleStack::Segments(segments), values)
     }
 
     /// Stands for `count` samples that the host lost, whose values add up to `values`.
     #[inline]
     pub fn lost(count: u64, values: &'a [i64]) -> Self {
-        Self::of(Stack::Lost(count), values)
+        Self::of(SampleStack::Lost(count), values)
     }
 
     #[inline]
-    fn of(stack: Stack<'a>, values: &'a [i64]) -> Self {
-        let (kind, moment) = (StackKind::ExactLeaf, Moment::default());
+    fn of(stack: SampleStack<'a>, values: &'a [i64]) -> Self {
+        let (kind, moment) = (StackKind::ExactLeaf, TimeAndLink::default());
         Self { stack, values, labels: None, kind, epoch: None, truncated: false, moment }
     }
 

@@ -5,8 +5,8 @@
 
 use super::counts::BEYOND_BUDGET;
 use super::links::LinkSums;
-use super::log::Moment;
-use super::row::{Head, Row, SegmentRef, hash_key};
+use super::log::TimeAndLink;
+use super::row::{Head, SegmentRef, StoredRow, hash_key};
 use super::table::{Addend, Pressure, RowKey, SampleTable};
 use crate::placeholder::Placeholder;
 use crate::{Counter, Diagnostics};
@@ -61,7 +61,7 @@ impl SampleTable {
 
     /// Logs the time and link of the sample that was added last.
     #[inline]
-    pub(super) fn log_last(&mut self, moment: Moment, values: &[i64], diagnostics: &mut Diagnostics) {
+    pub(super) fn log_last(&mut self, moment: TimeAndLink, values: &[i64], diagnostics: &mut Diagnostics) {
         if !self.log.has_room() {
             // The last chunk was sealed, or there has been none.
             self.log.open(self.max_memory);
@@ -169,7 +169,7 @@ impl SampleTable {
         }
         let (columns, kept) = (self.columns, self.referents.label_sets.len() / 2);
         self.counts.rewrite(diagnostics, hash_key, |words| {
-            let row = Row::split_off(&mut &*words, columns)?;
+            let row = StoredRow::split_off(&mut &*words, columns)?;
             let len = row.words();
             if row.labels().is_some_and(|set| set >= kept) {
                 words[columns] = Head(words[columns]).without_number().0;

@@ -2,9 +2,9 @@
 
 use super::counts::{BEYOND_BUDGET, Counts};
 use super::links::LinkSums;
-use super::log::{Moment, SampleLog};
+use super::log::{SampleLog, TimeAndLink};
 use super::referents::Referents;
-use super::row::{Head, Row, SegmentRef, StoredSegment, hash_key, hash_segment};
+use super::row::{Head, SegmentRef, StoredRow, StoredSegment, hash_key, hash_segment};
 use super::spare::Spare;
 use crate::placeholder::Placeholder;
 use crate::space::Pin;
@@ -133,7 +133,7 @@ impl SampleTable {
         // After the values come the row's head, the first segment's, and its leaf.
         let (columns, leaf) = (self.columns, self.columns + 2);
         self.counts.rewrite(diagnostics, hash_key, |words| {
-            let row = Row::split_off(&mut &*words, columns)?;
+            let row = StoredRow::split_off(&mut &*words, columns)?;
             let len = row.words();
             let Some(StoredSegment::Pcs { pin, kind, pcs }) = row.segments().next() else { return Some((len, len)) };
             let dropped = pcs.iter().position(|&pc| !is_unwanted(pc)).unwrap_or(0);
@@ -144,9 +144,9 @@ impl SampleTable {
     }
 
     /// In the order of first sight.
-    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+    pub fn rows(&self) -> impl Iterator<Item = StoredRow<'_>> {
         let mut rest = self.counts.words();
-        std::iter::from_fn(move || Row::split_off(&mut rest, self.columns))
+        std::iter::from_fn(move || StoredRow::split_off(&mut rest, self.columns))
     }
 
     pub fn row_count(&self) -> usize {
@@ -185,7 +185,7 @@ impl SampleTable {
             *bits |= 1 << (place % 32);
             place += row.words();
         }
-        let mut visit = |place: u32, moment: Moment, values: &[i64]| {
+        let mut visit = |place: u32, moment: TimeAndLink, values: &[i64]| {
             let (bits, first) = starts[place as usize / 32];
             let time = if moment.time == 0 { 0 } else { moment.time.wrapping_add(self.time_shift) };
             visit(first + (bits & ((1 << (place % 32)) - 1)).count_ones(), time, moment.trace_link(), values);

@@ -101,21 +101,25 @@ impl Lowering {
     }
 
     #[inline(never)]
-    fn window(&mut self, tree: &Tree, address: u64) -> Window {
-        tree.find(address).map_or_else(Window::default, |(mapping, range)| {
+    fn window(&mut self, tree: &Tree, address: u64) -> MappedRange {
+        tree.find(address).map_or_else(MappedRange::default, |(mapping, range)| {
             let id = self.module(mapping);
             let shift = self.profile.mappings[id as usize].start.wrapping_sub(mapping.range().start);
-            Window { range, mapping: Some(id), shift }
+            MappedRange { range, mapping: Some(id), shift }
         })
     }
 
     #[inline]
-    fn location(&mut self, window: &Window, address: u64) -> u32 {
+    fn location(&mut self, window: &MappedRange, address: u64) -> u32 {
         let (mapping, address) = (window.mapping, address.wrapping_add(window.shift));
         let known = &mut self.by_address[mapping.map_or(0, |id| id as usize + 1)];
         known.get(&address).copied().unwrap_or_else(|| {
             let location = self.profile.locations.len() as u32;
             self.profile.locations.push(LocationRow { mapping, address, folded: false, lines: 0 });
+            // Moving the entries is what growing costs, so a large table grows fourfold.
+            if known.len() == known.capacity() && known.len() > 1024 {
+                known.reserve(3 * known.len());
+            }
             known.insert(address, location);
             location
         })
@@ -215,7 +219,7 @@ fn label_row(key: &str, value: LabelValue<'_>, strings: &mut Strings, units: &mu
 
 /// A range of an epoch's addresses that are all in one mapping of the profile. The default stands for no mapping.
 #[derive(Default)]
-struct Window {
+struct MappedRange {
     range: std::ops::Range<u64>,
     mapping: Option<u32>,
     /// What moves an address to where the profile has that mapping.
@@ -228,7 +232,7 @@ struct Places<'a> {
     /// The ranges that are missing from `tree` because two libraries may have held them.
     doubted: Vec<std::ops::Range<u64>>,
     /// The last two used, the later first.
-    windows: [Window; 2],
+    windows: [MappedRange; 2],
     /// The last stack, and how many of its PCs are exact. Rows are in the order of time, so the next one mostly has
     /// the same callers.
     last: (&'a [u64], usize),

@@ -1,7 +1,7 @@
 //! The running Linux kernel as an address space.
 
 use super::kallsyms::{self, Symbol};
-use super::live::{Lister, Listing};
+use super::live::{Lister, MappingList};
 use super::{AddressSpace, Mapping};
 use crate::{Error, ErrorKind, Result, escape_bytes};
 use foldhash::HashMap;
@@ -61,8 +61,8 @@ struct KernelLister {
 }
 
 impl Lister for KernelLister {
-    fn list(&mut self) -> Result<Listing> {
-        Ok(Listing { mappings: self.mappings()?, ..Listing::default() })
+    fn list(&mut self) -> Result<MappingList> {
+        Ok(MappingList { mappings: self.mappings()?, ..MappingList::default() })
     }
 }
 

@@ -22,7 +22,7 @@ const MAX_LATELY_GONE: usize = 1024;
 
 /// What the OS has mapped.
 #[derive(Default)]
-pub(super) struct Listing {
+pub(super) struct MappingList {
     /// One that has not changed is the same `Arc` as last time.
     pub mappings: Vec<Arc<Mapping>>,
     /// Whether a library has been loaded and unloaded again since the last listing.
@@ -51,7 +51,7 @@ pub(super) trait Loader: Send + Sync + RefUnwindSafe {
 
 /// Asks the OS for mappings.
 pub(super) trait Lister: Send {
-    fn list(&mut self) -> Result<Listing>;
+    fn list(&mut self) -> Result<MappingList>;
 
     fn loader(&self) -> Option<Arc<dyn Loader>> {
         None
@@ -123,7 +123,7 @@ impl Live {
     }
 
     /// Brings the history up to the listing of a refresh that began in the epoch `began_in`.
-    pub fn apply(&mut self, listing: Listing, began_in: u64, history: &History) {
+    pub fn apply(&mut self, listing: MappingList, began_in: u64, history: &History) {
         let was_overtaken = history.number() != began_in;
         let (fresh, gone) = (without(&listing.mappings, &self.listed), without(&self.listed, &listing.mappings));
         let missed = listing.missed_a_library || self.lately_missed;

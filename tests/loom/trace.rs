@@ -27,12 +27,12 @@ mod thread;
 #[path = "../../src/sources/trace/words.rs"]
 mod words;
 
-use block::{Call, Record};
+use block::{EnteredCall, Record};
 use capture::Capture;
 use event::Event;
 use options::RecorderOptions;
 use shared::Shared;
-use stack::{Open, Stack};
+use stack::{CallStack, OpenCall};
 use stand_ins::*;
 use std::sync::Arc;
 use thread::ThreadRecorder;
@@ -160,8 +160,8 @@ fn page_that_passes_to_another_thread_does_not_show_in_the_first() {
         play(&mut thread, SCRIPT, 0..9);
         let (borrower, reader) = (shared.clone(), shared);
         // The second thread is only a stack, so that the snapshot has no more loads to race.
-        let open = Open { call: Call { function: 1, entered: 3 }, token: 0 };
-        let mut stack = Stack::new(1);
+        let open = OpenCall { call: EnteredCall { function: 1, entered: 3 }, token: 0 };
+        let mut stack = CallStack::new(1);
         stack.push(&borrower.pages, open);
         let threads = [
             loom::thread::spawn(move || {

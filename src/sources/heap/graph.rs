@@ -47,7 +47,7 @@ impl RootKind {
 /// a root to it. So the flat view is the statistics by type, and the callers of a type are what holds it. Objects that
 /// no root reaches are under `[unreachable]`.
 ///
-/// A loop is cut out of a path if all its types were on the path before it. A list of a million `Node`s is one frame,
+/// A loop is cut out of a path if all its types were on the path before it. A list of a million `PathNode`s is one frame,
 /// but `List → Object[] → Customer → List → Object[] → Order` stays whole. Past 64 frames, `[...]` stands for the rest
 /// of the way.
 ///

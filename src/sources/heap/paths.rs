@@ -13,7 +13,7 @@ const TOP: u32 = 0;
 const GAP: u32 = u32::MAX;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+enum PathRole {
     /// A root's kind or name.
     Root,
     /// A type that is not further up on the path.
@@ -24,21 +24,21 @@ enum Role {
     AfterGap,
 }
 
-struct Node {
+struct PathNode {
     parent: u32,
     name: u32,
-    /// The last node of the path that is a [`Role::Root`].
+    /// The last node of the path that is a [`PathRole::Root`].
     root: u32,
     objects: u32,
     bytes: u64,
     depth: u8,
-    role: Role,
+    role: PathRole,
 }
 
 pub(super) struct Paths {
     names: Strings,
     /// A parent comes before its children.
-    nodes: Vec<Node>,
+    nodes: Vec<PathNode>,
     /// The path of an object by that of its holder and its type: a child, or an ancestor where a loop is cut.
     steps: HashMap<(u32, u32), u32>,
     /// Apart from `steps`, because a root's name may be a type's too.
@@ -49,7 +49,7 @@ pub(super) struct Paths {
 
 impl Paths {
     pub fn new(names: Strings, room: usize) -> Self {
-        let top = Node { parent: TOP, name: 0, root: TOP, objects: 0, bytes: 0, depth: 0, role: Role::Root };
+        let top = PathNode { parent: TOP, name: 0, root: TOP, objects: 0, bytes: 0, depth: 0, role: PathRole::Root };
         Self { names, nodes: vec![top], steps: HashMap::default(), roots: HashMap::default(), room }
     }
 
@@ -58,7 +58,7 @@ impl Paths {
         let kind = self.names.intern(kind);
         [kind, name].into_iter().filter(|&name| name != 0).fold(TOP, |parent, name| {
             self.roots.get(&(parent, name)).copied().unwrap_or_else(|| {
-                let node = self.push(parent, name, Role::Root);
+                let node = self.push(parent, name, PathRole::Root);
                 self.roots.insert((parent, name), node);
                 node
             })
@@ -80,27 +80,27 @@ impl Paths {
     }
 
     fn step(&mut self, holder: u32, name: u32) -> u32 {
-        let &Node { parent, root, depth, role, .. } = &self.nodes[holder as usize];
-        if role == Role::AfterGap {
-            return self.child(parent, name, Role::AfterGap);
+        let &PathNode { parent, root, depth, role, .. } = &self.nodes[holder as usize];
+        if role == PathRole::AfterGap {
+            return self.child(parent, name, PathRole::AfterGap);
         }
         // Going back to an earlier node of this type must not lose the only node of another.
         let (mut earlier, mut loses_a_type) = (None, false);
-        for (at, node) in self.ancestors(holder).take_while(|(_, node)| node.role != Role::Root) {
+        for (at, node) in self.ancestors(holder).take_while(|(_, node)| node.role != PathRole::Root) {
             if node.name == name {
                 earlier = Some(at);
                 break;
             }
-            loses_a_type |= node.role == Role::First;
+            loses_a_type |= node.role == PathRole::First;
         }
         let path = match earlier {
             Some(earlier) if !loses_a_type => earlier,
             // A root's own objects need no room: there are no more such paths than there would be after a gap.
-            _ if role == Role::Root => return self.child(holder, name, Role::First),
+            _ if role == PathRole::Root => return self.child(holder, name, PathRole::First),
             _ if self.room == 0 => self.after_gap(root, name),
             _ if depth == MAX_DEPTH => self.after_gap(holder, name),
-            Some(_) => self.push(holder, name, Role::Repeat),
-            None => self.push(holder, name, Role::First),
+            Some(_) => self.push(holder, name, PathRole::Repeat),
+            None => self.push(holder, name, PathRole::First),
         };
         if self.room > 0 {
             self.room -= 1;
@@ -110,11 +110,11 @@ impl Paths {
     }
 
     fn after_gap(&mut self, before: u32, name: u32) -> u32 {
-        let gap = self.child(before, GAP, Role::Gap);
-        self.child(gap, name, Role::AfterGap)
+        let gap = self.child(before, GAP, PathRole::Gap);
+        self.child(gap, name, PathRole::AfterGap)
     }
 
-    fn child(&mut self, parent: u32, name: u32, role: Role) -> u32 {
+    fn child(&mut self, parent: u32, name: u32, role: PathRole) -> u32 {
         self.steps.get(&(parent, name)).copied().unwrap_or_else(|| {
             let node = self.push(parent, name, role);
             self.steps.insert((parent, name), node);
@@ -122,23 +122,23 @@ impl Paths {
         })
     }
 
-    fn push(&mut self, parent: u32, name: u32, role: Role) -> u32 {
+    fn push(&mut self, parent: u32, name: u32, role: PathRole) -> u32 {
         let (above, node) = (&self.nodes[parent as usize], self.nodes.len() as u32);
-        let root = if role == Role::Root { node } else { above.root };
-        self.nodes.push(Node { parent, name, root, objects: 0, bytes: 0, depth: above.depth + 1, role });
+        let root = if role == PathRole::Root { node } else { above.root };
+        self.nodes.push(PathNode { parent, name, root, objects: 0, bytes: 0, depth: above.depth + 1, role });
         node
     }
 
     /// The path's nodes, from itself outwards.
-    fn ancestors(&self, path: u32) -> impl Iterator<Item = (u32, &Node)> {
+    fn ancestors(&self, path: u32) -> impl Iterator<Item = (u32, &PathNode)> {
         let numbers = std::iter::successors(Some(path), |&at| Some(self.nodes[at as usize].parent));
         numbers.take_while(|&at| at != TOP).map(|at| (at, &self.nodes[at as usize]))
     }
 
     /// Moves the objects of all but the `count` paths that lead to the most bytes behind a gap under their root.
     pub fn keep_heaviest(&mut self, count: usize) {
-        let is_short = |node: &Node| match node.role {
-            Role::AfterGap => self.nodes[node.parent as usize].parent == node.root,
+        let is_short = |node: &PathNode| match node.role {
+            PathRole::AfterGap => self.nodes[node.parent as usize].parent == node.root,
             _ => node.parent == node.root,
         };
         let long = self.nodes.iter().zip(0u32..).filter(|(node, _)| node.objects > 0 && !is_short(node));
@@ -152,7 +152,7 @@ impl Paths {
         }
         long.select_nth_unstable_by_key(count, |&at| (std::cmp::Reverse(below[at as usize]), at));
         for &at in &long[count..] {
-            let Node { root, name, objects, bytes, .. } = &mut self.nodes[at as usize];
+            let PathNode { root, name, objects, bytes, .. } = &mut self.nodes[at as usize];
             let (root, name, objects, bytes) = (*root, *name, std::mem::take(objects), std::mem::take(bytes));
             let path = self.after_gap(root, name);
             self.add(path, objects, bytes);
@@ -162,7 +162,7 @@ impl Paths {
     /// Adds a sample for each path that has objects.
     pub fn write(mut self, builder: &mut ProfileBuilder, diagnostics: &mut Diagnostics) {
         self.steps = HashMap::default();
-        let frame = |(_, node): (u32, &Node)| match node.name {
+        let frame = |(_, node): (u32, &PathNode)| match node.name {
             GAP => Frame::new("[...]"),
             0 => Frame::new("[unknown type]"),
             name => Frame::new(&self.names[name]),
@@ -174,7 +174,7 @@ impl Paths {
             let values = [node.objects.into(), clamp(node.bytes.into(), diagnostics)];
             let added = builder.add(Sample::from_segments(&[Segment::named(&frames)], &values));
             debug_assert!(added.is_ok());
-            if node.role == Role::AfterGap {
+            if node.role == PathRole::AfterGap {
                 diagnostics.add(Counter::Folded, node.objects.into());
             }
         }

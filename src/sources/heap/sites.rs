@@ -3,7 +3,7 @@
 //! Nothing is allocated or freed while one of these locks is held, since an allocator hook needs them.
 
 use super::shard::{SHARDS, Shard, mix};
-use super::weight::Weight;
+use super::weight::BlockWeight;
 use crate::builder::{OwnedStack, StackKey};
 use crate::space::TreeSize;
 use crate::util::lock;
@@ -27,12 +27,12 @@ pub(super) struct Site {
     /// The order of first sight.
     number: u64,
     bytes: usize,
-    sums: Mutex<Sums>,
+    sums: Mutex<SiteSums>,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Sums {
-    /// Objects and bytes, in [`Weight::units`].
+pub(super) struct SiteSums {
+    /// Objects and bytes, in [`BlockWeight::units`].
     pub allocated: [u128; 2],
     pub in_use: [u128; 2],
     /// How many blocks are behind `allocated`.
@@ -40,7 +40,7 @@ pub(super) struct Sums {
 }
 
 impl Site {
-    pub fn add(&self, weight: Weight) {
+    pub fn add(&self, weight: BlockWeight) {
         let mut sums = lock(&self.sums);
         for (column, units) in weight.units().into_iter().enumerate() {
             sums.allocated[column] = sums.allocated[column].saturating_add(units);
@@ -49,15 +49,15 @@ impl Site {
         sums.samples += 1;
     }
 
-    pub fn release(&self, weight: Weight) {
+    pub fn release(&self, weight: BlockWeight) {
         let mut sums = lock(&self.sums);
         sums.in_use.iter_mut().zip(weight.units()).for_each(|(sum, units)| *sum -= units);
     }
 
     /// With `restart`, the count of what was allocated begins again.
-    pub fn sums(&self, restart: bool) -> Sums {
+    pub fn sums(&self, restart: bool) -> SiteSums {
         let mut sums = lock(&self.sums);
-        let next = if restart { Sums { in_use: sums.in_use, ..Sums::default() } } else { *sums };
+        let next = if restart { SiteSums { in_use: sums.in_use, ..SiteSums::default() } } else { *sums };
         std::mem::replace(&mut sums, next)
     }
 

@@ -3,7 +3,7 @@
 use super::blocks::LiveBlocks;
 use super::columns::{COLUMNS, clamp};
 use super::sites::{Site, Sites};
-use super::weight::{Weight, round};
+use super::weight::{BlockWeight, round};
 use crate::builder::StackKey;
 use crate::util::lock;
 use crate::util::reentry::ThreadsInside;
@@ -19,7 +19,7 @@ const DEFAULT_MAX_MEMORY: usize = 256 << 20;
 pub struct Block {
     address: u64,
     size: u64,
-    weight: Option<Weight>,
+    weight: Option<BlockWeight>,
 }
 
 impl Block {
@@ -33,7 +33,7 @@ impl Block {
     /// does. They are not scaled again. What is negative or not a number counts as 0.
     #[must_use]
     pub fn with_weight(mut self, objects: f64, bytes: f64) -> Self {
-        self.weight = Some(Weight::new(objects, bytes));
+        self.weight = Some(BlockWeight::new(objects, bytes));
         self
     }
 }
@@ -56,7 +56,7 @@ impl Block {
 /// It is not for signal handlers, or for the child of a `fork` in a process with threads.
 pub struct Tracker {
     interval: u64,
-    blocks: LiveBlocks<(Arc<Site>, Weight)>,
+    blocks: LiveBlocks<(Arc<Site>, BlockWeight)>,
     sites: Sites,
     inside_alloc: ThreadsInside,
     missed_frees: AtomicU64,
@@ -99,7 +99,7 @@ impl Tracker {
     /// this one, on the same thread, does nothing: that block is the tracker's own.
     pub fn alloc(&self, block: Block, stack: Sample<'_>) {
         let Some(_inside) = self.inside_alloc.enter() else { return };
-        let weight = block.weight.unwrap_or_else(|| Weight::sampled(block.size, self.interval));
+        let weight = block.weight.unwrap_or_else(|| BlockWeight::sampled(block.size, self.interval));
         let site = self.sites.find_or_add(&StackKey::new(stack));
         site.add(weight);
         self.insert(block.address, (site, weight));
@@ -148,7 +148,7 @@ impl Tracker {
         result
     }
 
-    fn insert(&self, address: u64, block: (Arc<Site>, Weight)) {
+    fn insert(&self, address: u64, block: (Arc<Site>, BlockWeight)) {
         if let Some((site, weight)) = self.blocks.insert(address, block) {
             site.release(weight);
             self.missed_frees.fetch_add(1, Relaxed);

@@ -24,7 +24,7 @@ pub(super) fn walk(heap: Heap, paths: &mut Paths, notes: &mut Vec<String>) {
         number
     };
 
-    let mut search = Search {
+    let mut search = RootSearch {
         objects: &objects,
         references: &references,
         more: HashMap::default(),
@@ -69,7 +69,7 @@ pub(super) fn walk(heap: Heap, paths: &mut Paths, notes: &mut Vec<String>) {
     }
 }
 
-struct Search<'a> {
+struct RootSearch<'a> {
     objects: &'a [Object],
     /// Object numbers, or `NONE`.
     references: &'a [u64],
@@ -81,7 +81,7 @@ struct Search<'a> {
     queue: VecDeque<(u32, u32)>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> RootSearch<'a> {
     /// Returns whether this is the object's first visit.
     #[inline]
     fn mark(&mut self, object: u32) -> bool {

@@ -5,12 +5,12 @@ const FRACTION_BITS: u32 = 16;
 
 /// A number of objects and a number of bytes, each with a fraction.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Weight {
+pub(super) struct BlockWeight {
     whole: [u64; 2],
     fraction: [u16; 2],
 }
 
-impl Weight {
+impl BlockWeight {
     /// A block that a Poisson sampler picked stands for 1/p blocks, where p was its chance.
     pub fn sampled(size: u64, interval: u64) -> Self {
         let chance = if interval == 0 { 1.0 } else { -(-(size.max(1) as f64) / interval as f64).exp_m1() };
@@ -34,7 +34,7 @@ impl Weight {
     }
 }
 
-/// The whole number nearest to a sum of [`Weight::units`].
+/// The whole number nearest to a sum of [`BlockWeight::units`].
 pub(super) fn round(units: u128) -> u128 {
     units.saturating_add(1 << (FRACTION_BITS - 1)) >> FRACTION_BITS
 }

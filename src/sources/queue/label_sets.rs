@@ -17,7 +17,7 @@ struct KnownSet {
 }
 
 /// The drain's own view of the sets, which it reads without the registry's locks.
-pub(super) struct LabelSets {
+pub(super) struct DrainedLabels {
     /// The key and unit of each number.
     keys: Vec<(Vec<u8>, String)>,
     /// Those that samples have had, and the released ones.
@@ -29,7 +29,7 @@ pub(super) struct LabelSets {
     released_bytes: usize,
 }
 
-impl LabelSets {
+impl DrainedLabels {
     pub fn new(keys: Vec<(Vec<u8>, String)>) -> Self {
         let (known, combinations, combination_bytes, released, released_bytes) = Default::default();
         Self { keys, known, combinations, combination_bytes, released, released_bytes }

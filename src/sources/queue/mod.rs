@@ -37,7 +37,7 @@ use crate::util::reentry::WatchedMutex;
 use crate::{AddressSpace, Counter, Error, Labels, ProfileBuilder, Result, Sample};
 use blocks::Blocks;
 use foldhash::HashSet;
-use label_sets::LabelSets;
+use label_sets::DrainedLabels;
 use loss::Loss;
 use registry::LabelRegistry;
 
@@ -112,7 +112,7 @@ pub struct SampleQueue {
     max_memory: usize,
     registry: LabelRegistry,
     /// Locked for the whole of a drain.
-    label_sets: WatchedMutex<LabelSets>,
+    label_sets: WatchedMutex<DrainedLabels>,
 }
 
 impl SampleQueue {
@@ -145,7 +145,7 @@ impl SampleQueue {
             loss: Loss::new(values),
             max_memory: options.max_memory,
             registry: LabelRegistry::new(),
-            label_sets: WatchedMutex::new(LabelSets::new(options.numbers.clone())),
+            label_sets: WatchedMutex::new(DrainedLabels::new(options.numbers.clone())),
         })
     }
 

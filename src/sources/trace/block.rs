@@ -27,7 +27,7 @@ const EXITS: [Exit; 4] = [Exit::Leave, Exit::TailCall, Exit::Unwind, Exit::Mende
 
 /// A call that has begun.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Call {
+pub(super) struct EnteredCall {
     pub function: u64,
     pub entered: u64,
 }
@@ -37,7 +37,7 @@ pub(super) struct Call {
 pub(super) enum Record {
     Enter(u64),
     /// It says which call only if that began before this block.
-    Exit(Exit, Option<Call>),
+    Exit(Exit, Option<EnteredCall>),
     /// A call that found no room on the stack.
     DeepEnter,
     /// The last such call has ended.
@@ -72,7 +72,7 @@ mod code {
 
 /// The state of a thread where a block begins.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Header {
+pub(super) struct BlockHeader {
     /// Of the record before.
     pub time: u64,
     pub depth: usize,
@@ -83,7 +83,7 @@ pub(super) struct Header {
     pub calls: u64,
 }
 
-impl Header {
+impl BlockHeader {
     pub const WORDS: usize = 4;
 
     pub fn to_words(self) -> [u64; Self::WORDS] {
@@ -97,9 +97,9 @@ impl Header {
 
 /// A block's number among its thread's, and how many of its bits are filled. One word, so they change together.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Position(pub u64);
+pub(super) struct BlockPosition(pub u64);
 
-impl Position {
+impl BlockPosition {
     pub fn number(self) -> u64 {
         self.0 >> 16
     }
@@ -121,7 +121,7 @@ impl Position {
 /// Appends records to a payload whose first word started as 0.
 #[derive(Default)]
 pub(super) struct Encoder {
-    pub position: Position,
+    pub position: BlockPosition,
     /// Of the last record.
     pub time: u64,
     function: u64,
@@ -202,25 +202,25 @@ impl Encoder {
 
 /// A snapshot's copy of a block.
 #[derive(Clone)]
-pub(super) struct Block {
+pub(super) struct EventBlock {
     /// Of its thread.
     pub serial: u64,
-    pub position: Position,
-    pub header: Header,
+    pub position: BlockPosition,
+    pub header: BlockHeader,
     payload: [u64; PAYLOAD_WORDS],
 }
 
-impl Block {
+impl EventBlock {
     /// The caller checks afterwards that nobody wrote meanwhile. Until then, the parts may be of different blocks.
-    pub fn copy(serial: u64, position: Position, header: Header, words: &[AtomicU64]) -> Self {
+    pub fn copy(serial: u64, position: BlockPosition, header: BlockHeader, words: &[AtomicU64]) -> Self {
         let mut payload = [0; PAYLOAD_WORDS];
         let filled = payload.iter_mut().zip(words).take(position.words());
         filled.for_each(|(copy, word)| *copy = word.load(Ordering::Relaxed));
         Self { serial, position, header, payload }
     }
 
-    pub fn records(&self) -> Decoder<'_> {
-        Decoder { block: self, at: 0, time: self.header.time, function: 0 }
+    pub fn records(&self) -> RecordDecoder<'_> {
+        RecordDecoder { block: self, at: 0, time: self.header.time, function: 0 }
     }
 
     /// The id and the name of the thread, if this is its last block.
@@ -236,14 +236,14 @@ impl Block {
 }
 
 /// Yields each record with its time.
-pub(super) struct Decoder<'a> {
-    block: &'a Block,
+pub(super) struct RecordDecoder<'a> {
+    block: &'a EventBlock,
     at: usize,
     time: u64,
     function: u64,
 }
 
-impl Decoder<'_> {
+impl RecordDecoder<'_> {
     #[inline]
     fn bits(&mut self, count: usize) -> u64 {
         let (words, offset) = (&self.block.payload[self.at / 64..], self.at % 64);
@@ -265,7 +265,7 @@ impl Decoder<'_> {
     }
 }
 
-impl Iterator for Decoder<'_> {
+impl Iterator for RecordDecoder<'_> {
     type Item = (u64, Record);
 
     #[inline]
@@ -282,7 +282,7 @@ impl Iterator for Decoder<'_> {
             (tag::TAIL_CALL, _) => Record::Exit(Exit::TailCall, None),
             (_, code::EXIT..code::NAMED_EXIT) => Record::Exit(EXITS[code as usize % 4], None),
             (_, code::NAMED_EXIT..code::DEEP_ENTER) => {
-                let call = Call { function: self.function(), entered: self.time - self.number() };
+                let call = EnteredCall { function: self.function(), entered: self.time - self.number() };
                 Record::Exit(EXITS[code as usize % 4], Some(call))
             }
             (_, code::DEEP_ENTER) => Record::DeepEnter,

@@ -1,6 +1,6 @@
 //! Copies a recorder while its threads write, and works out the stack that each thread's kept history starts with.
 
-use super::block::{Block, Call, Record};
+use super::block::{EnteredCall, EventBlock, Record};
 use super::shared::{Member, Shared, Unrecorded};
 use super::sync::{Ordering, TINY};
 use crate::space::Pin;
@@ -15,9 +15,9 @@ const MAX_TRIES: usize = if TINY { 1 } else { 8 };
 
 /// Everything that a recorder held at one moment.
 pub(super) struct Capture {
-    blocks: Vec<Block>,
+    blocks: Vec<EventBlock>,
     /// In the order in which they started.
-    pub threads: Vec<History>,
+    pub threads: Vec<ThreadHistory>,
     pub names: HashMap<u64, Arc<str>>,
     pub space: Option<AddressSpace>,
     _pins: Vec<Pin>,
@@ -31,13 +31,13 @@ pub(super) struct Capture {
 }
 
 /// What is kept of one thread: blocks with no gap between them.
-pub(super) struct History {
+pub(super) struct ThreadHistory {
     pub id: u64,
     pub name: Box<[u8]>,
     blocks: Vec<usize>,
     pub start: u64,
     /// The calls that were open at `start`, outermost first.
-    pub base: Vec<Call>,
+    pub base: Vec<EnteredCall>,
     /// Whether a call that found no room on the stack was open then.
     pub too_deep: bool,
     /// Whether there were more calls outside `base`, which could not be read.
@@ -51,13 +51,13 @@ struct Running {
     stack: Range<usize>,
     /// The stack was copied while the thread wrote the blocks from this number to `newest`.
     stack_since: u64,
-    newest: Block,
+    newest: EventBlock,
 }
 
 /// A copy of the roster, with the stack and the newest block of each thread on it.
 struct Census {
     threads: Vec<Running>,
-    calls: Vec<Call>,
+    calls: Vec<EnteredCall>,
     /// The number of threads that have started.
     serials: u64,
     ended_calls: u64,
@@ -139,7 +139,7 @@ impl Capture {
             let unbroken = own.chunk_by(|a, b| a.1 + 1 == b.1).next_back().unwrap_or(own);
             let indexes: Vec<usize> = unbroken.iter().map(|&(.., index)| index).collect();
             let (first, running) = (&blocks[indexes[0]], running.get(&own[0].0));
-            let Some((history, begun)) = History::new(&blocks, indexes, running, &calls) else { continue };
+            let Some((history, begun)) = ThreadHistory::new(&blocks, indexes, running, &calls) else { continue };
             match running {
                 Some(_) => overwritten_calls += first.header.calls,
                 None => overwritten_calls -= begun,
@@ -161,15 +161,20 @@ impl Capture {
         }
     }
 
-    pub fn blocks<'a>(&'a self, thread: &'a History) -> impl Iterator<Item = &'a Block> {
+    pub fn blocks<'a>(&'a self, thread: &'a ThreadHistory) -> impl Iterator<Item = &'a EventBlock> {
         thread.blocks.iter().map(|&index| &self.blocks[index])
     }
 }
 
-impl History {
+impl ThreadHistory {
     /// Also returns the number of calls that begin in it. There is none for a thread without events, or for one that
     /// has ended and whose last block is gone.
-    fn new(all: &[Block], blocks: Vec<usize>, running: Option<&Running>, stacks: &[Call]) -> Option<(Self, u64)> {
+    fn new(
+        all: &[EventBlock],
+        blocks: Vec<usize>,
+        running: Option<&Running>,
+        stacks: &[EnteredCall],
+    ) -> Option<(Self, u64)> {
         let (first, last) = (&all[*blocks.first()?], &all[*blocks.last()?]);
         let (id, name) = match running {
             Some(thread) => (thread.member.id, (*thread.member.name).into()),

@@ -2,7 +2,7 @@
 
 use super::Snapshot;
 use super::capture::Capture;
-use super::tree::{Callee, END_FRAMES, TOO_DEEP, Tally, Tree};
+use super::tree::{CallTally, CallTree, END_FRAMES, TOO_DEEP, TracedFunction};
 use crate::{Counter, Epoch, Frame, Labels, ProfileBuilder, RawProfile, Sample, Segment, StackKind};
 use foldhash::HashMap;
 use std::cmp::Reverse;
@@ -20,21 +20,21 @@ impl Snapshot {
 }
 
 fn build(snapshot: &Snapshot) -> RawProfile {
-    let (capture, tree) = (&*snapshot.capture, Tree::new(snapshot));
+    let (capture, tree) = (&*snapshot.capture, CallTree::new(snapshot));
     let mut builder = ProfileBuilder::with_types(vec![("calls", "count").into(), ("wall", "nanoseconds").into()]);
     builder.set_time(snapshot.start_date(), Duration::from_nanos(snapshot.span.end - snapshot.span.start));
     builder.set_max_depth(usize::MAX);
 
     let ids = unnamed_ids(capture, &tree);
     let entry = |callee| match callee {
-        Callee::TooDeep => Entry::Name(TOO_DEEP),
-        Callee::Function(function) => match capture.names.get(&function).map(|name| &**name) {
-            Some(name) => Entry::Name(name),
-            None => ids.get(&function).map_or(Entry::Address(function), |id| Entry::Name(id)),
+        TracedFunction::TooDeep => StackEntry::Name(TOO_DEEP),
+        TracedFunction::Function(function) => match capture.names.get(&function).map(|name| &**name) {
+            Some(name) => StackEntry::Name(name),
+            None => ids.get(&function).map_or(StackEntry::Address(function), |id| StackEntry::Name(id)),
         },
     };
     let shortened = rows_to_shorten(&tree, snapshot.max_frames);
-    let (mut stack, mut labels, mut saturated) = (Stack::default(), (usize::MAX, Labels::default()), 0);
+    let (mut stack, mut labels, mut saturated) = (StackSegments::default(), (usize::MAX, Labels::default()), 0);
     for (row, &shortened) in tree.rows.iter().zip(&shortened) {
         let thread = &capture.threads[row.thread];
         if labels.0 != row.thread {
@@ -44,7 +44,7 @@ fn build(snapshot: &Snapshot) -> RawProfile {
         if shortened {
             let inner = tree.stack(row.node).take(END_FRAMES).map(entry);
             let outer = tree.stack(tree.nodes[row.node].outer).map(entry);
-            stack.fill(inner.chain([Entry::Name("[frames left out]")]).chain(outer));
+            stack.fill(inner.chain([StackEntry::Name("[frames left out]")]).chain(outer));
         } else {
             stack.fill(tree.stack(row.node).map(entry));
         }
@@ -70,9 +70,9 @@ fn build(snapshot: &Snapshot) -> RawProfile {
 }
 
 /// What to call the functions that have neither a name nor an address space.
-fn unnamed_ids(capture: &Capture, tree: &Tree) -> HashMap<u64, String> {
+fn unnamed_ids(capture: &Capture, tree: &CallTree) -> HashMap<u64, String> {
     let functions = (0..tree.nodes.len()).filter_map(|node| match tree.stack(node).next()? {
-        Callee::Function(id) if capture.space.is_none() && !capture.names.contains_key(&id) => Some(id),
+        TracedFunction::Function(id) if capture.space.is_none() && !capture.names.contains_key(&id) => Some(id),
         _ => None,
     });
     functions.map(|id| (id, unnamed(id))).collect()
@@ -83,7 +83,7 @@ pub(super) fn unnamed(function: u64) -> String {
 }
 
 /// The stacks with the most time get their frames first.
-fn rows_to_shorten(tree: &Tree, max_frames: usize) -> Vec<bool> {
+fn rows_to_shorten(tree: &CallTree, max_frames: usize) -> Vec<bool> {
     let depth = |row: usize| tree.nodes[tree.rows[row].node].depth;
     let (mut deep, shallow): (Vec<_>, Vec<_>) = (0..tree.rows.len()).partition(|&row| depth(row) > 2 * END_FRAMES + 1);
     let mut left = shallow.into_iter().map(depth).fold(max_frames, usize::saturating_sub);
@@ -98,30 +98,30 @@ fn rows_to_shorten(tree: &Tree, max_frames: usize) -> Vec<bool> {
     shortened
 }
 
-enum Entry<'a> {
+enum StackEntry<'a> {
     Name(&'a str),
     Address(u64),
 }
 
 /// A stack as runs of names and of addresses.
 #[derive(Default)]
-struct Stack<'a> {
+struct StackSegments<'a> {
     frames: Vec<Frame<'a>>,
     addresses: Vec<u64>,
     /// Whether it is of names, and its length.
     runs: Vec<(bool, usize)>,
 }
 
-impl<'a> Stack<'a> {
-    fn fill(&mut self, entries: impl Iterator<Item = Entry<'a>>) {
+impl<'a> StackSegments<'a> {
+    fn fill(&mut self, entries: impl Iterator<Item = StackEntry<'a>>) {
         self.frames.clear();
         self.addresses.clear();
         self.runs.clear();
         for entry in entries {
-            let named = matches!(entry, Entry::Name(_));
+            let named = matches!(entry, StackEntry::Name(_));
             match entry {
-                Entry::Name(name) => self.frames.push(Frame::new(name)),
-                Entry::Address(address) => self.addresses.push(address),
+                StackEntry::Name(name) => self.frames.push(Frame::new(name)),
+                StackEntry::Address(address) => self.addresses.push(address),
             }
             match self.runs.last_mut() {
                 Some((kind, len)) if *kind == named => *len += 1,
@@ -141,8 +141,8 @@ impl<'a> Stack<'a> {
 }
 
 /// Diagnostics are not stored, so the comments repeat them: a dump is often read far from its process.
-fn report(snapshot: &Snapshot, tally: &Tally, raw: &mut RawProfile) {
-    let Tally { inherited, entered, exits: [left, tail_calls, unwound, mended], open, .. } = *tally;
+fn report(snapshot: &Snapshot, tally: &CallTally, raw: &mut RawProfile) {
+    let CallTally { inherited, entered, exits: [left, tail_calls, unwound, mended], open, .. } = *tally;
     let (capture, span, complete) = (&snapshot.capture, snapshot.span(), snapshot.complete_since());
     let mut notes = vec![
         format!("span: {} ns to {} ns, complete for all threads since {complete} ns", span.start, span.end),

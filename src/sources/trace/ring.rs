@@ -1,6 +1,6 @@
 //! The full blocks of all threads. A new one takes the place of the oldest, and nobody ever waits.
 
-use super::block::{Block, Header, PAYLOAD_WORDS, Position};
+use super::block::{BlockHeader, BlockPosition, EventBlock, PAYLOAD_WORDS};
 use super::sync::{AtomicU64, Ordering, TINY, fence};
 use super::words::{self, Apart};
 use crate::Result;
@@ -9,7 +9,7 @@ use crate::Result;
 const CELL_WORDS: usize = PAYLOAD + PAYLOAD_WORDS;
 const LAST_TIME: usize = 3;
 const HEADER: usize = 4;
-const PAYLOAD: usize = HEADER + Header::WORDS;
+const PAYLOAD: usize = HEADER + BlockHeader::WORDS;
 
 /// A stamp is 0 in a cell that was never used, and else `2 * (ticket + 1)`, plus this while the cell is written.
 const BUSY: u64 = 1;
@@ -43,7 +43,14 @@ impl Ring {
     }
 
     /// Copies a block in. If every cell that it tries is being written, the block counts as overwritten at once.
-    pub fn push(&self, serial: u64, position: Position, last_time: u64, header: Header, payload: &[AtomicU64]) {
+    pub fn push(
+        &self,
+        serial: u64,
+        position: BlockPosition,
+        last_time: u64,
+        header: BlockHeader,
+        payload: &[AtomicU64],
+    ) {
         let Some((cell, stamp)) = (0..MAX_TRIES).find_map(|_| self.claim()) else {
             self.counters.0.lost_until.fetch_max(last_time, Ordering::Relaxed);
             return;
@@ -72,7 +79,7 @@ impl Ring {
     }
 
     /// Appends every block that stays unchanged while it is copied. The oldest come first: they are the next to go.
-    pub fn copy_into(&self, blocks: &mut Vec<Block>) {
+    pub fn copy_into(&self, blocks: &mut Vec<EventBlock>) {
         let next = self.counters.0.next_ticket.load(Ordering::Relaxed);
         for cell in (next.saturating_sub(self.cells())..next).map(|ticket| self.cell(ticket)) {
             let stamp = cell[0].load(Ordering::Acquire);
@@ -80,8 +87,8 @@ impl Ring {
                 continue;
             }
             let [serial, position] = words::load(&cell[1..]);
-            let header = Header::from_words(words::load(&cell[HEADER..]));
-            let block = Block::copy(serial, Position(position), header, &cell[PAYLOAD..]);
+            let header = BlockHeader::from_words(words::load(&cell[HEADER..]));
+            let block = EventBlock::copy(serial, BlockPosition(position), header, &cell[PAYLOAD..]);
             fence(Ordering::Acquire);
             if cell[0].load(Ordering::Acquire) == stamp {
                 blocks.push(block);

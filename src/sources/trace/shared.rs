@@ -1,11 +1,11 @@
 //! What a recorder, its threads and its snapshots share.
 
-use super::block::{Header, Position};
+use super::block::{BlockHeader, BlockPosition};
 use super::clock::Clock;
 use super::names::FunctionNames;
 use super::options::RecorderOptions;
 use super::ring::Ring;
-use super::slot::Slots;
+use super::slot::ThreadSlots;
 use super::stack::Pages;
 use super::sync::{AtomicU64, Mutex, Ordering};
 use super::words::Apart;
@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub(super) struct Shared {
     pub ring: Ring,
-    pub slots: Slots,
+    pub slots: ThreadSlots,
     pub pages: Pages,
     pub clock: Clock,
     pub space: Option<AddressSpace>,
@@ -62,7 +62,7 @@ impl Shared {
         options.check()?;
         Ok(Self {
             ring: Ring::new(options.buffer_bytes)?,
-            slots: Slots::new(options.max_threads)?,
+            slots: ThreadSlots::new(options.max_threads)?,
             pages: Pages::new(options.max_threads, options.max_open_calls)?,
             clock: Clock::new(),
             space: options.space.clone(),
@@ -82,7 +82,13 @@ impl Shared {
         unrecorded.latest_time.fetch_max(time, Ordering::Relaxed);
         // A snapshot that sees the count also sees the time.
         if unrecorded.calls.fetch_add(1, Ordering::Release) % Unrecorded::BATCH == Unrecorded::BATCH - 1 {
-            self.ring.push(Unrecorded::SERIAL, Position::default(), time, Header { time, ..Header::default() }, &[]);
+            self.ring.push(
+                Unrecorded::SERIAL,
+                BlockPosition::default(),
+                time,
+                BlockHeader { time, ..BlockHeader::default() },
+                &[],
+            );
         }
     }
 

@@ -1,19 +1,19 @@
 //! The block that a thread is filling. Only that thread writes it, and a snapshot can read it at any moment.
 
-use super::block::{Block, Header, PAYLOAD_WORDS, Position};
+use super::block::{BlockHeader, BlockPosition, EventBlock, PAYLOAD_WORDS};
 use super::sync::{AtomicU64, Ordering, TINY, fence};
 use super::words;
 use crate::Result;
 
 /// A slot is the position, two headers and the payload. Blocks use the headers in turn, so that one store moves on to
 /// the next block, and a reader never has to wait for a writer that was stopped halfway.
-const PAYLOAD: usize = 1 + 2 * Header::WORDS;
+const PAYLOAD: usize = 1 + 2 * BlockHeader::WORDS;
 /// With a cache line between neighbours.
 const SLOT_WORDS: usize = PAYLOAD + PAYLOAD_WORDS + if TINY { 0 } else { 15 };
 
-pub(super) struct Slots(Box<[AtomicU64]>);
+pub(super) struct ThreadSlots(Box<[AtomicU64]>);
 
-impl Slots {
+impl ThreadSlots {
     pub fn new(count: usize) -> Result<Self> {
         words::zeroed(count, SLOT_WORDS, "the threads").map(Self)
     }
@@ -23,8 +23,8 @@ impl Slots {
     }
 
     #[inline(always)]
-    pub fn get(&self, index: usize) -> Slot<'_> {
-        Slot(&self.0.as_chunks().0[index])
+    pub fn get(&self, index: usize) -> ThreadSlot<'_> {
+        ThreadSlot(&self.0.as_chunks().0[index])
     }
 
     pub fn bytes(&self) -> usize {
@@ -33,24 +33,24 @@ impl Slots {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Slot<'a>(&'a [AtomicU64; SLOT_WORDS]);
+pub(super) struct ThreadSlot<'a>(&'a [AtomicU64; SLOT_WORDS]);
 
-impl<'a> Slot<'a> {
+impl<'a> ThreadSlot<'a> {
     #[inline(always)]
     pub fn payload(self) -> &'a [AtomicU64; PAYLOAD_WORDS] {
         &self.0[PAYLOAD..].as_chunks().0[0]
     }
 
-    fn header_words(self, position: Position) -> &'a [AtomicU64] {
-        &self.0[1 + position.number() as usize % 2 * Header::WORDS..]
+    fn header_words(self, position: BlockPosition) -> &'a [AtomicU64] {
+        &self.0[1 + position.number() as usize % 2 * BlockHeader::WORDS..]
     }
 
-    pub fn header(self, position: Position) -> Header {
-        Header::from_words(words::load(self.header_words(position)))
+    pub fn header(self, position: BlockPosition) -> BlockHeader {
+        BlockHeader::from_words(words::load(self.header_words(position)))
     }
 
     /// Begins an empty block.
-    pub fn start(self, position: Position, header: Header) {
+    pub fn start(self, position: BlockPosition, header: BlockHeader) {
         words::store(self.header_words(position), header.to_words());
         self.publish(position);
         self.payload()[0].store(0, Ordering::Relaxed);
@@ -59,18 +59,18 @@ impl<'a> Slot<'a> {
     /// Shows readers the records up to `position`. A reader that sees any later write of this thread, to the slot or
     /// to its stack, also sees this one.
     #[inline(always)]
-    pub fn publish(self, position: Position) {
+    pub fn publish(self, position: BlockPosition) {
         self.0[0].store(position.0, Ordering::Release);
         fence(Ordering::Release);
     }
 
     /// The block as it is now. It tries again only if the thread moved on to the next block meanwhile.
-    pub fn read(self, serial: u64) -> Block {
-        let mut position = Position(self.0[0].load(Ordering::Acquire));
+    pub fn read(self, serial: u64) -> EventBlock {
+        let mut position = BlockPosition(self.0[0].load(Ordering::Acquire));
         loop {
-            let block = Block::copy(serial, position, self.header(position), self.payload());
+            let block = EventBlock::copy(serial, position, self.header(position), self.payload());
             fence(Ordering::Acquire);
-            position = Position(self.0[0].load(Ordering::Acquire));
+            position = BlockPosition(self.0[0].load(Ordering::Acquire));
             if position.number() == block.position.number() {
                 return block;
             }

@@ -1,6 +1,6 @@
 //! The open calls of each thread, in linked pages. A thread owns its first page, and borrows the others from a pool.
 
-use super::block::Call;
+use super::block::EnteredCall;
 use super::summary::{SUMMARY_WORDS, Summary};
 use super::sync::{AtomicU64, Ordering, TINY, fence};
 use super::words;
@@ -46,8 +46,8 @@ impl Pages {
     }
 
     /// Outermost first.
-    fn calls(&self, page: usize, count: usize) -> impl DoubleEndedIterator<Item = Open> {
-        self.page(page)[CALLS..][..count * CALL_WORDS].chunks(CALL_WORDS).map(Open::load)
+    fn calls(&self, page: usize, count: usize) -> impl DoubleEndedIterator<Item = OpenCall> {
+        self.page(page)[CALLS..][..count * CALL_WORDS].chunks(CALL_WORDS).map(OpenCall::load)
     }
 
     fn summary(&self, page: usize) -> Summary {
@@ -87,10 +87,10 @@ impl Pages {
     ///
     /// Those that end meanwhile may come out as anything. Their exits are in the slot or the ring by the time this
     /// returns, which tells the caller which ones to distrust.
-    pub fn copy(&self, slot: usize, depth: usize, calls: &mut Vec<Call>) {
+    pub fn copy(&self, slot: usize, depth: usize, calls: &mut Vec<EnteredCall>) {
         let pages = std::iter::successors(Some(slot), |&page| Some(self.link(page, ABOVE)).filter(|&page| page != 0));
         let places = pages.flat_map(|page| self.page(page)[CALLS..].chunks(CALL_WORDS).take(PAGE_CALLS));
-        places.take(depth).for_each(|place| calls.push(Open::load(place).call));
+        places.take(depth).for_each(|place| calls.push(OpenCall::load(place).call));
         fence(Ordering::Acquire);
     }
 
@@ -101,16 +101,16 @@ impl Pages {
 
 /// A call on a stack.
 #[derive(Clone, Copy)]
-pub(super) struct Open {
-    pub call: Call,
+pub(super) struct OpenCall {
+    pub call: EnteredCall,
     pub token: u64,
 }
 
-impl Open {
+impl OpenCall {
     #[inline(always)]
     fn load(place: &[AtomicU64]) -> Self {
         let [function, token, entered] = words::load(place);
-        Self { call: Call { function, entered }, token }
+        Self { call: EnteredCall { function, entered }, token }
     }
 
     #[inline(always)]
@@ -120,7 +120,7 @@ impl Open {
 }
 
 /// A thread's own view of its stack.
-pub(super) struct Stack {
+pub(super) struct CallStack {
     /// Holds the innermost call.
     page: usize,
     /// The calls in that page; 0 only in an empty stack.
@@ -130,7 +130,7 @@ pub(super) struct Stack {
     summarized: usize,
 }
 
-impl Stack {
+impl CallStack {
     pub fn new(slot: usize) -> Self {
         Self { page: slot, filled: 0, depth: 0, summarized: 0 }
     }
@@ -152,7 +152,7 @@ impl Stack {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, pages: &Pages, Open { call, token }: Open) {
+    pub fn push(&mut self, pages: &Pages, OpenCall { call, token }: OpenCall) {
         if self.filled >= PAGE_CALLS {
             (self.page, self.filled) = (pages.link(self.page, ABOVE), 0);
         }
@@ -162,8 +162,8 @@ impl Stack {
     }
 
     #[inline(always)]
-    pub fn top(&self, pages: &Pages) -> Option<Open> {
-        Some(Open::load(&pages.page(self.page)[CALLS + self.filled.checked_sub(1)? * CALL_WORDS..]))
+    pub fn top(&self, pages: &Pages) -> Option<OpenCall> {
+        Some(OpenCall::load(&pages.page(self.page)[CALLS + self.filled.checked_sub(1)? * CALL_WORDS..]))
     }
 
     #[inline(always)]

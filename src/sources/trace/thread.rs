@@ -1,9 +1,9 @@
 //! The recording path: it matches each end with its call, and writes records that need no more mending.
 
-use super::block::{Call, Encoder, Exit, Header, MAX_RECORD_BITS, PAYLOAD_BITS, Position, Record};
+use super::block::{BlockHeader, BlockPosition, Encoder, EnteredCall, Exit, MAX_RECORD_BITS, PAYLOAD_BITS, Record};
 use super::event::Event;
 use super::shared::{Member, Shared};
-use super::stack::{Open, Stack};
+use super::stack::{CallStack, OpenCall};
 use crate::util::lock;
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ struct Writer {
     slot: usize,
     serial: u64,
     encoder: Encoder,
-    stack: Stack,
+    stack: CallStack,
     /// The calls up to this depth began before the block did.
     inherited: usize,
     /// The open calls that found no room on the stack.
@@ -55,8 +55,10 @@ impl ThreadRecorder {
             writer.write_rare(shared, time, Record::BackwardTime);
         }
         match event.exit {
-            None => writer
-                .enter(shared, Open { call: Call { function: event.function, entered: time }, token: event.token }),
+            None => writer.enter(
+                shared,
+                OpenCall { call: EnteredCall { function: event.function, entered: time }, token: event.token },
+            ),
             Some(exit) => writer.exit(shared, time, exit, event.function, event.token),
         }
     }
@@ -84,13 +86,13 @@ impl Writer {
         let (serial, epoch) = (roster.next_serial, shared.epoch());
         roster.next_serial += 1;
         roster.members[slot] = Some(Member { serial, id, name });
-        shared.slots.get(slot).start(Position::default(), Header { epoch, ..Header::default() });
-        let (encoder, stack) = (Encoder::default(), Stack::new(slot));
+        shared.slots.get(slot).start(BlockPosition::default(), BlockHeader { epoch, ..BlockHeader::default() });
+        let (encoder, stack) = (Encoder::default(), CallStack::new(slot));
         Some(Self { slot, serial, encoder, stack, inherited: 0, too_deep: 0, epoch, calls: 0 })
     }
 
     #[inline(always)]
-    fn enter(&mut self, shared: &Shared, open: Open) {
+    fn enter(&mut self, shared: &Shared, open: OpenCall) {
         let epoch = shared.epoch();
         if epoch != self.epoch {
             self.epoch = epoch;
@@ -116,7 +118,7 @@ impl Writer {
     }
 
     #[inline(always)]
-    fn pop(&mut self, shared: &Shared, time: u64, exit: Exit, call: Call) {
+    fn pop(&mut self, shared: &Shared, time: u64, exit: Exit, call: EnteredCall) {
         self.make_room(shared, MAX_RECORD_BITS);
         if self.stack.depth > self.inherited {
             self.write(shared, time, Record::Exit(exit, None));
@@ -179,7 +181,7 @@ impl Writer {
         shared.ring.push(self.serial, position, time, slot.header(position), slot.payload());
         self.encoder.start_next_block();
         let (depth, too_deep) = (self.stack.depth, self.too_deep > 0);
-        slot.start(self.encoder.position, Header { time, depth, too_deep, epoch: self.epoch, calls: self.calls });
+        slot.start(self.encoder.position, BlockHeader { time, depth, too_deep, epoch: self.epoch, calls: self.calls });
         self.inherited = depth;
     }
 

@@ -2,9 +2,9 @@
 
 use super::Snapshot;
 use super::block::{Exit, Record};
-use super::capture::{Capture, History};
+use super::capture::{Capture, ThreadHistory};
 use super::profile::unnamed;
-use super::tree::{Callee, TOO_DEEP};
+use super::tree::{TOO_DEEP, TracedFunction};
 use crate::{Epoch, LabelValue, Labels, ProfileBuilder, Sample, StackKind, Symbolizer, escape_bytes};
 use foldhash::{HashMap, HashSet};
 use std::fmt;
@@ -15,7 +15,7 @@ use std::io::{self, BufWriter, Write};
 struct Slice {
     /// Its place among its thread's calls.
     order: u64,
-    callee: Callee,
+    callee: TracedFunction,
     epoch: u64,
     start: u64,
     /// `None` if it goes on after the span.
@@ -91,7 +91,7 @@ fn write_slice(out: &mut impl Write, snapshot: &Snapshot, track: u64, name: &str
 }
 
 /// Hands over a thread's slices, each when it ends.
-fn replay(snapshot: &Snapshot, thread: &History, mut found: impl FnMut(Slice)) {
+fn replay(snapshot: &Snapshot, thread: &ThreadHistory, mut found: impl FnMut(Slice)) {
     if snapshot.is_after(thread.start) {
         return;
     }
@@ -105,8 +105,8 @@ fn replay(snapshot: &Snapshot, thread: &History, mut found: impl FnMut(Slice)) {
     let mut orders = 0..;
     let mut open = |callee, epoch, start| Slice { order: orders.next().unwrap_or(0), callee, epoch, start, end: None };
     let epoch = snapshot.capture.blocks(thread).next().map_or(0, |block| block.header.epoch);
-    let base = thread.base.iter().map(|call| (Callee::Function(call.function), call.entered));
-    let base = base.chain(thread.too_deep.then_some((Callee::TooDeep, thread.start)));
+    let base = thread.base.iter().map(|call| (TracedFunction::Function(call.function), call.entered));
+    let base = base.chain(thread.too_deep.then_some((TracedFunction::TooDeep, thread.start)));
     let mut stack: Vec<Slice> = base.map(|(callee, start)| open(callee, epoch, start)).collect();
     'blocks: for block in snapshot.capture.blocks(thread) {
         for (time, record) in block.records() {
@@ -115,11 +115,11 @@ fn replay(snapshot: &Snapshot, thread: &History, mut found: impl FnMut(Slice)) {
                 Record::Exit(exit, _) => exit,
                 Record::DeepExit => Exit::Leave,
                 Record::Enter(function) => {
-                    stack.push(open(Callee::Function(function), block.header.epoch, time));
+                    stack.push(open(TracedFunction::Function(function), block.header.epoch, time));
                     continue;
                 }
-                Record::DeepEnter if stack.last().is_none_or(|top| top.callee != Callee::TooDeep) => {
-                    stack.push(open(Callee::TooDeep, 0, time));
+                Record::DeepEnter if stack.last().is_none_or(|top| top.callee != TracedFunction::TooDeep) => {
+                    stack.push(open(TracedFunction::TooDeep, 0, time));
                     continue;
                 }
                 _ => continue,
@@ -135,14 +135,14 @@ fn replay(snapshot: &Snapshot, thread: &History, mut found: impl FnMut(Slice)) {
 /// The name of each callee in each epoch, as a JSON string.
 fn quoted_names(
     capture: &Capture,
-    callees: HashSet<(Callee, u64)>,
+    callees: HashSet<(TracedFunction, u64)>,
     symbolizer: &dyn Symbolizer,
-) -> HashMap<(Callee, u64), String> {
+) -> HashMap<(TracedFunction, u64), String> {
     let callees: Vec<_> = callees.into_iter().collect();
     let mut builder = ProfileBuilder::with_types(vec![("index", "count").into()]);
     let mut names = Vec::new();
     for (index, &(callee, epoch)) in callees.iter().enumerate() {
-        let Callee::Function(function) = callee else {
+        let TracedFunction::Function(function) = callee else {
             names.push(TOO_DEEP.to_owned());
             continue;
         };

@@ -2,12 +2,12 @@
 
 use super::Snapshot;
 use super::block::Record;
-use super::capture::History;
+use super::capture::ThreadHistory;
 use foldhash::HashMap;
 
 /// What a frame stands for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Callee {
+pub(super) enum TracedFunction {
     Function(u64),
     TooDeep,
 }
@@ -17,8 +17,8 @@ pub(super) const TOO_DEEP: &str = "[too deep]";
 pub(super) const END_FRAMES: usize = 64;
 const ROOT: usize = 0;
 
-pub(super) struct Node {
-    callee: Callee,
+pub(super) struct CallNode {
+    callee: TracedFunction,
     parent: usize,
     pub depth: usize,
     /// Its ancestor at the depth `END_FRAMES`, or itself if it is not that deep.
@@ -28,7 +28,7 @@ pub(super) struct Node {
 }
 
 /// A sample.
-pub(super) struct Row {
+pub(super) struct CallRow {
     pub thread: usize,
     pub node: usize,
     pub epoch: u64,
@@ -38,7 +38,7 @@ pub(super) struct Row {
 
 /// The calls of a span: `inherited + entered` is `exits + open`.
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct CallTally {
     pub inherited: u64,
     pub entered: u64,
     /// By `Exit`.
@@ -49,18 +49,18 @@ pub(super) struct Tally {
     pub backward_times: u64,
 }
 
-pub(super) struct Tree {
-    pub nodes: Vec<Node>,
-    pub rows: Vec<Row>,
-    pub tally: Tally,
-    children: HashMap<(usize, Callee), usize>,
+pub(super) struct CallTree {
+    pub nodes: Vec<CallNode>,
+    pub rows: Vec<CallRow>,
+    pub tally: CallTally,
+    children: HashMap<(usize, TracedFunction), usize>,
     /// The nodes with pending values.
     touched: Vec<usize>,
 }
 
-impl Tree {
+impl CallTree {
     pub fn new(snapshot: &Snapshot) -> Self {
-        let root = Node { callee: Callee::TooDeep, parent: ROOT, depth: 0, outer: ROOT, pending: [0; 2] };
+        let root = CallNode { callee: TracedFunction::TooDeep, parent: ROOT, depth: 0, outer: ROOT, pending: [0; 2] };
         let (rows, tally, children, touched) = Default::default();
         let mut tree = Self { nodes: vec![root], rows, tally, children, touched };
         for (index, thread) in snapshot.capture.threads.iter().enumerate() {
@@ -71,9 +71,9 @@ impl Tree {
         tree
     }
 
-    fn replay(&mut self, snapshot: &Snapshot, index: usize, thread: &History) {
-        let base = thread.base.iter().map(|call| Callee::Function(call.function));
-        let callees = base.chain(thread.too_deep.then_some(Callee::TooDeep));
+    fn replay(&mut self, snapshot: &Snapshot, index: usize, thread: &ThreadHistory) {
+        let base = thread.base.iter().map(|call| TracedFunction::Function(call.function));
+        let callees = base.chain(thread.too_deep.then_some(TracedFunction::TooDeep));
         let mut node = callees.fold(ROOT, |node, callee| self.child(node, callee));
         let (mut since, mut epoch, mut inherited) = (thread.start, 0, None);
         'blocks: for block in snapshot.capture.blocks(thread) {
@@ -93,8 +93,8 @@ impl Tree {
                 }
                 since = time;
                 node = match record {
-                    Record::Enter(function) => self.child(node, Callee::Function(function)),
-                    Record::DeepEnter if !self.is_too_deep(node) => self.child(node, Callee::TooDeep),
+                    Record::Enter(function) => self.child(node, TracedFunction::Function(function)),
+                    Record::DeepEnter if !self.is_too_deep(node) => self.child(node, TracedFunction::TooDeep),
                     Record::Exit(..) | Record::DeepExit => self.nodes[node].parent,
                     _ => node,
                 };
@@ -110,7 +110,7 @@ impl Tree {
     }
 
     fn is_too_deep(&self, node: usize) -> bool {
-        node != ROOT && self.nodes[node].callee == Callee::TooDeep
+        node != ROOT && self.nodes[node].callee == TracedFunction::TooDeep
     }
 
     fn open_calls(&self, node: usize) -> u64 {
@@ -118,11 +118,11 @@ impl Tree {
     }
 
     #[inline]
-    fn child(&mut self, parent: usize, callee: Callee) -> usize {
+    fn child(&mut self, parent: usize, callee: TracedFunction) -> usize {
         *self.children.entry((parent, callee)).or_insert_with(|| {
             let (index, depth) = (self.nodes.len(), self.nodes[parent].depth + 1);
             let outer = if depth <= END_FRAMES { index } else { self.nodes[parent].outer };
-            self.nodes.push(Node { callee, parent, depth, outer, pending: [0; 2] });
+            self.nodes.push(CallNode { callee, parent, depth, outer, pending: [0; 2] });
             index
         })
     }
@@ -142,18 +142,18 @@ impl Tree {
     fn close_rows(&mut self, thread: usize, epoch: u64) {
         for node in self.touched.drain(..) {
             let [calls, nanoseconds] = std::mem::take(&mut self.nodes[node].pending);
-            self.rows.push(Row { thread, node, epoch, calls, nanoseconds });
+            self.rows.push(CallRow { thread, node, epoch, calls, nanoseconds });
         }
     }
 
     /// Leaf first.
-    pub fn stack(&self, node: usize) -> impl Iterator<Item = Callee> {
+    pub fn stack(&self, node: usize) -> impl Iterator<Item = TracedFunction> {
         let nodes = std::iter::successors(Some(&self.nodes[node]), |node| Some(&self.nodes[node.parent]));
         nodes.take(self.nodes[node].depth).map(|node| node.callee)
     }
 }
 
-impl Tally {
+impl CallTally {
     #[inline]
     fn count(&mut self, record: Record) {
         match record {

@@ -2,7 +2,7 @@
 
 use super::elf_loader::{LoadedObject, LoadedObjects, load_counts, permanent_objects};
 use super::procfs::ProcFolder;
-use crate::space::live::{Lister, Listing, LoadCounts, Loader};
+use crate::space::live::{Lister, LoadCounts, Loader, MappingList};
 use crate::util::lock;
 use crate::{Mapping, Result};
 use std::io::Read;
@@ -73,7 +73,7 @@ struct OwnProcess {
 }
 
 impl Lister for OwnProcess {
-    fn list(&mut self) -> Result<Listing> {
+    fn list(&mut self) -> Result<MappingList> {
         if self.loader.is_forked() {
             return self.folder.list();
         }
@@ -92,7 +92,7 @@ impl Lister for OwnProcess {
         self.quiet_since = sizes.filter(|_| is_all_loaded).map(|sizes| (began, sizes));
         let counts = Some(loaded.counts);
         self.loaded = loaded;
-        Ok(Listing { mappings, missed_a_library: hidden_loads > 0, unsteady, counts })
+        Ok(MappingList { mappings, missed_a_library: hidden_loads > 0, unsteady, counts })
     }
 
     fn loader(&self) -> Option<Arc<dyn Loader>> {

@@ -1,7 +1,7 @@
 //! A live process, through `/proc`.
 
 use crate::files::{self, Evidence, FileStamp, id, open};
-use crate::space::live::{Lister, Listing};
+use crate::space::live::{Lister, MappingList};
 use crate::space::proc_maps::{self, Line};
 use crate::util::text::path_from_bytes;
 use crate::{Error, ErrorKind, Mapping, Result};
@@ -16,7 +16,7 @@ use std::time::SystemTime;
 /// Device and inode, as the map has them.
 type MapInode = ((u32, u32), u64);
 /// Start, end, offset and file. A rename or a deletion does not change a mapping.
-type MappingKey = (u64, u64, u64, MapInode);
+type MapLineKey = (u64, u64, u64, MapInode);
 
 pub(super) struct ProcFolder {
     folder: PathBuf,
@@ -25,7 +25,7 @@ pub(super) struct ProcFolder {
     max_open_files: usize,
     /// Weak: a file closes when the last epoch that has it expires.
     open: HashMap<MapInode, Weak<File>>,
-    known: HashMap<MappingKey, Arc<Mapping>>,
+    known: HashMap<MapLineKey, Arc<Mapping>>,
 }
 
 impl ProcFolder {
@@ -149,8 +149,8 @@ impl ProcFolder {
 }
 
 impl Lister for ProcFolder {
-    fn list(&mut self) -> Result<Listing> {
-        Ok(Listing { mappings: self.mappings(|_| true)?, ..Listing::default() })
+    fn list(&mut self) -> Result<MappingList> {
+        Ok(MappingList { mappings: self.mappings(|_| true)?, ..MappingList::default() })
     }
 }
 
