@@ -14,6 +14,7 @@ mod caches;
 mod cross;
 #[cfg(all(feature = "download", unix))]
 mod download;
+mod dwarf;
 mod elf;
 mod elf_namespace;
 mod elf_search;

@@ -73,11 +73,11 @@ pub(super) struct EntryRequest<'a> {
 
 /// Each entry has a lock of its own, so threads wait for each other only on the same file.
 #[derive(Default)]
-pub(super) struct Cache(Mutex<Slots>);
+pub(super) struct Cache(Mutex<CacheSlots>);
 
 #[derive(Default)]
-struct Slots {
-    by_key: HashMap<Arc<CacheKey>, Slot>,
+struct CacheSlots {
+    by_key: HashMap<Arc<CacheKey>, CacheSlot>,
     /// All slots, and those with a backend, by the time of their last use.
     by_age: BTreeMap<u64, Arc<CacheKey>>,
     open_by_age: BTreeMap<u64, Arc<CacheKey>>,
@@ -88,11 +88,11 @@ struct Slots {
 }
 
 #[derive(Default)]
-struct Slot {
+struct CacheSlot {
     entry: SharedEntry,
     used: u64,
     size: CacheSize,
-    /// Its entries in [`Slots::by_path`].
+    /// Its entries in [`CacheSlots::by_path`].
     paths: Vec<PathBuf>,
 }
 
@@ -127,7 +127,7 @@ impl Cache {
         if size.answers <= limits.answers {
             slots.clock += 1;
             let used = slots.clock;
-            slots.insert(key, Slot { entry: shared.clone(), used, size, paths });
+            slots.insert(key, CacheSlot { entry: shared.clone(), used, size, paths });
         }
         drop(entry);
         slots.trim(limits);
@@ -140,8 +140,8 @@ impl Cache {
     }
 }
 
-impl Slots {
-    fn insert(&mut self, key: Arc<CacheKey>, slot: Slot) {
+impl CacheSlots {
+    fn insert(&mut self, key: Arc<CacheKey>, slot: CacheSlot) {
         self.total.answers += slot.size.answers;
         self.total.debug_data += slot.size.debug_data;
         self.total.files += slot.size.files;
@@ -153,7 +153,7 @@ impl Slots {
         self.by_key.insert(key, slot);
     }
 
-    fn remove(&mut self, key: &CacheKey) -> Option<Slot> {
+    fn remove(&mut self, key: &CacheKey) -> Option<CacheSlot> {
         let mut slot = self.by_key.remove(key)?;
         self.total.answers -= slot.size.answers;
         self.total.debug_data -= slot.size.debug_data;
@@ -170,7 +170,7 @@ impl Slots {
         while self.total.answers > limits.answers
             && let Some((_, key)) = self.by_age.pop_first()
         {
-            self.remove(&key).iter().for_each(Slot::close);
+            self.remove(&key).iter().for_each(CacheSlot::close);
         }
         // Shrinking costs a module far less than closing, so all shrink before any is closed.
         let mut next = 0;
@@ -196,7 +196,7 @@ impl Slots {
     }
 }
 
-impl Slot {
+impl CacheSlot {
     fn close(&self) {
         try_lock(&self.entry).iter_mut().for_each(|entry| entry.close());
     }

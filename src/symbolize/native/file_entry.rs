@@ -12,12 +12,12 @@ const MAX_PLACES_SEARCHED: usize = 8;
 const MAX_PLACES_KEPT: usize = 64;
 
 /// Finds and opens a module's files.
-pub(super) type Open = fn(&mut Search<'_>) -> Result<Backend>;
+pub(super) type OpenBackend = fn(&mut Search<'_>) -> Result<Backend>;
 
 /// The mappings of one file in one profile, each with its run-time addresses.
 pub(super) struct FileGroup<'a> {
     pub modules: Vec<(&'a Module, &'a [u64])>,
-    pub open: Open,
+    pub open: OpenBackend,
 }
 
 #[derive(Default)]

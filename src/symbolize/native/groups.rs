@@ -1,7 +1,7 @@
 //! Groups the modules of a profile by file, so that each file is read once, and several can be read at a time.
 
 use super::cache::{Cache, CacheKey, CacheSize, EntryRequest};
-use super::file_entry::{FileGroup, Open};
+use super::file_entry::{FileGroup, OpenBackend};
 use super::listing::ListingChoice;
 use super::table::{AnswerTable, Batch};
 use super::{elf, formats};
@@ -55,11 +55,11 @@ impl Reply {
 }
 
 enum Work {
-    File(Open),
+    File(OpenBackend),
     Listing(ListingChoice),
 }
 
-struct Group {
+struct ModuleGroup {
     work: Work,
     /// Indexes of requests.
     members: Vec<usize>,
@@ -80,7 +80,7 @@ impl Grouper<'_> {
             if let Some((key, work)) = self.classify(pass, &mut Search::new(module, self.session, &mut trail)) {
                 let group = keys.intern(key) as usize;
                 if group == groups.len() {
-                    groups.push(Group { work, members: Vec::new() });
+                    groups.push(ModuleGroup { work, members: Vec::new() });
                 }
                 groups[group].members.push(index);
             }
@@ -89,7 +89,7 @@ impl Grouper<'_> {
         }
         // The largest goes first, to this thread, and gets the other threads when they are done with the rest.
         let mut order: Vec<usize> = (0..groups.len()).collect();
-        let size = |group: &Group| group.members.iter().map(|&member| requests[member].1.len()).sum::<usize>();
+        let size = |group: &ModuleGroup| group.members.iter().map(|&member| requests[member].1.len()).sum::<usize>();
         order.sort_by_cached_key(|&group| std::cmp::Reverse(size(&groups[group])));
         let answer = |_: &mut (), job: usize| {
             let group = &groups[order[job]];
@@ -154,7 +154,9 @@ impl Grouper<'_> {
                     batch.finish();
                     Reply { notes: trail.notes, unverified: trail.unverified, frames: Some(Frames::Listed(table)) }
                 };
-                modules.into_iter().map(reply).collect()
+                let replies = modules.into_iter().map(reply).collect();
+                listing.end_profile();
+                replies
             }),
         }
     }

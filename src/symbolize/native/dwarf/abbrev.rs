@@ -1,7 +1,7 @@
 //! gimli's abbreviation table, and what the sweep does with each kind of entry.
 
 use super::fault::{Fault, Parsed};
-use super::window::{Bytes, Window};
+use super::window::{DwarfBytes, SectionWindow};
 use gimli::constants as dw;
 use gimli::{Abbreviation, AttributeValue, DwAt, Encoding, EntriesRaw, Reader, UnitOffset};
 use std::sync::OnceLock;
@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 const MAX_ATTRIBUTES: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum EntryRole {
     /// A subprogram with code.
     Function,
     /// An inlined call with code.
@@ -33,7 +33,7 @@ pub(super) enum Shape {
 
 #[derive(Clone, Copy)]
 pub(super) struct EntryKind {
-    pub role: Role,
+    pub role: EntryRole,
     /// What it adds to the depth: 1 if it has children, and -1 for the null entry that ends them.
     pub depth_step: i8,
     /// Whether it is a subprogram that has a name, but no linkage name.
@@ -45,7 +45,7 @@ pub(super) struct EntryKind {
 
 impl EntryKind {
     const NULL: Self =
-        Self { role: Role::Other, depth_step: -1, has_plain_name: false, shape: Shape::Fixed, head: 0, tail: 0 };
+        Self { role: EntryRole::Other, depth_step: -1, has_plain_name: false, shape: Shape::Fixed, head: 0, tail: 0 };
 }
 
 pub(super) struct AbbreviationTable {
@@ -58,7 +58,7 @@ pub(super) struct AbbreviationTable {
 }
 
 impl AbbreviationTable {
-    pub fn read(section: &mut Window<'_>, offset: u64, encoding: Encoding) -> Parsed<Self> {
+    pub fn read(section: &mut SectionWindow<'_>, offset: u64, encoding: Encoding) -> Parsed<Self> {
         let left = section.section.size.saturating_sub(offset);
         let (table, offered) = section.parse(offset, |mut bytes| {
             // gimli takes the end of its input, after a whole abbreviation, for the end of the table. Abbreviations end
@@ -102,7 +102,7 @@ impl AbbreviationTable {
             gimli::DebugAbbrevOffset(0),
             gimli::SectionId::DebugInfo,
             gimli::UnitSectionOffset(0),
-            Bytes::default(),
+            DwarfBytes::default(),
         );
         let mut kind = EntryKind { depth_step: entry.has_children().into(), ..EntryKind::NULL };
         let (mut has_code, mut has_name, mut has_linkage_name) = (false, false, false);
@@ -121,9 +121,9 @@ impl AbbreviationTable {
             }
         }
         kind.role = match entry.tag() {
-            dw::DW_TAG_subprogram if has_code => Role::Function,
-            dw::DW_TAG_inlined_subroutine if has_code => Role::Inlined,
-            _ => Role::Other,
+            dw::DW_TAG_subprogram if has_code => EntryRole::Function,
+            dw::DW_TAG_inlined_subroutine if has_code => EntryRole::Inlined,
+            _ => EntryRole::Other,
         };
         kind.has_plain_name = entry.tag() == dw::DW_TAG_subprogram && has_name && !has_linkage_name;
         Ok(kind)
@@ -131,7 +131,7 @@ impl AbbreviationTable {
 
     /// The size of the attributes that `input` starts with.
     #[inline(never)]
-    pub fn measure(&self, code: u64, input: Bytes<'_>) -> Parsed<usize> {
+    pub fn measure(&self, code: u64, input: DwarfBytes<'_>) -> Parsed<usize> {
         let mut entries = EntriesRaw::new(input, self.encoding, &self.table, UnitOffset(0));
         entries.skip_attributes(self.get(code)?.attributes())?;
         Ok(entries.next_offset().0)
@@ -142,8 +142,8 @@ impl AbbreviationTable {
     pub fn attributes<'b>(
         &self,
         code: u64,
-        input: &mut Bytes<'b>,
-        mut each: impl FnMut(DwAt, AttributeValue<Bytes<'b>>),
+        input: &mut DwarfBytes<'b>,
+        mut each: impl FnMut(DwAt, AttributeValue<DwarfBytes<'b>>),
     ) -> Parsed<()> {
         let mut entries = EntriesRaw::new(*input, self.encoding, &self.table, UnitOffset(0));
         for &specification in self.get(code)?.attributes() {

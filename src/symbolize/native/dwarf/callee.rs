@@ -19,15 +19,15 @@ const MAX_QUALIFIED_BYTES: usize = 64 << 10;
 
 /// Functions as their entries describe them.
 #[derive(Default)]
-pub(super) struct Callees {
-    pub list: Vec<Callee>,
+pub(super) struct DwarfCallees {
+    pub list: Vec<DwarfCallee>,
     /// All their symbols.
     pub text: Vec<u8>,
 }
 
 #[derive(Default)]
-pub(super) struct Callee {
-    /// The linkage name, or else the plain one, in [`Callees::text`].
+pub(super) struct DwarfCallee {
+    /// The linkage name, or else the plain one, in [`DwarfCallees::text`].
     pub symbol: Range<usize>,
     /// A plain name with its scopes in front, if it has any.
     pub qualified: Option<String>,
@@ -49,11 +49,11 @@ struct Description {
     declaration: Option<(Arc<Unit>, Reference)>,
 }
 
-impl Callees {
+impl DwarfCallees {
     /// One for each of `origins`, which entries of `home` refer to. One that cannot be read has no name.
     pub fn read(reader: &mut FileReader<'_>, home: &Arc<Unit>, origins: &[Reference], fault: &mut FirstFault) -> Self {
         let mut callees = Self::default();
-        callees.list.resize_with(origins.len(), Callee::default);
+        callees.list.resize_with(origins.len(), DwarfCallee::default);
         // Entries and then strings are read in the order of the file, so that neighbours share one read.
         let mut order: Vec<usize> = (0..origins.len()).collect();
         order.sort_unstable_by_key(|&index| origins[index]);
@@ -69,7 +69,7 @@ impl Callees {
                 symbols.push((found.linkage_name, index));
             }
         }
-        symbols.sort_unstable();
+        symbols.sort_unstable_by_key(|(symbol, _)| if let Text::Str(at) | Text::DwzStr(at) = symbol { *at } else { 0 });
         for (symbol, index) in symbols {
             let start = callees.text.len();
             fault.ok(reader.append_text(home, &symbol, &mut callees.text));

@@ -15,8 +15,8 @@ use std::sync::{Arc, Mutex};
 /// are never touched.
 const USED: [SectionId; 11] = [
     SectionId::DebugAranges,
-    SectionId::DebugInfo,
     SectionId::DebugLine,
+    SectionId::DebugInfo,
     SectionId::DebugStr,
     SectionId::DebugRanges,
     SectionId::DebugRngLists,

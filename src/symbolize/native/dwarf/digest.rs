@@ -5,9 +5,9 @@
 //! file's answers on one thread, in the units' order.
 
 use super::super::table::{Batch, Function, Line, Name, Point};
-use super::callee::Callees;
+use super::callee::DwarfCallees;
 use super::fault::{FirstFault, Parsed};
-use super::lines::{LineTable, Position};
+use super::lines::{LineTable, SourcePosition};
 use super::reader::FileReader;
 use super::scopes::{NONE, UnitFunctions};
 use super::split::SplitFiles;
@@ -40,7 +40,7 @@ struct EntryDigest {
 
 /// What a unit says about some addresses.
 #[derive(Default)]
-pub(super) struct Findings {
+pub(super) struct UnitFindings {
     frames: FoundFrames,
     /// The files that are used for the first time, with their paths.
     new_paths: Vec<(u16, Vec<u8>)>,
@@ -52,24 +52,24 @@ pub(super) struct Findings {
 #[derive(Default)]
 struct FoundFrames {
     /// Each address's callees and their positions, outermost first. An address in no function has one, with [`NONE`].
-    list: Vec<(u32, Position)>,
+    list: Vec<(u32, SourcePosition)>,
     /// For each address, where its frames end in `list`, and where its machine function starts.
     chains: Vec<(usize, Option<u64>)>,
     /// Those that continue [`EntryDigest::callees`].
-    new_callees: Callees,
+    new_callees: DwarfCallees,
 }
 
-impl Findings {
+impl UnitFindings {
     /// The symbols that [`UnitDigest::answer`] needs the names of.
     pub fn new_symbols(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        let Callees { list, text } = &self.frames.new_callees;
+        let DwarfCallees { list, text } = &self.frames.new_callees;
         list.iter().map(|callee| &text[callee.symbol.clone()])
     }
 }
 
 impl UnitDigest {
     /// A damaged line table costs only the lines.
-    pub fn new(reader: &mut FileReader<'_>, offset: u64, findings: &mut Findings) -> Parsed<Self> {
+    pub fn new(reader: &mut FileReader<'_>, offset: u64, findings: &mut UnitFindings) -> Parsed<Self> {
         let unit = reader.unit(offset)?;
         let lines = findings.fault.ok(LineTable::read(reader, &unit)).unwrap_or_default();
         Ok(Self { unit, paths: vec![NONE; lines.file_count()], lines, entries: None, used: 0 })
@@ -81,7 +81,7 @@ impl UnitDigest {
         reader: &mut FileReader<'_>,
         split: &SplitFiles<'_>,
         addresses: &[u64],
-        findings: &mut Findings,
+        findings: &mut UnitFindings,
     ) {
         let (mut earlier, lines) = (self.entries.take(), &self.lines);
         let mut look_up = |reader: &mut FileReader<'_>, unit: Arc<Unit>, is_split: bool| {
@@ -102,7 +102,7 @@ impl UnitDigest {
         let (entries, frames, fault) = found.unwrap_or_else(|| look_up(reader, self.unit.clone(), false));
         findings.fault.ok(fault.0.map_or(Ok(()), Err));
 
-        for &(_, Position { file, .. }) in &frames.list {
+        for &(_, SourcePosition { file, .. }) in &frames.list {
             if let Some(path @ &mut NONE) = self.paths.get_mut(file as usize) {
                 *path = 0;
                 findings
@@ -114,7 +114,7 @@ impl UnitDigest {
     }
 
     /// `points` are the addresses that were looked up, and `names` those of the findings' new symbols.
-    pub fn answer(&mut self, findings: &Findings, points: &[Point], names: &[Name], batch: &mut Batch<'_>) {
+    pub fn answer(&mut self, findings: &UnitFindings, points: &[Point], names: &[Name], batch: &mut Batch<'_>) {
         let Some(EntryDigest { callees, .. }) = &mut self.entries else { return };
         for (file, path) in &findings.new_paths {
             self.paths[*file as usize] = batch.string(&crate::escape_bytes(path));
@@ -197,7 +197,7 @@ impl EntryDigest {
         for &address in addresses {
             let (position, function) = (lines.position(address), self.functions.at(address, reader, &self.unit, fault));
             let Some(function) = fault.ok(function).flatten() else {
-                list.extend((position != Position::UNKNOWN).then_some((NONE, position)));
+                list.extend((position != SourcePosition::UNKNOWN).then_some((NONE, position)));
                 chains.push((list.len(), None));
                 continue;
             };
@@ -217,6 +217,6 @@ impl EntryDigest {
             }
             chains.push((list.len(), Some(function.entry)));
         }
-        FoundFrames { list, chains, new_callees: Callees::read(reader, &self.unit, &new_origins, fault) }
+        FoundFrames { list, chains, new_callees: DwarfCallees::read(reader, &self.unit, &new_origins, fault) }
     }
 }

@@ -4,7 +4,7 @@ use super::fault::{Fault, FirstFault, Parsed};
 use super::ranges::RangeOwner;
 use super::reader::FileReader;
 use super::spans::{self, Span};
-use super::window::Window;
+use super::window::SectionWindow;
 use gimli::SectionId;
 
 /// How many of the units that claim an address are asked. Each user of an inline function may claim its one copy.
@@ -26,7 +26,7 @@ impl UnitIndex {
     /// From `.debug_aranges`, which spares reading the units. It may be absent, or list only some compilers' units.
     /// Damage only ends the list early.
     pub fn of_listed_units(reader: &FileReader<'_>) -> Self {
-        let mut section = Window::new(reader.file.section(SectionId::DebugAranges));
+        let mut section = SectionWindow::new(reader.file.section(SectionId::DebugAranges));
         let bytes = section.read(0..section.section.size).unwrap_or_default();
         let (mut headers, mut units, mut spans) = (gimli::DebugAranges::from(bytes).headers(), Vec::new(), Vec::new());
         while let Ok(Some(header)) = headers.next() {

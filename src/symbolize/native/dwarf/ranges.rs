@@ -6,7 +6,7 @@
 use super::fault::{Fault, Parsed};
 use super::spans::Span;
 use super::unit::{CodeAttributes, Operand, Unit};
-use super::window::{Bytes, Window, read_number};
+use super::window::{DwarfBytes, SectionWindow, read_number};
 use gimli::Reader;
 use gimli::constants as dw;
 use std::ops::Range;
@@ -15,9 +15,9 @@ use std::ops::Range;
 const MAX_LEADING_EMPTY: usize = 8;
 
 pub(super) struct RangeReader<'f> {
-    pub addr: Window<'f>,
-    pub ranges: Window<'f>,
-    pub rnglists: Window<'f>,
+    pub addr: SectionWindow<'f>,
+    pub ranges: SectionWindow<'f>,
+    pub rnglists: SectionWindow<'f>,
     /// Linkers leave the debug info of dropped functions behind, at or near address 0. The real code starts here.
     pub code_start: u64,
 }
@@ -94,14 +94,14 @@ fn highest_address(size: u8) -> u64 {
 }
 
 #[inline]
-fn indexed_address(table: &mut Window<'_>, unit: &Unit, index: u64) -> Parsed<u64> {
+fn indexed_address(table: &mut SectionWindow<'_>, unit: &Unit, index: u64) -> Parsed<u64> {
     table.table_item(unit.root.bases.addr, index, unit.encoding.address_size)
 }
 
 /// A list in `.debug_ranges`. Two zeros end it, but GCC also writes them for an empty range at the base address.
 #[inline]
 fn read_pairs(
-    input: &mut Bytes<'_>,
+    input: &mut DwarfBytes<'_>,
     unit: &Unit,
     may_start_empty: bool,
     mut add: impl FnMut(Range<u64>),
@@ -127,13 +127,13 @@ fn read_pairs(
 /// A list in `.debug_rnglists`.
 #[inline]
 fn read_entries(
-    input: &mut Bytes<'_>,
+    input: &mut DwarfBytes<'_>,
     unit: &Unit,
-    table: &mut Window<'_>,
+    table: &mut SectionWindow<'_>,
     mut add: impl FnMut(Range<u64>),
 ) -> Parsed<()> {
     let (mut base, size) = (unit.root.bases.address, unit.encoding.address_size);
-    let mut indexed = |input: &mut Bytes<'_>| indexed_address(table, unit, read_number(input)?);
+    let mut indexed = |input: &mut DwarfBytes<'_>| indexed_address(table, unit, read_number(input)?);
     let sized = |start: u64, len: u64| start..start.saturating_add(len);
     loop {
         match gimli::DwRle(input.read_u8()?) {

@@ -4,8 +4,8 @@ use super::abbrev::AbbreviationTable;
 use super::debug_file::DebugFile;
 use super::fault::{Fault, Parsed};
 use super::ranges::RangeReader;
-use super::unit::{Bases, Header, Root, Text, Unit};
-use super::window::{Bytes, Window};
+use super::unit::{Bases, Text, Unit, UnitPreamble, UnitRoot};
+use super::window::{DwarfBytes, SectionWindow};
 use crate::util::lock;
 use foldhash::HashMap;
 use gimli::{Encoding, Reader, SectionId};
@@ -14,14 +14,14 @@ use std::sync::{Arc, OnceLock};
 pub(super) struct FileReader<'f> {
     pub file: &'f DebugFile,
     /// On `.debug_info`, for whole units and functions.
-    pub info: Window<'f>,
+    pub info: SectionWindow<'f>,
     /// On `.debug_info` too, for single entries.
-    entries: Window<'f>,
-    abbrev: Window<'f>,
-    pub line: Window<'f>,
-    str: Window<'f>,
-    line_str: Window<'f>,
-    str_offsets: Window<'f>,
+    entries: SectionWindow<'f>,
+    abbrev: SectionWindow<'f>,
+    pub line: SectionWindow<'f>,
+    str: SectionWindow<'f>,
+    line_str: SectionWindow<'f>,
+    str_offsets: SectionWindow<'f>,
     pub ranges: RangeReader<'f>,
     /// `None` if the file has no dwz file, or that is missing.
     pub dwz: Option<Box<FileReader<'f>>>,
@@ -35,7 +35,7 @@ pub(super) struct FileReader<'f> {
 impl<'f> FileReader<'f> {
     /// Ranges that start below `code_start` are of code that the linker dropped.
     pub fn new(file: &'f DebugFile, dwz: Option<&'f DebugFile>, code_start: u64) -> Self {
-        let window = |id| Window::new(file.section(id));
+        let window = |id| SectionWindow::new(file.section(id));
         Self {
             file,
             info: window(SectionId::DebugInfo),
@@ -64,8 +64,8 @@ impl<'f> FileReader<'f> {
         'f: 's,
     {
         let (mut reader, own) = (FileReader::new(file, None, self.ranges.code_start), &skeleton.root);
-        reader.ranges.addr = Window::new(self.ranges.addr.section);
-        reader.ranges.ranges = Window::new(self.ranges.ranges.section);
+        reader.ranges.addr = SectionWindow::new(self.ranges.addr.section);
+        reader.ranges.ranges = SectionWindow::new(self.ranges.ranges.section);
         let ranges = if skeleton.encoding.version < 5 { own.split_ranges_base } else { parts.rnglists };
         reader.split = Some(Bases { address: own.bases.address, addr: own.bases.addr, ranges, ..parts });
         reader
@@ -87,7 +87,8 @@ impl<'f> FileReader<'f> {
 
     /// Like [`unit`](Self::unit), but the file does not keep it.
     pub fn parse_unit(&mut self, start: u64) -> Parsed<Unit> {
-        let Header { len, root, encoding, abbreviations, dwo_id } = self.entries.parse(start, Header::parse)?;
+        let UnitPreamble { len, root, encoding, abbreviations, dwo_id } =
+            self.entries.parse(start, UnitPreamble::parse)?;
         let mut bases = self.split.unwrap_or_default();
         if self.split.is_some() && encoding.version == 5 {
             // A split unit's tables start right after their headers.
@@ -97,7 +98,7 @@ impl<'f> FileReader<'f> {
         }
         let abbreviations = self.abbreviations(bases.abbrev.saturating_add(abbreviations), encoding)?;
         let (root, children) = self.entries.parse(start + root, |bytes| {
-            let (mut input, mut entry) = (bytes, Root { bases, dwo_id, ..Root::default() });
+            let (mut input, mut entry) = (bytes, UnitRoot { bases, dwo_id, ..UnitRoot::default() });
             let code = input.read_uleb128()?;
             abbreviations.attributes(code, &mut input, |name, value| entry.take(name, value, self.is_dwz_file))?;
             Ok((entry, start + root + input.offset_from(bytes) as u64))
@@ -134,7 +135,12 @@ impl<'f> FileReader<'f> {
 
     /// Parses the entry at `offset` of `unit`.
     #[inline]
-    pub fn entry<T>(&mut self, unit: &Unit, offset: u64, mut parse: impl FnMut(Bytes<'_>) -> Parsed<T>) -> Parsed<T> {
+    pub fn entry<T>(
+        &mut self,
+        unit: &Unit,
+        offset: u64,
+        mut parse: impl FnMut(DwarfBytes<'_>) -> Parsed<T>,
+    ) -> Parsed<T> {
         match self.info.peek(offset..unit.span.end) {
             Some(bytes) => parse(bytes),
             None => self.entries.parse(offset, parse),

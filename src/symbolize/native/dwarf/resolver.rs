@@ -3,7 +3,7 @@
 use super::super::backend::Resolver;
 use super::super::table::{Batch, Point};
 use super::debug_file::DebugFile;
-use super::digest::{Findings, UnitDigest};
+use super::digest::{UnitDigest, UnitFindings};
 use super::fault::Fault;
 use super::index::{CLAIMS, UnitIndex};
 use super::reader::FileReader;
@@ -93,7 +93,7 @@ impl Dwarf {
 
         let (crew, split) = (search.crew(), SplitFiles { package: &self.package, search });
         let work = |reader: &mut FileReader<'_>, job: usize| {
-            let (UnitJob { offset, points, digest }, mut findings) = (&jobs[job], Findings::default());
+            let (UnitJob { offset, points, digest }, mut findings) = (&jobs[job], UnitFindings::default());
             let mut digest = lock(digest).take().or_else(|| {
                 let digest = UnitDigest::new(reader, *offset, &mut findings);
                 findings.fault.ok(digest).map(Box::new)

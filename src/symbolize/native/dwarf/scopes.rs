@@ -1,29 +1,32 @@
 //! The sweep: one pass over a unit's entries, which lists its functions and decodes the inlined calls of those that
 //! hold a wanted address. Any other function is decoded, alone, when it is first wanted.
 
-use super::abbrev::{Role, Shape};
+use super::abbrev::{EntryRole, Shape};
 use super::fault::{Fault, FirstFault, Parsed};
-use super::lines::Position;
+use super::lines::SourcePosition;
 use super::ranges::{RangeOwner, RangeReader};
 use super::reader::FileReader;
 use super::spans::{self, Span};
 use super::unit::{CodeAttributes, Parents, Reference, Unit};
-use super::window::{Bytes, read_number};
+use super::window::{DwarfBytes, read_number};
 use gimli::constants as dw;
 use std::ops::Range;
 
 pub(super) const NONE: u32 = u32::MAX;
 const ROOT_DEPTH: usize = 0;
+/// Going through this many ranges for each address costs less than sorting them.
+const MAX_UNSORTED_CALLS: usize = 48;
 /// Any number of entries can point to one long range list. Compilers' lists are about as large as their entries.
 const LIST_BYTES_PER_ENTRY_BYTE: usize = 16;
 const MIN_LIST_BYTES: usize = 16 << 20;
 
 /// A machine function or an inlined call.
+#[derive(Clone)]
 pub(super) struct Scope {
     /// The entry that leads to its name.
     pub origin: Reference,
     /// Where the scope around it calls it.
-    pub call: Position,
+    pub call: SourcePosition,
     /// The digest's number for `origin`, or [`NONE`] until it has one.
     pub callee: u32,
     /// The calls directly inside it, in [`InlineTree::calls`].
@@ -42,11 +45,17 @@ impl InlineTree {
     #[inline]
     pub fn call_at(&self, scope: usize, address: u64) -> Option<usize> {
         let Range { start, end } = self.scopes[scope].calls;
-        spans::find(&self.calls[start as usize..end as usize], address).map(|span| span.owner as usize)
+        let found = match &self.calls[start as usize..end as usize] {
+            few if few.len() <= MAX_UNSORTED_CALLS => few.iter().find(|span| span.holds(address)),
+            sorted => spans::find(sorted, address),
+        };
+        found.map(|span| span.owner as usize)
     }
 
     fn memory(&self) -> usize {
-        size_of_val(&*self.scopes) + size_of_val(&*self.calls)
+        /// What an allocator adds to two small blocks.
+        const BLOCKS: usize = 32;
+        if self.scopes.is_empty() { 0 } else { BLOCKS + size_of_val(&*self.scopes) + size_of_val(&*self.calls) }
     }
 }
 
@@ -111,7 +120,7 @@ impl UnitFunctions {
 #[derive(Clone, Copy)]
 struct OpenEntry {
     depth: usize,
-    role: Role,
+    role: EntryRole,
     /// [`Sweep::scope`] before it.
     outer_scope: u32,
     /// The length of [`Sweep::open_calls`] before its children.
@@ -183,7 +192,7 @@ impl<'s, 'f> Sweep<'s, 'f> {
     /// `bytes` start at offset `start` of the unit.
     ///
     /// Whether an entry has children, or ends them, cannot be predicted, so the loop does not branch on that.
-    fn run(&mut self, bytes: Bytes<'_>, start: u32) -> Parsed<()> {
+    fn run(&mut self, bytes: DwarfBytes<'_>, start: u32) -> Parsed<()> {
         let (table, mut at) = (&*self.unit.abbreviations, 0);
         let (kinds, needs_parents) = (table.kinds(), self.wanted.is_some() && self.unit.has_scoped_names());
         // The offset of the last entry at each depth, which up to `depth` are those around the next entry.
@@ -210,7 +219,7 @@ impl<'s, 'f> Sweep<'s, 'f> {
                     self.note_parents(&path[ROOT_DEPTH + 1..=depth]);
                 }
             }
-            if kind.role == Role::Function || kind.role == Role::Inlined && self.scope != NONE {
+            if kind.role == EntryRole::Function || kind.role == EntryRole::Inlined && self.scope != NONE {
                 at += self.enter(code, kind.role, (offset, depth), bytes.range_from(at..))?;
                 floor = depth;
             } else if kind.shape == Shape::Fixed {
@@ -246,25 +255,32 @@ impl<'s, 'f> Sweep<'s, 'f> {
 
     /// Reads a function or an inlined call, and makes it the innermost scope. Returns the size of its attributes.
     #[inline(never)]
-    fn enter(&mut self, code: u64, role: Role, (offset, depth): (u32, usize), bytes: Bytes<'_>) -> Parsed<usize> {
+    fn enter(
+        &mut self,
+        code: u64,
+        role: EntryRole,
+        (offset, depth): (u32, usize),
+        bytes: DwarfBytes<'_>,
+    ) -> Parsed<usize> {
         let mut input = bytes;
         let (unit, own) = (self.unit, self.unit.entry(offset.into()));
-        let (mut place, mut call, mut origin) = (CodeAttributes::default(), Position::UNKNOWN, own);
+        let (mut place, mut call, mut origin) = (CodeAttributes::default(), SourcePosition::UNKNOWN, own);
         unit.abbreviations.attributes(code, &mut input, |name, value| match name {
-            dw::DW_AT_call_file => call.file = Position::narrow(value.udata_value().unwrap_or(u64::MAX)),
+            dw::DW_AT_call_file => call.file = SourcePosition::narrow(value.udata_value().unwrap_or(u64::MAX)),
             dw::DW_AT_call_line => call.line = value.udata_value().unwrap_or(0) as u32,
-            dw::DW_AT_call_column => call.column = Position::narrow(value.udata_value().unwrap_or(0)),
+            dw::DW_AT_call_column => call.column = SourcePosition::narrow(value.udata_value().unwrap_or(0)),
             // Going straight to the origin lets all the calls of a function share one lookup of its name.
-            dw::DW_AT_abstract_origin if role == Role::Inlined => origin = unit.reference(value).unwrap_or(own),
+            dw::DW_AT_abstract_origin if role == EntryRole::Inlined => origin = unit.reference(value).unwrap_or(own),
             _ => place.take(name, value),
         })?;
 
         let around = self.open_functions.last().copied().unwrap_or_default();
         let (spans, number) = match role {
-            Role::Function => (&mut self.function_spans, self.functions.len()),
+            EntryRole::Function => (&mut self.function_spans, self.functions.len()),
             _ => (&mut self.open_calls, self.scopes.len() - around.first_scope),
         };
-        let owner = RangeOwner { number: number as u32, may_start_empty: role == Role::Inlined && around.is_at_base };
+        let owner =
+            RangeOwner { number: number as u32, may_start_empty: role == EntryRole::Inlined && around.is_at_base };
         let before = spans.len();
         let list_bytes = self.fault.ok(self.ranges.read(unit, &place, owner, spans)).unwrap_or(0);
         let left = self.list_bytes_left.checked_sub(list_bytes);
@@ -272,7 +288,7 @@ impl<'s, 'f> Sweep<'s, 'f> {
 
         let spans = &spans[before..];
         let (mut role, mut is_decoded) = (role, !spans.is_empty());
-        if let (Role::Function, Some(first)) = (role, spans.first()) {
+        if let (EntryRole::Function, Some(first)) = (role, spans.first()) {
             is_decoded = self.wanted.map_or(number == 0, |wanted| spans.iter().any(|span| holds_any(span, wanted)));
             let (first_scope, first_call) = (self.scopes.len(), self.calls.len());
             let is_at_base = first.start == unit.root.bases.address;
@@ -284,7 +300,7 @@ impl<'s, 'f> Sweep<'s, 'f> {
             });
         } else {
             // A function that the linker dropped is like a call without code.
-            role = Role::Inlined;
+            role = EntryRole::Inlined;
         }
         self.open.push(OpenEntry { depth, role, outer_scope: self.scope, first_call: self.open_calls.len() as u32 });
         self.scope = if is_decoded { self.scopes.len() as u32 } else { NONE };
@@ -304,16 +320,23 @@ impl<'s, 'f> Sweep<'s, 'f> {
             self.open_functions.last().copied().unwrap_or_default();
         if self.open_calls.len() > first_open_call {
             let start = self.calls.len() - first_call;
-            spans::flatten(&mut self.open_calls[first_open_call..], 0, &mut self.calls);
+            match &mut self.open_calls[first_open_call..] {
+                few if few.len() <= MAX_UNSORTED_CALLS => self.calls.extend_from_slice(few),
+                many => spans::flatten(many, 0, &mut self.calls),
+            }
             self.open_calls.truncate(first_open_call);
             self.scopes[scope as usize].calls = start as u32..(self.calls.len() - first_call) as u32;
         }
-        if entry.role == Role::Function {
+        if entry.role == EntryRole::Function {
             self.open_functions.pop();
             let function = &mut self.functions[number];
             function.bytes.end = end;
-            function.tree.scopes = self.scopes.drain(first_scope..).collect();
-            function.tree.calls = self.calls.drain(first_call..).collect();
+            if self.scopes.len() > first_scope {
+                function.tree =
+                    InlineTree { scopes: self.scopes[first_scope..].into(), calls: self.calls[first_call..].into() };
+                self.scopes.truncate(first_scope);
+                self.calls.truncate(first_call);
+            }
         }
         self.open.last().map_or(ROOT_DEPTH, |entry| entry.depth)
     }
@@ -325,7 +348,7 @@ fn holds_any(span: &Span, sorted: &[u64]) -> bool {
 
 /// The abbreviation code at `at`, and where it ends.
 #[inline]
-fn long_code(bytes: Bytes<'_>, at: usize) -> Parsed<(u64, usize)> {
+fn long_code(bytes: DwarfBytes<'_>, at: usize) -> Parsed<(u64, usize)> {
     let mut input = bytes.range_from(at..);
     Ok((read_number(&mut input)?, bytes.len() - input.len()))
 }

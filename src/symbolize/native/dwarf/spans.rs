@@ -21,12 +21,17 @@ impl Span {
     pub fn end(&self) -> u64 {
         self.start + u64::from(self.len)
     }
+
+    #[inline]
+    pub fn holds(&self, address: u64) -> bool {
+        address.wrapping_sub(self.start) < u64::from(self.len)
+    }
 }
 
 /// The span that holds `address`, among those that [`flatten`] gave.
 #[inline]
 pub(super) fn find(spans: &[Span], address: u64) -> Option<&Span> {
-    spans[..spans.partition_point(|span| span.start <= address)].last().filter(|span| address < span.end())
+    spans[..spans.partition_point(|span| span.start <= address)].last().filter(|span| span.holds(address))
 }
 
 /// Appends `spans` to `flat`, sorted and without overlaps. Of the owners that claim an address, it goes to the one with

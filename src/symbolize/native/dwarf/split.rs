@@ -5,7 +5,7 @@ use super::fault::Parsed;
 use super::lines::join;
 use super::reader::FileReader;
 use super::unit::{Bases, Unit};
-use super::window::{Bytes, Window};
+use super::window::{DwarfBytes, SectionWindow};
 use crate::Result;
 use crate::files::find::split::{self, DwoLink};
 use crate::files::{OpenFile, Outline, Search, Trail};
@@ -23,7 +23,7 @@ pub(super) struct Package {
 impl Package {
     fn open(file: &Arc<OpenFile>) -> Result<Self, String> {
         let file = open_split(file)?;
-        let mut section = Window::new(file.section(SectionId::DebugCuIndex));
+        let mut section = SectionWindow::new(file.section(SectionId::DebugCuIndex));
         let index = section.read(0..section.section.size).map_err(|fault| fault.to_string())?.to_vec();
         Ok(Self { file, index })
     }
@@ -31,7 +31,7 @@ impl Package {
     /// Where a unit's parts start in the package's sections.
     fn parts_of(&self, id: u64) -> Option<Bases> {
         let endian = self.file.section(SectionId::DebugCuIndex).endian;
-        let index = gimli::DebugCuIndex::from(Bytes::new(&self.index, endian)).index().ok()?;
+        let index = gimli::DebugCuIndex::from(DwarfBytes::new(&self.index, endian)).index().ok()?;
         let mut bases = Bases::default();
         for part in index.sections(index.find(id)?).ok()? {
             match part.section {

@@ -2,7 +2,7 @@
 
 use super::abbrev::AbbreviationTable;
 use super::fault::{Fault, Parsed};
-use super::window::Bytes;
+use super::window::DwarfBytes;
 use gimli::constants as dw;
 use gimli::{AttributeValue, DwAt, DwLang, Encoding, Reader};
 use std::ops::Range;
@@ -31,7 +31,7 @@ impl Reference {
 }
 
 /// A string, or where it is.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub(super) enum Text {
     #[default]
     Empty,
@@ -45,7 +45,7 @@ pub(super) enum Text {
 }
 
 impl Text {
-    pub fn of(value: AttributeValue<Bytes<'_>>, in_dwz_file: bool) -> Self {
+    pub fn of(value: AttributeValue<DwarfBytes<'_>>, in_dwz_file: bool) -> Self {
         match value {
             AttributeValue::String(text) => Self::Inline(text.slice().into()),
             AttributeValue::DebugStrRef(at) if !in_dwz_file => Self::Str(at.0 as u64),
@@ -84,7 +84,7 @@ pub(super) struct CodeAttributes {
 impl CodeAttributes {
     /// Ignores other attributes.
     #[inline(always)]
-    pub fn take(&mut self, name: DwAt, value: AttributeValue<Bytes<'_>>) {
+    pub fn take(&mut self, name: DwAt, value: AttributeValue<DwarfBytes<'_>>) {
         let operand = match name {
             dw::DW_AT_low_pc => &mut self.low,
             dw::DW_AT_high_pc => &mut self.high,
@@ -102,7 +102,7 @@ impl CodeAttributes {
 }
 
 /// gimli parses a header only when it is given the whole unit, which may be far larger than what is wanted of it.
-pub(super) struct Header {
+pub(super) struct UnitPreamble {
     /// With the header.
     pub len: u64,
     /// Where the root entry starts in the unit.
@@ -112,8 +112,8 @@ pub(super) struct Header {
     pub dwo_id: Option<u64>,
 }
 
-impl Header {
-    pub fn parse(start: Bytes<'_>) -> Parsed<Self> {
+impl UnitPreamble {
+    pub fn parse(start: DwarfBytes<'_>) -> Parsed<Self> {
         let mut input = start;
         let ((len, format), version) = (input.read_initial_length()?, input.read_u16()?);
         let (kind, address_size, abbreviations) = match version {
@@ -158,7 +158,7 @@ pub(super) struct Bases {
 
 /// What a unit's root entry says.
 #[derive(Default)]
-pub(super) struct Root {
+pub(super) struct UnitRoot {
     pub bases: Bases,
     pub code: CodeAttributes,
     pub line_table: Option<u64>,
@@ -170,8 +170,8 @@ pub(super) struct Root {
     pub split_ranges_base: u64,
 }
 
-impl Root {
-    pub fn take(&mut self, name: DwAt, value: AttributeValue<Bytes<'_>>, in_dwz_file: bool) {
+impl UnitRoot {
+    pub fn take(&mut self, name: DwAt, value: AttributeValue<DwarfBytes<'_>>, in_dwz_file: bool) {
         let number = value.offset_value().map(|offset| offset as u64).or(value.udata_value());
         match (name, number) {
             (dw::DW_AT_comp_dir, _) => self.folder = Text::of(value, in_dwz_file),
@@ -200,7 +200,7 @@ pub(super) struct Unit {
     pub in_dwz_file: bool,
     pub encoding: Encoding,
     pub abbreviations: Arc<AbbreviationTable>,
-    pub root: Root,
+    pub root: UnitRoot,
     /// Set by the first sweep of the unit.
     pub parents: OnceLock<Parents>,
 }
@@ -217,7 +217,7 @@ impl Unit {
     }
 
     #[inline]
-    pub fn reference(&self, value: AttributeValue<Bytes<'_>>) -> Option<Reference> {
+    pub fn reference(&self, value: AttributeValue<DwarfBytes<'_>>) -> Option<Reference> {
         match value {
             AttributeValue::UnitRef(offset) => Some(self.entry(offset.0 as u64)),
             AttributeValue::DebugInfoRef(at) => {

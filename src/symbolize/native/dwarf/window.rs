@@ -9,7 +9,7 @@ use gimli::{EndianSlice, RunTimeEndian, SectionId};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-pub(super) type Bytes<'a> = EndianSlice<'a, RunTimeEndian>;
+pub(super) type DwarfBytes<'a> = EndianSlice<'a, RunTimeEndian>;
 
 /// A read after a jump takes the least, and reads that go forward take more and more.
 const READ_AHEAD: Range<usize> = 512..32 << 10;
@@ -21,7 +21,7 @@ const MAX_ITEM_BYTES: usize = 64 << 20;
 
 /// An unsigned LEB128 number. Nearly all have one byte or two, which is quicker to see here than to call gimli for.
 #[inline(always)]
-pub(super) fn read_number(input: &mut Bytes<'_>) -> gimli::Result<u64> {
+pub(super) fn read_number(input: &mut DwarfBytes<'_>) -> gimli::Result<u64> {
     let (number, len) = match *input.slice() {
         [low @ ..0x80, ..] => (low.into(), 1),
         [low, high @ ..0x80, ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, 2),
@@ -72,28 +72,28 @@ impl DebugSection {
 }
 
 /// Its buffer is used again for each read, so reading a section of any size touches little new memory.
-pub(super) struct Window<'f> {
+pub(super) struct SectionWindow<'f> {
     pub section: &'f DebugSection,
     /// The part of the section that `buffer` starts with.
     held: Range<u64>,
     buffer: Vec<u8>,
 }
 
-impl<'f> Window<'f> {
+impl<'f> SectionWindow<'f> {
     pub fn new(section: &'f DebugSection) -> Self {
         Self { section, held: 0..0, buffer: Vec::new() }
     }
 
     /// The bytes of `range`, if they need no read.
     #[inline]
-    pub fn peek(&self, range: Range<u64>) -> Option<Bytes<'_>> {
+    pub fn peek(&self, range: Range<u64>) -> Option<DwarfBytes<'_>> {
         let is_held = self.held.start <= range.start && range.start <= range.end && range.end <= self.held.end;
         let place = |at: u64| (at - self.held.start) as usize;
-        is_held.then(|| Bytes::new(&self.buffer[place(range.start)..place(range.end)], self.section.endian))
+        is_held.then(|| DwarfBytes::new(&self.buffer[place(range.start)..place(range.end)], self.section.endian))
     }
 
     #[inline]
-    pub fn read(&mut self, range: Range<u64>) -> Parsed<Bytes<'_>> {
+    pub fn read(&mut self, range: Range<u64>) -> Parsed<DwarfBytes<'_>> {
         if self.peek(range.clone()).is_none() {
             if range.start > range.end || range.end > self.section.size {
                 return Err(Fault::CUT_SHORT);
@@ -105,7 +105,7 @@ impl<'f> Window<'f> {
 
     /// Parses an item of unknown length. `parse` runs again, on more bytes, whenever it meets their end.
     #[inline]
-    pub fn parse<T>(&mut self, at: u64, mut parse: impl FnMut(Bytes<'_>) -> Parsed<T>) -> Parsed<T> {
+    pub fn parse<T>(&mut self, at: u64, mut parse: impl FnMut(DwarfBytes<'_>) -> Parsed<T>) -> Parsed<T> {
         let mut tried = 0;
         loop {
             if let Some(bytes) = self.peek(at..self.held.end) {
