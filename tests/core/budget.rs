@@ -107,3 +107,12 @@ fn byte_budget_never_adds_a_leaf_past_the_depth() {
         assert!(fitted.samples().all(|sample| sample.locations().len() == 1), "{bytes}");
     }
 }
+
+#[test]
+fn pyroscope_preset_fits_a_default_server() {
+    let mut builder = ProfileBuilder::new([("cycles:P", "count")]).unwrap();
+    (1..=600).for_each(|n| add_named(&mut builder, &format!("function_{n:04000}"), &[n]));
+    let fitted = builder.take().resolve(&()).fit(&Budget::pyroscope()).unwrap();
+    assert!((2_000_000..2 << 20).contains(&plain_bytes(&fitted).len()));
+    assert_eq!((fitted.sample_types().next(), fitted.period().unwrap().0.0), (Some(("cycles_P", "count")), "cycles_P"));
+}

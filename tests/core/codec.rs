@@ -6,13 +6,15 @@ use flate2::write::GzEncoder;
 use pprof_deck::{ErrorKind, Profile, WriteOptions};
 use std::io::{Read, Write};
 
-/// A field with a length. All lengths and numbers here are below 128.
-fn field(number: u8, body: &[u8]) -> Vec<u8> {
-    [&[number << 3 | 2, body.len() as u8], body].concat()
+/// A field with a length.
+pub fn field(number: u8, body: &[u8]) -> Vec<u8> {
+    let mut bytes = vec![number << 3 | 2];
+    prost::encode_length_delimiter(body.len(), &mut bytes).unwrap();
+    [&bytes, body].concat()
 }
 
 /// A profile by hand, with ids out of order and the strings last: one sample in `f`.
-fn by_hand(extra: &[u8]) -> Vec<u8> {
+pub fn by_hand(extra: &[u8]) -> Vec<u8> {
     let tables = [
         field(1, &[8, 1, 16, 1]),
         field(2, &[8, 70, 16, 3]),
@@ -22,7 +24,7 @@ fn by_hand(extra: &[u8]) -> Vec<u8> {
     [&tables.concat(), extra, &field(6, b""), &field(6, b"n"), &field(6, b"f\xff")].concat()
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()

@@ -7,14 +7,20 @@ mod addresses;
 mod budget;
 mod codec;
 mod deck;
+mod edit;
+mod edit_model;
 #[cfg(target_os = "linux")]
 mod live;
 mod merge;
 mod model;
 mod odd;
+#[cfg(feature = "otlp")]
+mod otlp;
 mod output;
 mod pprof;
 mod properties;
+mod reader_limits;
+mod timeline;
 
 use pprof_deck::{AddressSpace, Frame, FrameSink, Mapping, Profile, ProfileBuilder, Result, Sample, Segment};
 use pprof_deck::{Symbolizer, WriteOptions};

@@ -1,8 +1,8 @@
 //! Merging and subtracting.
 
-use crate::support::reread;
+use crate::support::{reread, stacks};
 use crate::{ByOffset, Listed, add_named, assert_stacks, counting, space_with};
-use pprof_deck::{ErrorKind, Frame, Mapping, Profile, ProfileBuilder, Sample, Symbolizer};
+use pprof_deck::{ErrorKind, Frame, LabelValue, Labels, Mapping, Merger, Profile, ProfileBuilder, Sample, Symbolizer};
 use std::time::{Duration, UNIX_EPOCH};
 
 /// `samples` are offsets and values.
@@ -82,4 +82,76 @@ fn running_sum_has_one_report_for_each_module() {
     let sum = (0..9).fold(one.clone(), |sum, _| Profile::merge([&sum, &one]).unwrap());
     let reports = sum.diagnostics().modules().iter().map(|module| (module.path(), module.addresses(), module.named()));
     assert_eq!(reports.collect::<Vec<_>>(), [("app", 10, 10)]);
+}
+
+#[test]
+fn merged_label_key_has_one_unit() {
+    let sized = |units: &[&str]| {
+        let mut builder = counting();
+        for unit in units {
+            let labels = Labels::default().with_number("size", 5, unit).with_text("size_a", "x");
+            builder.add(Sample::from_segments(&[], &[1]).labels(&labels)).unwrap();
+        }
+        builder.take().resolve(&())
+    };
+    let sum = Profile::merge([&sized(&["bytes"]), &sized(&["pages"]), &sized(&["bytes", "pages"])]).unwrap();
+    let sizes = sum.samples().map(|sample| (sample.label("size"), sample.label("size_pages"), sample.values()[0]));
+    let expected = [(Some(LabelValue::Number(5, "bytes")), None, 2), (None, Some(LabelValue::Number(5, "pages")), 2)];
+    assert_eq!(sizes.collect::<Vec<_>>(), expected);
+}
+
+fn snapshot(types: &[&str], seconds: u64, samples: &[(&str, &[i64])]) -> Profile {
+    let unit = |name: &str| if name.ends_with("space") { "bytes" } else { "count" };
+    let mut builder = ProfileBuilder::new(types.iter().map(|&name| (name, unit(name)))).unwrap();
+    builder.set_time(UNIX_EPOCH + Duration::from_secs(100), Duration::from_secs(seconds));
+    samples.iter().for_each(|(stack, values)| add_named(&mut builder, stack, values));
+    builder.take().resolve(&())
+}
+
+#[test]
+fn heap_dumps_with_and_without_alloc_columns_use_those_they_share_and_say_so() {
+    let all = ["alloc_objects", "alloc_space", "inuse_objects", "inuse_space"];
+    let late = snapshot(&all, 2, &[("f", &[3, 300, 2, 200]), ("freed", &[1, 10, 0, 0])]);
+    for names in [["objects", "space"], ["inuse_objects", "inuse_space"]] {
+        let early = snapshot(&names, 1, &[("f", &[1, 50])]);
+        for (result, totals) in [
+            (Profile::diff(&early, &late), [1, 150]),
+            (Profile::diff(&late, &early), [-1, -150]),
+            (Profile::merge([&late, &early, &late]), [5, 450]),
+            (Profile::merge([&early, &late, &early]), [4, 300]),
+            (Profile::delta(&early, &late, &["inuse_space"]), [2, 150]),
+        ] {
+            let result = result.unwrap();
+            assert!(result.sample_types().eq([("inuse_objects", "count"), ("inuse_space", "bytes")]));
+            assert_eq!((result.totals(), result.samples().len()), (totals.to_vec(), 1));
+            assert_eq!(result.diagnostics().notes().filter(|note| note.contains("alloc_")).count(), 1);
+        }
+    }
+}
+
+#[test]
+fn delta_subtracts_the_chosen_columns_and_spans_the_time_between() {
+    let types = ["alloc_space", "inuse_space"];
+    let earlier = snapshot(&types, 3600, &[("f", &[100, 70]), ("idle", &[5, 0]), ("gone", &[0, 9])]);
+    let later = snapshot(&types, 3610, &[("f", &[130, 20]), ("idle", &[5, 0]), ("new", &[8, 8])]);
+    let delta = Profile::delta(&earlier, &later, &["alloc_space"]).unwrap();
+    assert_eq!(stacks(&delta), [("f".into(), vec![30, 20]), ("new".into(), vec![8, 8])].into());
+    assert_eq!(delta.start_time(), Some(UNIX_EPOCH + Duration::from_secs(3700)));
+    assert_eq!(delta.duration(), Duration::from_secs(10));
+    assert_eq!(Profile::diff(&earlier, &later).unwrap().duration(), Duration::from_secs(7210));
+
+    let error = Profile::delta(&earlier, &later, &["cpu"]).unwrap_err().to_string();
+    assert_eq!(error, r#""cpu" is not one of the sample types [alloc_space/bytes, inuse_space/bytes]"#);
+    assert_eq!(Profile::delta(&later, &earlier, &[]).unwrap_err().kind(), ErrorKind::InvalidArgument);
+}
+
+#[test]
+fn merger_is_unchanged_by_a_profile_that_it_refuses() {
+    let (mut merger, one) = (Merger::new(), snapshot(&["calls"], 1, &[("f", &[2])]));
+    merger.add(&one).unwrap();
+    assert_eq!(merger.add(&snapshot(&["other"], 1, &[("g", &[1])])).unwrap_err().kind(), ErrorKind::Mismatch);
+    merger.add(&one).unwrap();
+    let sum = merger.finish().unwrap();
+    assert_stacks(&sum, &[("f", 4)]);
+    assert_eq!(sum.duration(), Duration::from_secs(2));
 }

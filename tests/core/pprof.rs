@@ -7,7 +7,7 @@ use std::fs::File;
 use std::path::Path;
 use std::process::Command;
 
-const PUBLIC: [&str; 3] = ["large.cpu", "libdatadog-profile.pprof", "libdatadog-wordpress.pprof"];
+pub const PUBLIC: [&str; 3] = ["large.cpu", "libdatadog-profile.pprof", "libdatadog-wordpress.pprof"];
 
 fn read(path: &Path) -> Profile {
     Profile::read(File::open(path).unwrap()).unwrap()
@@ -20,7 +20,7 @@ fn pprof() -> Command {
 }
 
 /// Every sample with its values, labels and frames, in an order that does not depend on the producer.
-fn contents(profile: &Profile) -> Vec<String> {
+pub fn contents(profile: &Profile) -> Vec<String> {
     let samples = profile.samples().map(|sample| {
         let mut labels: Vec<_> = sample.labels().map(|label| format!("{label:?}")).collect();
         labels.sort();

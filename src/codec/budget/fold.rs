@@ -5,9 +5,12 @@
 //! come first, so that totals by process or thread survive. Those with many values come last, so that a span id on
 //! every sample costs labels and not stacks.
 
+use super::links;
 use crate::Counter;
 use crate::profile::{LOGICAL_KEY, Profile, Samples};
+use crate::util::intern::ListInterner;
 use foldhash::{HashMap, HashSet};
+use std::ops::Range;
 
 /// The step from a stack's last location. No location has this number.
 const END: u32 = u32::MAX;
@@ -27,39 +30,44 @@ pub(super) struct Folding {
     tables: Profile,
     samples: Samples,
     leaf: u32,
+    /// The key of the labels that stand for links.
+    link_key: Option<u32>,
     /// The coarse set of each label set.
     coarse: Vec<u32>,
     nodes: Vec<Node>,
-    by_rank: Vec<u32>,
+    /// The nodes, heaviest first.
+    by_rank: Vec<Range<u32>>,
     /// The last node of each sample's path.
     ends: Vec<u32>,
 }
 
 impl Folding {
-    /// `leaf` is the location `[folded]`. `room` is about how many samples will remain.
+    /// `tables` is compact. `leaf` is the location `[folded]`. `room` is about how many samples will remain.
     pub fn new(mut tables: Profile, leaf: u32, room: usize) -> Self {
+        let link_key = links::to_labels(&mut tables);
         let coarse = coarse_sets(&mut tables, (room / 4).max(1));
         let weights = weights(&tables);
         let samples = std::mem::take(&mut tables.samples);
-        let (mut nodes, mut children) = (vec![Node::default()], HashMap::<(u32, u32), u32>::default());
-        let ends = samples.stacks.iter().zip(&samples.labels).zip(weights).map(|((stack, &set), weight)| {
-            let path = [coarse[set as usize]].into_iter().chain(stack.iter().rev().copied()).chain([END, set]);
-            path.fold(0, |parent, step| {
-                let id = *children.entry((parent, step)).or_insert_with(|| {
-                    nodes[parent as usize].children += 1;
-                    nodes.push(Node { parent, ..Node::default() });
-                    nodes.len() as u32 - 1
-                });
-                nodes[id as usize].weight += weight;
-                id
-            })
+        let (mut nodes, ends) = tree(&samples, &coarse);
+        ends.iter().zip(weights).for_each(|(&end, weight)| nodes[end as usize].weight += weight);
+        for id in (1..nodes.len()).rev() {
+            let Node { parent, weight, .. } = nodes[id];
+            nodes[parent as usize].weight += weight;
+            nodes[parent as usize].children += 1;
+        }
+
+        // Most nodes are as heavy as the one before them, so there are far fewer runs to sort.
+        let mut end = 1;
+        let runs = nodes[1..].chunk_by(|a, b| a.weight == b.weight).map(|run| {
+            end += run.len() as u32;
+            (run[0].weight, end - run.len() as u32..end)
         });
-        let ends = ends.collect();
-        // A parent is older than its children and no lighter, so a stable sort keeps it in front of them.
-        let mut by_rank: Vec<u32> = (1..nodes.len() as u32).collect();
-        by_rank.sort_by(|&a, &b| nodes[b as usize].weight.total_cmp(&nodes[a as usize].weight));
-        by_rank.iter().zip(1..).for_each(|(&id, rank)| nodes[id as usize].rank = rank);
-        Self { tables, samples, leaf, coarse, nodes, by_rank, ends }
+        let mut runs: Vec<_> = runs.collect();
+        // A parent is older than its children and no lighter, so it stays in front of them.
+        runs.sort_unstable_by_key(|(weight, run)| (!weight.to_bits(), run.start));
+        let by_rank: Vec<_> = runs.into_iter().map(|(_, run)| run).collect();
+        by_rank.iter().cloned().flatten().zip(1..).for_each(|(id, rank)| nodes[id as usize].rank = rank);
+        Self { tables, samples, leaf, link_key, coarse, nodes, by_rank, ends }
     }
 
     /// The most nodes that leave at most `samples` samples.
@@ -67,7 +75,7 @@ impl Folding {
         // There is a sample for each kept node that ends a path or has a child that is not kept.
         let mut unkept: Vec<u32> = self.nodes.iter().map(|node| node.children).collect();
         let mut count = 1;
-        let kept = self.by_rank.iter().take_while(|&&id| {
+        let kept = self.by_rank.iter().cloned().flatten().take_while(|&id| {
             let siblings = &mut unkept[self.nodes[id as usize].parent as usize];
             *siblings -= 1;
             count += usize::from(*siblings > 0);
@@ -101,8 +109,35 @@ impl Folding {
             profile.samples.stacks.push(leaf.into_iter().chain(stack.iter().copied()));
             profile.samples.labels.push(labels);
         }
+        self.link_key.into_iter().for_each(|key| links::from_labels(&mut profile, key));
         profile.compact()
     }
+}
+
+/// The nodes with their parents, and the last node of each sample's path.
+///
+/// The samples are sorted by stack. So among those with the same coarse labels, a path shares no more with any earlier
+/// one than with the last, and no node has to be looked up.
+fn tree(samples: &Samples, coarse: &[u32]) -> (Vec<Node>, Vec<u32>) {
+    let mut order: Vec<u32> = (0..samples.labels.len() as u32).collect();
+    order.sort_by_key(|&sample| coarse[samples.labels[sample as usize] as usize]);
+    let (mut nodes, mut ends) = (vec![Node::default()], vec![0; order.len()]);
+    // The steps of the last path, each with its node.
+    let mut last = Vec::<(u32, u32)>::new();
+    for sample in order {
+        let (stack, set) = (&samples.stacks[sample], samples.labels[sample as usize]);
+        let path = [coarse[set as usize]].into_iter().chain(stack.iter().rev().copied()).chain([END, set]);
+        let shared = path.clone().zip(&last).take_while(|&(step, &(known, _))| step == known).count();
+        last.truncate(shared);
+        let mut node = last.last().map_or(0, |&(_, node)| node);
+        path.skip(shared).for_each(|step| {
+            nodes.push(Node { parent: node, ..Node::default() });
+            node = nodes.len() as u32 - 1;
+            last.push((step, node));
+        });
+        ends[sample as usize] = node;
+    }
+    (nodes, ends)
 }
 
 /// Each sample's share of the magnitude of each column, summed.
@@ -129,13 +164,15 @@ fn coarse_sets(profile: &mut Profile, limit: usize) -> Vec<u32> {
     let rank: HashMap<u32, usize> = keys.iter().copied().zip(0..).collect();
 
     let sets = profile.label_sets.len() as u32;
-    let cut = |profile: &Profile, set: u32, kept: usize| -> Vec<_> {
+    let cut = |profile: &Profile, set: u32, kept: usize| -> smallvec::SmallVec<[_; 8]> {
         profile.label_sets[set].iter().filter(|label| rank[&label.key] < kept).copied().collect()
     };
     let choices: Vec<usize> = (1..=keys.len()).collect();
     // Set 0 is empty, and there whether or not a sample has it.
-    let kept = choices
-        .partition_point(|&kept| (1..sets).map(|set| cut(profile, set, kept)).collect::<HashSet<_>>().len() <= limit);
+    let kept = choices.partition_point(|&kept| {
+        let mut left = ListInterner::default();
+        (1..sets).all(|set| (left.intern(&cut(profile, set, kept)) as usize) < limit)
+    });
     (0..sets)
         .map(|set| {
             let labels = cut(profile, set, kept.max(ours));

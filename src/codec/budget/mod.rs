@@ -1,6 +1,7 @@
 //! Makes a profile fit a backend's limits, and keeps its totals.
 
 mod fold;
+mod links;
 mod pyroscope;
 
 use crate::{Counter, Error, Profile, Result};
@@ -36,12 +37,13 @@ impl Budget {
         Self { samples: usize::MAX, bytes: usize::MAX, depth: usize::MAX, pyroscope: false }
     }
 
-    /// What Pyroscope takes whole by default: 16,000 samples, 4 MiB and 1,000 locations a stack.
+    /// What Pyroscope takes whole by default: 16,000 samples, 1,000 locations a stack, and 2 MiB less 32 KiB for the
+    /// labels of the upload.
     ///
-    /// Numeric labels, which it would drop, become text; a `-` in a sample type becomes `_`; and an empty stack or
+    /// Numeric labels, which it would drop, become text; a `-` or `:` in a sample type becomes `_`; and an empty stack or
     /// location gets a name.
     pub fn pyroscope() -> Self {
-        Self { samples: 16_000, bytes: 4 << 20, depth: 1_000, pyroscope: true }
+        Self { samples: 16_000, bytes: (2 << 20) - (32 << 10), depth: 1_000, pyroscope: true }
     }
 
     /// Limits the number of samples. The least is 1.
@@ -79,6 +81,9 @@ impl Profile {
     /// its own. Where labels are too many, the lightest samples first lose the keys that have the most values.
     /// [`Counter::Folded`] counts the samples that changed.
     ///
+    /// The limits are those of the profile as pprof. That has a sample for each link, so links are given up as labels
+    /// are. Times stay.
+    ///
     /// # Errors
     ///
     /// If not even one sample fits the bytes. For [`Budget::pyroscope`], if a value is negative.
@@ -90,7 +95,7 @@ impl Profile {
         self.limit_depth(budget.depth, leaf);
         let mut profile = self.compact();
         let fits = |profile: &Profile| budget.bytes == usize::MAX || profile.encoded_len() <= budget.bytes;
-        if profile.samples().len() <= budget.samples && fits(&profile) {
+        if profile.encoded_samples() <= budget.samples && fits(&profile) {
             return Ok(profile);
         }
 

@@ -1,5 +1,6 @@
 //! The public calls.
 
+use super::spans::SpanRows;
 use super::{decode, encode};
 use crate::codec::allowance::Allowance;
 use crate::codec::gunzip::Gunzip;
@@ -45,6 +46,11 @@ impl Profile {
         let mut input = Gunzip::new(&mut input as &mut dyn Read)?;
         let allowance = Allowance::new(input.source_bytes());
         decode::read(&mut input, &allowance)
+    }
+
+    /// How many samples are written: one for each link of each of ours.
+    pub(crate) fn encoded_samples(&self) -> usize {
+        SpanRows::of(self).map_or(self.samples.labels.len(), |spans| spans.rows.len())
     }
 
     /// The size of the profile as plain protobuf.
