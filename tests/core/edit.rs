@@ -13,12 +13,12 @@ use std::time::{Duration, UNIX_EPOCH};
 fn edited_logical_stack_can_still_be_symbolized() {
     let (space, mut builder) = (space_with([Mapping::new(0x1000..0x2000, 0, "/build/app")]), counting());
     let (leaf, root) = ([Frame::new("script")], [Frame::new("hidden"), Frame::new("main")]);
-    let logical = Segment::pcs(&space, &[0x1011, 0x1021]).kind(StackKind::Logical);
-    let physical = Segment::pcs(&space, &[0x1021]).kind(StackKind::ReturnAddresses);
+    let logical = Segment::new(&space, &[0x1011, 0x1021]).kind(StackKind::Logical);
+    let physical = Segment::new(&space, &[0x1021]).kind(StackKind::ReturnAddresses);
     let (segments, labels) =
         ([Segment::named(&leaf), logical, physical, Segment::named(&root)], Labels::new([("job", "x")]));
     builder.add(Sample::from_segments(&segments, &[1]).labels(&labels)).unwrap();
-    builder.add_lost(2, &[2]).unwrap();
+    builder.add(Sample::lost(2, &[2])).unwrap();
     let mut profile = builder.take().resolve(&());
 
     profile.retain_frames(|frame| frame.name() != "hidden");

@@ -46,7 +46,7 @@ fn profile_of(model: &Model) -> Profile {
             identity.stack.iter().map(|(_, names)| names.iter().map(|name| Frame::new(name)).collect()).collect();
         let segments = identity.stack.iter().zip(&frames).map(|((address, _), frames)| match address {
             0 => Segment::named(frames),
-            _ => Segment::pcs(&space, std::slice::from_ref(address)).kind(pprof_deck::StackKind::Adjusted),
+            _ => Segment::new(&space, std::slice::from_ref(address)).kind(pprof_deck::StackKind::Adjusted),
         });
         let (segments, labels): (Vec<_>, _) = (segments.collect(), Labels::new(&identity.labels));
         let sample = Sample::from_segments(&segments, values).labels(&labels);

@@ -51,7 +51,7 @@ fn machine() -> Profile {
             .unwrap();
     }
     let script = [Frame::new("handle").with_file("app.py").with_line(3)];
-    let stack = [Segment::named(&script), Segment::pcs(&space, &[0x3011, 0x5011]).kind(StackKind::Logical)];
+    let stack = [Segment::named(&script), Segment::new(&space, &[0x3011, 0x5011]).kind(StackKind::Logical)];
     builder.add(Sample::from_segments(&stack, &[2, 20]).labels(&service)).unwrap();
     builder.add(Sample::new(&space, &[0x7010, 0x1011], &[3, 30]).labels(&service)).unwrap();
     let frame = |name, line| Frame::new(name).with_file("main.rs").with_line(line).with_column(2).with_start_line(1);
@@ -102,7 +102,7 @@ fn examples() -> [Profile; 5] {
 }
 
 /// The header, the mappings in their order, and the samples of the profile as pprof.
-fn as_pprof(profile: &Profile) -> impl PartialEq + std::fmt::Debug {
+fn as_pprof(profile: &Profile) -> impl PartialEq + std::fmt::Debug + use<> {
     let profile = reread(profile);
     let bytes = crate::plain_bytes(&profile);
     let message = wire::Message::of(&bytes);
