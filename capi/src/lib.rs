@@ -11,11 +11,13 @@ mod status;
 
 mod budget;
 mod builder;
+mod diagnostics;
 mod edit;
 mod heap;
 mod labels;
 mod link;
 mod locator;
+mod merger;
 mod object_graph;
 mod otlp;
 mod output;
@@ -31,20 +33,19 @@ mod unwind;
 
 pub use budget::*;
 pub use builder::*;
-#[allow(unused_imports)]
+pub use diagnostics::*;
 pub use edit::*;
 pub use heap::*;
 pub use input::*;
 pub use labels::*;
 pub use link::*;
 pub use locator::*;
+pub use merger::*;
 pub use object_graph::*;
-#[allow(unused_imports)]
 pub use otlp::*;
 pub use output::*;
 pub use profile::*;
 pub use queue::*;
-#[allow(unused_imports)]
 pub use samples::*;
 pub use space::*;
 pub use stack::*;

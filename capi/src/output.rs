@@ -1,12 +1,12 @@
 //! Writes a profile to a file, a buffer or a callback.
 
 use crate::input::{Growable, known_flags, pprof_deck_str, read_options};
+use crate::otlp;
 use crate::profile::pprof_deck_profile;
 use crate::status::{PPROF_DECK_OK, create, free, guard, invalid, pprof_deck_error, pprof_deck_status, required};
 use pprof_deck::{Error, Result, WriteOptions};
 use std::ffi::c_void;
 use std::fs::{self, File};
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -36,6 +36,9 @@ pub extern "C" fn pprof_deck_buffer_free(buffer: Option<Box<pprof_deck_buffer>>)
 
 /// In `pprof_deck_write_options.flags`: plain protobuf, without gzip.
 pub const PPROF_DECK_WRITE_PLAIN: u32 = 1;
+/// In `pprof_deck_write_options.flags`: OTLP, in the schema of opentelemetry-proto 1.10 and 1.11, in place of
+/// profile.proto. The bytes are the body of an export request.
+pub const PPROF_DECK_WRITE_OTLP_1_10: u32 = 2;
 
 /// How a profile is written. The default is gzipped profile.proto, which is what pprof and its backends expect.
 #[repr(C)]
@@ -54,15 +57,33 @@ pub struct pprof_deck_write_options {
 // SAFETY: it starts with its size, and holds only numbers.
 unsafe impl Growable for pprof_deck_write_options {}
 
-unsafe fn write_options(options: *const pprof_deck_write_options) -> Result<WriteOptions> {
-    // SAFETY: the caller's contract.
-    let given = unsafe { read_options(options) }?;
-    let options = WriteOptions::new().with_threads(given.threads);
-    match (known_flags(given.flags, PPROF_DECK_WRITE_PLAIN, "options.flags")?, given.gzip_level) {
-        (PPROF_DECK_WRITE_PLAIN, _) => Ok(options.with_gzip_level(None)),
-        (_, 0) => Ok(options),
-        (_, level @ 1..=9) => Ok(options.with_gzip_level(Some(level))),
-        (_, level) => Err(invalid(format!("`options.gzip_level` is {level}, but the most is 9"))),
+/// What C's options say.
+struct Writer {
+    options: WriteOptions,
+    is_otlp: bool,
+}
+
+impl Writer {
+    unsafe fn new(options: *const pprof_deck_write_options) -> Result<Self> {
+        // SAFETY: the caller's contract.
+        let given = unsafe { read_options(options) }?;
+        let flags = known_flags(given.flags, PPROF_DECK_WRITE_PLAIN | PPROF_DECK_WRITE_OTLP_1_10, "options.flags")?;
+        let options = WriteOptions::new().with_threads(given.threads);
+        let options = match (flags & PPROF_DECK_WRITE_PLAIN, given.gzip_level) {
+            (PPROF_DECK_WRITE_PLAIN, _) => options.with_gzip_level(None),
+            (_, 0) => options,
+            (_, level @ 1..=9) => options.with_gzip_level(Some(level)),
+            (_, level) => return Err(invalid(format!("`options.gzip_level` is {level}, but the most is 9"))),
+        };
+        Ok(Self { options, is_otlp: flags & PPROF_DECK_WRITE_OTLP_1_10 != 0 })
+    }
+
+    fn write(&self, profile: &pprof_deck_profile, out: impl Write) -> Result<()> {
+        if self.is_otlp {
+            otlp::write_1_10(&profile.0, out, &self.options)
+        } else {
+            profile.0.write_with(out, &self.options)
+        }
     }
 }
 
@@ -99,7 +120,7 @@ pub unsafe extern "C" fn pprof_deck_profile_write(
     guard(error, || unsafe {
         let write = required(write, "write")?;
         let out = Callback(|bytes: &[u8]| write(context, bytes.as_ptr(), bytes.len()));
-        required(profile, "profile")?.0.write_with(out, &write_options(options)?)
+        Writer::new(options)?.write(required(profile, "profile")?, out)
     })
 }
 
@@ -114,7 +135,7 @@ pub unsafe extern "C" fn pprof_deck_profile_write_buffer(
     create(out, error, || {
         let mut bytes = Vec::new();
         // SAFETY: the caller's contract.
-        required(profile, "profile")?.0.write_with(&mut bytes, &unsafe { write_options(options) }?)?;
+        unsafe { Writer::new(options) }?.write(required(profile, "profile")?, &mut bytes)?;
         Ok(bytes.into())
     })
 }
@@ -129,11 +150,11 @@ pub unsafe extern "C" fn pprof_deck_profile_write_file(
     error: Option<&mut *mut pprof_deck_error>,
 ) -> pprof_deck_status {
     guard(error, || {
-        let profile = &required(profile, "profile")?.0;
+        let profile = required(profile, "profile")?;
         // SAFETY: the caller's contract.
         unsafe {
-            let options = write_options(options)?;
-            write_file(path, |file| profile.write_with(file, &options))
+            let writer = Writer::new(options)?;
+            write_file(path, |file| writer.write(profile, file))
         }
     })
 }
@@ -155,18 +176,17 @@ fn replace(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
     }
     // A link stays, and its target is replaced.
     let path = if old.is_some() { fs::canonicalize(path)? } else { end_of_links(path)? };
-    // The children of a fork all draw the same random numbers.
-    let (pid, random) = (std::process::id(), RandomState::new().hash_one(0));
-    let temporary = path.with_file_name(format!(".pprof-deck-{pid}-{random:016x}.tmp"));
-    let file = File::create_new(&temporary)?;
-    let finish = || {
-        old.map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
-        write(&file)?;
-        file.sync_data()?;
-        drop(file);
-        Ok(fs::rename(&temporary, &path)?)
-    };
-    finish().inspect_err(|_| _ = fs::remove_file(&temporary))
+    let folder = path.parent().unwrap_or(&path);
+    // tempfile's own files are for their owner alone, and this one is to have the mode of any new file.
+    let temporary = tempfile::Builder::new()
+        .prefix(".pprof-deck-")
+        .suffix(".tmp")
+        .make_in(folder, |name| File::create_new(name))?;
+    let file = temporary.as_file();
+    old.map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
+    write(file)?;
+    file.sync_all()?;
+    Ok(temporary.into_temp_path().persist(&path).map_err(io::Error::from)?)
 }
 
 /// Where a file that does not exist yet is to be made.

@@ -1,11 +1,10 @@
-//! Raw and finished profiles, and their diagnostics.
+//! Raw and finished profiles.
 
 use crate::exclusive::Exclusive;
-use crate::input::{known_flags, objects, slice};
-use crate::output::pprof_deck_buffer;
+use crate::input::{objects, slice};
 use crate::status::{create, free, guard, invalid, pprof_deck_error, pprof_deck_status, required};
 use crate::symbolizer::{or_none, pprof_deck_symbolizer};
-use pprof_deck::{Counter, Error, Profile, RawProfile, Result};
+use pprof_deck::{Error, Profile, RawProfile, Result};
 
 /// The samples of one interval, as addresses. It is for one call at a time, on any thread.
 #[derive(Debug)]
@@ -24,85 +23,6 @@ fn spent(name: &str) -> Error {
 /// A finished profile. It never changes, so any threads may use it at once.
 #[derive(Debug)]
 pub struct pprof_deck_profile(pub(crate) Profile);
-
-/// Something that a profile's diagnostics count: one of `PPROF_DECK_COUNTER_*`.
-pub type pprof_deck_counter = u32;
-
-/// Samples with no frames, under `[no stack]`.
-pub const PPROF_DECK_COUNTER_EMPTY_STACK: pprof_deck_counter = 0;
-/// Samples whose stack was cut, under `[truncated]`.
-pub const PPROF_DECK_COUNTER_TRUNCATED: pprof_deck_counter = 1;
-/// Samples that never reached the builder, under `[lost samples]`.
-pub const PPROF_DECK_COUNTER_LOST: pprof_deck_counter = 2;
-/// Samples that found the builder's memory full, under `[over budget]`.
-pub const PPROF_DECK_COUNTER_OVER_BUDGET: pprof_deck_counter = 3;
-/// Samples that an output budget moved into a caller, or took labels from.
-pub const PPROF_DECK_COUNTER_FOLDED: pprof_deck_counter = 4;
-/// Additions that stopped at the limit of an `int64_t`.
-pub const PPROF_DECK_COUNTER_SATURATED: pprof_deck_counter = 5;
-/// Samples whose epoch was no longer known.
-pub const PPROF_DECK_COUNTER_EXPIRED_EPOCH: pprof_deck_counter = 6;
-/// Distinct addresses in no mapping.
-pub const PPROF_DECK_COUNTER_UNMAPPED_ADDRESS: pprof_deck_counter = 7;
-/// Distinct addresses in a mapping that no symbolizer named.
-pub const PPROF_DECK_COUNTER_UNRESOLVED_ADDRESS: pprof_deck_counter = 8;
-/// Traced calls that sent no end, and were closed with a call further out or with their thread.
-pub const PPROF_DECK_COUNTER_MISSING_LEAVE: pprof_deck_counter = 9;
-/// Traced leaves, tail calls and unwinds that matched no open call.
-pub const PPROF_DECK_COUNTER_STRAY_LEAVE: pprof_deck_counter = 10;
-/// Traced events with an earlier time than the one before them.
-pub const PPROF_DECK_COUNTER_BACKWARD_TIME: pprof_deck_counter = 11;
-/// Traced calls that found no room on the stack, under `[too deep]`.
-pub const PPROF_DECK_COUNTER_TOO_DEEP_CALL: pprof_deck_counter = 12;
-/// Traced calls whose start the buffer no longer holds.
-pub const PPROF_DECK_COUNTER_OVERWRITTEN_CALL: pprof_deck_counter = 13;
-/// Calls of threads that found no room in the recorder.
-pub const PPROF_DECK_COUNTER_UNRECORDED_CALL: pprof_deck_counter = 14;
-/// Queued samples whose set of labels was released, or is another queue's.
-pub const PPROF_DECK_COUNTER_EXPIRED_LABELS: pprof_deck_counter = 15;
-/// Samples that a queue refused.
-pub const PPROF_DECK_COUNTER_REFUSED_SAMPLE: pprof_deck_counter = 16;
-/// System-wide samples whose process is unknown.
-pub const PPROF_DECK_COUNTER_UNKNOWN_OWNER: pprof_deck_counter = 17;
-/// System-wide samples whose stack never came.
-pub const PPROF_DECK_COUNTER_MISSING_STACK: pprof_deck_counter = 18;
-/// System-wide samples that lack their user or their kernel stack.
-pub const PPROF_DECK_COUNTER_PARTIAL_STACK: pprof_deck_counter = 19;
-/// System events that came later than the window allows.
-pub const PPROF_DECK_COUNTER_LATE_EVENT: pprof_deck_counter = 20;
-/// System events of unknown kinds that the source lost.
-pub const PPROF_DECK_COUNTER_LOST_EVENT: pprof_deck_counter = 21;
-
-fn counter_of(counter: pprof_deck_counter) -> Result<Counter> {
-    Ok(match counter {
-        PPROF_DECK_COUNTER_EMPTY_STACK => Counter::EmptyStack,
-        PPROF_DECK_COUNTER_TRUNCATED => Counter::Truncated,
-        PPROF_DECK_COUNTER_LOST => Counter::Lost,
-        PPROF_DECK_COUNTER_OVER_BUDGET => Counter::OverBudget,
-        PPROF_DECK_COUNTER_FOLDED => Counter::Folded,
-        PPROF_DECK_COUNTER_SATURATED => Counter::Saturated,
-        PPROF_DECK_COUNTER_EXPIRED_EPOCH => Counter::ExpiredEpoch,
-        PPROF_DECK_COUNTER_UNMAPPED_ADDRESS => Counter::UnmappedAddress,
-        PPROF_DECK_COUNTER_UNRESOLVED_ADDRESS => Counter::UnresolvedAddress,
-        PPROF_DECK_COUNTER_MISSING_LEAVE => Counter::MissingLeave,
-        PPROF_DECK_COUNTER_STRAY_LEAVE => Counter::StrayLeave,
-        PPROF_DECK_COUNTER_BACKWARD_TIME => Counter::BackwardTime,
-        PPROF_DECK_COUNTER_TOO_DEEP_CALL => Counter::TooDeepCall,
-        PPROF_DECK_COUNTER_OVERWRITTEN_CALL => Counter::OverwrittenCall,
-        PPROF_DECK_COUNTER_UNRECORDED_CALL => Counter::UnrecordedCall,
-        PPROF_DECK_COUNTER_EXPIRED_LABELS => Counter::ExpiredLabels,
-        PPROF_DECK_COUNTER_REFUSED_SAMPLE => Counter::RefusedSample,
-        PPROF_DECK_COUNTER_UNKNOWN_OWNER => Counter::UnknownOwner,
-        PPROF_DECK_COUNTER_MISSING_STACK => Counter::MissingStack,
-        PPROF_DECK_COUNTER_PARTIAL_STACK => Counter::PartialStack,
-        PPROF_DECK_COUNTER_LATE_EVENT => Counter::LateEvent,
-        PPROF_DECK_COUNTER_LOST_EVENT => Counter::LostEvent,
-        _ => return Err(invalid(format!("{counter} is no PPROF_DECK_COUNTER_*"))),
-    })
-}
-
-/// For `pprof_deck_profile_report`: list every module, not only the five with the most unnamed addresses.
-pub const PPROF_DECK_REPORT_ALL_MODULES: u32 = 1;
 
 /// Moves in the samples of `other`, such as another thread's, and leaves it empty. If the sample types differ, both
 /// stay as they were.
@@ -165,6 +85,21 @@ pub extern "C" fn pprof_deck_profile_symbolize(
     })
 }
 
+/// Like `pprof_deck_profile_symbolize`, and also looks again at the mappings that were named from a symbol table alone.
+/// Where debug info has turned up since, its frames replace those names.
+#[unsafe(no_mangle)]
+pub extern "C" fn pprof_deck_profile_resymbolize(
+    profile: Option<&pprof_deck_profile>,
+    symbolizer: Option<&pprof_deck_symbolizer>,
+    out: Option<&mut *mut pprof_deck_profile>,
+    error: Option<&mut *mut pprof_deck_error>,
+) -> pprof_deck_status {
+    create(out, error, || {
+        let symbolizer = &required(symbolizer, "symbolizer")?.0;
+        Ok(pprof_deck_profile(required(profile, "profile")?.0.clone().resymbolize(symbolizer)))
+    })
+}
+
 /// Makes the sum of one or more profiles with the same sample types. One binary at different load addresses counts as
 /// one. The sum has the earliest time and the summed duration.
 #[unsafe(no_mangle)]
@@ -182,7 +117,8 @@ pub unsafe extern "C" fn pprof_deck_profile_merge(
 }
 
 /// Makes `later` minus `base`, such as what a heap has grown by. Stacks that did not change are left out, and those
-/// that shrank have negative values. The sample types must be the same.
+/// that shrank have negative values. The sample types must be the same. Its duration is the sum of the two;
+/// `pprof_deck_profile_delta` gives the time between them.
 #[unsafe(no_mangle)]
 pub extern "C" fn pprof_deck_profile_diff(
     base: Option<&pprof_deck_profile>,
@@ -215,60 +151,4 @@ pub extern "C" fn pprof_deck_profile_total(
         *required(total, "total")? = *totals.get(index).ok_or_else(missing)?;
         Ok(())
     })
-}
-
-/// Sets `*count` to how often something happened.
-#[unsafe(no_mangle)]
-pub extern "C" fn pprof_deck_profile_count(
-    profile: Option<&pprof_deck_profile>,
-    counter: pprof_deck_counter,
-    count: Option<&mut u64>,
-    error: Option<&mut *mut pprof_deck_error>,
-) -> pprof_deck_status {
-    guard(error, || {
-        let counter = counter_of(counter)?;
-        *required(count, "count")? = required(profile, "profile")?.0.diagnostics().count(counter);
-        Ok(())
-    })
-}
-
-/// Makes a short text on what stayed unresolved, cut or lost, and why. `flags` are `PPROF_DECK_REPORT_*`.
-#[unsafe(no_mangle)]
-pub extern "C" fn pprof_deck_profile_report(
-    profile: Option<&pprof_deck_profile>,
-    flags: u32,
-    out: Option<&mut *mut pprof_deck_buffer>,
-    error: Option<&mut *mut pprof_deck_error>,
-) -> pprof_deck_status {
-    create(out, error, || {
-        let diagnostics = required(profile, "profile")?.0.diagnostics();
-        let all = known_flags(flags, PPROF_DECK_REPORT_ALL_MODULES, "flags")? != 0;
-        Ok(if all { format!("{diagnostics:#}") } else { diagnostics.to_string() }.into_bytes().into())
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// `Counter` is not exhaustive, so the compiler cannot ask for a new variant's constant. Its source can.
-    #[test]
-    fn every_counter_has_a_constant_of_its_name_in_the_header() {
-        let read = |path| std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap();
-        let (source, header) = (read("../src/diagnostics.rs"), read("include/pprof_deck.h"));
-        let list = source.split_once("\ncounters! {").unwrap().1.split_once("\n}").unwrap().0;
-        let mut variants: Vec<_> = list.lines().filter_map(|line| Some(line.split_once(" =>")?.0.trim())).collect();
-
-        let constants = header.lines().filter_map(|line| line.strip_prefix("#define PPROF_DECK_COUNTER_"));
-        let counters = constants.map(|constant| {
-            let (name, number) = constant.split_once(' ').unwrap();
-            let counter = format!("{:?}", counter_of(number.parse().unwrap()).unwrap());
-            assert_eq!(name.replace('_', ""), counter.to_uppercase());
-            counter
-        });
-        let mut counters: Vec<_> = counters.collect();
-        counters.sort();
-        variants.sort();
-        assert_eq!(counters, variants, "add a PPROF_DECK_COUNTER_* with the next number, and run capi/header.sh");
-    }
 }

@@ -14,6 +14,8 @@ mod from_c;
 mod leak_hunt;
 #[cfg(all(target_os = "linux", feature = "native"))]
 mod locator;
+#[cfg(all(target_os = "linux", feature = "otlp"))]
+mod scrub;
 #[path = "../../../tests/support/mod.rs"]
 mod support;
 #[cfg(target_os = "linux")]
