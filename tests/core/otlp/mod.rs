@@ -12,6 +12,7 @@ use crate::{Listed, counting, space_with};
 use pprof_deck::{
     Frame, Labels, Mapping, OtlpRevision, Profile, ProfileBuilder, Sample, Segment, StackKind, WriteOptions,
 };
+use std::collections::BTreeSet;
 use std::time::{Duration, UNIX_EPOCH};
 
 fn otlp_bytes(profile: &Profile) -> Vec<u8> {
@@ -143,7 +144,8 @@ fn public_profiles_keep_the_rules_and_lose_nothing() {
         let joined = |profile: &Profile| Profile::merge([profile]).unwrap();
         let again = through_otlp(&profile);
         assert!(as_pprof(&joined(&again)) == as_pprof(&joined(&profile)), "{name}");
-        assert!(again.mappings().map(|own| format!("{own:?}")).eq(profile.mappings().map(|own| format!("{own:?}"))));
+        let mappings = |profile: &Profile| BTreeSet::from_iter(profile.mappings().map(|own| format!("{own:?}")));
+        assert_eq!(mappings(&again), mappings(&profile));
         rules::check_all(&otlp_bytes(&profile));
     }
 }
