@@ -30,6 +30,11 @@
 #define PPROF_DECK_SAMPLE_TRUNCATED 1
 
 /**
+ * For `pprof_deck_profile_report`: list every module, not only the five with the most unnamed addresses.
+ */
+#define PPROF_DECK_REPORT_ALL_MODULES 1
+
+/**
  * In `pprof_deck_label.flags`: the value is `number`, and `text` is its unit.
  */
 #define PPROF_DECK_LABEL_NUMBER 1
@@ -40,9 +45,10 @@
 #define PPROF_DECK_WRITE_PLAIN 1
 
 /**
- * For `pprof_deck_profile_report`: list every module, not only the five with the most unnamed addresses.
+ * In `pprof_deck_write_options.flags`: OTLP, in the schema of opentelemetry-proto 1.10 and 1.11, in place of
+ * profile.proto. The bytes are the body of an export request.
  */
-#define PPROF_DECK_REPORT_ALL_MODULES 1
+#define PPROF_DECK_WRITE_OTLP_1_10 2
 
 /**
  * In `pprof_deck_mapping.flags`: this is the program itself, which a profile lists first.
@@ -105,6 +111,11 @@ typedef struct pprof_deck_error pprof_deck_error;
 typedef struct pprof_deck_heap_tracker pprof_deck_heap_tracker;
 
 /**
+ * The labels that a sample is to have. It starts with those that it has, and lives until the callback returns.
+ */
+typedef struct pprof_deck_label_edit pprof_deck_label_edit;
+
+/**
  * A set of labels, to make once and use for many samples. It never changes, so any threads may use it at once.
  */
 typedef struct pprof_deck_labels pprof_deck_labels;
@@ -113,6 +124,12 @@ typedef struct pprof_deck_labels pprof_deck_labels;
  * Takes a locator's answer. It is for that thread, until the callback returns.
  */
 typedef struct pprof_deck_located pprof_deck_located;
+
+/**
+ * A sum of profiles, as `pprof_deck_profile_merge` makes it, whose memory follows the result and not the inputs. It
+ * is for one call at a time, on any thread.
+ */
+typedef struct pprof_deck_merger pprof_deck_merger;
 
 /**
  * Turns a walk of a garbage-collected heap into a profile whose stacks are the shortest paths from a root to each
@@ -434,6 +451,189 @@ typedef struct pprof_deck_sample {
 } pprof_deck_sample;
 
 /**
+ * Something that a profile's diagnostics count: one of `PPROF_DECK_COUNTER_*`.
+ */
+typedef uint32_t pprof_deck_counter;
+
+/**
+ * A file, or anonymous code, at a range of run-time addresses.
+ */
+typedef struct pprof_deck_mapping {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * The file; empty for a JIT's code.
+   */
+  struct pprof_deck_str path;
+  /**
+   * The build id in hex, or empty. A file with another id is never used for names.
+   */
+  struct pprof_deck_str build_id;
+  /**
+   * The open file: a descriptor, or on Windows a HANDLE. It is duplicated, and read only by position.
+   */
+  ptrdiff_t file;
+  /**
+   * The first address.
+   */
+  uint64_t start;
+  /**
+   * The address after the last.
+   */
+  uint64_t end;
+  /**
+   * The offset in the file of `start`; 0 for PE and Mach-O.
+   */
+  uint64_t file_offset;
+  /**
+   * The process, for symbolizers that find a JIT's map by it; or 0.
+   */
+  uint32_t pid;
+  /**
+   * `PPROF_DECK_MAPPING_*`.
+   */
+  uint32_t flags;
+} pprof_deck_mapping;
+
+/**
+ * A machine frame of a sample. Final.
+ */
+typedef struct pprof_deck_location {
+  /**
+   * The run-time address, inside its instruction; 0 for frames that came with their names.
+   */
+  uint64_t address;
+  /**
+   * The range, offset, path and build id of the mapping that holds the address; or NULL.
+   */
+  const struct pprof_deck_mapping *mapping;
+  /**
+   * Its frames, innermost first. They are pointers, since a frame can grow.
+   */
+  const struct pprof_deck_frame *const *frames;
+  /**
+   * Their number; 0 if the address has no name.
+   */
+  size_t frames_len;
+} pprof_deck_location;
+
+/**
+ * A key and its value. Final.
+ */
+typedef struct pprof_deck_label {
+  /**
+   * The key.
+   */
+  struct pprof_deck_str key;
+  /**
+   * The text; for a number its unit, where empty means `count`, or `bytes` if the key implies that.
+   */
+  struct pprof_deck_str text;
+  /**
+   * The number.
+   */
+  int64_t number;
+  /**
+   * `PPROF_DECK_LABEL_*`.
+   */
+  uint32_t flags;
+} pprof_deck_label;
+
+/**
+ * The part of a sample that was taken at one time, in one span. Final.
+ */
+typedef struct pprof_deck_occurrence {
+  /**
+   * Nanoseconds since 1970; 0 if unknown.
+   */
+  uint64_t time_nanos;
+  /**
+   * All zeros outside any span.
+   */
+  struct pprof_deck_trace_link link;
+  /**
+   * As many as the sample has.
+   */
+  const int64_t *values;
+} pprof_deck_occurrence;
+
+/**
+ * A sample of a profile. It and its arrays live until the callback returns; its texts, which have no NUL at their
+ * end, as long as the profile.
+ */
+typedef struct pprof_deck_sample_view {
+  /**
+   * The sizeof this struct in the library.
+   */
+  size_t size;
+  /**
+   * One for each sample type.
+   */
+  const int64_t *values;
+  /**
+   * Their number.
+   */
+  size_t values_len;
+  /**
+   * The stack, leaf first.
+   */
+  const struct pprof_deck_location *locations;
+  /**
+   * Their number.
+   */
+  size_t locations_len;
+  /**
+   * In another producer's profile, a key may come more than once.
+   */
+  const struct pprof_deck_label *labels;
+  /**
+   * Their number.
+   */
+  size_t labels_len;
+  /**
+   * Earliest first. Their values add up to the sample's.
+   */
+  const struct pprof_deck_occurrence *occurrences;
+  /**
+   * Their number, which is at least 1.
+   */
+  size_t occurrences_len;
+} pprof_deck_sample_view;
+
+/**
+ * Gets a sample, on the thread of the call, and answers yes (any number but 0) or no.
+ */
+typedef int32_t (*pprof_deck_sample_fn)(void *context, const struct pprof_deck_sample_view *sample);
+
+/**
+ * Gets a frame, on the thread of the call, and answers yes (any number but 0) or no. Its texts have no NUL.
+ */
+typedef int32_t (*pprof_deck_keep_frame_fn)(void *context, const struct pprof_deck_frame *frame);
+
+/**
+ * Gets one distinct set of labels, on the thread of the call, and changes it through `edit`. The texts have no NUL.
+ * Anything but `PPROF_DECK_OK` makes the call fail.
+ */
+typedef pprof_deck_status (*pprof_deck_labels_fn)(void *context,
+                                                  const struct pprof_deck_label *labels,
+                                                  size_t labels_len,
+                                                  struct pprof_deck_label_edit *edit);
+
+/**
+ * What a text is: one of `PPROF_DECK_TEXT_*`. Later versions may add kinds.
+ */
+typedef uint32_t pprof_deck_text_kind;
+
+/**
+ * Gets one distinct text, without a NUL, on the thread of the call. To replace it, point `*text` at a part of it, or
+ * at memory that outlives the callback; it is copied before the next. Anything but `PPROF_DECK_OK` makes the call
+ * fail.
+ */
+typedef pprof_deck_status (*pprof_deck_rewrite_fn)(void *context, pprof_deck_text_kind kind, struct pprof_deck_str *text);
+
+/**
  * Decides which allocations to record. Give each thread its own, zeroed but for `interval` and `seed`; it needs no
  * other setup, and no freeing. Final.
  */
@@ -474,28 +674,6 @@ typedef struct pprof_deck_heap_tracker_options {
  * The allocator's own `realloc`. It takes no context, so that `realloc` itself, or what `dlsym` found, can be passed.
  */
 typedef void *(*pprof_deck_realloc_fn)(void *block, size_t size);
-
-/**
- * A key and its value. Final.
- */
-typedef struct pprof_deck_label {
-  /**
-   * The key.
-   */
-  struct pprof_deck_str key;
-  /**
-   * The text; for a number its unit, where empty means `count`, or `bytes` if the key implies that.
-   */
-  struct pprof_deck_str text;
-  /**
-   * The number.
-   */
-  int64_t number;
-  /**
-   * `PPROF_DECK_LABEL_*`.
-   */
-  uint32_t flags;
-} pprof_deck_label;
 
 /**
  * The settings of an object graph.
@@ -544,11 +722,6 @@ typedef struct pprof_deck_write_options {
  * `PPROF_DECK_OK` ends the write with `PPROF_DECK_IO`.
  */
 typedef pprof_deck_status (*pprof_deck_write_fn)(void *context, const uint8_t *bytes, size_t bytes_len);
-
-/**
- * Something that a profile's diagnostics count: one of `PPROF_DECK_COUNTER_*`.
- */
-typedef uint32_t pprof_deck_counter;
 
 /**
  * The settings of a queue.
@@ -638,48 +811,6 @@ typedef struct pprof_deck_queued_sample {
    */
   struct pprof_deck_trace_link link;
 } pprof_deck_queued_sample;
-
-/**
- * A file, or anonymous code, at a range of run-time addresses.
- */
-typedef struct pprof_deck_mapping {
-  /**
-   * The sizeof this struct.
-   */
-  size_t size;
-  /**
-   * The file; empty for a JIT's code.
-   */
-  struct pprof_deck_str path;
-  /**
-   * The build id in hex, or empty. A file with another id is never used for names.
-   */
-  struct pprof_deck_str build_id;
-  /**
-   * The open file: a descriptor, or on Windows a HANDLE. It is duplicated, and read only by position.
-   */
-  ptrdiff_t file;
-  /**
-   * The first address.
-   */
-  uint64_t start;
-  /**
-   * The address after the last.
-   */
-  uint64_t end;
-  /**
-   * The offset in the file of `start`; 0 for PE and Mach-O.
-   */
-  uint64_t file_offset;
-  /**
-   * The process, for symbolizers that find a JIT's map by it; or 0.
-   */
-  uint32_t pid;
-  /**
-   * `PPROF_DECK_MAPPING_*`.
-   */
-  uint32_t flags;
-} pprof_deck_mapping;
 
 /**
  * The part that a file plays for a module. Later versions may add kinds.
@@ -1049,51 +1180,6 @@ typedef uint32_t pprof_deck_stack_end;
 #define PPROF_DECK_INTERNAL 8
 
 /**
- * The program or library itself.
- */
-#define PPROF_DECK_FILE_BINARY 0
-
-/**
- * The DWARF that was taken out of it: an ELF debug file, a dwz file, vmlinux, or the file in a dSYM.
- */
-#define PPROF_DECK_FILE_DWARF 1
-
-/**
- * A `.dwp` or `.dwo` file.
- */
-#define PPROF_DECK_FILE_SPLIT_DWARF 2
-
-/**
- * A PDB.
- */
-#define PPROF_DECK_FILE_PDB 3
-
-/**
- * Anything else that keeps an object alive.
- */
-#define PPROF_DECK_ROOT_OTHER 0
-
-/**
- * A static field or a global.
- */
-#define PPROF_DECK_ROOT_STATIC 1
-
-/**
- * A local variable or a register.
- */
-#define PPROF_DECK_ROOT_STACK 2
-
-/**
- * A strong or pinning handle.
- */
-#define PPROF_DECK_ROOT_HANDLE 3
-
-/**
- * The finalizer queue. It gets only the objects that no other kind of root reaches.
- */
-#define PPROF_DECK_ROOT_FINALIZER 4
-
-/**
  * Samples with no frames, under `[no stack]`.
  */
 #define PPROF_DECK_COUNTER_EMPTY_STACK 0
@@ -1202,6 +1288,106 @@ typedef uint32_t pprof_deck_stack_end;
  * System events of unknown kinds that the source lost.
  */
 #define PPROF_DECK_COUNTER_LOST_EVENT 21
+
+/**
+ * Distinct addresses named from a file that nothing shows to be the one that ran.
+ */
+#define PPROF_DECK_COUNTER_UNVERIFIED_ADDRESS 22
+
+/**
+ * Samples with an address that one of two libraries held, between two refreshes.
+ */
+#define PPROF_DECK_COUNTER_AMBIGUOUS_SAMPLE 23
+
+/**
+ * Samples whose time found no room in memory.
+ */
+#define PPROF_DECK_COUNTER_DROPPED_TIME 24
+
+/**
+ * Samples whose labels or trace link found no room in memory.
+ */
+#define PPROF_DECK_COUNTER_DROPPED_LABELS 25
+
+/**
+ * Stacks whose unwinding ran past the end of the stack copy.
+ */
+#define PPROF_DECK_COUNTER_SHORT_STACK_COPY 26
+
+/**
+ * Stacks whose unwinding reached code without rules.
+ */
+#define PPROF_DECK_COUNTER_NO_UNWIND_RULES 27
+
+/**
+ * Stacks whose unwinding met damaged rules or stack memory.
+ */
+#define PPROF_DECK_COUNTER_BAD_FRAME 28
+
+/**
+ * The name of a function. A new one also replaces its system name.
+ */
+#define PPROF_DECK_TEXT_FUNCTION_NAME 0
+
+/**
+ * The path of a function's source file.
+ */
+#define PPROF_DECK_TEXT_SOURCE_FILE 1
+
+/**
+ * The path of a mapping's file.
+ */
+#define PPROF_DECK_TEXT_MAPPING_PATH 2
+
+/**
+ * The name of a sample type, or of the period's type.
+ */
+#define PPROF_DECK_TEXT_SAMPLE_TYPE 3
+
+/**
+ * The program or library itself.
+ */
+#define PPROF_DECK_FILE_BINARY 0
+
+/**
+ * The DWARF that was taken out of it: an ELF debug file, a dwz file, vmlinux, or the file in a dSYM.
+ */
+#define PPROF_DECK_FILE_DWARF 1
+
+/**
+ * A `.dwp` or `.dwo` file.
+ */
+#define PPROF_DECK_FILE_SPLIT_DWARF 2
+
+/**
+ * A PDB.
+ */
+#define PPROF_DECK_FILE_PDB 3
+
+/**
+ * Anything else that keeps an object alive.
+ */
+#define PPROF_DECK_ROOT_OTHER 0
+
+/**
+ * A static field or a global.
+ */
+#define PPROF_DECK_ROOT_STATIC 1
+
+/**
+ * A local variable or a register.
+ */
+#define PPROF_DECK_ROOT_STACK 2
+
+/**
+ * A strong or pinning handle.
+ */
+#define PPROF_DECK_ROOT_HANDLE 3
+
+/**
+ * The finalizer queue. It gets only the objects that no other kind of root reaches.
+ */
+#define PPROF_DECK_ROOT_FINALIZER 4
 
 /**
  * The interrupted instruction, then return addresses: what a signal handler, perf or ETW gives.
@@ -1352,6 +1538,138 @@ pprof_deck_status pprof_deck_builder_take(const struct pprof_deck_builder *build
                                           struct pprof_deck_error **error);
 
 /**
+ * Sets `*count` to how often something happened.
+ */
+pprof_deck_status pprof_deck_profile_count(const struct pprof_deck_profile *profile,
+                                           pprof_deck_counter counter,
+                                           uint64_t *count,
+                                           struct pprof_deck_error **error);
+
+/**
+ * Makes a short text on what stayed unresolved, cut or lost, and why. `flags` are `PPROF_DECK_REPORT_*`.
+ */
+pprof_deck_status pprof_deck_profile_report(const struct pprof_deck_profile *profile,
+                                            uint32_t flags,
+                                            struct pprof_deck_buffer **out,
+                                            struct pprof_deck_error **error);
+
+/**
+ * Makes a copy with the samples to which `keep` answers yes.
+ */
+pprof_deck_status pprof_deck_profile_retain_samples(const struct pprof_deck_profile *profile,
+                                                    pprof_deck_sample_fn keep,
+                                                    void *context,
+                                                    struct pprof_deck_profile **out,
+                                                    struct pprof_deck_error **error);
+
+/**
+ * Makes a copy with the occurrences from `start_nanos` up to, but without, `end_nanos`, both since 1970. Those
+ * that have no time are left out.
+ */
+pprof_deck_status pprof_deck_profile_retain_time(const struct pprof_deck_profile *profile,
+                                                 uint64_t start_nanos,
+                                                 uint64_t end_nanos,
+                                                 struct pprof_deck_profile **out,
+                                                 struct pprof_deck_error **error);
+
+/**
+ * Makes a copy with the frames to which `keep` answers yes. Addresses without a name stay, and a stack that loses
+ * everything becomes `[no stack]`.
+ */
+pprof_deck_status pprof_deck_profile_retain_frames(const struct pprof_deck_profile *profile,
+                                                   pprof_deck_keep_frame_fn keep,
+                                                   void *context,
+                                                   struct pprof_deck_profile **out,
+                                                   struct pprof_deck_error **error);
+
+/**
+ * Makes a copy with only the sample types of these names. Each must be one of the profile's.
+ */
+pprof_deck_status pprof_deck_profile_retain_sample_types(const struct pprof_deck_profile *profile,
+                                                         const struct pprof_deck_str *names,
+                                                         size_t names_len,
+                                                         struct pprof_deck_profile **out,
+                                                         struct pprof_deck_error **error);
+
+/**
+ * Adds a label, or replaces the one with its key.
+ */
+pprof_deck_status pprof_deck_label_edit_set(struct pprof_deck_label_edit *edit,
+                                            const struct pprof_deck_label *label,
+                                            struct pprof_deck_error **error);
+
+/**
+ * Drops the label with this key, if there is one.
+ */
+pprof_deck_status pprof_deck_label_edit_remove(struct pprof_deck_label_edit *edit,
+                                               struct pprof_deck_str key,
+                                               struct pprof_deck_error **error);
+
+/**
+ * Makes a copy in which `change` has dropped, renamed or added labels. Times and links are not labels, and stay.
+ */
+pprof_deck_status pprof_deck_profile_map_labels(const struct pprof_deck_profile *profile,
+                                                pprof_deck_labels_fn change,
+                                                void *context,
+                                                struct pprof_deck_profile **out,
+                                                struct pprof_deck_error **error);
+
+/**
+ * Makes a copy in which the values of the labels with these keys are frames at the root, the first key's outermost.
+ */
+pprof_deck_status pprof_deck_profile_labels_to_frames(const struct pprof_deck_profile *profile,
+                                                      const struct pprof_deck_str *keys,
+                                                      size_t keys_len,
+                                                      struct pprof_deck_profile **out,
+                                                      struct pprof_deck_error **error);
+
+/**
+ * Makes a copy in which `change` has replaced names and paths.
+ */
+pprof_deck_status pprof_deck_profile_rewrite(const struct pprof_deck_profile *profile,
+                                             pprof_deck_rewrite_fn change,
+                                             void *context,
+                                             struct pprof_deck_profile **out,
+                                             struct pprof_deck_error **error);
+
+/**
+ * Makes a copy whose values are multiplied by `factors`: one for each sample type, or one for all.
+ */
+pprof_deck_status pprof_deck_profile_scale(const struct pprof_deck_profile *profile,
+                                           const double *factors,
+                                           size_t factors_len,
+                                           struct pprof_deck_profile **out,
+                                           struct pprof_deck_error **error);
+
+/**
+ * Makes a copy with another start, in nanoseconds since 1970, and duration. The times of samples stay.
+ */
+pprof_deck_status pprof_deck_profile_with_time(const struct pprof_deck_profile *profile,
+                                               uint64_t start_nanos,
+                                               uint64_t duration_nanos,
+                                               struct pprof_deck_profile **out,
+                                               struct pprof_deck_error **error);
+
+/**
+ * Makes a copy with other comments.
+ */
+pprof_deck_status pprof_deck_profile_with_comments(const struct pprof_deck_profile *profile,
+                                                   const struct pprof_deck_str *comments,
+                                                   size_t comments_len,
+                                                   struct pprof_deck_profile **out,
+                                                   struct pprof_deck_error **error);
+
+/**
+ * Makes a copy that tells viewers to count the functions that match `drop` and not `keep` towards their callers. Both
+ * are regular expressions for a whole name; an empty one matches nothing.
+ */
+pprof_deck_status pprof_deck_profile_with_drop_frames(const struct pprof_deck_profile *profile,
+                                                      struct pprof_deck_str drop,
+                                                      struct pprof_deck_str keep,
+                                                      struct pprof_deck_profile **out,
+                                                      struct pprof_deck_error **error);
+
+/**
  * Returns 1 if a block of `size` bytes is to be recorded, and otherwise, or for NULL, 0. It never allocates or locks.
  */
 uint32_t pprof_deck_heap_sampler_sample(struct pprof_deck_heap_sampler *sampler, uint64_t size);
@@ -1447,6 +1765,41 @@ pprof_deck_status pprof_deck_located_open(struct pprof_deck_located *located,
                                           struct pprof_deck_error **error);
 
 /**
+ * Makes a sum of no profiles.
+ */
+pprof_deck_status pprof_deck_merger_new(struct pprof_deck_merger **out, struct pprof_deck_error **error);
+
+/**
+ * Adds a profile. If its sample types differ from those of the earlier ones, the sum stays as it was.
+ */
+pprof_deck_status pprof_deck_merger_add(const struct pprof_deck_merger *merger,
+                                        const struct pprof_deck_profile *profile,
+                                        struct pprof_deck_error **error);
+
+/**
+ * Hands over the sum of one or more profiles. The merger goes on, empty.
+ */
+pprof_deck_status pprof_deck_merger_finish(const struct pprof_deck_merger *merger,
+                                           struct pprof_deck_profile **out,
+                                           struct pprof_deck_error **error);
+
+/**
+ * Frees a merger.
+ */
+void pprof_deck_merger_free(struct pprof_deck_merger *merger);
+
+/**
+ * Makes what happened between two snapshots of a cumulative profile. The sample types named in `columns` are `later`
+ * minus `earlier`, and the others are `later`'s. It spans the time between the two.
+ */
+pprof_deck_status pprof_deck_profile_delta(const struct pprof_deck_profile *earlier,
+                                           const struct pprof_deck_profile *later,
+                                           const struct pprof_deck_str *columns,
+                                           size_t columns_len,
+                                           struct pprof_deck_profile **out,
+                                           struct pprof_deck_error **error);
+
+/**
  * Makes an empty graph.
  */
 pprof_deck_status pprof_deck_object_graph_new(const struct pprof_deck_object_graph_options *options,
@@ -1501,6 +1854,14 @@ pprof_deck_status pprof_deck_object_graph_set_time(const struct pprof_deck_objec
 pprof_deck_status pprof_deck_object_graph_take(const struct pprof_deck_object_graph *graph,
                                                struct pprof_deck_raw_profile **out,
                                                struct pprof_deck_error **error);
+
+/**
+ * Reads OTLP in the schema of opentelemetry-proto 1.10 and 1.11, gzipped or not. All its profiles become one.
+ */
+pprof_deck_status pprof_deck_profile_read_otlp_1_10(const uint8_t *bytes,
+                                                    size_t bytes_len,
+                                                    struct pprof_deck_profile **out,
+                                                    struct pprof_deck_error **error);
 
 /**
  * The bytes, which live as long as the buffer. A NUL follows them, so text can be printed as it is. Empty for NULL.
@@ -1577,6 +1938,15 @@ pprof_deck_status pprof_deck_profile_symbolize(const struct pprof_deck_profile *
                                                struct pprof_deck_error **error);
 
 /**
+ * Like `pprof_deck_profile_symbolize`, and also looks again at the mappings that were named from a symbol table alone.
+ * Where debug info has turned up since, its frames replace those names.
+ */
+pprof_deck_status pprof_deck_profile_resymbolize(const struct pprof_deck_profile *profile,
+                                                 const struct pprof_deck_symbolizer *symbolizer,
+                                                 struct pprof_deck_profile **out,
+                                                 struct pprof_deck_error **error);
+
+/**
  * Makes the sum of one or more profiles with the same sample types. One binary at different load addresses counts as
  * one. The sum has the earliest time and the summed duration.
  */
@@ -1587,7 +1957,8 @@ pprof_deck_status pprof_deck_profile_merge(const struct pprof_deck_profile *cons
 
 /**
  * Makes `later` minus `base`, such as what a heap has grown by. Stacks that did not change are left out, and those
- * that shrank have negative values. The sample types must be the same.
+ * that shrank have negative values. The sample types must be the same. Its duration is the sum of the two;
+ * `pprof_deck_profile_delta` gives the time between them.
  */
 pprof_deck_status pprof_deck_profile_diff(const struct pprof_deck_profile *base,
                                           const struct pprof_deck_profile *later,
@@ -1606,22 +1977,6 @@ pprof_deck_status pprof_deck_profile_total(const struct pprof_deck_profile *prof
                                            size_t index,
                                            int64_t *total,
                                            struct pprof_deck_error **error);
-
-/**
- * Sets `*count` to how often something happened.
- */
-pprof_deck_status pprof_deck_profile_count(const struct pprof_deck_profile *profile,
-                                           pprof_deck_counter counter,
-                                           uint64_t *count,
-                                           struct pprof_deck_error **error);
-
-/**
- * Makes a short text on what stayed unresolved, cut or lost, and why. `flags` are `PPROF_DECK_REPORT_*`.
- */
-pprof_deck_status pprof_deck_profile_report(const struct pprof_deck_profile *profile,
-                                            uint32_t flags,
-                                            struct pprof_deck_buffer **out,
-                                            struct pprof_deck_error **error);
 
 /**
  * Makes a queue for stacks in `space`. All its room is allocated now.
@@ -1682,6 +2037,32 @@ pprof_deck_status pprof_deck_queue_drain(const struct pprof_deck_queue *queue,
                                          const struct pprof_deck_builder *builder,
                                          size_t *kept,
                                          struct pprof_deck_error **error);
+
+/**
+ * Calls `visit` with each sample, for as long as it answers yes.
+ */
+pprof_deck_status pprof_deck_profile_walk(const struct pprof_deck_profile *profile,
+                                          pprof_deck_sample_fn visit,
+                                          void *context,
+                                          struct pprof_deck_error **error);
+
+/**
+ * Sets `*count` to the number of sample types, and fills `types` with as many of them as it has room for. Their
+ * texts have no NUL at their end, and live as long as the profile.
+ */
+pprof_deck_status pprof_deck_profile_sample_types(const struct pprof_deck_profile *profile,
+                                                  struct pprof_deck_value_type *types,
+                                                  size_t types_len,
+                                                  size_t *count,
+                                                  struct pprof_deck_error **error);
+
+/**
+ * Sets when sampling began, in nanoseconds since 1970, and how long it went on. Each is 0 if unknown.
+ */
+pprof_deck_status pprof_deck_profile_time(const struct pprof_deck_profile *profile,
+                                          uint64_t *start_nanos,
+                                          uint64_t *duration_nanos,
+                                          struct pprof_deck_error **error);
 
 /**
  * Makes an address space with nothing mapped.

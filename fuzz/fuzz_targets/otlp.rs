@@ -1,4 +1,6 @@
 //! Any bytes are refused, or give a profile that keeps its samples when it is written and read again.
+//!
+//! Its seed is `tests/fixtures/otlp/machine.otlp`.
 #![no_main]
 
 use pprof_deck::{OtlpRevision, Profile, WriteOptions};

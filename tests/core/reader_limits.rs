@@ -28,7 +28,7 @@ fn deep_stacks_that_compress_well_are_read() {
 }
 
 #[test]
-fn nothing_recurses_with_the_size_of_a_profile() {
+fn deep_profiles_and_patterns_need_only_a_small_stack() {
     // A debug build's frames are several times as large.
     let thread = std::thread::Builder::new().stack_size(if cfg!(debug_assertions) { 512 << 10 } else { 64 << 10 });
     let work = || {

@@ -150,6 +150,21 @@ fn public_profiles_keep_the_rules_and_lose_nothing() {
     }
 }
 
+/// The file is what the first release wrote, and stays as it is. The test makes it only if it is missing.
+#[test]
+fn first_releases_output_is_read_whole() {
+    let path = project("tests/fixtures/otlp/machine.otlp");
+    if std::env::var_os("UPDATE_GOLDEN").is_some() && !path.exists() {
+        std::fs::write(&path, otlp_bytes(&machine())).unwrap();
+    }
+    let stored = read(&std::fs::read(path).unwrap()).unwrap();
+    let times = stored.samples().flat_map(|sample| sample.occurrences()).filter_map(|part| part.time());
+    assert_eq!(
+        (times.collect::<Vec<_>>(), contents(&reread(&stored))),
+        (vec![1100, 1200, 1600], contents(&reread(&machine())))
+    );
+}
+
 #[test]
 fn gzip_holds_the_same_bytes_on_any_number_of_threads() {
     let mut builder = counting();
