@@ -4,7 +4,7 @@ use crate::exclusive::Exclusive;
 use crate::input::{objects, slice};
 use crate::status::{create, free, guard, invalid, pprof_deck_error, pprof_deck_status, required};
 use crate::symbolizer::{or_none, pprof_deck_symbolizer};
-use pprof_deck::{Error, Profile, RawProfile, Result};
+use pprof_deck::{Error, Profile, RawProfile};
 
 /// The samples of one interval, as addresses. It is for one call at a time, on any thread.
 #[derive(Debug)]
