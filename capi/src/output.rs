@@ -58,12 +58,12 @@ pub struct pprof_deck_write_options {
 unsafe impl Growable for pprof_deck_write_options {}
 
 /// What C's options say.
-struct Writer {
+struct ProfileWriter {
     options: WriteOptions,
     is_otlp: bool,
 }
 
-impl Writer {
+impl ProfileWriter {
     unsafe fn new(options: *const pprof_deck_write_options) -> Result<Self> {
         // SAFETY: the caller's contract.
         let given = unsafe { read_options(options) }?;
@@ -120,7 +120,7 @@ pub unsafe extern "C" fn pprof_deck_profile_write(
     guard(error, || unsafe {
         let write = required(write, "write")?;
         let out = Callback(|bytes: &[u8]| write(context, bytes.as_ptr(), bytes.len()));
-        Writer::new(options)?.write(required(profile, "profile")?, out)
+        ProfileWriter::new(options)?.write(required(profile, "profile")?, out)
     })
 }
 
@@ -135,7 +135,7 @@ pub unsafe extern "C" fn pprof_deck_profile_write_buffer(
     create(out, error, || {
         let mut bytes = Vec::new();
         // SAFETY: the caller's contract.
-        unsafe { Writer::new(options) }?.write(required(profile, "profile")?, &mut bytes)?;
+        unsafe { ProfileWriter::new(options) }?.write(required(profile, "profile")?, &mut bytes)?;
         Ok(bytes.into())
     })
 }
@@ -153,7 +153,7 @@ pub unsafe extern "C" fn pprof_deck_profile_write_file(
         let profile = required(profile, "profile")?;
         // SAFETY: the caller's contract.
         unsafe {
-            let writer = Writer::new(options)?;
+            let writer = ProfileWriter::new(options)?;
             write_file(path, |file| writer.write(profile, file))
         }
     })

@@ -47,7 +47,9 @@ pub(super) fn pack(
         plain.clear();
         encode(piece, plain);
         let (mut crc, plain_len) = (Crc::new(), plain.len());
-        let Some(compressor) = compressor else { return Ok(Packed { bytes: plain.clone(), crc, plain_len }) };
+        let Some(compressor) = compressor else {
+            return Ok(Packed { bytes: std::mem::replace(plain, Vec::with_capacity(plain_len)), crc, plain_len });
+        };
         crc.update(plain);
         Ok(Packed { bytes: deflate(compressor, plain)?, crc, plain_len })
     });

@@ -65,13 +65,13 @@ pub(crate) struct UnmarkedSet {
 
 /// A location in a stack that is being edited.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct StackEntry {
     pub location: u32,
     /// Which of the stack's logical ranges it is in.
     range: Option<u32>,
 }
 
-impl From<u32> for Place {
+impl From<u32> for StackEntry {
     fn from(location: u32) -> Self {
         Self { location, range: None }
     }
@@ -94,30 +94,30 @@ impl Profile {
     }
 
     /// Lets `change` edit each stack, leaf first, given its label set. Our label follows the locations that it marks.
-    pub(super) fn change_stacks(&mut self, mut change: impl FnMut(&mut Self, u32, &mut Vec<Place>)) {
+    pub(super) fn change_stacks(&mut self, mut change: impl FnMut(&mut Self, u32, &mut Vec<StackEntry>)) {
         let (sets, old) = (self.unmarked_sets(), std::mem::take(&mut self.samples.stacks));
         let mut stacks = Lists::with_capacity(old.len(), old.items().len());
-        let (mut marker, mut places, mut marked) = (Marker::default(), Vec::<Place>::new(), Vec::new());
+        let (mut marker, mut entries, mut marked) = (Marker::default(), Vec::<StackEntry>::new(), Vec::new());
         for (sample, stack) in old.iter().enumerate() {
             let set = self.samples.labels[sample];
-            places.extend(stack.iter().map(|&location| Place::from(location)));
+            entries.extend(stack.iter().map(|&location| StackEntry::from(location)));
             let logical = sets.get(set as usize).filter(|unmarked| !unmarked.ranges.is_empty());
             let ranges = logical.iter().flat_map(|unmarked| unmarked.ranges.iter());
             for (range, number) in ranges.take_while(|range| range.start < stack.len()).zip(0..) {
                 let from_leaf = stack.len().saturating_sub(range.end)..stack.len() - range.start;
-                places[from_leaf].iter_mut().for_each(|place| place.range = Some(number));
+                entries[from_leaf].iter_mut().for_each(|entry| entry.range = Some(number));
             }
-            change(self, set, &mut places);
+            change(self, set, &mut entries);
             if let Some(unmarked) = logical {
                 let mut end = 0;
                 marked.clear();
-                for run in places.chunk_by(|a, b| a.range == b.range) {
+                for run in entries.chunk_by(|a, b| a.range == b.range) {
                     end += run.len();
                     marked.extend(run[0].range.map(|_| end - run.len()..end));
                 }
-                self.samples.labels[sample] = marker.mark(self, unmarked.set, &marked, places.len());
+                self.samples.labels[sample] = marker.mark(self, unmarked.set, &marked, entries.len());
             }
-            stacks.push(places.drain(..).map(|place| place.location));
+            stacks.push(entries.drain(..).map(|entry| entry.location));
         }
         self.samples.stacks = stacks;
     }

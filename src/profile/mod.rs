@@ -9,6 +9,7 @@ pub(crate) mod log;
 pub(crate) mod logical;
 mod merge;
 mod order;
+mod row_index;
 mod sum;
 mod tables;
 mod view;

@@ -1,15 +1,16 @@
 //! A running sum of profiles, by pprof's rules for what is the same. It stores each distinct thing once.
 
 use super::log::{LogEntry, saturate};
+use super::row_index::{BATCH, RowIndex};
 use super::{FunctionRow, Header, LOGICAL_KEY, LabelRow, LineRow, LocationRow, MappingRow, Profile};
 use crate::Diagnostics;
-use crate::util::intern::{Interner, ListInterner, Lists};
+use crate::util::intern::Interner;
 
 const PAGE: u64 = 0x1000;
 
 /// What makes two mappings one.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct MappingKey {
+struct MappingIdentity {
     pages: u64,
     file_offset: u64,
     /// The build id, or else the path.
@@ -18,6 +19,26 @@ struct MappingKey {
     anonymous_start: Option<u64>,
     /// Kept apart, so that the locations without names can still be symbolized.
     symbolized: bool,
+}
+
+/// What makes two locations one.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct LocationIdentity<'a> {
+    mapping: Option<u32>,
+    address: u64,
+    folded: bool,
+    lines: &'a [LineRow],
+}
+
+impl<'a> LocationIdentity<'a> {
+    fn new(row: &LocationRow, lines: &'a [LineRow]) -> Self {
+        Self { mapping: row.mapping, address: row.address, folded: row.folded, lines }
+    }
+
+    fn of(profile: &'a Profile, id: u32) -> Self {
+        let row = &profile.locations[id as usize];
+        Self::new(row, &profile.lines[row.lines])
+    }
 }
 
 /// Where one of the sum's sample types is in a profile that is added, and what its values are multiplied by.
@@ -53,14 +74,12 @@ impl WideValues {
 }
 
 pub(super) struct Sum {
-    /// All but the samples.
+    /// All but the samples' values and the log.
     pub tables: Profile,
-    mappings: Interner<MappingKey>,
-    /// A location's `lines` is a list in `lines` here.
-    locations: Interner<LocationRow>,
-    lines: ListInterner<LineRow>,
-    /// Each is a stack and then its label set.
-    samples: ListInterner<u32>,
+    mappings: Interner<MappingIdentity>,
+    strings: RowIndex,
+    locations: RowIndex,
+    samples: RowIndex,
     sample_values: WideValues,
     log: Interner<LogEntry>,
     log_values: WideValues,
@@ -68,9 +87,9 @@ pub(super) struct Sum {
 
 impl Sum {
     pub fn new(header: Header) -> Self {
-        let (mappings, locations, lines, samples, sample_values, log, log_values) = Default::default();
+        let (mappings, strings, locations, samples, sample_values, log, log_values) = Default::default();
         let tables = Profile::new(header, Diagnostics::default());
-        Self { tables, mappings, locations, lines, samples, sample_values, log, log_values }
+        Self { tables, mappings, strings, locations, samples, sample_values, log, log_values }
     }
 
     /// Keeps the values of some of the `columns` that the sum has had so far.
@@ -83,41 +102,68 @@ impl Sum {
 
     /// Adds the samples of `other`, and nothing of its header or diagnostics.
     pub fn add(&mut self, other: &Profile, terms: &[Term]) {
-        let strings = other.symbols.strings.iter().map(|text| self.tables.symbols.strings.intern(text));
-        let strings: Vec<u32> = strings.collect();
+        let strings = self.add_strings(other);
         let locations = self.add_locations(other, &strings);
         let label_sets = self.add_label_sets(other, &strings);
 
-        let (log, mut key) = (&other.samples.log, Vec::new());
-        let stacks = other.samples.stacks.iter().zip(&other.samples.labels);
-        for (((stack, &set), entries), theirs) in stacks.zip(log.ranges(other.samples.labels.len())).zip(0..) {
-            key.clear();
-            key.extend(stack.iter().map(|&id| locations[id as usize]));
-            key.push(label_sets[set as usize]);
-            let sample = self.samples.intern(&key);
-            self.sample_values.add(sample, other.values(theirs), terms);
-            for at in entries {
-                let entry = self.log.intern(LogEntry { sample, ..log.entries[at] });
-                self.log_values.add(entry, log.values(at, other.columns()), terms);
+        let (theirs, ours) = (&other.samples, &mut self.tables.samples);
+        self.samples.reserve(theirs.labels.len());
+        ours.stacks.items_mut().reserve(theirs.stacks.items().len());
+        self.sample_values.0.reserve(theirs.labels.len() * terms.len());
+        let (mut stacks, mut batch) = (Vec::new(), Vec::new());
+        let mut rows = (0..).zip(theirs.log.ranges(theirs.labels.len())).peekable();
+        while rows.peek().is_some() {
+            stacks.clear();
+            for (row, entries) in rows.by_ref().take(BATCH) {
+                let (start, set) = (stacks.len(), label_sets[theirs.labels[row as usize] as usize]);
+                stacks.extend(theirs.stacks[row].iter().map(|&id| locations[id as usize]));
+                batch.push((row, entries, start..stacks.len(), set, self.samples.hash((&stacks[start..], set))));
+            }
+            for (row, entries, stack, set, hash) in batch.drain(..) {
+                let stack = &stacks[stack];
+                let sample =
+                    self.samples.find_or_add(hash, |id| ours.labels[id as usize] == set && ours.stacks[id] == *stack);
+                if sample as usize == ours.labels.len() {
+                    ours.stacks.push(stack.iter().copied());
+                    ours.labels.push(set);
+                }
+                self.sample_values.add(sample, other.values(row), terms);
+                for at in entries {
+                    let entry = self.log.intern(LogEntry { sample, ..theirs.log.entries[at] });
+                    self.log_values.add(entry, theirs.log.values(at, other.columns()), terms);
+                }
             }
         }
     }
 
-    pub fn finish(self) -> Profile {
-        let twins = self.named_twins();
-        let Self { tables: mut profile, samples, sample_values, log, log_values, .. } = self;
-        let mut stacks = Lists::with_capacity(samples.len(), samples.items().len());
-        for (set, stack) in samples.iter().filter_map(|key| key.split_last()) {
-            stacks.push(stack.iter().map(|&id| twins[id as usize]));
-            profile.samples.labels.push(*set);
-        }
-        drop(samples);
-        profile.samples.stacks = stacks;
-        profile.samples.values = sample_values.narrow(&mut profile.diagnostics);
-        profile.samples.log.entries = log.into_values();
-        profile.samples.log.values = log_values.narrow(&mut Diagnostics::default());
+    pub fn finish(mut self) -> Profile {
+        self.join_named_twins();
+        let mut profile = self.tables;
+        profile.samples.values = self.sample_values.narrow(&mut profile.diagnostics);
+        profile.samples.log.entries = self.log.into_values();
+        profile.samples.log.values = self.log_values.narrow(&mut Diagnostics::default());
+        drop((self.strings, self.samples, self.locations));
         profile.give_each_key_one_unit();
         profile.compact()
+    }
+
+    /// Returns our number for each of its strings.
+    fn add_strings(&mut self, other: &Profile) -> Vec<u32> {
+        let (ours, theirs) = (&mut self.tables.symbols.strings, &other.symbols.strings);
+        self.strings.reserve(theirs.len());
+        // Every table starts with the empty string.
+        let (mut ids, mut texts, mut batch) = (vec![0], theirs.iter().skip(1), Vec::new());
+        while ids.len() < theirs.len() {
+            batch.extend(texts.by_ref().take(BATCH).map(|text| (text, self.strings.hash(text))));
+            for (text, hash) in batch.drain(..) {
+                let id = 1 + self.strings.find_or_add(hash, |row| ours[1 + row] == *text);
+                if id as usize == ours.len() {
+                    ours.push(text);
+                }
+                ids.push(id);
+            }
+        }
+        ids
     }
 
     /// Returns our number for each of its locations. `strings` has ours for each of its strings.
@@ -133,25 +179,43 @@ impl Sum {
             .map(|row| self.mapping(MappingRow { path: text(row.path), build_id: text(row.build_id), ..*row }))
             .collect();
 
-        let mut lines = Vec::new();
-        let locations = other.locations.iter().map(|&(mut row)| {
-            let their_lines = &other.lines[row.lines];
-            if let Some(theirs) = row.mapping {
-                let ours = mappings[theirs as usize];
-                let (from, to) = (other.mappings[theirs as usize].start, self.tables.mappings[ours as usize].start);
-                // Other producers put frames that never had an address into a mapping.
-                if row.address != 0 || from == 0 && their_lines.is_empty() {
-                    row.address = row.address.wrapping_sub(from).wrapping_add(to);
-                }
-                row.mapping = Some(ours);
-            }
+        self.locations.reserve(other.locations.len());
+        let (tables, mut ids) = (&mut self.tables, Vec::with_capacity(other.locations.len()));
+        tables.lines.items_mut().reserve(other.lines.items().len());
+        let (mut lines, mut batch) = (Vec::new(), Vec::new());
+        for rows in other.locations.chunks(BATCH) {
             lines.clear();
-            lines.extend(
-                their_lines.iter().map(|line| LineRow { function: functions[line.function as usize], ..*line }),
-            );
-            self.location(row, &lines)
-        });
-        locations.collect()
+            for &(mut row) in rows {
+                let (start, their_lines) = (lines.len(), &other.lines[row.lines]);
+                if let Some(theirs) = row.mapping {
+                    let ours = mappings[theirs as usize];
+                    let (from, to) = (other.mappings[theirs as usize].start, tables.mappings[ours as usize].start);
+                    // Other producers put frames that never had an address into a mapping.
+                    if row.address != 0 || from == 0 && their_lines.is_empty() {
+                        row.address = row.address.wrapping_sub(from).wrapping_add(to);
+                    }
+                    row.mapping = Some(ours);
+                }
+                lines.extend(
+                    their_lines.iter().map(|line| LineRow { function: functions[line.function as usize], ..*line }),
+                );
+                batch.push((
+                    row,
+                    start..lines.len(),
+                    self.locations.hash(LocationIdentity::new(&row, &lines[start..])),
+                ));
+            }
+            for (row, own, hash) in batch.drain(..) {
+                let key = LocationIdentity::new(&row, &lines[own]);
+                let id = self.locations.find_or_add(hash, |id| LocationIdentity::of(tables, id) == key);
+                if id as usize == tables.locations.len() {
+                    let lines = tables.lines.push(key.lines.iter().copied());
+                    tables.locations.push(LocationRow { lines, ..row });
+                }
+                ids.push(id);
+            }
+        }
+        ids
     }
 
     fn add_label_sets(&mut self, other: &Profile, strings: &[u32]) -> Vec<u32> {
@@ -167,27 +231,32 @@ impl Sum {
         sets.collect()
     }
 
-    /// For each location, the one to use for it.
-    ///
     /// One address without a name clears a mapping's flags, so two profiles of one process may differ in them. A
     /// location that has the same names in both is still the same.
-    fn named_twins(&self) -> Vec<u32> {
-        // The deck needs all the PCs of a run in one mapping.
-        let waits_for_deck = self.tables.label_key(LOGICAL_KEY).is_some();
-        let twin = |row: &LocationRow| {
-            let own = row.mapping.filter(|_| !waits_for_deck && !self.lines[row.lines].is_empty())? as usize;
-            let key = Some(self.mappings[own]).filter(|key| !key.symbolized)?;
-            let other = self.mappings.find(&MappingKey { symbolized: true, ..key })?;
-            let (from, to) = (self.tables.mappings[own].start, self.tables.mappings[other as usize].start);
-            let address = if row.address == 0 { 0 } else { row.address.wrapping_sub(from).wrapping_add(to) };
-            self.locations.find(&LocationRow { mapping: Some(other), address, ..*row })
+    fn join_named_twins(&mut self) {
+        let symbolized = |key: &MappingIdentity| {
+            self.mappings.find(&MappingIdentity { symbolized: true, ..*key }).filter(|_| !key.symbolized)
         };
-        self.locations.iter().zip(0..).map(|(row, id)| twin(row).unwrap_or(id)).collect()
+        let (tables, twins) = (&self.tables, self.mappings.iter().map(symbolized).collect::<Vec<_>>());
+        // The deck needs all the PCs of a run in one mapping.
+        if twins.iter().all(Option::is_none) || tables.label_key(LOGICAL_KEY).is_some() {
+            return;
+        }
+        let twin = |key: LocationIdentity<'_>| {
+            let own = key.mapping.filter(|_| !key.lines.is_empty())? as usize;
+            let (from, to) = (tables.mappings[own].start, tables.mappings[twins[own]? as usize].start);
+            let address = if key.address == 0 { 0 } else { key.address.wrapping_sub(from).wrapping_add(to) };
+            let key = LocationIdentity { mapping: twins[own], address, ..key };
+            self.locations.find(self.locations.hash(key), |id| LocationIdentity::of(tables, id) == key)
+        };
+        let ids: Vec<u32> =
+            (0..tables.locations.len() as u32).map(|id| twin(LocationIdentity::of(tables, id)).unwrap_or(id)).collect();
+        self.tables.samples.stacks.items_mut().iter_mut().for_each(|id| *id = ids[*id as usize]);
     }
 
     fn mapping(&mut self, row: MappingRow) -> u32 {
         let (size, name) = (row.end.saturating_sub(row.start), if row.build_id != 0 { row.build_id } else { row.path });
-        let id = self.mappings.intern(MappingKey {
+        let id = self.mappings.intern(MappingIdentity {
             pages: size.div_ceil(PAGE),
             file_offset: row.file_offset,
             name,
@@ -200,15 +269,6 @@ impl Sum {
                 known.flags = known.flags.union(row.flags);
             }
             None => self.tables.mappings.push(row),
-        }
-        id
-    }
-
-    fn location(&mut self, row: LocationRow, lines: &[LineRow]) -> u32 {
-        let id = self.locations.intern(LocationRow { lines: self.lines.intern(lines), ..row });
-        if id as usize == self.tables.locations.len() {
-            let lines = self.tables.lines.push(lines.iter().copied());
-            self.tables.locations.push(LocationRow { lines, ..row });
         }
         id
     }

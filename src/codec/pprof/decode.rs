@@ -14,8 +14,11 @@ use prost::Message;
 use std::io::Read;
 
 pub(in crate::codec) fn read(input: &mut dyn Read, allowance: &Allowance) -> Result<Profile> {
-    let mut decoder =
-        Decoder { profile: Profile::new(Header::default(), Diagnostics::default()), strings: Vec::new(), allowance };
+    let mut decoder = PprofDecoder {
+        profile: Profile::new(Header::default(), Diagnostics::default()),
+        strings: Vec::new(),
+        allowance,
+    };
     let (mut header, mut samples, mut mappings, mut locations, mut functions) = <(_, _, _, _, _)>::default();
     let mut fields = FieldStream::new(input, "profile.proto", FieldSize::Row);
     while let Some(next) = fields.next()? {
@@ -52,12 +55,12 @@ pub(in crate::codec) fn read(input: &mut dyn Read, allowance: &Allowance) -> Res
 }
 
 /// The row of each id of one table.
-struct Ids {
+struct RowsById {
     what: &'static str,
     rows: HashMap<u64, u32>,
 }
 
-impl Ids {
+impl RowsById {
     fn new(what: &'static str) -> Self {
         Self { what, rows: HashMap::default() }
     }
@@ -92,14 +95,14 @@ fn each<M: Message + Default>(
     Ok(())
 }
 
-struct Decoder<'a> {
+struct PprofDecoder<'a> {
     allowance: &'a Allowance,
     profile: Profile,
     /// Our number for each entry of the file's string table.
     strings: Vec<u32>,
 }
 
-impl Decoder<'_> {
+impl PprofDecoder<'_> {
     fn push_string(&mut self, bytes: &[u8]) -> Result<()> {
         if self.strings.is_empty() && !bytes.is_empty() {
             return Err(Error::malformed("the string table does not start with the empty string"));
@@ -142,8 +145,8 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    fn functions(&mut self, table: &[u8]) -> Result<Ids> {
-        let mut ids = Ids::new("function");
+    fn functions(&mut self, table: &[u8]) -> Result<RowsById> {
+        let mut ids = RowsById::new("function");
         each(ids.what, table, self.allowance, |function: &proto::Function| {
             self.allowance.take(size_of::<FunctionRow>() + 2 * HASHED)?;
             let row = FunctionRow {
@@ -157,8 +160,8 @@ impl Decoder<'_> {
         Ok(ids)
     }
 
-    fn mappings(&mut self, table: &[u8]) -> Result<Ids> {
-        let mut ids = Ids::new("mapping");
+    fn mappings(&mut self, table: &[u8]) -> Result<RowsById> {
+        let mut ids = RowsById::new("mapping");
         each(ids.what, table, self.allowance, |mapping: &proto::Mapping| {
             self.allowance.take(size_of::<MappingRow>() + HASHED)?;
             ids.define(mapping.id, self.profile.mappings.len() as u32)?;
@@ -180,8 +183,8 @@ impl Decoder<'_> {
         Ok(ids)
     }
 
-    fn locations(&mut self, table: &[u8], mappings: &Ids, functions: &Ids) -> Result<Ids> {
-        let (mut ids, profile) = (Ids::new("location"), &mut self.profile);
+    fn locations(&mut self, table: &[u8], mappings: &RowsById, functions: &RowsById) -> Result<RowsById> {
+        let (mut ids, profile) = (RowsById::new("location"), &mut self.profile);
         each(ids.what, table, self.allowance, |location: &proto::Location| {
             self.allowance.take(size_of::<LocationRow>() + HASHED + location.line.len() * size_of::<LineRow>())?;
             ids.define(location.id, profile.locations.len() as u32)?;
@@ -199,7 +202,7 @@ impl Decoder<'_> {
         Ok(ids)
     }
 
-    fn samples(&mut self, table: &[u8], locations: &Ids) -> Result<()> {
+    fn samples(&mut self, table: &[u8], locations: &RowsById) -> Result<()> {
         let mut labels = Vec::new();
         each("sample", table, self.allowance, |sample: &proto::Sample| {
             if sample.value.len() != self.profile.columns() || sample.value.is_empty() {

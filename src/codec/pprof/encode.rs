@@ -11,7 +11,7 @@ use prost::Message;
 use std::io;
 use std::ops::Range;
 
-pub(super) struct Pieces<'a> {
+pub(super) struct PprofPieces<'a> {
     profile: &'a Profile,
     /// The samples to write, if the profile has links.
     spans: Option<SpanRows>,
@@ -19,7 +19,7 @@ pub(super) struct Pieces<'a> {
     ranges: Vec<(u8, Range<u32>)>,
 }
 
-impl<'a> Pieces<'a> {
+impl<'a> PprofPieces<'a> {
     pub fn new(profile: &'a Profile) -> Self {
         let mut ranges = Vec::new();
         let mut cut = |field: u8, sizes: &mut dyn Iterator<Item = usize>| {

@@ -25,7 +25,7 @@ impl Profile {
     ///
     /// If `out` fails.
     pub fn write_with(&self, mut out: impl Write, options: &WriteOptions) -> Result<()> {
-        let pieces = encode::Pieces::new(self);
+        let pieces = encode::PprofPieces::new(self);
         match options.level {
             Some(_) => {
                 gzip::write(&gzip::pack(pieces.len(), options, |at, out| pieces.encode(at, out))?, options, &mut out)?
@@ -56,7 +56,7 @@ impl Profile {
     /// The size of the profile as plain protobuf.
     pub(crate) fn encoded_len(&self) -> usize {
         let mut len = 0;
-        _ = encode::Pieces::new(self).for_each(|bytes| {
+        _ = encode::PprofPieces::new(self).for_each(|bytes| {
             len += bytes.len();
             Ok(())
         });

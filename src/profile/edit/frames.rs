@@ -1,7 +1,7 @@
 //! Edits that take frames out of stacks, or put frames in.
 
 use crate::placeholder::Placeholder;
-use crate::profile::logical::Place;
+use crate::profile::logical::StackEntry;
 use crate::profile::{LocationRow, LocationView, Profile};
 use crate::{Counter, Frame, LabelValue};
 use foldhash::HashMap;
@@ -25,7 +25,7 @@ impl Profile {
         let no_stack = self.push_placeholder(Placeholder::NoStack.name());
         self.change_stacks(|profile, _, stack| {
             let depth = stack.len();
-            stack.retain(|place| stays[place.location as usize]);
+            stack.retain(|entry| stays[entry.location as usize]);
             if stack.is_empty() && depth > 0 {
                 stack.push(no_stack.into());
                 profile.diagnostics.add(Counter::EmptyStack, 1);
@@ -50,7 +50,7 @@ impl Profile {
                 });
                 roots.collect()
             });
-            stack.extend(roots.iter().map(|&root| Place::from(root)));
+            stack.extend(roots.iter().map(|&root| StackEntry::from(root)));
         });
         self.compact_in_place();
     }

@@ -94,7 +94,7 @@ impl Profile {
         });
         let fates: Vec<Fate> = fates.collect();
         profile.change_stacks(|_, _, stack| {
-            let from_root = stack.iter().map(|place| fates[place.location as usize]).enumerate().rev();
+            let from_root = stack.iter().map(|entry| fates[entry.location as usize]).enumerate().rev();
             let cut = from_root.skip_while(|&(_, fate)| fate != Fate::Stays).find(|&(_, fate)| fate != Fate::Stays);
             stack.drain(..cut.map_or(0, |(at, fate)| at + usize::from(fate == Fate::Goes)));
         });

@@ -13,7 +13,7 @@ use prost::Message;
 
 /// Entry 0 of each table is ours, whatever the file has there. So the file's indexes hold for these tables and for the
 /// profile's locations. The profile's mappings have no entry 0.
-pub(super) struct Dictionary<'a> {
+pub(super) struct DecodedDictionary<'a> {
     pub texts: Texts<'a>,
     /// The mappings, locations and functions, without their strings.
     pub profile: Profile,
@@ -39,7 +39,7 @@ fn entries<M: Message + Default>(
     })
 }
 
-impl<'a> Dictionary<'a> {
+impl<'a> DecodedDictionary<'a> {
     pub fn decode(bytes: &[u8], allowance: &'a Allowance) -> Result<Self> {
         let mut texts = Texts::new(allowance);
         each("string", bytes, table::STRING, |_, text| texts.push_to_table(text))?;

@@ -1,6 +1,6 @@
 //! Makes one header of those of all resources, scopes and profiles.
 
-use super::dictionary::Dictionary;
+use super::dictionary::DecodedDictionary;
 use super::rows::{decode_nested, each};
 use super::values::Scalar;
 use crate::Result;
@@ -13,7 +13,7 @@ use crate::util::intern::{Interner, Lists};
 use foldhash::{HashMap, HashSet};
 
 /// One of the file's profiles.
-pub(super) struct Source<'a> {
+pub(super) struct SourceProfile<'a> {
     pub bytes: &'a [u8],
     /// The numbers of its resource, of its scope in that, and of itself in that.
     pub place: [usize; 3],
@@ -23,9 +23,9 @@ pub(super) struct Source<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Headers<'a> {
+pub(super) struct JoinedHeaders<'a> {
     pub header: Header,
-    pub sources: Vec<Source<'a>>,
+    pub sources: Vec<SourceProfile<'a>>,
     /// The attributes of each resource.
     pub resources: Lists<Scalar>,
     pub kept_keys: HashSet<u32>,
@@ -39,8 +39,8 @@ pub(super) struct Headers<'a> {
     text_bytes: usize,
 }
 
-impl<'a> Headers<'a> {
-    pub fn add_resource(&mut self, bytes: &'a [u8], dictionary: &mut Dictionary<'_>) -> Result<()> {
+impl<'a> JoinedHeaders<'a> {
+    pub fn add_resource(&mut self, bytes: &'a [u8], dictionary: &mut DecodedDictionary<'_>) -> Result<()> {
         let (texts, resource) = (&mut dictionary.texts, self.resources.len());
         texts.allowance.take(size_of::<usize>())?;
         each("description", bytes, resource_profiles::RESOURCE, |_, bytes| {
@@ -57,7 +57,7 @@ impl<'a> Headers<'a> {
         &mut self,
         bytes: &'a [u8],
         [resource, scope]: [usize; 2],
-        dictionary: &mut Dictionary<'_>,
+        dictionary: &mut DecodedDictionary<'_>,
     ) -> Result<()> {
         let (texts, mut attributes) = (&mut dictionary.texts, Vec::new());
         each("description", bytes, scope_profiles::SCOPE, |_, bytes| {
@@ -68,10 +68,10 @@ impl<'a> Headers<'a> {
 
         let (first, mut types) = (self.sources.len(), Vec::new());
         each("profile", bytes, scope_profiles::PROFILE, |number, bytes| {
-            dictionary.texts.allowance.take(size_of::<Source<'_>>() + 2 * HASHED)?;
+            dictionary.texts.allowance.take(size_of::<SourceProfile<'_>>() + 2 * HASHED)?;
             let (sample_type, attributes) = self.add_profile(bytes, dictionary)?;
             types.push(sample_type);
-            self.sources.push(Source { bytes, place: [resource, scope, number], column: 0, attributes });
+            self.sources.push(SourceProfile { bytes, place: [resource, scope, number], column: 0, attributes });
             Ok(())
         })?;
 
@@ -93,7 +93,7 @@ impl<'a> Headers<'a> {
     }
 
     /// Returns the order of the sample types.
-    fn take_scope_attributes(&mut self, attributes: &[Scalar], dictionary: &Dictionary<'_>) -> Result<Vec<i64>> {
+    fn take_scope_attributes(&mut self, attributes: &[Scalar], dictionary: &DecodedDictionary<'_>) -> Result<Vec<i64>> {
         let mut order = Vec::new();
         for values in attributes.chunk_by(|a, b| a.key == b.key) {
             match &dictionary.texts.strings[values[0].key] {
@@ -113,7 +113,7 @@ impl<'a> Headers<'a> {
     }
 
     /// Returns the strings of its sample type, and the attributes that the header has no place for.
-    fn add_profile(&mut self, bytes: &[u8], dictionary: &Dictionary<'_>) -> Result<([u32; 2], Vec<i32>)> {
+    fn add_profile(&mut self, bytes: &[u8], dictionary: &DecodedDictionary<'_>) -> Result<([u32; 2], Vec<i32>)> {
         let own: proto::Profile = decode_nested(&small_fields(bytes)?, dictionary.texts.allowance)?;
         let strings = |row: proto::ValueType| -> Result<_> {
             Ok([dictionary.texts.at(row.r#type)?, dictionary.texts.at(row.unit)?])
@@ -139,7 +139,7 @@ impl<'a> Headers<'a> {
     }
 
     /// Returns whether the header has a place for it.
-    fn take_attribute(&mut self, values: &[Scalar], dictionary: &Dictionary<'_>) -> Result<bool> {
+    fn take_attribute(&mut self, values: &[Scalar], dictionary: &DecodedDictionary<'_>) -> Result<bool> {
         for value in values {
             // OpenTelemetry's collector writes each comment under a key with a number.
             let key = dictionary.texts.strings[value.key].trim_end_matches(|c: char| c.is_ascii_digit());
@@ -169,11 +169,11 @@ impl<'a> Headers<'a> {
         }
     }
 
-    fn value_type(&mut self, [name, unit]: [u32; 2], dictionary: &Dictionary<'_>) -> Result<ValueType> {
+    fn value_type(&mut self, [name, unit]: [u32; 2], dictionary: &DecodedDictionary<'_>) -> Result<ValueType> {
         Ok(ValueType { name: self.text(name, dictionary)?, unit: self.text(unit, dictionary)? })
     }
 
-    fn text(&mut self, id: u32, dictionary: &Dictionary<'_>) -> Result<String> {
+    fn text(&mut self, id: u32, dictionary: &DecodedDictionary<'_>) -> Result<String> {
         let text = &dictionary.texts.strings[id];
         self.text_bytes += size_of::<String>() + text.len();
         check_header_size(self.text_bytes).map(|()| text.to_owned())

@@ -1,7 +1,7 @@
 //! Takes the message in, and puts the profile together.
 
-use super::dictionary::Dictionary;
-use super::headers::Headers;
+use super::dictionary::DecodedDictionary;
+use super::headers::JoinedHeaders;
 use super::samples::SampleReader;
 use crate::codec::allowance::Allowance;
 use crate::codec::otlp::schema::data;
@@ -28,10 +28,10 @@ pub(in crate::codec) fn read(input: &mut dyn Read, allowance: &Allowance) -> Res
         }
     }
     drop(fields);
-    let mut dictionary = Dictionary::decode(&encoded, allowance).map_err(|error| error.at("dictionary"))?;
+    let mut dictionary = DecodedDictionary::decode(&encoded, allowance).map_err(|error| error.at("dictionary"))?;
     drop(encoded);
 
-    let mut headers = Headers::default();
+    let mut headers = JoinedHeaders::default();
     for (number, bytes) in resources.iter().enumerate() {
         headers.add_resource(bytes, &mut dictionary).map_err(|error| error.at(format_args!("resource {number}")))?;
     }
@@ -43,7 +43,7 @@ pub(in crate::codec) fn read(input: &mut dyn Read, allowance: &Allowance) -> Res
     }
     drop(samples);
 
-    let Dictionary { mut profile, texts, main_mapping, .. } = dictionary;
+    let DecodedDictionary { mut profile, texts, main_mapping, .. } = dictionary;
     (profile.header, profile.symbols.strings) = (headers.header, texts.strings);
     if texts.left_out > 0 {
         profile

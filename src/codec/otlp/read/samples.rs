@@ -1,7 +1,7 @@
 //! Adds the samples of all the file's profiles up, as the columns of one.
 
-use super::dictionary::Dictionary;
-use super::headers::{Headers, Source};
+use super::dictionary::DecodedDictionary;
+use super::headers::{JoinedHeaders, SourceProfile};
 use super::rows::{self, each};
 use super::values::Scalar;
 use crate::codec::allowance::HASHED;
@@ -18,8 +18,8 @@ use foldhash::{HashMap, HashSet};
 const SORTED: usize = 48;
 
 pub(super) struct SampleReader<'a, 'b> {
-    dictionary: &'a mut Dictionary<'b>,
-    headers: &'a Headers<'a>,
+    dictionary: &'a mut DecodedDictionary<'b>,
+    headers: &'a JoinedHeaders<'a>,
     /// The label's key for each attribute's that has another, and the same for units.
     keys: HashMap<u32, u32>,
     units: HashMap<u32, u32>,
@@ -35,7 +35,7 @@ pub(super) struct SampleReader<'a, 'b> {
 }
 
 impl<'a, 'b> SampleReader<'a, 'b> {
-    pub fn new(dictionary: &'a mut Dictionary<'b>, headers: &'a Headers<'a>) -> Self {
+    pub fn new(dictionary: &'a mut DecodedDictionary<'b>, headers: &'a JoinedHeaders<'a>) -> Self {
         let mut pair = |texts: [&str; 2]| texts.map(|text| dictionary.texts.strings.intern(text)).into();
         let mut keys: HashMap<u32, u32> = RENAMED.iter().map(|key| pair([key.attribute, key.label])).collect();
         keys.retain(|key, _| !headers.kept_keys.contains(key));
@@ -44,7 +44,7 @@ impl<'a, 'b> SampleReader<'a, 'b> {
         Self { dictionary, headers, keys, units, profile_attributes, attribute_lists, label_sets, samples, scratch }
     }
 
-    pub fn read(&mut self, source: &Source<'_>) -> Result<()> {
+    pub fn read(&mut self, source: &SourceProfile<'_>) -> Result<()> {
         let context = [source.place[0] as i32, self.profile_attributes.intern(&source.attributes) as i32];
         let (mut sample, allowance) = (proto::Sample::default(), self.dictionary.texts.allowance);
         each("sample", source.bytes, profile::SAMPLE, |_, row| {
@@ -55,7 +55,7 @@ impl<'a, 'b> SampleReader<'a, 'b> {
     }
 
     /// Returns our number for it.
-    fn sample(&mut self, sample: &proto::Sample, context: [i32; 2], source: &Source<'_>) -> Result<u32> {
+    fn sample(&mut self, sample: &proto::Sample, context: [i32; 2], source: &SourceProfile<'_>) -> Result<u32> {
         self.scratch.clear();
         self.scratch.extend(context.iter().chain(&sample.attribute_indices));
         let list = self.attribute_lists.intern(&self.scratch) as usize;
@@ -79,7 +79,7 @@ impl<'a, 'b> SampleReader<'a, 'b> {
     }
 
     /// A sample's attribute hides its profile's of the same key, and that hides its resource's.
-    fn label_set(&mut self, own: &[i32], source: &Source<'_>) -> Result<u32> {
+    fn label_set(&mut self, own: &[i32], source: &SourceProfile<'_>) -> Result<u32> {
         let dictionary = &*self.dictionary;
         let attributes = own.iter().chain(&source.attributes).map(|&index| dictionary.attribute(index));
         let resource = self.headers.resources[source.place[0] as u32].chunk_by(|a, b| a.key == b.key).map(Ok);

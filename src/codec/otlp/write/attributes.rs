@@ -6,15 +6,15 @@ use crate::util::intern::{ListInterner, Strings};
 
 /// Text is always written in place: Pyroscope drops a value that is an index into the string table.
 #[derive(Clone, Copy)]
-pub(super) enum Value<'a> {
+pub(super) enum AttributeValue<'a> {
     Text(&'a str),
     Number(i64),
     Flag(bool),
     /// Of the other kinds.
-    Array(&'a [Value<'a>]),
+    Array(&'a [AttributeValue<'a>]),
 }
 
-impl Value<'_> {
+impl AttributeValue<'_> {
     fn put(self, wire: &mut Wire<'_>) {
         match self {
             Self::Text(text) => wire.bytes(value::TEXT, text.as_bytes()),
@@ -28,14 +28,14 @@ impl Value<'_> {
 }
 
 /// Writes an attribute of a resource or a scope, which is in no table.
-pub(super) fn put_key_value(wire: &mut Wire<'_>, field: u8, key: &str, value: Value<'_>) {
+pub(super) fn put_key_value(wire: &mut Wire<'_>, field: u8, key: &str, value: AttributeValue<'_>) {
     wire.nested(field, |pair| {
         pair.bytes(attribute::KEY, key.as_bytes());
         pair.nested(attribute::VALUE, |any| value.put(any));
     });
 }
 
-pub(super) struct Attributes {
+pub(super) struct AttributeTable {
     /// The start of the string table.
     pub strings: Strings,
     /// Encoded.
@@ -43,7 +43,7 @@ pub(super) struct Attributes {
     scratch: Vec<u8>,
 }
 
-impl Default for Attributes {
+impl Default for AttributeTable {
     fn default() -> Self {
         let mut table = ListInterner::default();
         table.intern(&[]);
@@ -51,9 +51,9 @@ impl Default for Attributes {
     }
 }
 
-impl Attributes {
+impl AttributeTable {
     /// Returns its index.
-    pub fn add(&mut self, key: &str, value: Value<'_>, unit: &str) -> u32 {
+    pub fn add(&mut self, key: &str, value: AttributeValue<'_>, unit: &str) -> u32 {
         self.scratch.clear();
         let mut wire = Wire::new(&mut self.scratch);
         wire.number(attribute::KEY, self.strings.intern(key).into());

@@ -1,7 +1,7 @@
 //! Encodes the dictionary in pieces. Each of its tables starts with an empty entry, and has nothing that is unused.
 
-use super::attributes::{Attributes, Value};
-use super::samples::Groups;
+use super::attributes::{AttributeTable, AttributeValue};
+use super::samples::GroupedSamples;
 use crate::Profile;
 use crate::codec::gzip::cut;
 use crate::codec::otlp::conventions::{self, flags_by_key};
@@ -18,10 +18,10 @@ pub(super) fn used_mappings(profile: &Profile) -> Vec<bool> {
     used
 }
 
-pub(super) struct Dictionary<'a> {
+pub(super) struct DictionaryEncoder<'a> {
     profile: &'a Profile,
-    groups: &'a Groups<'a>,
-    attributes: Attributes,
+    groups: &'a GroupedSamples<'a>,
+    attributes: AttributeTable,
     mappings: Subset,
     /// The attributes of each of `mappings`.
     mapping_attributes: Lists<u32>,
@@ -58,8 +58,13 @@ impl Subset {
     }
 }
 
-impl<'a> Dictionary<'a> {
-    pub fn new(profile: &'a Profile, groups: &'a Groups<'a>, mut attributes: Attributes, used: &[bool]) -> Self {
+impl<'a> DictionaryEncoder<'a> {
+    pub fn new(
+        profile: &'a Profile,
+        groups: &'a GroupedSamples<'a>,
+        mut attributes: AttributeTable,
+        used: &[bool],
+    ) -> Self {
         let mappings = Subset::of(used.iter().copied());
         let mut mapping_attributes = Lists::default();
         for &id in &mappings.rows {
@@ -189,22 +194,22 @@ impl<'a> Dictionary<'a> {
     }
 }
 
-fn attributes_of_mapping(profile: &Profile, id: u32, attributes: &mut Attributes) -> Vec<u32> {
+fn attributes_of_mapping(profile: &Profile, id: u32, attributes: &mut AttributeTable) -> Vec<u32> {
     let (mut row, strings, mut list) = (profile.mappings[id as usize], &profile.symbols.strings, Vec::new());
     // An empty one would repeat the table's first entry.
     if id == 0 || row == MappingRow::default() {
-        list.push(attributes.add(conventions::IS_MAIN, Value::Flag(id == 0), ""));
+        list.push(attributes.add(conventions::IS_MAIN, AttributeValue::Flag(id == 0), ""));
     }
     if row.build_id != 0 {
         let (key, id) = conventions::build_id_attribute(&strings[row.build_id], &strings[row.path]);
-        list.push(attributes.add(key, Value::Text(id), ""));
+        list.push(attributes.add(key, AttributeValue::Text(id), ""));
     }
     let flags = flags_by_key(&mut row.flags).into_iter().filter(|(_, is_set)| **is_set);
-    list.extend(flags.map(|(key, _)| attributes.add(key, Value::Flag(true), "")));
+    list.extend(flags.map(|(key, _)| attributes.add(key, AttributeValue::Flag(true), "")));
     list
 }
 
-fn attributes_of_locations(profile: &Profile, attributes: &mut Attributes) -> Vec<[u32; 2]> {
+fn attributes_of_locations(profile: &Profile, attributes: &mut AttributeTable) -> Vec<[u32; 2]> {
     let (symbols, mut known) = (&profile.symbols, Vec::<(&str, u32)>::new());
     let of_mapping: Vec<_> =
         profile.mappings.iter().map(|row| conventions::frame_type_of_mapping(&symbols.strings[row.path])).collect();
@@ -217,13 +222,16 @@ fn attributes_of_locations(profile: &Profile, attributes: &mut Attributes) -> Ve
         let mapped = row.mapping.and_then(|id| of_mapping[id as usize]);
         let frame_type = mapped.filter(|&kind| kind == "kernel").or(source).or(mapped).map_or(0, |kind| {
             known.iter().find(|&&(own, _)| own == kind).map(|&(_, index)| index).unwrap_or_else(|| {
-                known.push((kind, attributes.add(conventions::FRAME_TYPE, Value::Text(kind), "")));
+                known.push((kind, attributes.add(conventions::FRAME_TYPE, AttributeValue::Text(kind), "")));
                 known[known.len() - 1].1
             })
         });
         // An empty one would repeat the table's first entry.
         let says_folded = row.folded || row.mapping.is_none() && row.address == 0 && lines.is_empty();
-        [frame_type, if says_folded { attributes.add(conventions::IS_FOLDED, Value::Flag(row.folded), "") } else { 0 }]
+        [
+            frame_type,
+            if says_folded { attributes.add(conventions::IS_FOLDED, AttributeValue::Flag(row.folded), "") } else { 0 },
+        ]
     };
     profile.locations.iter().map(of_location).collect()
 }

@@ -1,6 +1,6 @@
 //! Sorts each set of labels into what describes a resource, the sample's attributes, and a link.
 
-use super::attributes::{Attributes, Value, put_key_value};
+use super::attributes::{AttributeTable, AttributeValue, put_key_value};
 use crate::codec::otlp::conventions::{RENAMED, UNITS, is_of_resource};
 use crate::codec::otlp::schema::resource;
 use crate::codec::protobuf::wire::Wire;
@@ -12,17 +12,17 @@ use foldhash::HashMap;
 
 /// What a set of labels becomes.
 #[derive(Clone, Copy)]
-pub(super) struct LabelSet {
-    /// A list in [`LabelSets::resources`].
+pub(super) struct SortedLabels {
+    /// A list in [`LabelPlan::resources`].
     pub resource: u32,
-    /// A list in [`LabelSets::attribute_lists`].
+    /// A list in [`LabelPlan::attribute_lists`].
     pub attributes: u32,
     pub link: TraceLink,
 }
 
 /// How the labels with one key are used in the whole profile.
 #[derive(Clone, Copy, Default)]
-struct KeyUse {
+struct LabelKeyUse {
     has_text: bool,
     /// Of the first number.
     unit: Option<u32>,
@@ -38,19 +38,19 @@ struct KeyPlan<'a> {
     is_of_resource: bool,
 }
 
-pub(super) struct LabelSets<'a> {
+pub(super) struct LabelPlan<'a> {
     profile: &'a Profile,
     plans: HashMap<u32, KeyPlan<'a>>,
     /// One for each of the profile's sets.
-    pub sets: Vec<LabelSet>,
+    pub sets: Vec<SortedLabels>,
     pub resources: ListInterner<LabelRow>,
     pub attribute_lists: ListInterner<u32>,
     pub kept_keys: Vec<&'a str>,
     pub kept_units: Vec<&'a str>,
 }
 
-impl<'a> LabelSets<'a> {
-    pub fn new(profile: &'a Profile, attributes: &mut Attributes) -> Self {
+impl<'a> LabelPlan<'a> {
+    pub fn new(profile: &'a Profile, attributes: &mut AttributeTable) -> Self {
         let (plans, sets, resources, attribute_lists, kept_keys, kept_units) = Default::default();
         let mut new = Self { profile, plans, sets, resources, attribute_lists, kept_keys, kept_units };
         new.plan_keys();
@@ -72,7 +72,7 @@ impl<'a> LabelSets<'a> {
                 }
             }
             let (resource, attributes) = (new.resources.intern(&resource), new.attribute_lists.intern(&list));
-            new.sets.push(LabelSet { resource, attributes, link });
+            new.sets.push(SortedLabels { resource, attributes, link });
         }
         new
     }
@@ -83,8 +83,8 @@ impl<'a> LabelSets<'a> {
         }
     }
 
-    fn key_uses(&self) -> Vec<(u32, KeyUse)> {
-        let mut uses = HashMap::<u32, (KeyUse, usize)>::default();
+    fn key_uses(&self) -> Vec<(u32, LabelKeyUse)> {
+        let mut uses = HashMap::<u32, (LabelKeyUse, usize)>::default();
         for (set, number) in self.profile.label_sets.iter().zip(1..) {
             for label in set {
                 let (key, last_set) = uses.entry(label.key).or_default();
@@ -138,21 +138,21 @@ impl<'a> LabelSets<'a> {
     }
 
     /// No key may repeat in OTLP, so the labels of one that does become an array.
-    fn attribute(&self, same_key: &[LabelRow], attributes: &mut Attributes) -> u32 {
+    fn attribute(&self, same_key: &[LabelRow], attributes: &mut AttributeTable) -> u32 {
         let (plan, number) = (&self.plans[&same_key[0].key], same_key.iter().find(|label| label.is_number()));
         let unit = number.map_or("", |label| plan.unit.unwrap_or(&self.profile.symbols.strings[label.unit]));
         if let [label] = same_key {
             return attributes.add(plan.attribute, self.value(label), unit);
         }
         let values: Vec<_> = same_key.iter().map(|label| self.value(label)).collect();
-        attributes.add(plan.attribute, Value::Array(&values), unit)
+        attributes.add(plan.attribute, AttributeValue::Array(&values), unit)
     }
 
-    fn value(&self, label: &LabelRow) -> Value<'a> {
+    fn value(&self, label: &LabelRow) -> AttributeValue<'a> {
         if label.is_number() {
-            Value::Number(label.number)
+            AttributeValue::Number(label.number)
         } else {
-            Value::Text(&self.profile.symbols.strings[label.text])
+            AttributeValue::Text(&self.profile.symbols.strings[label.text])
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Puts the parts of the message together.
 
-use super::attributes::Attributes;
-use super::dictionary::{Dictionary, used_mappings};
-use super::labels::LabelSets;
-use super::resources::Resources;
-use super::samples::Groups;
+use super::attributes::AttributeTable;
+use super::dictionary::{DictionaryEncoder, used_mappings};
+use super::labels::LabelPlan;
+use super::resources::ResourceEncoder;
+use super::samples::GroupedSamples;
 use crate::Profile;
 use crate::codec::gzip::{self, PIECE_BYTES};
 use crate::codec::options::WriteOptions;
@@ -16,11 +16,11 @@ use std::io::{self, Write};
 
 pub(in crate::codec::otlp) fn write(profile: &Profile, options: &WriteOptions, out: &mut dyn Write) -> io::Result<()> {
     let profile = &*without_repeats(profile);
-    let (mut attributes, used) = (Attributes::default(), used_mappings(profile));
-    let labels = LabelSets::new(profile, &mut attributes);
-    let groups = Groups::new(profile, &labels);
-    let resources = Resources::new(profile, &labels, &groups, &mut attributes).encode(&used);
-    let dictionary = Dictionary::new(profile, &groups, attributes, &used);
+    let (mut attributes, used) = (AttributeTable::default(), used_mappings(profile));
+    let labels = LabelPlan::new(profile, &mut attributes);
+    let groups = GroupedSamples::new(profile, &labels);
+    let resources = ResourceEncoder::new(profile, &labels, &groups, &mut attributes).encode(&used);
+    let dictionary = DictionaryEncoder::new(profile, &groups, attributes, &used);
 
     let chunks: Vec<&[u8]> = resources.chunks(PIECE_BYTES).collect();
     let mut pieces = gzip::pack(chunks.len() + dictionary.pieces(), options, |piece, out| match chunks.get(piece) {

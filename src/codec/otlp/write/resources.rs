@@ -1,18 +1,18 @@
 //! Writes a resource for each process, and in it a profile for each sample type.
 
-use super::attributes::{Attributes, Value, put_key_value};
-use super::labels::LabelSets;
-use super::samples::{Groups, Part, put_samples};
+use super::attributes::{AttributeTable, AttributeValue, put_key_value};
+use super::labels::LabelPlan;
+use super::samples::{GroupedSamples, SamplePart, put_samples};
 use crate::Profile;
 use crate::codec::otlp::conventions::{self, flags_by_key};
 use crate::codec::otlp::schema::{data, profile, resource_profiles, scope, scope_profiles};
 use crate::codec::protobuf::wire::Wire;
 use crate::profile::ValueType;
 
-pub(super) struct Resources<'a> {
+pub(super) struct ResourceEncoder<'a> {
     profile: &'a Profile,
-    labels: &'a LabelSets<'a>,
-    groups: &'a Groups<'a>,
+    labels: &'a LabelPlan<'a>,
+    groups: &'a GroupedSamples<'a>,
     /// The columns in the order of their profiles. Viewers show the first.
     order: Vec<usize>,
     /// The strings of each column's type and unit.
@@ -23,12 +23,12 @@ pub(super) struct Resources<'a> {
     attributes: Vec<u32>,
 }
 
-impl<'a> Resources<'a> {
+impl<'a> ResourceEncoder<'a> {
     pub fn new(
         profile: &'a Profile,
-        labels: &'a LabelSets<'a>,
-        groups: &'a Groups<'a>,
-        table: &mut Attributes,
+        labels: &'a LabelPlan<'a>,
+        groups: &'a GroupedSamples<'a>,
+        table: &mut AttributeTable,
     ) -> Self {
         let header = &profile.header;
         let mut order: Vec<usize> = (0..profile.columns()).collect();
@@ -37,15 +37,17 @@ impl<'a> Resources<'a> {
         let sample_types = header.sample_types.iter().map(&mut value_type).collect();
         let period_type = header.period_type.as_ref().map(value_type);
 
-        let comments: Vec<_> = header.comments.iter().map(|comment| Value::Text(comment)).collect();
+        let comments: Vec<_> = header.comments.iter().map(|comment| AttributeValue::Text(comment)).collect();
         let mut attributes = Vec::new();
-        attributes.extend((!comments.is_empty()).then(|| table.add(conventions::COMMENT, Value::Array(&comments), "")));
+        attributes.extend(
+            (!comments.is_empty()).then(|| table.add(conventions::COMMENT, AttributeValue::Array(&comments), "")),
+        );
         for (key, text) in [
             (conventions::DROP_FRAMES, &header.drop_frames),
             (conventions::KEEP_FRAMES, &header.keep_frames),
             (conventions::DOC_URL, &header.doc_url),
         ] {
-            attributes.extend((!text.is_empty()).then(|| table.add(key, Value::Text(text), "")));
+            attributes.extend((!text.is_empty()).then(|| table.add(key, AttributeValue::Text(text), "")));
         }
         let (start, duration) = span_with_all_times(profile);
         Self { profile, labels, groups, order, sample_types, period_type, start, duration, attributes }
@@ -53,7 +55,7 @@ impl<'a> Resources<'a> {
 
     /// `used` says of each mapping whether the dictionary has it.
     pub fn encode(&self, used: &[bool]) -> Vec<u8> {
-        let mut out = Vec::new();
+        let mut out = Vec::with_capacity(16 * self.profile.samples.values.len());
         let (mut wire, mut unused_mappings) = (Wire::new(&mut out), self.unused_mappings(used));
         for (group, id) in self.groups.by_resource.iter().zip(0..) {
             let mut scopes: Vec<_> = [&group.untimed, &group.timed].into_iter().filter(|all| !all.is_empty()).collect();
@@ -82,16 +84,16 @@ impl<'a> Resources<'a> {
         out
     }
 
-    fn scope(&self, unused_mappings: &[Value<'_>], wire: &mut Wire<'_>) {
+    fn scope(&self, unused_mappings: &[AttributeValue<'_>], wire: &mut Wire<'_>) {
         wire.bytes(scope::NAME, env!("CARGO_PKG_NAME").as_bytes());
         wire.bytes(scope::VERSION, env!("CARGO_PKG_VERSION").as_bytes());
         let default = &self.profile.header.default_sample_type;
         if !default.is_empty() {
-            put_key_value(wire, scope::ATTRIBUTE, conventions::DEFAULT_SAMPLE_TYPE, Value::Text(default));
+            put_key_value(wire, scope::ATTRIBUTE, conventions::DEFAULT_SAMPLE_TYPE, AttributeValue::Text(default));
         }
-        let order: Vec<_> = self.order.iter().map(|&column| Value::Number(column as i64)).collect();
+        let order: Vec<_> = self.order.iter().map(|&column| AttributeValue::Number(column as i64)).collect();
         let [keys, units] = [&self.labels.kept_keys, &self.labels.kept_units]
-            .map(|keys| keys.iter().map(|key| Value::Text(key)).collect::<Vec<_>>());
+            .map(|keys| keys.iter().map(|key| AttributeValue::Text(key)).collect::<Vec<_>>());
         let arrays = [
             (conventions::SAMPLE_TYPE_ORDER, &order[..]),
             (conventions::KEPT_KEYS, &keys),
@@ -99,11 +101,11 @@ impl<'a> Resources<'a> {
             (conventions::UNUSED_MAPPINGS, unused_mappings),
         ];
         for (key, values) in arrays.into_iter().filter(|(_, values)| !values.is_empty()) {
-            put_key_value(wire, scope::ATTRIBUTE, key, Value::Array(values));
+            put_key_value(wire, scope::ATTRIBUTE, key, AttributeValue::Array(values));
         }
     }
 
-    fn profile(&self, parts: &[Part<'_>], column: usize, wire: &mut Wire<'_>) {
+    fn profile(&self, parts: &[SamplePart<'_>], column: usize, wire: &mut Wire<'_>) {
         wire.nested(profile::SAMPLE_TYPE, |wire| wire.numbers(self.sample_types[column]));
         put_samples(parts, column, &self.labels.attribute_lists, wire);
         wire.fixed(profile::TIME, self.start);
@@ -115,13 +117,16 @@ impl<'a> Resources<'a> {
         wire.packed(profile::ATTRIBUTES, self.attributes.iter().map(|&index| index.into()));
     }
 
-    fn unused_mappings(&self, used: &[bool]) -> Vec<Value<'a>> {
+    fn unused_mappings(&self, used: &[bool]) -> Vec<AttributeValue<'a>> {
         let unused = self.profile.mappings.iter().enumerate().filter(|&(at, _)| !used[at]);
         let values = unused.flat_map(|(at, &(mut row))| {
             let flags =
                 flags_by_key(&mut row.flags).iter().rev().fold(0, |bits, (_, set)| bits << 1 | u64::from(**set));
-            let numbers = [at as u64, row.start, row.end, row.file_offset, flags].map(|n| Value::Number(n as i64));
-            numbers.into_iter().chain([row.path, row.build_id].map(|id| Value::Text(&self.profile.symbols.strings[id])))
+            let numbers =
+                [at as u64, row.start, row.end, row.file_offset, flags].map(|n| AttributeValue::Number(n as i64));
+            numbers
+                .into_iter()
+                .chain([row.path, row.build_id].map(|id| AttributeValue::Text(&self.profile.symbols.strings[id])))
         });
         values.collect()
     }

@@ -1,6 +1,6 @@
 //! Groups the samples by resource, and writes those of one sample type.
 
-use super::labels::LabelSets;
+use super::labels::LabelPlan;
 use crate::codec::otlp::schema::{profile, sample};
 use crate::codec::protobuf::wire::Wire;
 use crate::profile::log::clamp;
@@ -11,15 +11,15 @@ use crate::{Profile, TraceLink};
 const MAX_REPEATS: i64 = 4;
 
 /// An occurrence of a sample.
-pub(super) struct Part<'a> {
-    identity: Identity,
+pub(super) struct SamplePart<'a> {
+    identity: SampleIdentity,
     time: u64,
     values: &'a [i64],
 }
 
 /// What makes two OTLP samples one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Identity {
+struct SampleIdentity {
     stack: u32,
     attributes: u32,
     link: u32,
@@ -27,39 +27,49 @@ struct Identity {
 
 /// The occurrences of one resource. A profile's samples all have times or none has, so they are kept apart.
 #[derive(Default)]
-pub(super) struct Group<'a> {
-    pub untimed: Vec<Part<'a>>,
-    pub timed: Vec<Part<'a>>,
+pub(super) struct ResourceSamples<'a> {
+    pub untimed: Vec<SamplePart<'a>>,
+    pub timed: Vec<SamplePart<'a>>,
 }
 
-pub(super) struct Groups<'a> {
-    /// One for each of [`LabelSets::resources`].
-    pub by_resource: Vec<Group<'a>>,
+pub(super) struct GroupedSamples<'a> {
+    /// One for each of [`LabelPlan::resources`].
+    pub by_resource: Vec<ResourceSamples<'a>>,
     /// For each entry of the stack table after the empty one, a sample that has that stack.
     pub stacks: Vec<u32>,
     /// The link table.
     pub links: Interner<TraceLink>,
 }
 
-impl<'a> Groups<'a> {
-    pub fn new(profile: &'a Profile, labels: &LabelSets<'_>) -> Self {
+impl<'a> GroupedSamples<'a> {
+    pub fn new(profile: &'a Profile, labels: &LabelPlan<'_>) -> Self {
         let (samples, log) = (&profile.samples, &profile.samples.log);
-        let mut by_resource: Vec<Group<'a>> = (0..labels.resources.len()).map(|_| Group::default()).collect();
+        let mut by_resource: Vec<ResourceSamples<'a>> =
+            (0..labels.resources.len()).map(|_| ResourceSamples::default()).collect();
         let (mut stacks, mut links, mut last) = (Vec::new(), Interner::default(), &[][..]);
         links.intern(TraceLink::default());
+        if let [only] = &mut by_resource[..] {
+            only.untimed.reserve(if log.is_empty() { samples.labels.len() } else { 0 });
+            only.timed.reserve(log.entries.len());
+        }
         let rows = samples.stacks.iter().zip(&samples.labels).zip(log.ranges(samples.labels.len()));
         for (((stack, &set), entries), id) in rows.zip(0..) {
             // Empty stacks are first.
-            if std::mem::replace(&mut last, stack) != stack {
+            if last.first() != stack.first() || last != stack {
                 stacks.push(id);
             }
+            last = stack;
             let set = &labels.sets[set as usize];
             let group = &mut by_resource[set.resource as usize];
             let mut add = |time: u64, link: TraceLink, values| {
                 let link =
                     [link, set.link].into_iter().find(|link| !link.is_none()).map_or(0, |link| links.intern(link));
-                let identity = Identity { stack: stacks.len() as u32, attributes: set.attributes, link };
-                if time == 0 { &mut group.untimed } else { &mut group.timed }.push(Part { identity, time, values });
+                let identity = SampleIdentity { stack: stacks.len() as u32, attributes: set.attributes, link };
+                if time == 0 { &mut group.untimed } else { &mut group.timed }.push(SamplePart {
+                    identity,
+                    time,
+                    values,
+                });
             };
             if entries.is_empty() {
                 add(0, TraceLink::default(), profile.values(id));
@@ -77,8 +87,8 @@ impl<'a> Groups<'a> {
 }
 
 /// Writes one sample type of parts that all have a time, or all have none.
-pub(super) fn put_samples(parts: &[Part<'_>], column: usize, attribute_lists: &Lists<u32>, wire: &mut Wire<'_>) {
-    let put_identity = |identity: Identity, sample: &mut Wire<'_>| {
+pub(super) fn put_samples(parts: &[SamplePart<'_>], column: usize, attribute_lists: &Lists<u32>, wire: &mut Wire<'_>) {
+    let put_identity = |identity: SampleIdentity, sample: &mut Wire<'_>| {
         sample.number(sample::STACK, identity.stack.into());
         sample.packed(sample::ATTRIBUTES, attribute_lists[identity.attributes].iter().map(|&index| index.into()));
         sample.number(sample::LINK, identity.link.into());
@@ -90,7 +100,7 @@ pub(super) fn put_samples(parts: &[Part<'_>], column: usize, attribute_lists: &L
             let sum = clamp(same.iter().map(|part| i128::from(part.values[column])).sum());
             wire.nested(profile::SAMPLE, |sample| {
                 put_identity(same[0].identity, sample);
-                sample.packed(sample::VALUES, [sum as u64].into_iter());
+                sample.packed(sample::VALUES, std::iter::once(sum as u64));
             });
         });
     }
