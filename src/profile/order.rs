@@ -8,7 +8,7 @@ use crate::util::prefetch::prefetch;
 /// How many samples ahead a stack is fetched. In sorted order, each is a cache miss.
 pub(super) const AHEAD: usize = 12;
 
-/// A sample in its place.
+/// A sample, as the sort moves it.
 pub(super) struct Sorted<'a> {
     key: u64,
     pub stack: &'a [u32],

@@ -12,7 +12,7 @@ use std::sync::Arc;
 // A stored profile can give one long text to any number of mappings and addresses. These bound the copies.
 const MAX_PATH_BYTES: usize = 4096;
 const MAX_FILE_NAME_BYTES: usize = 255;
-/// Of the paths and ids of the modules that a symbolizer is given at a time: some hundred thousand real ones.
+/// How many bytes of paths and build ids a symbolizer is given in one call. Some hundred thousand real modules fit.
 const MAX_BATCH_BYTES: usize = 32 << 20;
 
 /// The frames of an address in optimized Rust or C++, rounded up.
@@ -35,7 +35,8 @@ impl Modules<'_> {
         !mapping.is_symbolized() || matches!(self, Self::StoredAgain) && !has_line_numbers && !has_inline_frames
     }
 
-    /// `None` if its path or build id is too long to be a real one. `stored` is the evidence that a profile itself is.
+    /// `None` if its path or build id is too long to be a real one. `stored` is what a stored profile proves about
+    /// its files: that they were mapped before it ended.
     fn get(self, profile: &Profile, mapping: u32, stored: &Arc<Evidence>) -> Option<Arc<Mapping>> {
         if let Self::Recorded(modules) = self {
             return Some(modules[mapping as usize].clone());

@@ -95,9 +95,10 @@ impl Folding {
             let (lost, last) =
                 path.enumerate().find(|(_, node)| node.rank as usize <= kept).unwrap_or((0, &self.nodes[0]));
             let (leaf, stack, labels) = match lost {
+                // `lost` counts the nodes that the path loses: its labels, its end, and then its locations.
                 0 => (None, stack, set),
                 1 => (None, stack, self.coarse[set as usize]),
-                // It has no callees to join, and a leaf could take it past the depth limit.
+                // No other stack folds into this one, so it needs no `[folded]`, which could exceed the depth limit.
                 2 if last.children == 1 => (None, stack, self.coarse[set as usize]),
                 _ => match stack.get(lost - 2..) {
                     // If only the end is lost, the stack's own values join those of its lost callees.
@@ -152,7 +153,8 @@ fn weights(profile: &Profile) -> Vec<f64> {
 }
 
 /// For each label set, what is left of it when so many keys are dropped that at most `limit` sets remain. The keys
-/// with the most values go first. Our own always stays: without it, a logical stack would get wrong frames.
+/// with the most values go first. The key that marks logical stacks always stays:
+/// without it, a logical stack would get wrong frames.
 fn coarse_sets(profile: &mut Profile, limit: usize) -> Vec<u32> {
     let mut values = HashMap::<u32, usize>::default();
     let distinct: HashSet<_> = profile.label_sets.items().iter().collect();

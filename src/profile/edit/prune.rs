@@ -5,7 +5,7 @@ use crate::{Error, Result};
 use regex_lite::{Regex, RegexBuilder};
 use std::borrow::Cow;
 
-/// Of a compiled pattern. The time to match a name grows with it.
+/// The most memory that a compiled pattern may take. The time to match a name grows with it.
 const MAX_PATTERN_BYTES: usize = 1 << 20;
 /// Patterns are parsed by recursion, which has to fit a small stack.
 const MAX_PATTERN_NESTING: u32 = 24;

@@ -10,7 +10,7 @@ pub(super) enum AttributeValue<'a> {
     Text(&'a str),
     Number(i64),
     Flag(bool),
-    /// Of the other kinds.
+    /// Its elements are not arrays.
     Array(&'a [AttributeValue<'a>]),
 }
 
@@ -38,7 +38,7 @@ pub(super) fn put_key_value(wire: &mut Wire<'_>, field: u8, key: &str, value: At
 pub(super) struct AttributeTable {
     /// The start of the string table.
     pub strings: Strings,
-    /// Encoded.
+    /// Each attribute, as it is written.
     pub table: ListInterner<u8>,
     scratch: Vec<u8>,
 }

@@ -38,7 +38,7 @@ pub(super) struct DictionaryEncoder<'a> {
 #[derive(Default)]
 struct Subset {
     rows: Vec<u32>,
-    /// Of each of the profile's rows; 0 if it is not written.
+    /// The index in the dictionary of each of the profile's rows; 0 if it is not written.
     indexes: Vec<u32>,
 }
 

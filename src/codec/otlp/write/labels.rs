@@ -24,7 +24,7 @@ pub(super) struct SortedLabels {
 #[derive(Clone, Copy, Default)]
 struct LabelKeyUse {
     has_text: bool,
-    /// Of the first number.
+    /// The unit of its first number.
     unit: Option<u32>,
     has_other_units: bool,
     repeats: bool,
@@ -108,7 +108,7 @@ impl<'a> LabelPlan<'a> {
                 Some(own) if used.has_other_units || UNITS.iter().any(|&(_, ucum)| ucum == own) => None,
                 Some(own) => Some(UNITS.iter().find(|&&(name, _)| name == own).map_or(own, |&(_, ucum)| ucum)),
             };
-            // As a resource's attributes are, which have no unit.
+            // Only such a label can be a resource's attribute, which has no unit.
             let is_plain = !used.repeats && !used.has_other_units && unit.or(own_unit) == Some("");
             let renamed = RENAMED.iter().find(|renamed| {
                 let fits = if renamed.is_number { !used.has_text } else { own_unit.is_none() };
