@@ -5,6 +5,9 @@
 //! A second table shows the memory for traces that have the same stacks and differ in length.
 
 #[cfg(target_os = "linux")]
+mod cost;
+
+#[cfg(target_os = "linux")]
 fn main() {
     linux::main();
 }
@@ -16,37 +19,17 @@ fn main() {
 
 #[cfg(target_os = "linux")]
 mod linux {
+    use crate::cost::{Cost, median, run};
     use std::io::{BufWriter, Write};
     use std::path::{Path, PathBuf};
-    use std::process::{ChildStdin, Command, Stdio};
-    use std::time::Instant;
+    use std::process::{ChildStdin, Command};
 
     const RUNS: usize = 3;
     const STACKS: u64 = 20_000;
     const DEPTH: u64 = 16;
 
-    /// Seconds on the clock, seconds of CPU, and MiB at the peak.
-    type Cost = [f64; 3];
-
-    #[allow(clippy::zombie_processes, reason = "wait4 waits for it")]
-    fn run(command: &mut Command, feed: impl FnOnce(ChildStdin)) -> Cost {
-        let start = Instant::now();
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        feed(child.stdin.take().unwrap());
-        let mut status = 0;
-        // SAFETY: `rusage` is plain numbers, and both pointers are to locals that outlive the call.
-        let (waited, usage) = unsafe {
-            let mut usage: libc::rusage = std::mem::zeroed();
-            (libc::wait4(child.id() as libc::pid_t, &mut status, 0, &mut usage), usage)
-        };
-        assert!(waited > 0 && status == 0, "{command:?} failed");
-        let cpu = [usage.ru_utime, usage.ru_stime].map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6);
-        [start.elapsed().as_secs_f64(), cpu[0] + cpu[1], usage.ru_maxrss as f64 / 1024.0]
-    }
-
-    fn best(command: &mut Command) -> Cost {
-        let runs = (0..RUNS).map(|_| run(command, drop));
-        runs.reduce(|best, next| [0, 1, 2].map(|at| best[at].min(next[at]))).unwrap()
+    fn typical(command: &mut Command) -> Cost {
+        median(&Vec::from_iter((0..RUNS).map(|_| run(command, drop))))
     }
 
     fn convert(input: &Path, output: &Path) -> Command {
@@ -87,14 +70,14 @@ mod linux {
         let given = std::env::args_os().skip(1).find(|argument| argument != "--bench");
         let input = given.map_or_else(|| record(folder.path()), PathBuf::from);
         let output = folder.path().join("out.pb.gz");
-        let plain = best(Command::new("perf").args(["script", "--no-inline", "-i"]).arg(&input));
+        let plain = typical(Command::new("perf").args(["script", "--no-inline", "-i"]).arg(&input));
         let peer = run(Command::new("perf").args(["script", "-i"]).arg(&input), drop);
         let rows = [
             ("perf script", peer),
             ("perf script --no-inline", plain),
-            ("convert --no-symbolize", best(convert(&input, &output).arg("--no-symbolize"))),
-            ("convert --threads 1", best(convert(&input, &output).args(["--threads", "1"]))),
-            ("convert", best(&mut convert(&input, &output))),
+            ("convert --no-symbolize", typical(convert(&input, &output).arg("--no-symbolize"))),
+            ("convert --threads 1", typical(convert(&input, &output).args(["--threads", "1"]))),
+            ("convert", typical(&mut convert(&input, &output))),
         ];
         println!("{:24}   wall s    CPU s      MiB  times as fast as perf script  as --no-inline  by CPU", "");
         for (name, [wall, cpu, memory]) in rows {

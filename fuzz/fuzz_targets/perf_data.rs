@@ -5,7 +5,8 @@ use pprof_deck::Profile;
 use pprof_deck::system::perf::{self, PerfOptions};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Ok((raw, summary)) = perf::read_stream(bytes, &PerfOptions::new()) else { return };
+    let options = PerfOptions::new().with_timeline(bytes.len() % 16 == 0);
+    let Ok((raw, summary)) = perf::read_stream(bytes, &options) else { return };
     let mut file = Vec::new();
     raw.resolve(&()).write_gzip(&mut file).unwrap();
     let counts = summary.processes().iter().map(|process| process.samples());

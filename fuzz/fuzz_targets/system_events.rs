@@ -3,7 +3,7 @@
 #![no_main]
 
 use pprof_deck::system::{Event, StackPart, Summary, SystemProfiler, ThreadSample};
-use pprof_deck::{Counter, Mapping, ProfileBuilder, RawProfile};
+use pprof_deck::{Counter, Frame, Mapping, ProfileBuilder, RawProfile};
 use std::time::Duration;
 
 const TICK: u64 = 50_000_000;
@@ -27,6 +27,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     profiler.set_window(Duration::from_nanos(u64::from(window % 16) * TICK));
     profiler.set_max_stack_delay(Duration::from_nanos(u64::from(delay) * TICK));
     profiler.set_max_waiting_memory(usize::from(room) << 8);
+    profiler.set_max_tracking_memory(if room & 1 == 0 { usize::MAX } else { usize::from(delay) << 8 });
+    profiler.set_timeline(window & 16 != 0);
+    let script = [Frame::new("script")];
     profiler.set_kernel_pids([0, 4]);
     let (mut time, mut last_sample, mut added, mut taken) = (0u64, 0, 0, 0);
     for &[kind, step, ids, a, b] in bytes.as_chunks().0 {
@@ -62,6 +65,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             }
             18 => Event::lost_samples(&[1]),
             19 => sample.with_interrupt("dpc").into(),
+            20 if a & 2 != 0 => sample.with_frames(&script).into(),
             20 => sample.with_stack(&pcs[..pcs.len() / 2], &pcs[pcs.len() / 2..]).into(),
             _ => sample.into(),
         };

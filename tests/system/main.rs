@@ -7,12 +7,20 @@ mod bounds;
 #[cfg(feature = "etl")]
 mod etl;
 mod etw;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod lab;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod perf_evidence;
 #[cfg(feature = "perf")]
 mod perf_files;
 #[cfg(feature = "perf")]
 mod perf_records;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod perf_script;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod perf_tasks;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod perf_unwind;
 #[cfg(feature = "perf")]
 mod pipe;
 mod rules;

@@ -1,49 +1,18 @@
 //! The command on fresh recordings, against `perf script`.
 
-use crate::support::{project, run};
+use crate::lab::{Lab, names};
 use crate::{count_by, label};
-use pprof_deck::SampleView;
 use pprof_deck::{Counter, Profile};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::process::Command;
-use tempfile::TempDir;
-
-/// A folder with two builds of work.c, as programs and as libraries.
-struct Lab(TempDir);
 
 /// The event, thread name, `pid/tid` and leaf function.
 type Key = [String; 4];
 
 impl Lab {
+    /// With two builds of work.c, as programs and as libraries.
     fn new() -> Self {
-        let lab = Self(tempfile::tempdir().unwrap());
-        let source = project("tests/fixtures/system/work.c");
-        for name in ["alpha", "beta"] {
-            let build = format!("cc -O0 -g -DSPIN=spin_{name} -pthread '{}'", source.display());
-            lab.shell(&format!("{build} -o {name} && {build} -shared -fPIC -o {name}.so"));
-        }
-        lab
-    }
-
-    fn command(&self, script: &str) -> Command {
-        let mut command = Command::new("bash");
-        command.args(["-eo", "pipefail", "-c", script]).current_dir(self.0.path());
-        command.env("DECK", env!("CARGO_BIN_EXE_pprof-deck"));
-        command
-    }
-
-    fn shell(&self, script: &str) -> String {
-        run(&mut self.command(script))
-    }
-
-    fn record(&self, arguments: &str) -> String {
-        self.shell(&format!("perf record -q -N --no-bpf-event -o perf.data {arguments}"))
-    }
-
-    /// The profile, and what the command said.
-    fn convert(&self, arguments: &str) -> (Profile, String) {
-        let said = self.shell(&format!("\"$DECK\" convert {arguments} -o out.pb.gz 2>&1"));
-        (Profile::read(std::fs::File::open(self.0.path().join("out.pb.gz")).unwrap()).unwrap(), said)
+        let build = r#"cc -O0 -g -DSPIN=spin_$name -pthread "$SOURCES/work.c""#;
+        Self::with(&format!("for name in alpha beta; do {build} -o $name; {build} -shared -fPIC -o $name.so; done"))
     }
 
     /// Checks the samples and the summed periods for each [`Key`]. Returns the profile and its keys.
@@ -86,10 +55,6 @@ impl Lab {
         assert_eq!(differences(&found, &expected), differences(&expected, &found), "ours, then perf's");
         (profile, found.into_keys().collect())
     }
-}
-
-fn names(sample: &SampleView<'_>) -> String {
-    Vec::from_iter(sample.frames().map(|frame| frame.name())).join(" ")
 }
 
 fn has_leaves(keys: &BTreeSet<Key>, leaves: &[&str]) -> bool {

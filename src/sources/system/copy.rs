@@ -1,22 +1,11 @@
-//! Samples that come with registers and a copy of their stack.
+//! Unwinds the samples that come with registers and a copy of their stack.
 
 use super::placed::SamplePlace;
+use super::sample::StackCopy;
 use crate::Diagnostics;
-use crate::unwind::{Registers, StackEnd, Unwinder};
-use std::borrow::Cow;
-
-#[derive(Clone, Debug)]
-pub(super) struct StackCopy<'a> {
-    pub registers: Registers,
-    /// From the stack pointer up.
-    pub bytes: Cow<'a, [u8]>,
-}
+use crate::unwind::{StackEnd, Unwinder};
 
 impl StackCopy<'_> {
-    pub fn into_owned(self) -> StackCopy<'static> {
-        StackCopy { registers: self.registers, bytes: Cow::Owned(self.bytes.into_owned()) }
-    }
-
     /// Appends the stack's addresses, by the images that its process had at `place`.
     #[inline]
     pub fn unwind(&self, unwinder: &Unwinder, place: &SamplePlace, addresses: &mut Vec<u64>) -> StackEnd {

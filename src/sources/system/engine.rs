@@ -1,18 +1,18 @@
 //! Takes events in the order of time, and joins each sample with its stack and its owner.
 //!
 //! A sample waits for its stack ([`WaitingSamples`]), is placed on the [`Machine`] as that was at the sample's time, is
-//! parked while a key or a name is unknown ([`StackKeys`]), and is counted ([`Tally`]). It skips the steps that it does
+//! parked while a key or a name is unknown ([`StackKeys`]), and is counted ([`SampleTally`]). It skips the steps that it does
 //! not need.
 
 use super::clock::TimeSpan;
 use super::event::EventKind;
 use super::keys::{ParkedGroup, StackKeys};
-use super::lives::Moment;
+use super::lives::EventMoment;
 use super::machine::Machine;
 use super::placed::{PlacedSample, SamplePlace, StackPiece};
 use super::sample::{GivenStack, PartContent, SampleHead, StackPart, ThreadSample};
 use super::summary::Summary;
-use super::tally::{Tally, WholeStack};
+use super::tally::{SampleTally, WholeStack};
 use super::waiting::{WaitingSample, WaitingSamples};
 use crate::{Counter, ProfileBuilder, RawProfile};
 use smallvec::SmallVec;
@@ -24,12 +24,12 @@ const MAX_PARTS: usize = 64;
 
 pub(super) struct Engine {
     pub machine: Machine,
-    pub tally: Tally,
+    pub tally: SampleTally,
     waiting: WaitingSamples,
     keys: StackKeys,
     /// The newest time, and the number of events so far.
-    now: Moment,
-    last_loss: Moment,
+    now: EventMoment,
+    last_loss: EventMoment,
     pub max_stack_delay: u64,
     pub max_waiting: usize,
     pub max_parked: usize,
@@ -43,11 +43,11 @@ impl Engine {
     pub fn new(builder: ProfileBuilder) -> Self {
         Self {
             machine: Machine::new(),
-            tally: Tally::new(builder),
+            tally: SampleTally::new(builder),
             waiting: WaitingSamples::default(),
             keys: StackKeys::default(),
-            now: Moment::default(),
-            last_loss: Moment::default(),
+            now: EventMoment::default(),
+            last_loss: EventMoment::default(),
             max_stack_delay: 0,
             max_waiting: 0,
             max_parked: 0,
@@ -64,13 +64,13 @@ impl Engine {
 
     /// Moves on to an event's time. Also says whether the event is late.
     #[inline]
-    fn next_moment(&mut self, time: u64) -> (Moment, bool) {
+    fn next_moment(&mut self, time: u64) -> (EventMoment, bool) {
         let late = time < self.now.0;
         self.tally.diagnostics.add(Counter::LateEvent, late.into());
         self.advance(time);
         self.machine.keep_within_limit();
         self.now.1 += 1;
-        (Moment(time, self.now.1), late)
+        (EventMoment(time, self.now.1), late)
     }
 
     pub fn apply(&mut self, time: u64, event: EventKind<'_>) {
@@ -145,7 +145,7 @@ impl Engine {
         }
     }
 
-    fn sample(&mut self, at: Moment, ThreadSample { head, values, stack }: ThreadSample<'_>) {
+    fn sample(&mut self, at: EventMoment, ThreadSample { head, values, stack }: ThreadSample<'_>) {
         if head.tid == 0 && head.interrupt.is_none() && !self.keep_idle {
             return self.tally.add_idle(at.0, &values);
         }
@@ -179,7 +179,7 @@ impl Engine {
         &mut self,
         mut head: SampleHead,
         mut stack: GivenStack<'a>,
-        at: Moment,
+        at: EventMoment,
         values: &[i64],
     ) -> (SampleHead, GivenStack<'a>) {
         let Some(copy) = stack.copy.take() else { return (head, stack) };
@@ -227,7 +227,7 @@ impl Engine {
             },
         };
         let named = self.waiting.remove_named(tid, sample_time, cpu);
-        let at = named.as_ref().map_or(Moment(sample_time, self.now.1), |sample| sample.at);
+        let at = named.as_ref().map_or(EventMoment(sample_time, self.now.1), |sample| sample.at);
         if let Some(pid) = pid {
             self.machine.learn(pid, tid, at, named.as_ref().is_none_or(|sample| sample.head.ip >= kernel_start));
         }

@@ -4,7 +4,7 @@
 
 use super::clock::TimeSpan;
 use super::image_cost::ImageCost;
-use super::placed::{KeyUse, PlacedSample, StackPiece};
+use super::placed::{PlacedSample, StackKeyUse, StackPiece};
 use crate::util::intern::Interner;
 use foldhash::HashMap;
 use std::collections::BTreeMap;
@@ -68,7 +68,7 @@ const GROUP_BYTES: usize = 512;
 #[derive(Default)]
 pub(super) struct StackKeys {
     /// By whether they are the kernel's, and number.
-    undefined: HashMap<(bool, u64), Arc<KeyUse>>,
+    undefined: HashMap<(bool, u64), Arc<StackKeyUse>>,
     /// The size of `undefined` at which to drop the keys that no sample has any more.
     sweep_at: usize,
     serials: u64,
@@ -85,7 +85,7 @@ impl StackKeys {
         }
         let key = self.undefined.entry((kernel, number)).or_insert_with(|| {
             self.serials += 1;
-            Arc::new(KeyUse { serial: self.serials, kernel, pcs: OnceLock::new() })
+            Arc::new(StackKeyUse { serial: self.serials, kernel, pcs: OnceLock::new() })
         });
         StackPiece::Key(key.clone())
     }

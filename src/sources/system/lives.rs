@@ -5,23 +5,23 @@ use std::collections::VecDeque;
 
 /// An event's time, and its number among all events, which orders those of one time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Moment(pub u64, pub u64);
+pub(super) struct EventMoment(pub u64, pub u64);
 
-impl Moment {
+impl EventMoment {
     pub const NEVER: Self = Self(u64::MAX, u64::MAX);
 }
 
 /// A value that changes now and then.
 pub(super) struct Versions<T> {
-    since: Moment,
+    since: EventMoment,
     current: T,
     /// Each with its start, oldest first.
-    earlier: VecDeque<(Moment, T)>,
+    earlier: VecDeque<(EventMoment, T)>,
 }
 
 impl<T> Versions<T> {
     pub fn new(value: T) -> Self {
-        Self { since: Moment::default(), current: value, earlier: VecDeque::new() }
+        Self { since: EventMoment::default(), current: value, earlier: VecDeque::new() }
     }
 
     pub fn current(&self) -> &T {
@@ -35,7 +35,7 @@ impl<T> Versions<T> {
 
     /// The value at that moment; `None` if it is forgotten.
     #[inline]
-    pub fn at(&self, at: Moment) -> Option<&T> {
+    pub fn at(&self, at: EventMoment) -> Option<&T> {
         if self.since <= at {
             return Some(&self.current);
         }
@@ -43,7 +43,7 @@ impl<T> Versions<T> {
     }
 
     /// A change that is older than the last one takes effect after it.
-    pub fn set(&mut self, at: Moment, value: T, horizon: Moment) {
+    pub fn set(&mut self, at: EventMoment, value: T, horizon: EventMoment) {
         self.earlier.push_back((self.since, std::mem::replace(&mut self.current, value)));
         self.since = self.since.max(at);
         while self.earlier.get(1).is_some_and(|next| next.0 <= horizon) {
@@ -54,8 +54,8 @@ impl<T> Versions<T> {
 
 /// One use of an id.
 pub(super) struct Life<T> {
-    pub since: Moment,
-    pub ended: Moment,
+    pub since: EventMoment,
+    pub ended: EventMoment,
     pub value: T,
 }
 
@@ -70,7 +70,7 @@ struct Uses<T> {
 /// The processes or the threads, by id and time.
 pub(super) struct Lives<T> {
     by_id: HashMap<u32, Uses<T>>,
-    ends: VecDeque<(Moment, u32)>,
+    ends: VecDeque<(EventMoment, u32)>,
     lookups: u64,
     /// What [`trim`](Self::trim) last measured, and all that was added since. What has been freed is not taken off.
     pub bytes: usize,
@@ -86,7 +86,7 @@ impl<T> Default for Lives<T> {
 impl<T> Lives<T> {
     /// A life, its id's entry and its end, in tables that may be half empty.
     const LIFE_BYTES: usize = size_of::<Life<T>>() + 2 * (size_of::<(u32, Uses<T>)>() + Self::END_BYTES) + 16;
-    const END_BYTES: usize = size_of::<(Moment, u32)>();
+    const END_BYTES: usize = size_of::<(EventMoment, u32)>();
 
     pub fn len(&self) -> usize {
         self.by_id.values().map(|uses| uses.lives.len()).sum()
@@ -94,7 +94,7 @@ impl<T> Lives<T> {
 
     /// The last life that began by `at`. It may have ended.
     #[inline]
-    pub fn get(&mut self, id: u32, at: Moment) -> Option<&mut Life<T>> {
+    pub fn get(&mut self, id: u32, at: EventMoment) -> Option<&mut Life<T>> {
         let Uses { lives, last_lookup } = self.by_id.get_mut(&id)?;
         self.lookups += 1;
         *last_lookup = self.lookups;
@@ -103,17 +103,17 @@ impl<T> Lives<T> {
     }
 
     /// When the id is next taken after `at`.
-    pub fn next_use(&self, id: u32, at: Moment) -> Moment {
+    pub fn next_use(&self, id: u32, at: EventMoment) -> EventMoment {
         let lives = self.by_id.get(&id).map(|uses| &uses.lives);
         let next = lives.and_then(|lives| lives.get(lives.partition_point(|life| life.since <= at)));
-        next.map_or(Moment::NEVER, |life| life.since)
+        next.map_or(EventMoment::NEVER, |life| life.since)
     }
 
     /// Adds a life, which ends the one before it. `bytes` is the memory that its value points to.
     pub fn begin(&mut self, id: u32, mut life: Life<T>, bytes: usize) {
         self.end(id, life.since);
         life.ended = life.ended.min(self.next_use(id, life.since));
-        if life.ended != Moment::NEVER {
+        if life.ended != EventMoment::NEVER {
             self.ends.push_back((life.ended, id));
         }
         self.bytes += Self::LIFE_BYTES + bytes;
@@ -124,7 +124,7 @@ impl<T> Lives<T> {
     }
 
     /// Ends the life that has the id at `at`, and returns it.
-    pub fn end(&mut self, id: u32, at: Moment) -> Option<&mut T> {
+    pub fn end(&mut self, id: u32, at: EventMoment) -> Option<&mut T> {
         self.get(id, at).filter(|life| at < life.ended)?.ended = at;
         self.ends.push_back((at, id));
         self.bytes += Self::END_BYTES;
@@ -132,7 +132,7 @@ impl<T> Lives<T> {
     }
 
     #[inline]
-    pub fn forget(&mut self, horizon: Moment) {
+    pub fn forget(&mut self, horizon: EventMoment) {
         while let Some(&(_, id)) = self.ends.front().filter(|end| end.0 < horizon) {
             self.ends.pop_front();
             let Some(Uses { lives, .. }) = self.by_id.get_mut(&id) else { continue };
@@ -159,7 +159,7 @@ impl<T> Lives<T> {
         let mut ids = Vec::from_iter(self.by_id.iter_mut().map(|(&id, Uses { lives, last_lookup })| {
             lives.shrink_to_fit();
             let bytes: usize = lives.iter_mut().map(|life| Self::LIFE_BYTES + measure(&mut life.value)).sum();
-            (lives.back().is_some_and(|life| life.ended == Moment::NEVER), *last_lookup, id, bytes)
+            (lives.back().is_some_and(|life| life.ended == EventMoment::NEVER), *last_lookup, id, bytes)
         }));
         ids.sort_unstable();
         self.bytes = ids.iter().map(|&(.., bytes)| bytes).sum();
@@ -174,7 +174,7 @@ impl<T> Lives<T> {
         }
         self.by_id.shrink_to_fit();
         let ends = self.by_id.iter().flat_map(|(&id, uses)| uses.lives.iter().map(move |life| (life.ended, id)));
-        self.ends = ends.filter(|&(ended, _)| ended != Moment::NEVER).collect();
+        self.ends = ends.filter(|&(ended, _)| ended != EventMoment::NEVER).collect();
         self.ends.make_contiguous().sort_unstable();
         forgotten
     }

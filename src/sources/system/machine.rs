@@ -5,7 +5,7 @@
 
 use super::event::{MachineChange, TaskName};
 use super::image_cost::{ImageCost, mapping_bytes};
-use super::lives::{Life, Lives, Moment, Versions};
+use super::lives::{EventMoment, Life, Lives, Versions};
 use super::owner::{ProcessIdentity, SampleOwner};
 use super::placed::{SampleImages, SamplePlace};
 use super::sample::{NO_ID, SampleHead};
@@ -55,7 +55,7 @@ pub(super) struct Machine {
     kernel: Versions<Pin>,
     kernel_cost: ImageCost,
     max_kernel_bytes: usize,
-    horizon: Moment,
+    horizon: EventMoment,
     /// How many identities have been numbered.
     identities: u64,
     /// How many running processes and threads were forgotten for lack of memory. The kernel counts as a process.
@@ -83,7 +83,7 @@ impl Machine {
         if self.threads.may_be_full() {
             for (tid, ThreadState { pid, .. }) in self.threads.trim(ThreadState::measure) {
                 self.forgotten += 1;
-                if let Some(process) = self.processes.get(pid, Moment::NEVER) {
+                if let Some(process) = self.processes.get(pid, EventMoment::NEVER) {
                     process.value.threads.remove(&tid);
                 }
             }
@@ -105,42 +105,42 @@ impl Machine {
 
     #[inline]
     pub fn forget_before(&mut self, time: u64) {
-        self.horizon = Moment(time, 0);
+        self.horizon = EventMoment(time, 0);
         self.processes.forget(self.horizon);
         self.threads.forget(self.horizon);
     }
 
     /// The process of a thread that is known to be running.
-    pub fn owner(&mut self, tid: u32, at: Moment) -> Option<u32> {
+    pub fn owner(&mut self, tid: u32, at: EventMoment) -> Option<u32> {
         self.threads.get(tid, at).filter(|thread| at < thread.ended).map(|thread| thread.value.pid)
     }
 
     /// The time around `at` in which `tid` means one thread.
-    pub fn span(&mut self, tid: u32, at: Moment) -> std::ops::Range<Moment> {
+    pub fn span(&mut self, tid: u32, at: EventMoment) -> std::ops::Range<EventMoment> {
         match self.threads.get(tid, at).map(|thread| thread.since..thread.ended) {
             Some(life) if life.contains(&at) => life,
-            last => last.map_or(Moment::default(), |life| life.end)..self.threads.next_use(tid, at),
+            last => last.map_or(EventMoment::default(), |life| life.end)..self.threads.next_use(tid, at),
         }
     }
 
     /// The images that a process has now.
     #[cfg(feature = "perf")]
     pub fn images(&mut self, pid: u32) -> Option<&Pin> {
-        Some(self.processes.get(pid, Moment::NEVER)?.value.images.current())
+        Some(self.processes.get(pid, EventMoment::NEVER)?.value.images.current())
     }
 
     #[cfg(feature = "perf")]
     pub fn has_process(&mut self, pid: u32) -> bool {
-        self.processes.get(pid, Moment::NEVER).is_some_and(|process| process.ended == Moment::NEVER)
+        self.processes.get(pid, EventMoment::NEVER).is_some_and(|process| process.ended == EventMoment::NEVER)
     }
 
     #[cfg(feature = "perf")]
     pub fn is_running(&mut self, tid: u32) -> bool {
-        self.threads.get(tid, Moment::NEVER).is_some_and(|thread| thread.ended == Moment::NEVER)
+        self.threads.get(tid, EventMoment::NEVER).is_some_and(|thread| thread.ended == EventMoment::NEVER)
     }
 
     /// `tail` says whether the sample may be of a thread that has just ended.
-    pub fn locate(&mut self, head: &SampleHead, at: Moment, tail: bool) -> SamplePlace {
+    pub fn locate(&mut self, head: &SampleHead, at: EventMoment, tail: bool) -> SamplePlace {
         let SampleHead { pid, tid, interrupt, .. } = *head;
         let owner = SampleOwner { process: None, tid, thread_name: None, interrupt, labels: head.labels.clone() };
         let mut place = SamplePlace { owner, images: SampleImages { kernel: self.kernel.at(at).cloned(), user: None } };
@@ -162,24 +162,26 @@ impl Machine {
 
     /// Notes that `tid` was in `pid` at `at`. A thread that we did not know of is taken to have begun when its id was
     /// last free, so that its earlier samples get this owner too.
-    pub fn learn(&mut self, pid: u32, tid: u32, at: Moment, tail: bool) {
+    pub fn learn(&mut self, pid: u32, tid: u32, at: EventMoment, tail: bool) {
         let (since, ended) = match self.threads.get(tid, at) {
             Some(thread) if thread.value.pid == pid && (tail || at < thread.ended) => return,
             Some(thread) if at < thread.ended => (at, thread.ended),
-            Some(thread) => (thread.ended, Moment::NEVER),
-            None => (self.horizon.min(at), Moment::NEVER),
+            Some(thread) => (thread.ended, EventMoment::NEVER),
+            None => (self.horizon.min(at), EventMoment::NEVER),
         };
         self.begin_thread(pid, tid, since..ended, at, tail, None);
     }
 
-    pub fn apply(&mut self, at: Moment, change: MachineChange, kernel_start: u64, late: bool) {
+    pub fn apply(&mut self, at: EventMoment, change: MachineChange, kernel_start: u64, late: bool) {
         match change {
             MachineChange::ProcessStart { pid, name } => self.begin_process(pid, at, Some(name), None),
             MachineChange::ProcessName { pid, name } => self.rename_process(pid, at, name, false),
             MachineChange::ProcessEnd { pid } => self.end_process(pid, at),
             MachineChange::Fork { parent_pid, parent_tid, pid, tid } => self.fork(parent_pid, parent_tid, pid, tid, at),
             MachineChange::Exec { pid, name } => self.exec(pid, at, name),
-            MachineChange::ThreadStart { pid, tid } => self.begin_thread(pid, tid, at..Moment::NEVER, at, false, None),
+            MachineChange::ThreadStart { pid, tid } => {
+                self.begin_thread(pid, tid, at..EventMoment::NEVER, at, false, None)
+            }
             MachineChange::ThreadRundown { pid, tid } => self.learn(pid, tid, at, true),
             MachineChange::ThreadName { pid, tid, name } => self.rename_thread(pid, tid, at, name),
             MachineChange::ThreadEnd { pid, tid } => {
@@ -206,7 +208,7 @@ impl Machine {
 
     /// The process that had `pid` at `at`. One is made if need be, so this is never `None`.
     #[inline]
-    fn process(&mut self, pid: u32, at: Moment, tail: bool) -> Option<&mut Life<ProcessState>> {
+    fn process(&mut self, pid: u32, at: EventMoment, tail: bool) -> Option<&mut Life<ProcessState>> {
         let free_since = match self.processes.get(pid, at) {
             Some(process) => Some(process.ended).filter(|&ended| ended <= at && !tail),
             None => Some(self.horizon.min(at)),
@@ -217,7 +219,13 @@ impl Machine {
         self.processes.get(pid, at)
     }
 
-    fn begin_process(&mut self, pid: u32, since: Moment, name: Option<TaskName>, forked: Option<(Pin, ImageCost)>) {
+    fn begin_process(
+        &mut self,
+        pid: u32,
+        since: EventMoment,
+        name: Option<TaskName>,
+        forked: Option<(Pin, ImageCost)>,
+    ) {
         self.end_process(pid, since);
         self.identities += 1;
         let identity = Versions::new(identity(pid, self.identities, self.identities, name));
@@ -225,17 +233,17 @@ impl Machine {
         let (images, threads) = (Versions::new(images), HashSet::default());
         let bytes = identity.current().bytes() + ImageCost::SPACE_BYTES;
         let value = ProcessState { identity, images, image_cost, threads, leader_ended: false };
-        self.processes.begin(pid, Life { since, ended: Moment::NEVER, value }, bytes);
+        self.processes.begin(pid, Life { since, ended: EventMoment::NEVER, value }, bytes);
     }
 
-    fn end_process(&mut self, pid: u32, at: Moment) {
+    fn end_process(&mut self, pid: u32, at: EventMoment) {
         let threads = self.processes.end(pid, at).map(|process| std::mem::take(&mut process.threads));
         threads.into_iter().flatten().for_each(|tid| self.drop_thread(pid, tid, at));
     }
 
     /// Ends a thread along with its process or program. If that event is late, the thread may have begun after `at`.
-    fn drop_thread(&mut self, pid: u32, tid: u32, at: Moment) {
-        if let Some(thread) = self.threads.get(tid, Moment::NEVER).filter(|thread| thread.value.pid == pid) {
+    fn drop_thread(&mut self, pid: u32, tid: u32, at: EventMoment) {
+        if let Some(thread) = self.threads.get(tid, EventMoment::NEVER).filter(|thread| thread.value.pid == pid) {
             let at = at.max(thread.since);
             self.threads.end(tid, at);
         }
@@ -246,8 +254,8 @@ impl Machine {
         &mut self,
         pid: u32,
         tid: u32,
-        life: std::ops::Range<Moment>,
-        at: Moment,
+        life: std::ops::Range<EventMoment>,
+        at: EventMoment,
         tail: bool,
         name: Option<TaskName>,
     ) {
@@ -260,7 +268,7 @@ impl Machine {
         let Some(process) = self.process(pid, at, tail) else { return };
         let since = life.start.max(process.since);
         let ended = life.end.min(process.ended).min(next_use).max(since);
-        if ended == Moment::NEVER {
+        if ended == EventMoment::NEVER {
             process.value.threads.insert(tid);
             process.value.leader_ended &= tid != pid;
         }
@@ -268,9 +276,9 @@ impl Machine {
         self.threads.begin(tid, Life { since, ended, value: ThreadState { pid, name: Versions::new(name) } }, bytes);
     }
 
-    fn end_thread(&mut self, tid: u32, at: Moment, may_end_process: bool) {
+    fn end_thread(&mut self, tid: u32, at: EventMoment, may_end_process: bool) {
         // A late event may move the end of an earlier thread with this id. The process has let go of that one already.
-        let running = self.threads.get(tid, at).is_some_and(|thread| thread.ended == Moment::NEVER);
+        let running = self.threads.get(tid, at).is_some_and(|thread| thread.ended == EventMoment::NEVER);
         let Some(pid) = self.threads.end(tid, at).map(|thread| thread.pid).filter(|_| running) else { return };
         let Some(Life { value: process, .. }) = self.processes.get(pid, at) else { return };
         process.threads.remove(&tid);
@@ -280,7 +288,7 @@ impl Machine {
         }
     }
 
-    fn fork(&mut self, parent_pid: u32, parent_tid: u32, pid: u32, tid: u32, at: Moment) {
+    fn fork(&mut self, parent_pid: u32, parent_tid: u32, pid: u32, tid: u32, at: EventMoment) {
         let parent =
             self.threads.get(parent_tid, at).filter(|thread| at < thread.ended && thread.value.pid == parent_pid);
         let name = parent.and_then(|thread| thread.value.name.current().clone());
@@ -290,10 +298,10 @@ impl Machine {
             let forked = parent.and_then(|parent| Some((pin(&parent.images.at(at)?.fork()), parent.image_cost.fork())));
             self.begin_process(pid, at, name, forked);
         }
-        self.begin_thread(pid, tid, at..Moment::NEVER, at, false, name);
+        self.begin_thread(pid, tid, at..EventMoment::NEVER, at, false, name);
     }
 
-    fn exec(&mut self, pid: u32, at: Moment, name: TaskName) {
+    fn exec(&mut self, pid: u32, at: EventMoment, name: TaskName) {
         let horizon = self.horizon;
         let Some(Life { value: process, .. }) = self.process(pid, at, false) else { return };
         process.images.set(at, pin(&AddressSpace::new()), horizon);
@@ -301,10 +309,10 @@ impl Machine {
         threads.into_iter().for_each(|tid| self.drop_thread(pid, tid, at));
         self.processes.bytes += ImageCost::SPACE_BYTES;
         self.rename_process(pid, at, name.clone(), true);
-        self.begin_thread(pid, pid, at..Moment::NEVER, at, false, Some(name).filter(|name| !name.is_empty()));
+        self.begin_thread(pid, pid, at..EventMoment::NEVER, at, false, Some(name).filter(|name| !name.is_empty()));
     }
 
-    fn rename_process(&mut self, pid: u32, at: Moment, name: TaskName, new_program: bool) {
+    fn rename_process(&mut self, pid: u32, at: EventMoment, name: TaskName, new_program: bool) {
         // Rundown can tell of a process just after its end.
         let last = self.processes.get(pid, at).and_then(|process| process.value.identity.current().name.get());
         let tail = last.is_none_or(|last| *last == name);
@@ -319,7 +327,7 @@ impl Machine {
         }
     }
 
-    fn rename_thread(&mut self, pid: u32, tid: u32, at: Moment, name: TaskName) {
+    fn rename_thread(&mut self, pid: u32, tid: u32, at: EventMoment, name: TaskName) {
         self.learn(pid, tid, at, true);
         let name = Some(name).filter(|name| !name.is_empty());
         self.threads.bytes += name_bytes(&name);
@@ -332,7 +340,7 @@ impl Machine {
     fn edit_images(
         &mut self,
         pid: Option<u32>,
-        at: Moment,
+        at: EventMoment,
         tail: bool,
         bytes: usize,
         edit: impl FnOnce(&AddressSpace),

@@ -105,7 +105,9 @@ fn owned_stack(stack: GivenStack<'_>) -> GivenStack<'static> {
         kernel: own(stack.kernel),
         user: own(stack.user),
         #[cfg(feature = "unwind")]
-        copy: stack.copy.map(|copy| Box::new(copy.into_owned())),
+        copy: stack
+            .copy
+            .map(|copy| Box::new(super::sample::StackCopy { registers: copy.registers, bytes: own(copy.bytes) })),
         frames,
     }
 }

@@ -68,7 +68,7 @@ pub(super) struct PlacedSample {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum StackPiece {
     Pcs { kernel: bool, pcs: Arc<[u64]> },
-    Key(Arc<KeyUse>),
+    Key(Arc<StackKeyUse>),
     Named(Arc<[OwnedFrame]>),
 }
 
@@ -90,23 +90,23 @@ impl StackPiece {
     }
 }
 
-/// A stack key from its first use to its definition. After that, its number starts another `KeyUse`.
-pub(super) struct KeyUse {
+/// A stack key from its first use to its definition. After that, its number starts another `StackKeyUse`.
+pub(super) struct StackKeyUse {
     /// Tells apart all uses, and is higher for later ones.
     pub serial: u64,
     pub kernel: bool,
     pub pcs: OnceLock<Box<[u64]>>,
 }
 
-impl PartialEq for KeyUse {
+impl PartialEq for StackKeyUse {
     fn eq(&self, other: &Self) -> bool {
         self.serial == other.serial
     }
 }
 
-impl Eq for KeyUse {}
+impl Eq for StackKeyUse {}
 
-impl Hash for KeyUse {
+impl Hash for StackKeyUse {
     fn hash<H: Hasher>(&self, state: &mut H) {
         state.write_u64(self.serial);
     }

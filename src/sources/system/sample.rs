@@ -1,7 +1,5 @@
 //! A thread's sample, and the parts of its stack that come later.
 
-#[cfg(feature = "unwind")]
-use super::copy::StackCopy;
 use crate::builder::OwnedFrame;
 use crate::{Frame, Labels, TraceLink};
 use std::borrow::Cow;
@@ -27,6 +25,14 @@ pub(super) struct GivenStack<'a> {
     #[cfg(feature = "unwind")]
     pub copy: Option<Box<StackCopy<'a>>>,
     pub frames: Option<NamedFrames<'a>>,
+}
+
+#[cfg(feature = "unwind")]
+#[derive(Clone, Debug)]
+pub(super) struct StackCopy<'a> {
+    pub registers: crate::unwind::Registers,
+    /// From the stack pointer up.
+    pub bytes: Cow<'a, [u8]>,
 }
 
 #[derive(Clone)]

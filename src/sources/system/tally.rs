@@ -38,7 +38,7 @@ struct Unlisted {
     not_selected: u64,
 }
 
-pub(super) struct Tally {
+pub(super) struct SampleTally {
     pub builder: ProfileBuilder,
     pub selected: Option<HashSet<u32>>,
     pub kernel_start: u64,
@@ -58,7 +58,7 @@ pub(super) struct Tally {
     nowhere: AddressSpace,
 }
 
-impl Tally {
+impl SampleTally {
     pub fn new(builder: ProfileBuilder) -> Self {
         let (diagnostics, clock, summary, processes, unlisted, nowhere) = Default::default();
         Self {

@@ -1,6 +1,6 @@
 //! Samples that wait for their stacks or their owners.
 
-use super::lives::Moment;
+use super::lives::EventMoment;
 use super::placed::StackPiece;
 use super::sample::SampleHead;
 use crate::Labels;
@@ -15,7 +15,7 @@ const DEFINITION_BYTES: usize = 192 * 8;
 
 pub(super) struct WaitingSample {
     pub head: SampleHead,
-    pub at: Moment,
+    pub at: EventMoment,
     pub values: SmallVec<[i64; 2]>,
     /// Leaf first.
     pub parts: SmallVec<[StackPiece; 2]>,
@@ -36,10 +36,10 @@ impl WaitingSample {
 #[derive(Default)]
 pub(super) struct WaitingSamples {
     /// By thread, each with its size.
-    samples: BTreeMap<(u32, Moment), (WaitingSample, usize)>,
-    by_age: BTreeSet<(Moment, u32)>,
+    samples: BTreeMap<(u32, EventMoment), (WaitingSample, usize)>,
+    by_age: BTreeSet<(EventMoment, u32)>,
     /// Those that have their kernel part, and wait for their user part.
-    kernel_only: BTreeSet<(u32, Moment)>,
+    kernel_only: BTreeSet<(u32, EventMoment)>,
     pub bytes: usize,
 }
 
@@ -54,7 +54,7 @@ impl WaitingSamples {
         self.samples.insert((tid, at), (sample, bytes));
     }
 
-    fn remove(&mut self, tid: u32, at: Moment) -> Option<WaitingSample> {
+    fn remove(&mut self, tid: u32, at: EventMoment) -> Option<WaitingSample> {
         let (sample, bytes) = self.samples.remove(&(tid, at))?;
         self.by_age.remove(&(at, tid));
         self.kernel_only.remove(&(tid, at));
@@ -67,14 +67,15 @@ impl WaitingSamples {
         // A user part may be logged on another processor than its sample, but thread 0 never moves.
         let on_cpu =
             |sample: &WaitingSample| tid != 0 || sample.head.cpu.zip(cpu).is_none_or(|(own, named)| own == named);
-        let twins = self.samples.range((tid, Moment(time, 0))..=(tid, Moment(time, u64::MAX))).take(MAX_TWINS);
+        let twins =
+            self.samples.range((tid, EventMoment(time, 0))..=(tid, EventMoment(time, u64::MAX))).take(MAX_TWINS);
         let twins = twins.map(|(_, (sample, _))| sample).filter(|sample| !sample.whole && on_cpu(sample));
         let at = twins.min_by_key(|sample| !sample.parts.is_empty())?.at;
         self.remove(tid, at)
     }
 
     /// The first sample in `span` that lacks only its user part.
-    pub fn remove_kernel_only(&mut self, tid: u32, span: &Range<Moment>) -> Option<WaitingSample> {
+    pub fn remove_kernel_only(&mut self, tid: u32, span: &Range<EventMoment>) -> Option<WaitingSample> {
         let &(_, at) = self.kernel_only.range((tid, span.start)..).next().filter(|&&next| next < (tid, span.end))?;
         self.remove(tid, at)
     }

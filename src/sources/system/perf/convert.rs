@@ -151,7 +151,10 @@ impl Converter {
             // perf gives the kernel no addresses when it may not know them.
             _ if mmap.range.is_empty() => return Ok(()),
             CpuMode::Kernel if mmap.range.start == 0 && mmap.offset == 0 => return Ok(()),
-            CpuMode::Kernel => (NO_ID, self.images.in_kernel(header, mmap)),
+            CpuMode::Kernel => {
+                let mapping = self.images.in_kernel(header, mmap);
+                (NO_ID, self.with_named_binary(mapping))
+            }
             CpuMode::User if mmap.pid != NO_ID => match self.user_image(header, time, mmap)? {
                 Some(mapping) => (mmap.pid, mapping),
                 None => return Ok(()),
@@ -181,12 +184,19 @@ impl Converter {
         if mapping.pid().is_some() && tree.mappings(&mmap.range).any(|old| pid_in_name(old.path()).is_some()) {
             return Ok(None);
         }
+        if !mmap.is_code {
+            return Ok(Some(mapping));
+        }
+        let mapping = self.with_named_binary(mapping);
+        Ok(Some(huge_pages::restored(&tree, &mapping).unwrap_or(mapping)))
+    }
+
+    fn with_named_binary(&mut self, mapping: Mapping) -> Mapping {
         #[cfg(feature = "native")]
-        let mapping = match self.binary.as_mut().filter(|_| mmap.is_code) {
-            Some(binary) => binary.offer(mapping),
-            None => mapping,
-        };
-        Ok(Some(mmap.is_code.then(|| huge_pages::restored(&tree, &mapping)).flatten().unwrap_or(mapping)))
+        if let Some(binary) = &mut self.binary {
+            return binary.offer(mapping);
+        }
+        mapping
     }
 
     /// A BPF program or a trampoline comes or goes.

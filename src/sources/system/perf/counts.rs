@@ -26,7 +26,7 @@ pub(super) enum Amount {
 
 /// A sample without its stack.
 #[derive(Clone, Copy)]
-pub(super) struct Weight {
+pub(super) struct SampleWeight {
     /// The index of its event; `None` for off-CPU time that has no sample.
     pub event: Option<usize>,
     pub amount: Amount,
@@ -38,7 +38,7 @@ pub(super) struct Weight {
 pub(super) struct HeldSample {
     pub place: SamplePlace,
     pub chain: CallChain,
-    pub weight: Weight,
+    pub weight: SampleWeight,
 }
 
 impl HeldSample {
@@ -94,7 +94,12 @@ impl PerfCounts {
     }
 
     #[inline]
-    pub fn add(&mut self, place: &mut SamplePlace, chain: &CallChain, Weight { event, amount, time }: Weight) {
+    pub fn add(
+        &mut self,
+        place: &mut SamplePlace,
+        chain: &CallChain,
+        SampleWeight { event, amount, time }: SampleWeight,
+    ) {
         let event = event.map(|index| &self.columns.events[index]);
         place.owner.labels = event.and_then(|event| event.labels.clone());
         let (count, amount, indexes) = match amount {

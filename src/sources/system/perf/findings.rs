@@ -14,7 +14,7 @@ const CHAINS_PER_CHECK: u64 = 16;
 const FRAME_POINTERS: &str = "build with frame pointers (-fno-omit-frame-pointer, -Cforce-frame-pointers=yes)";
 
 #[derive(Default)]
-pub(super) struct Findings {
+pub(super) struct RecordingNotes {
     pub samples: u64,
     /// Records that found a buffer full, as the kernel told when there was room again.
     pub overruns: u64,
@@ -45,7 +45,7 @@ pub(super) struct Findings {
     broken_chains: u64,
 }
 
-impl Findings {
+impl RecordingNotes {
     /// Without frame pointers, a chain stops at its leaf, or soon has an address that is in no mapping. Junk further
     /// out says little, since the C library starts every thread and seldom has them.
     #[inline]

@@ -53,11 +53,11 @@ impl NamedBinary {
     fn stands_for(&mut self, mapping: &Mapping) -> bool {
         let (own_path, path) = (path_text(&self.path), path_text(mapping.path()));
         let (own_name, name) = (file_name(&own_path), file_name(path.trim_end_matches(" (deleted)")));
-        if !mapping.module().has_path() || mapping.pid().is_some() {
-            return false;
-        }
         if let Some(id) = mapping.build_id() {
             return own_name == name || check_build_id(&self.build_ids, id).is_ok();
+        }
+        if !mapping.module().has_path() || mapping.pid().is_some() {
+            return own_name.starts_with("vmlinux") && path.starts_with("[kernel.kallsyms]");
         }
         if own_name == name || self.taken_for.as_deref() == Some(mapping.path()) {
             return true;

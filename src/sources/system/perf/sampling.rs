@@ -3,10 +3,10 @@
 use super::abi::{CpuMode, flag, has, misc};
 use super::attr::{Meaning, RecordedEvent};
 use super::chain::CallChain;
-use super::counts::{Amount, HeldSample, PerfCounts, Weight};
+use super::counts::{Amount, HeldSample, PerfCounts, SampleWeight};
 use super::deferred::DeferredSamples;
 use super::fields::FieldReader;
-use super::findings::Findings;
+use super::findings::RecordingNotes;
 use super::header::RecordingHeader;
 use super::off_cpu::BlockedThreads;
 use super::options::PerfOptions;
@@ -24,7 +24,7 @@ const MAX_COUNTERS: usize = 1 << 22;
 
 pub(super) struct Sampling {
     pub counts: PerfCounts,
-    pub findings: Findings,
+    pub findings: RecordingNotes,
     chain: CallChain,
     deferred: DeferredSamples,
     blocked: BlockedThreads,
@@ -72,7 +72,7 @@ impl Sampling {
             self.complete_chain(event, sample, &place);
         }
 
-        let weight = |event, period| Weight { event: Some(event), amount: Amount::Period(period), time };
+        let weight = |event, period| SampleWeight { event: Some(event), amount: Amount::Period(period), time };
         if event.meaning == Meaning::Switch && self.counts.columns.off_cpu.is_some() && is_thread(sample.tid) {
             self.blocked.leave(HeldSample {
                 place: place.clone(),
@@ -97,7 +97,7 @@ impl Sampling {
     }
 
     #[inline]
-    fn add(&mut self, place: &mut SamplePlace, weight: Weight) {
+    fn add(&mut self, place: &mut SamplePlace, weight: SampleWeight) {
         match self.chain.cookie {
             None => self.counts.add(place, &self.chain, weight),
             Some(_) => self
@@ -169,7 +169,7 @@ impl Sampling {
         } else {
             let place = self.counts.locate(time, (pid, tid), true);
             let has_ended = !self.counts.profiler.engine.machine.is_running(tid);
-            let weight = Weight { event: None, amount: Amount::OffCpu(0), time: None };
+            let weight = SampleWeight { event: None, amount: Amount::OffCpu(0), time: None };
             self.blocked.block(tid, time, has_ended, || HeldSample { place, chain: CallChain::default(), weight });
         }
     }

@@ -3,11 +3,12 @@
 use super::abi::has;
 use super::attr::RecordedEvent;
 use super::chain::CallChain;
-use super::findings::Findings;
+use super::findings::RecordingNotes;
 use super::header::RecordingHeader;
 use super::sample::{RegisterSet, SampleRecord};
-use crate::system::copy::{StackCopy, count_cut};
+use crate::system::copy::count_cut;
 use crate::system::placed::SamplePlace;
+use crate::system::sample::StackCopy;
 use crate::unwind::{Registers, StackEnd, Unwinder};
 use crate::{Counter, Diagnostics};
 
@@ -75,7 +76,7 @@ impl SampleUnwinder {
         (event, sample): (&RecordedEvent, &SampleRecord<'_>),
         place: &SamplePlace,
         chain: &mut CallChain,
-        (findings, diagnostics): (&mut Findings, &mut Diagnostics),
+        (findings, diagnostics): (&mut RecordingNotes, &mut Diagnostics),
     ) {
         let Some(registers) = self.registers(event, sample) else {
             chain.truncated = true;

@@ -1,0 +1,168 @@
+//! `perf record --call-graph dwarf` of real programs, frame for frame against `perf script`.
+
+use crate::lab::{Lab, names};
+use crate::{count_by, label};
+use pprof_deck::system::perf::{self, PerfOptions};
+use pprof_deck::unwind::Unwinder;
+use pprof_deck::{Counter, Profile};
+use std::collections::{BTreeMap, HashMap};
+
+const RECORD: &str = "-e cpu-clock:u -F 2000 -m 16M --call-graph dwarf";
+
+/// Leaf first: each frame's file name and offset, or for JIT code its address.
+type Stack = Vec<(String, u64)>;
+
+fn frame(path: &str, offset: u64) -> (String, u64) {
+    (path.rsplit('/').next().unwrap().to_owned(), offset)
+}
+
+/// By tid and time. The flag says whether the stack is whole.
+fn our_stacks(lab: &Lab) -> HashMap<(String, u64), (Stack, bool)> {
+    let file = std::fs::File::open(lab.0.path().join("perf.data")).unwrap();
+    let options = PerfOptions::new().with_timeline(true).with_unwinder(Unwinder::new());
+    let profile = perf::read(file, &options).unwrap().0.resolve(&());
+    let mut stacks = HashMap::new();
+    for sample in profile.samples() {
+        let mapped = sample.locations().filter_map(|at| Some((at.mapping()?, at.address())));
+        let stack =
+            Stack::from_iter(mapped.map(|(file, at)| frame(file.path(), at - file.range().start + file.file_offset())));
+        let whole = stack.len() == sample.locations().len();
+        for time in sample.occurrences().filter_map(|each| each.time()) {
+            stacks.insert((label(&sample, "tid"), time), (stack.clone(), whole));
+        }
+    }
+    stacks
+}
+
+/// perf does not say whether it reached the outermost frame, so the functions there do.
+fn is_whole(functions: &[&str]) -> bool {
+    match functions {
+        [.., start, _] if start.starts_with("__libc_start_main") => true,
+        [.., last] => last.contains("clone") || ["_start", "_dl_start_user"].contains(last),
+        [] => false,
+    }
+}
+
+/// Checks that we give perf's whole stacks, and that perf's cut ones are the start of ours.
+fn compare(lab: &Lab, program: &str) {
+    let ours = our_stacks(lab);
+    let script =
+        lab.shell("perf script -i perf.data --ns --no-inline --no-demangle --max-stack 9999 -F tid,time,ip,sym,dso");
+    let (mut outcomes, mut example) = (BTreeMap::<&str, usize>::new(), String::new());
+    for sample in script.split("\n\n").filter(|sample| !sample.trim().is_empty()) {
+        let mut lines = sample.trim().lines().map(str::trim);
+        let (tid, time) = lines.next().unwrap().split_once(' ').unwrap();
+        let (own, own_is_whole) = &ours[&(tid.to_owned(), time.trim().replace(['.', ':'], "").parse().unwrap())];
+        // Where libunwind finds no caller, perf adds the address 0 minus 1.
+        let (theirs, functions): (Stack, Vec<_>) = lines
+            .filter(|line| !line.starts_with("ffffffffffffffff"))
+            .map(|line| {
+                let ((address, rest), path) =
+                    line.rsplit_once(" (").map(|(head, path)| (head.split_once(' ').unwrap(), path)).unwrap();
+                (frame(path.trim_end_matches(')'), u64::from_str_radix(address, 16).unwrap()), rest)
+            })
+            .unzip();
+        // perf takes 1 off the address of a signal's trampoline, which nothing has called.
+        let is_trampoline =
+            |depth: usize| depth > 0 && theirs[depth].0.starts_with("libc.so") && own[depth].1 == theirs[depth].1 + 1;
+        let same =
+            |depth: &usize| own[*depth] == theirs[*depth] || own[*depth].0 == theirs[*depth].0 && is_trampoline(*depth);
+        let shared = (0..own.len().min(theirs.len())).take_while(same).count();
+        let outcome = match (is_whole(&functions), *own_is_whole) {
+            (true, true) if shared == own.len().max(theirs.len()) => "equal",
+            (true, _) => "differs",
+            (false, true) => "whole only here",
+            (false, false) => "cut in both",
+        };
+        *outcomes.entry(outcome).or_default() += 1;
+        if outcome == "differs" || example.is_empty() && outcome != "equal" {
+            example = format!("{outcome}, from frame {shared} on; ours: {own:x?}\nperf's: {sample}");
+        }
+    }
+    println!("{program}: {outcomes:?}\n{example}");
+    let count = |outcome| outcomes.get(outcome).copied().unwrap_or(0);
+    assert!(count("equal") >= 100 && 200 * count("differs") <= count("equal"), "{program}: {outcomes:?}\n{example}");
+}
+
+fn whole_share(profile: &Profile) -> f64 {
+    let counts = count_by(profile, |sample| names(sample).ends_with("[truncated]"));
+    counts.get(&false).copied().unwrap_or(0) as f64 / profile.totals()[0] as f64
+}
+
+#[test]
+#[ignore = "needs perf, g++, clang and root"]
+fn cpp_with_signals_exceptions_and_threads_equals_perf_script() {
+    for compiler in ["g++", "clang++-19"] {
+        let lab = Lab::with(&format!(r#"{compiler} -O2 -pthread "$SOURCES/signals.cc" -o program"#));
+        lab.record(&format!("{RECORD},32768 ./program"));
+        compare(&lab, compiler);
+    }
+}
+
+#[test]
+#[ignore = "needs perf and root"]
+fn rustc_and_a_rust_program_equal_perf_script() {
+    let lab = Lab::with("true");
+    lab.record(&format!(r#"{RECORD},65528 -F 300 "$(rustc --print sysroot)/bin/rustc" -O "$SOURCES/busy.rs""#));
+    compare(&lab, "rustc");
+    lab.record(&format!("{RECORD} ./busy 300"));
+    compare(&lab, "busy.rs");
+}
+
+#[test]
+#[ignore = "needs perf, two Pythons and root"]
+fn python_equals_perf_script_with_and_without_trampolines() {
+    let lab = Lab::with("true");
+    for python in ["/usr/bin/python3", r#""$PPROF_DECK_TOOLS/cpython/bin/python" -X perf"#] {
+        let pid = lab.record(&format!(r#"{RECORD},32768 bash -c 'printf $$; exec {python} "$SOURCES/script.py"'"#));
+        let _map = tempfile::TempPath::try_from_path(format!("/tmp/perf-{pid}.map")).unwrap();
+        compare(&lab, python);
+    }
+}
+
+#[test]
+#[ignore = "needs perf, cc and root"]
+fn the_command_unwinds_files_pipes_compressed_recordings_and_another_machines() {
+    let lab = Lab::with(r#"mkdir bin; cc -O2 -fomit-frame-pointer -DSPIN=spin -pthread "$SOURCES/work.c" -o bin/work"#);
+    let record = "perf record -q -N --no-bpf-event -e cpu-clock -F 1000 -m 8M --call-graph dwarf";
+    for (options, input) in
+        [("-o - >pipe.data", "- <pipe.data"), ("-z -o z.data", "z.data"), ("-o perf.data", "perf.data")]
+    {
+        lab.shell(&format!("{record} {options} bin/work"));
+        let (profile, said) = lab.convert(input);
+        let stacks = count_by(&profile, names);
+        assert!(whole_share(&profile) > 0.9 && !said.contains("not unwound"), "{input}: {said}");
+        assert!(stacks.keys().any(|stack| stack.contains("vfs_read") && stack.ends_with("_start")), "{stacks:?}");
+    }
+    let named = count_by(&lab.convert("perf.data").0, names);
+    lab.shell(r#""$DECK" convert perf.data --no-symbolize -o later.pb.gz"#);
+    assert_eq!(count_by(&lab.convert("later.pb.gz").0, names), named);
+
+    lab.shell(r#"mkdir -p "root/$PWD"; mv bin "root/$PWD""#);
+    assert_eq!(count_by(&lab.convert("perf.data --sysroot root").0, names), named);
+    let (lacking, said) = lab.convert("perf.data");
+    assert!(
+        whole_share(&lacking) < 0.5 && said.contains("without unwind rules") && said.contains("bin/work: found no"),
+        "{said}"
+    );
+}
+
+#[test]
+#[ignore = "needs perf, cc and root"]
+fn the_size_that_the_summary_asks_for_gives_whole_stacks() {
+    let lab = Lab::with(r#"cc -O2 "$SOURCES/tasks.c" -o tasks"#);
+    lab.record(&format!("{RECORD} ./tasks deep"));
+    let file = std::fs::File::open(lab.0.path().join("perf.data")).unwrap();
+    let cut = perf::read(&file, &PerfOptions::new().with_unwinder(Unwinder::new())).unwrap().0.resolve(&());
+    let [short, truncated] =
+        [Counter::ShortStackCopy, Counter::Truncated].map(|counter| cut.diagnostics().count(counter));
+    assert!(whole_share(&cut) < 0.2 && short == truncated, "{}", cut.diagnostics());
+    let unread = perf::read(&file, &PerfOptions::new()).unwrap().0.resolve(&());
+    assert!(whole_share(&unread) == 0.0 && unread.comments().any(|comment| comment.contains("not unwound")));
+
+    let (_, said) = lab.convert("perf.data");
+    let size = said.split_once("--call-graph dwarf,").expect(&said).1.split('`').next().unwrap();
+    lab.record(&format!("{RECORD},{size} ./tasks deep"));
+    let (whole, said) = lab.convert("perf.data");
+    assert!(whole_share(&whole) > 0.95 && !said.contains("--call-graph"), "{said}");
+}
