@@ -8,7 +8,7 @@ use pprof_deck::Profile;
 const BUILD: &str = r#"cc -O1 -fno-toplevel-reorder "$SOURCES/tasks.c""#;
 const RECORD: &str = "perf record -q --no-bpf-event -e cpu-clock:u";
 
-/// The leaf function with the most samples.
+/// The leaf function with the most samples; empty if it has no name.
 fn hottest(profile: &Profile) -> String {
     let leaf = |sample: &pprof_deck::SampleView<'_>| names(sample).split(' ').next().unwrap().to_owned();
     count_by(profile, leaf).into_iter().max_by_key(|&(_, count)| count).unwrap().0
@@ -30,16 +30,13 @@ fn a_rebuilt_binary_gives_no_names_and_the_old_one_can_be_named() {
         // Files' times move in ticks of some milliseconds.
         lab.shell(&format!("sleep 0.02; {rebuild}"));
         let (profile, said) = lab.convert(input);
-        assert!(
-            hottest(&profile).starts_with("[app]") && said.contains("/app: named 0"),
-            "{options} {rebuild}: {said}"
-        );
+        assert!(hottest(&profile).is_empty() && said.contains("/app: named 0"), "{options} {rebuild}: {said}");
         let (profile, said) = lab.convert(&format!("--binary app.old {input}"));
         assert!(hottest(&profile) == "hot" && said.contains("app.old stands for"), "{options} {rebuild}: {said}");
     }
     // This recording has build ids.
     let (profile, said) = lab.convert("perf.data --binary new");
-    assert!(hottest(&profile).starts_with("[app]") && said.contains("new was not used"), "{said}");
+    assert!(hottest(&profile).is_empty() && said.contains("new was not used"), "{said}");
 }
 
 #[test]
@@ -47,7 +44,7 @@ fn a_rebuilt_binary_gives_no_names_and_the_old_one_can_be_named() {
 fn perfs_cache_and_its_archive_stand_in_for_a_binary_that_is_gone() {
     let lab = Lab::with(&format!("{BUILD} -o app"));
     lab.shell(
-        r#"perf --buildid-dir "$PWD/.debug" record -q --no-bpf-event -e cpu-clock:u --call-graph dwarf ./app; rm app"#,
+        r#"perf --buildid-dir "$PWD/.debug" record -q --no-bpf-event -e cpu-clock:u --call-graph dwarf -o perf.data ./app; rm app"#,
     );
     let is_whole = |profile: &Profile| count_by(profile, names).keys().any(|stack| stack.starts_with("hot main "));
     assert!(is_whole(&lab.convert("perf.data").0));
@@ -73,8 +70,7 @@ fn without_build_ids_only_this_kernels_release_gives_its_names_and_its_vdsos() {
             let own = profile.samples().filter(|sample| {
                 sample.locations().next().unwrap().mapping().is_some_and(|mapping| mapping.path().starts_with(module))
             });
-            let named =
-                Vec::from_iter(own.map(|sample| !names(&sample).starts_with('[') && !names(&sample).is_empty()));
+            let named = Vec::from_iter(own.map(|sample| !names(&sample).is_empty()));
             assert!(!named.is_empty() && named.contains(&true) == is_named, "{input} {module}: {said}");
         }
     }

@@ -272,3 +272,24 @@ fn the_vdso_is_one_mapping_for_all_processes_of_one_width() {
     assert_eq!(count_by(&profile, frames), [("[vdso]+10".into(), 2), ("[vdso32]+10".into(), 1)].into());
     assert_eq!(profile.mappings().len(), 2);
 }
+
+#[test]
+fn a_round_too_large_to_hold_is_read_again_from_its_file_in_order() {
+    let mut pipe = Pipe::new(&[CPU_CLOCK]);
+    // Two processors' buffers, of 6 MB each. The rest of a record is skipped.
+    for time in (2..=600).step_by(2).chain((1..600).step_by(2)) {
+        let padded = [time, 1, time].into_iter().map(Word);
+        let padding = "x".repeat(20_000);
+        pipe.record(
+            9,
+            USER,
+            &Vec::from_iter([Word(time), Pair(5, 5)].into_iter().chain(padded).chain([Text(&padding)])),
+        );
+    }
+    (0..2).for_each(|_| pipe.record(68, 0, &[]));
+    (601..=700).for_each(|time| pipe.sample(time, USER, time, &[0; 200].map(|_: u64| IN_KERNEL)));
+    let read = pprof_deck::system::perf::read(std::io::Cursor::new(&pipe.bytes), &PerfOptions::new());
+    let profile = read.unwrap().0.resolve(&());
+    assert_eq!((rows(&profile).len(), profile.diagnostics().count(Counter::LateEvent)), (700, 0));
+    assert_eq!(rows(&profile), rows(&pipe.profile()));
+}

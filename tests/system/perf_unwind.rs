@@ -103,7 +103,9 @@ fn cpp_with_signals_exceptions_and_threads_equals_perf_script() {
 #[ignore = "needs perf and root"]
 fn rustc_and_a_rust_program_equal_perf_script() {
     let lab = Lab::with("true");
-    lab.record(&format!(r#"{RECORD},65528 -F 300 "$(rustc --print sysroot)/bin/rustc" -O "$SOURCES/busy.rs""#));
+    lab.record(&format!(
+        r#"{RECORD},65528 -F 300 "$(rustc --print sysroot)/bin/rustc" -O --edition=2024 "$SOURCES/busy.rs""#
+    ));
     compare(&lab, "rustc");
     lab.record(&format!("{RECORD} ./busy 300"));
     compare(&lab, "busy.rs");
@@ -114,7 +116,8 @@ fn rustc_and_a_rust_program_equal_perf_script() {
 fn python_equals_perf_script_with_and_without_trampolines() {
     let lab = Lab::with("true");
     for python in ["/usr/bin/python3", r#""$PPROF_DECK_TOOLS/cpython/bin/python" -X perf"#] {
-        let pid = lab.record(&format!(r#"{RECORD},32768 bash -c 'printf $$; exec {python} "$SOURCES/script.py"'"#));
+        lab.record(&format!(r#"{RECORD},32768 {python} "$SOURCES/script.py""#));
+        let pid = lab.shell("perf script -i perf.data -G -F pid | awk 'NR == 1 { printf $1 }'");
         let _map = tempfile::TempPath::try_from_path(format!("/tmp/perf-{pid}.map")).unwrap();
         compare(&lab, python);
     }

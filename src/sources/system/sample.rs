@@ -184,12 +184,12 @@ impl<'a> StackPart<'a> {
         Self::of(pid, tid, sample_time, PartContent::Pcs(pcs.into()))
     }
 
-    /// A kernel part that a later [`Event::key_definition`] gives.
+    /// A kernel part that a later [definition](super::Event::key_definition) gives.
     pub fn kernel_key(pid: u32, tid: u32, sample_time: u64, key: u64) -> Self {
         Self::of(pid, tid, sample_time, PartContent::Key { kernel: true, key })
     }
 
-    /// A user part that a later [`Event::key_definition`] gives.
+    /// A user part that a later [definition](super::Event::key_definition) gives.
     pub fn user_key(pid: u32, tid: u32, sample_time: u64, key: u64) -> Self {
         Self::of(pid, tid, sample_time, PartContent::Key { kernel: false, key })
     }

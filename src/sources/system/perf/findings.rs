@@ -31,6 +31,8 @@ pub(super) struct RecordingNotes {
     pub copies: u64,
     pub short_copies: u64,
     pub copy_size: u64,
+    /// The short copies that have less than their size.
+    pub stopped_copies: u64,
     /// Stack copies of a processor that the unwinder does not know.
     pub other_processor: u64,
     /// Samples whose deferred user part never came.
@@ -95,8 +97,14 @@ impl RecordingNotes {
             true => format!("record with `perf record --call-graph dwarf,{LARGEST_COPY}`"),
             false => format!("it can copy no more, so {FRAME_POINTERS} and record with `--call-graph fp`"),
         };
+        let stopped = match 100 * self.stopped_copies / self.copies.max(1) {
+            0 => String::new(),
+            share => {
+                format!("; but {share}% end at a page that the program had never touched, and need frame pointers")
+            }
+        };
         (share >= 1)
-            .then(|| format!("{share}% of the stacks are deeper than the {size} bytes that perf copied; {advice}"))
+            .then(|| format!("{share}% of the stacks go on past perf's copy of {size} bytes; {advice}{stopped}"))
     }
 
     pub fn notes(&self, header: &RecordingHeader) -> impl Iterator<Item = String> {

@@ -54,7 +54,8 @@ pub(super) fn read(folder: &Path, options: &PerfOptions) -> Result<(RawProfile, 
     let mut options = options.clone();
     options.kallsyms = Some(folder.join("kcore_dir/kallsyms")).filter(|path| path.is_file()).map(Into::into);
     if !header.is_split {
-        return super::stream::read(&mut file, header, data, &options).map_err(|error| error.at("data"));
+        return super::stream::read(RecordReader::new(file, data, header.big_endian).seekable(), header, &options)
+            .map_err(|error| error.at("data"));
     }
 
     let mut parts = vec![FolderPart { name: "data".into(), records: RecordReader::new(file, data, header.big_endian) }];
@@ -87,7 +88,8 @@ fn merge(mut parts: Vec<FolderPart>, mut sink: RecordSink<'_>) -> Result<(RawPro
         oldest_first.extend(first.map(|(time, _)| Reverse((time, index))));
         heads.push(first.map(|(_, head)| head));
     }
-    let mut round_bytes = 0;
+    // The rounds are small, so no record is left in its file.
+    let (mut round_bytes, mut all_held) = (0, |_, _: &mut [u8]| Ok(()));
     while let Some(Reverse((_, index))) = oldest_first.pop() {
         let part = &mut parts[index];
         if let Some(head) = heads[index].filter(|head| head.kind != kind::FINISHED_ROUND) {
@@ -95,12 +97,13 @@ fn merge(mut parts: Vec<FolderPart>, mut sink: RecordSink<'_>) -> Result<(RawPro
             round_bytes += 8 + part.records.body().len();
         }
         if round_bytes >= ROUND_BYTES {
-            sink.end_round()?;
+            sink.end_round();
             round_bytes = 0;
         }
+        sink.deliver(&mut all_held)?;
         let next = part.next(&sink.header)?;
         oldest_first.extend(next.map(|(time, _)| Reverse((time, index))));
         heads[index] = next.map(|(_, head)| head);
     }
-    sink.finish()
+    sink.finish(&mut all_held)
 }

@@ -50,6 +50,7 @@ use super::summary::Summary;
 use crate::{Error, RawProfile, Result};
 use file::Magic;
 use header::RecordingHeader;
+use records::RecordReader;
 use std::io::{Cursor, Read, Seek};
 use std::path::Path;
 
@@ -70,12 +71,18 @@ const MAX_SPOOLED: u64 = 1 << 30;
 pub fn read(mut input: impl Read + Seek, options: &PerfOptions) -> Result<(RawProfile, Summary)> {
     input.rewind()?;
     let magic = Magic::read(&mut input)?;
-    if magic.is_pipe() {
-        return stream::read(&mut input, RecordingHeader::new(magic.big_endian, true), Magic::BYTES..u64::MAX, options);
-    }
-    let (header, data) = file::read_header(&mut input, &magic)?;
-    stream::read(&mut input, header, data, options)
+    let (header, data) = match magic.is_pipe() {
+        true => (RecordingHeader::new(magic.big_endian, true), Magic::BYTES..u64::MAX),
+        false => file::read_header(&mut input, &magic)?,
+    };
+    // One copy of the reader's code serves all kinds of input.
+    let input: &mut dyn ReadSeek = &mut input;
+    stream::read(RecordReader::new(input, data, magic.big_endian).seekable(), header, options)
 }
+
+trait ReadSeek: Read + Seek {}
+
+impl<T: Read + Seek> ReadSeek for T {}
 
 /// Like [`read`], for an input that cannot seek. What `perf record -o -` writes is read as it comes. A recording that
 /// was written to a file has its build ids at its end, so it is first copied into memory.
@@ -86,7 +93,8 @@ pub fn read(mut input: impl Read + Seek, options: &PerfOptions) -> Result<(RawPr
 pub fn read_stream(mut input: impl Read, options: &PerfOptions) -> Result<(RawProfile, Summary)> {
     let magic = Magic::read(&mut input)?;
     if magic.is_pipe() {
-        return stream::read(&mut input, RecordingHeader::new(magic.big_endian, true), Magic::BYTES..u64::MAX, options);
+        let records = RecordReader::new(&mut input as &mut dyn Read, Magic::BYTES..u64::MAX, magic.big_endian);
+        return stream::read(records, RecordingHeader::new(magic.big_endian, true), options);
     }
     let mut bytes = magic.bytes.to_vec();
     if input.take(MAX_SPOOLED).read_to_end(&mut bytes)? as u64 == MAX_SPOOLED {

@@ -4,7 +4,7 @@ use super::abi::kind;
 use super::fields::FieldReader;
 use super::unzip::Unzip;
 use crate::{Error, Result};
-use std::io::{self, Read, Take};
+use std::io::{self, Read, Seek, SeekFrom, Take};
 use std::ops::Range;
 
 /// Two records of the largest size. More would not stay in the processor's cache.
@@ -16,6 +16,8 @@ pub(super) struct RecordHead {
     pub misc: u16,
     /// Its place in its file; or that of the compressed record that it came out of.
     pub offset: u64,
+    /// Whether [`RecordReader::read_again`] can give its body.
+    pub can_be_read_again: bool,
 }
 
 pub(super) fn at_byte(error: Error, offset: u64) -> Error {
@@ -37,6 +39,9 @@ pub(super) struct RecordReader<R> {
     next_offset: u64,
     body: BodyPlace,
     unzip: Option<Box<Unzip>>,
+    /// How to move `input`, if it can be; and whether it has been moved.
+    seek: Option<fn(&mut R, SeekFrom) -> io::Result<u64>>,
+    has_moved: bool,
 }
 
 fn cut_short() -> Error {
@@ -55,7 +60,24 @@ impl<R: Read> RecordReader<R> {
             next_offset: data.start,
             body: BodyPlace::Buffer(0..0),
             unzip: None,
+            seek: None,
+            has_moved: false,
         }
+    }
+
+    pub fn seekable(self) -> Self
+    where
+        R: Seek,
+    {
+        Self { seek: Some(R::seek), ..self }
+    }
+
+    /// Fills `bytes` from an earlier place in the file.
+    pub fn read_again(&mut self, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        let seek = self.seek.ok_or_else(|| io::Error::from(io::ErrorKind::Unsupported))?;
+        self.has_moved = true;
+        seek(self.input.get_mut(), SeekFrom::Start(offset))?;
+        Ok(self.input.get_mut().read_exact(bytes)?)
     }
 
     /// The body of the record that [`next`](Self::next) gave last.
@@ -70,7 +92,10 @@ impl<R: Read> RecordReader<R> {
     #[inline]
     pub fn next(&mut self) -> Result<Option<RecordHead>> {
         match self.advance() {
-            Ok(found) => Ok(found.map(|(kind, misc)| RecordHead { kind, misc, offset: self.offset })),
+            Ok(found) => {
+                let can_be_read_again = self.seek.is_some() && matches!(self.body, BodyPlace::Buffer(_));
+                Ok(found.map(|(kind, misc)| RecordHead { kind, misc, offset: self.offset, can_be_read_again }))
+            }
             Err(error) => Err(at_byte(error, self.offset)),
         }
     }
@@ -144,6 +169,9 @@ impl<R: Read> RecordReader<R> {
         }
         self.buffer.copy_within(self.unread.clone(), 0);
         self.unread = 0..self.unread.len();
+        if let Some(seek) = self.seek.filter(|_| std::mem::take(&mut self.has_moved)) {
+            seek(self.input.get_mut(), SeekFrom::Start(self.next_offset + self.unread.end as u64))?;
+        }
         while self.unread.end < len {
             match self.input.read(&mut self.buffer[self.unread.end..]) {
                 Ok(0) => return Ok(false),

@@ -5,30 +5,27 @@ use super::convert::Converter;
 use super::header::RecordingHeader;
 use super::options::PerfOptions;
 use super::records::{RecordHead, RecordReader, at_byte};
-use super::rounds::{KernelRecord, Rounds};
+use super::rounds::{KernelRecord, ReadAgain, Rounds};
 use super::sample::SampleRecord;
 use crate::system::summary::Summary;
 use crate::{Error, ErrorKind, RawProfile, Result};
 use std::io::Read;
-use std::ops::Range;
 
-/// Reads the records in `data`, at whose start `input` is. A pipe's end is `u64::MAX`.
 pub(super) fn read(
-    input: &mut dyn Read,
+    mut records: RecordReader<impl Read>,
     header: RecordingHeader,
-    data: Range<u64>,
     options: &PerfOptions,
 ) -> Result<(RawProfile, Summary)> {
     if header.is_split {
         let message = "its samples are in the other files of its folder; name that folder as the input";
         return Err(Error::new(ErrorKind::Unsupported, message));
     }
-    let mut records = RecordReader::new(input, data, header.big_endian);
-    let mut recording = RecordSink::new(header, options);
+    let mut sink = RecordSink::new(header, options);
     while let Some(head) = records.next()? {
-        recording.add(head, records.body())?;
+        sink.add(head, records.body())?;
+        sink.deliver(&mut |offset, bytes| records.read_again(offset, bytes))?;
     }
-    recording.finish()
+    sink.finish(&mut |offset, bytes| records.read_again(offset, bytes))
 }
 
 pub(super) struct RecordSink<'a> {
@@ -47,13 +44,11 @@ impl<'a> RecordSink<'a> {
 
     #[inline]
     pub fn add(&mut self, head: RecordHead, body: &[u8]) -> Result<()> {
-        self.take(head, body).map_err(|error| at_byte(error, head.offset))?;
-        self.deliver()
+        self.take(head, body).map_err(|error| at_byte(error, head.offset))
     }
 
-    pub fn end_round(&mut self) -> Result<()> {
+    pub fn end_round(&mut self) {
         self.rounds.end_round();
-        self.deliver()
     }
 
     #[inline]
@@ -91,8 +86,9 @@ impl<'a> RecordSink<'a> {
         Ok(())
     }
 
+    /// Converts the records that are due.
     #[inline]
-    fn deliver(&mut self) -> Result<()> {
+    pub fn deliver(&mut self, read_again: &mut ReadAgain<'_>) -> Result<()> {
         if !self.rounds.any_due() {
             return Ok(());
         }
@@ -101,17 +97,17 @@ impl<'a> RecordSink<'a> {
             empty => empty.insert(Converter::new(&self.header, self.options)?),
         };
         converter.begin_round(&self.header);
-        self.rounds.drain(|record, body| {
+        self.rounds.drain(read_again, |record, body| {
             converter.record(&self.header, record, body).map_err(|error| at_byte(error, record.head.offset))
         })
     }
 
-    pub fn finish(mut self) -> Result<(RawProfile, Summary)> {
+    pub fn finish(mut self, read_again: &mut ReadAgain<'_>) -> Result<(RawProfile, Summary)> {
         if self.header.events.is_empty() {
             return Err(Error::malformed("the recording describes no event"));
         }
         self.rounds.release_all();
-        self.deliver()?;
+        self.deliver(read_again)?;
         let converter = self.converter.map_or_else(|| Converter::new(&self.header, self.options), Ok)?;
         converter.finish(&self.header, self.samples_of_unknown_events)
     }

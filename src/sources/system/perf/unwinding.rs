@@ -87,9 +87,10 @@ impl SampleUnwinder {
         let end = chain.replace_user(|user| copy.unwind(&self.unwinder, place, user));
         chain.truncated = count_cut(end, 1, diagnostics);
         findings.copies += 1;
-        // The kernel also copies less when the stack ends, or is not in memory. A larger size does not help then.
-        if end == StackEnd::ShortStackCopy && sample.stack.rest.len() as u64 == sample.stack_size {
+        // The copy is empty during an `execve`, which no size would help.
+        if end == StackEnd::ShortStackCopy && !sample.stack.rest.is_empty() {
             findings.short_copies += 1;
+            findings.stopped_copies += u64::from((sample.stack.rest.len() as u64) < sample.stack_size);
             findings.copy_size = findings.copy_size.max(sample.stack_size);
         }
     }
