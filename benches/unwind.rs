@@ -59,10 +59,11 @@ mod linux {
             command
         };
         let ours = env!("CARGO_BIN_EXE_pprof-deck");
+        let samply = std::env::var("PPROF_DECK_TOOLS").map_or("samply".into(), |tools| tools + "/samply/bin/samply");
         let mut rows = vec![
             ("perf script", command("perf", "script -i", &input), SLOW_RUNS),
             ("convert", command(ours, "convert -o out.pb.gz", &input), RUNS),
-            ("samply import", command("samply", "import -s -o out.json.gz", &input), RUNS),
+            ("samply import", command(&samply, "import -s -o out.json.gz", &input), RUNS),
             ("convert --no-symbolize", command(ours, "convert --no-symbolize -o out.pb.gz", &input), RUNS),
         ];
         rows.extend(

@@ -76,6 +76,47 @@
 #define PPROF_DECK_FRAME_FOLDED 4
 
 /**
+ * In `pprof_deck_system_options.flags`: events come in the order of time, so there is no window and none is copied.
+ */
+#define PPROF_DECK_SYSTEM_IN_ORDER 1
+
+/**
+ * In `pprof_deck_system_options.flags`: keep the time of each sample.
+ */
+#define PPROF_DECK_SYSTEM_TIMELINE 2
+
+/**
+ * In `pprof_deck_system_options.flags`: keep the samples of thread 0 in the profile.
+ */
+#define PPROF_DECK_SYSTEM_KEEP_IDLE 4
+
+/**
+ * In a thread sample's `flags`: the stack went on beyond its last entry.
+ */
+#define PPROF_DECK_THREAD_SAMPLE_TRUNCATED 1
+
+/**
+ * In a thread sample's `flags`: its stack comes later, as `PPROF_DECK_EVENT_STACK_*`, and it has none of its own.
+ */
+#define PPROF_DECK_THREAD_SAMPLE_STACK_FOLLOWS 2
+
+/**
+ * In a thread sample's `flags`: the thread was interrupted by a deferred procedure call. It is not idle.
+ */
+#define PPROF_DECK_THREAD_SAMPLE_IN_DPC 4
+
+/**
+ * In a thread sample's `flags`: the thread was interrupted by an interrupt's handler. It is not idle.
+ */
+#define PPROF_DECK_THREAD_SAMPLE_IN_ISR 8
+
+/**
+ * In the `flags` of `pprof_deck_system_take`: the trace has ended. Samples that still wait come out marked, and the
+ * profiler can then only be freed.
+ */
+#define PPROF_DECK_TAKE_FINISH 1
+
+/**
  * In `pprof_deck_thread.flags`: `waits_for` is known.
  */
 #define PPROF_DECK_THREAD_WAITS_FOR 1
@@ -173,6 +214,12 @@ typedef struct pprof_deck_space pprof_deck_space;
  * allow that.
  */
 typedef struct pprof_deck_symbolizer pprof_deck_symbolizer;
+
+/**
+ * Gives each sample of a whole machine to the process, thread and files that it was taken in. It is for one call at
+ * a time, on any thread. See docs/system.md.
+ */
+typedef struct pprof_deck_system pprof_deck_system;
 
 /**
  * The threads of a process at one moment. It is for one call at a time, on any thread. Adding allocates, so do not
@@ -929,6 +976,291 @@ typedef void (*pprof_deck_release_fn)(void *context);
 typedef void (*pprof_deck_visit_fn)(void *context, const struct pprof_deck_frame *frame);
 
 /**
+ * The settings of a system-wide profiler. docs/system.md has their defaults.
+ */
+typedef struct pprof_deck_system_options {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * The sample types, the period and the limits of the profiles. The first type must be `samples/count`.
+   */
+  const struct pprof_deck_builder_options *builder;
+  /**
+   * The unwinder for stack copies. The profiler shares its rules.
+   */
+  const struct pprof_deck_unwinder *unwinder;
+  /**
+   * The labels that samples get, from `pid`, `tid`, `process`, `thread` and `interrupt`; NULL for all five.
+   */
+  const struct pprof_deck_str *labels;
+  /**
+   * Their number.
+   */
+  size_t labels_len;
+  /**
+   * The processes to put into profiles; NULL for all.
+   */
+  const uint32_t *pids;
+  /**
+   * Their number.
+   */
+  size_t pids_len;
+  /**
+   * The processes that never run in user mode: 0 and 4 on Windows.
+   */
+  const uint32_t *kernel_pids;
+  /**
+   * Their number.
+   */
+  size_t kernel_pids_len;
+  /**
+   * The bytes of all events and samples that wait.
+   */
+  size_t max_waiting_memory;
+  /**
+   * The bytes of what is known of processes, threads and images.
+   */
+  size_t max_tracking_memory;
+  /**
+   * `PPROF_DECK_SYSTEM_*`.
+   */
+  uint32_t flags;
+  /**
+   * 0.
+   */
+  uint32_t reserved;
+  /**
+   * How much older than the newest one an event may be.
+   */
+  uint64_t window_nanos;
+  /**
+   * How long a sample waits for its stack or its owner.
+   */
+  uint64_t max_stack_delay_nanos;
+  /**
+   * The lowest kernel address.
+   */
+  uint64_t kernel_start;
+} pprof_deck_system_options;
+
+/**
+ * A processor.
+ */
+typedef uint64_t pprof_deck_cpu;
+
+/**
+ * A thread's user-mode registers at the moment of a sample.
+ */
+typedef struct pprof_deck_registers {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * Whose registers they are. There is no default.
+   */
+  pprof_deck_cpu cpu;
+  /**
+   * The address of the next instruction.
+   */
+  uint64_t pc;
+  /**
+   * The stack pointer.
+   */
+  uint64_t sp;
+  /**
+   * `rbp` or `x29`.
+   */
+  uint64_t fp;
+  /**
+   * `x30`, on AArch64.
+   */
+  uint64_t lr;
+  /**
+   * The other general registers, if you have them, by DWARF number from 0 on. The fields above win over these.
+   */
+  const uint64_t *general;
+  /**
+   * Their number.
+   */
+  size_t general_len;
+} pprof_deck_registers;
+
+/**
+ * A sample of a thread. Its stack is the kernel part, the user part and the frames, each leaf first.
+ */
+typedef struct pprof_deck_thread_sample {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * One value for each sample type. The first is the number of samples.
+   */
+  const int64_t *values;
+  /**
+   * Their number.
+   */
+  size_t values_len;
+  /**
+   * The kernel part. Its first address is exact.
+   */
+  const uint64_t *kernel;
+  /**
+   * Their number.
+   */
+  size_t kernel_len;
+  /**
+   * The user part. Its first address is exact.
+   */
+  const uint64_t *user;
+  /**
+   * Their number.
+   */
+  size_t user_len;
+  /**
+   * If not NULL, the user part is unwound from these and `stack`.
+   */
+  const struct pprof_deck_registers *registers;
+  /**
+   * The bytes from the stack pointer up.
+   */
+  const uint8_t *stack;
+  /**
+   * Their number.
+   */
+  size_t stack_len;
+  /**
+   * An interpreter's frames, which are the callers of the addresses.
+   */
+  const struct pprof_deck_frame *frames;
+  /**
+   * Their number.
+   */
+  size_t frames_len;
+  /**
+   * Labels of your own, or NULL.
+   */
+  const struct pprof_deck_labels *labels;
+  /**
+   * The span of a distributed trace that it was taken in.
+   */
+  struct pprof_deck_trace_link link;
+  /**
+   * The process; `UINT32_MAX` if unknown.
+   */
+  uint32_t pid;
+  /**
+   * The thread.
+   */
+  uint32_t tid;
+  /**
+   * The processor. It tells apart the samples of thread 0 whose stacks follow.
+   */
+  uint32_t cpu;
+  /**
+   * `PPROF_DECK_THREAD_SAMPLE_*`.
+   */
+  uint32_t flags;
+  /**
+   * The sampled address. It is used where the stack has no addresses, or follows.
+   */
+  uint64_t ip;
+} pprof_deck_thread_sample;
+
+/**
+ * What happened: one of `PPROF_DECK_EVENT_*`. Each names the fields that it uses.
+ *
+ * A start begins a new process or thread, and ends any other that had its id. A rundown tells of one that is there
+ * already, so it also holds for earlier samples.
+ */
+typedef uint32_t pprof_deck_event_kind;
+
+/**
+ * Something that happened on the machine.
+ */
+typedef struct pprof_deck_system_event {
+  /**
+   * The sizeof this struct.
+   */
+  size_t size;
+  /**
+   * A process's or a thread's name.
+   */
+  struct pprof_deck_str name;
+  /**
+   * An image.
+   */
+  const struct pprof_deck_mapping *mapping;
+  /**
+   * The images of a live process, or of the kernel.
+   */
+  const struct pprof_deck_space *space;
+  /**
+   * Addresses, leaf first.
+   */
+  const uint64_t *pcs;
+  /**
+   * Their number.
+   */
+  size_t pcs_len;
+  /**
+   * One value for each sample type. The first is the number of samples.
+   */
+  const int64_t *values;
+  /**
+   * Their number.
+   */
+  size_t values_len;
+  /**
+   * What happened. There is no default.
+   */
+  pprof_deck_event_kind kind;
+  /**
+   * The process.
+   */
+  uint32_t pid;
+  /**
+   * The thread.
+   */
+  uint32_t tid;
+  /**
+   * The process that forks.
+   */
+  uint32_t parent_pid;
+  /**
+   * The thread that forks.
+   */
+  uint32_t parent_tid;
+  /**
+   * The processor.
+   */
+  uint32_t cpu;
+  /**
+   * The first address.
+   */
+  uint64_t start;
+  /**
+   * The address after the last.
+   */
+  uint64_t end;
+  /**
+   * The time of the sample that a stack is for.
+   */
+  uint64_t sample_time;
+  /**
+   * A stack's key.
+   */
+  uint64_t key;
+  /**
+   * A number of events.
+   */
+  uint64_t count;
+} pprof_deck_system_event;
+
+/**
  * The settings of a dump. This version has none, so NULL will do.
  */
 typedef struct pprof_deck_thread_dump_options {
@@ -1085,49 +1417,6 @@ typedef struct pprof_deck_unwinder_options {
    */
   size_t max_memory;
 } pprof_deck_unwinder_options;
-
-/**
- * A processor.
- */
-typedef uint64_t pprof_deck_cpu;
-
-/**
- * A thread's user-mode registers at the moment of a sample.
- */
-typedef struct pprof_deck_registers {
-  /**
-   * The sizeof this struct.
-   */
-  size_t size;
-  /**
-   * Whose registers they are. There is no default.
-   */
-  pprof_deck_cpu cpu;
-  /**
-   * The address of the next instruction.
-   */
-  uint64_t pc;
-  /**
-   * The stack pointer.
-   */
-  uint64_t sp;
-  /**
-   * `rbp` or `x29`.
-   */
-  uint64_t fp;
-  /**
-   * `x30`, on AArch64.
-   */
-  uint64_t lr;
-  /**
-   * The other general registers, if you have them, by DWARF number from 0 on. The fields above win over these.
-   */
-  const uint64_t *general;
-  /**
-   * Their number.
-   */
-  size_t general_len;
-} pprof_deck_registers;
 
 /**
  * How a walk ended. Unless it is whole, add the sample as truncated. Later versions may add reasons.
@@ -1408,6 +1697,101 @@ typedef uint32_t pprof_deck_stack_end;
  * One return address for each source-level call, inlined or not: what Go's `runtime.Callers` gives.
  */
 #define PPROF_DECK_STACK_LOGICAL 3
+
+/**
+ * Process `pid` starts with `name`, and with no images.
+ */
+#define PPROF_DECK_EVENT_PROCESS_START 1
+
+/**
+ * Process `pid` has `name` from now on. This is also its rundown.
+ */
+#define PPROF_DECK_EVENT_PROCESS_NAME 2
+
+/**
+ * Process `pid` ends, with its threads.
+ */
+#define PPROF_DECK_EVENT_PROCESS_END 3
+
+/**
+ * Thread `parent_tid` of `parent_pid` makes thread `tid` of `pid`. A new process gets its parent's name and images.
+ */
+#define PPROF_DECK_EVENT_FORK 4
+
+/**
+ * Process `pid` runs the program `name`. Its images go.
+ */
+#define PPROF_DECK_EVENT_EXEC 5
+
+/**
+ * Thread `tid` of `pid` starts.
+ */
+#define PPROF_DECK_EVENT_THREAD_START 6
+
+/**
+ * Thread `tid` of `pid` is running.
+ */
+#define PPROF_DECK_EVENT_THREAD_RUNDOWN 7
+
+/**
+ * Thread `tid` of `pid` has `name` from now on.
+ */
+#define PPROF_DECK_EVENT_THREAD_NAME 8
+
+/**
+ * Thread `tid` of `pid` ends.
+ */
+#define PPROF_DECK_EVENT_THREAD_END 9
+
+/**
+ * `mapping` is loaded in `pid`. It is the kernel's if it is at a kernel address, or `pid` is `UINT32_MAX`.
+ */
+#define PPROF_DECK_EVENT_IMAGE_LOAD 10
+
+/**
+ * `mapping` has been in `pid` for some time.
+ */
+#define PPROF_DECK_EVENT_IMAGE_RUNDOWN 11
+
+/**
+ * All that `space` has mapped now has been in `pid` for some time.
+ */
+#define PPROF_DECK_EVENT_SPACE_RUNDOWN 12
+
+/**
+ * What `pid` has from `start` up to `end` is unmapped.
+ */
+#define PPROF_DECK_EVENT_IMAGE_UNLOAD 13
+
+/**
+ * `pcs` are a part of the stack of the sample that thread `tid` of `pid` had on `cpu` at `sample_time`.
+ */
+#define PPROF_DECK_EVENT_STACK_PART 14
+
+/**
+ * The same, with a `key` in place of a kernel part's addresses.
+ */
+#define PPROF_DECK_EVENT_STACK_KERNEL_KEY 15
+
+/**
+ * The same, with a `key` in place of a user part's addresses.
+ */
+#define PPROF_DECK_EVENT_STACK_USER_KEY 16
+
+/**
+ * `key` has stood for `pcs` since it was last defined.
+ */
+#define PPROF_DECK_EVENT_KEY_DEFINITION 17
+
+/**
+ * Samples were lost, whose sums are `values`.
+ */
+#define PPROF_DECK_EVENT_LOST_SAMPLES 18
+
+/**
+ * `count` events of unknown kinds were lost.
+ */
+#define PPROF_DECK_EVENT_LOST_EVENTS 19
 
 /**
  * The function was called.
@@ -2182,6 +2566,60 @@ pprof_deck_status pprof_deck_space_frames_at(const struct pprof_deck_space *spac
                                              pprof_deck_visit_fn visit,
                                              void *context,
                                              struct pprof_deck_error **error);
+
+/**
+ * Makes a system-wide profiler.
+ */
+pprof_deck_status pprof_deck_system_new(const struct pprof_deck_system_options *options,
+                                        struct pprof_deck_system **out,
+                                        struct pprof_deck_error **error);
+
+/**
+ * Frees a system-wide profiler, with the samples that were not taken.
+ */
+void pprof_deck_system_free(struct pprof_deck_system *system);
+
+/**
+ * Says that the events' clock read `event_time` at `wall_nanos` since 1970. Without it, the newest event is taken to
+ * be of the moment when the first profile is taken.
+ */
+pprof_deck_status pprof_deck_system_set_clock(const struct pprof_deck_system *system,
+                                              uint64_t event_time,
+                                              uint64_t wall_nanos,
+                                              struct pprof_deck_error **error);
+
+/**
+ * Takes a sample. `time` is in nanoseconds, on the one clock of all events. On failure, nothing is added.
+ */
+pprof_deck_status pprof_deck_system_add_sample(const struct pprof_deck_system *system,
+                                               uint64_t time,
+                                               const struct pprof_deck_thread_sample *sample,
+                                               struct pprof_deck_error **error);
+
+/**
+ * Says that it is `time` now, although no event does. Call it before a take on a quiet machine.
+ */
+pprof_deck_status pprof_deck_system_advance(const struct pprof_deck_system *system,
+                                            uint64_t time,
+                                            struct pprof_deck_error **error);
+
+/**
+ * Hands over the samples that are complete. Those in the window, or that wait for a stack or a key, stay for a later
+ * profile. If `summary` is not NULL, `*summary` becomes a table of the samples by process, as text that you free.
+ */
+pprof_deck_status pprof_deck_system_take(const struct pprof_deck_system *system,
+                                         uint32_t flags,
+                                         struct pprof_deck_raw_profile **out,
+                                         struct pprof_deck_buffer **summary,
+                                         struct pprof_deck_error **error);
+
+/**
+ * Takes an event. `time` is when it was logged, in nanoseconds on one clock. Events of one time keep their order.
+ */
+pprof_deck_status pprof_deck_system_add_event(const struct pprof_deck_system *system,
+                                              uint64_t time,
+                                              const struct pprof_deck_system_event *event,
+                                              struct pprof_deck_error **error);
 
 /**
  * Makes a dump with no threads.

@@ -133,7 +133,12 @@ pub unsafe extern "C" fn pprof_deck_builder_new(
     error: Option<&mut *mut pprof_deck_error>,
 ) -> pprof_deck_status {
     // SAFETY: the caller's contract.
-    create(out, error, || unsafe {
+    create(out, error, || Ok(pprof_deck_builder(Exclusive::new(unsafe { builder_of(options) }?))))
+}
+
+pub(crate) unsafe fn builder_of(options: *const pprof_deck_builder_options) -> Result<ProfileBuilder> {
+    // SAFETY: the caller's contract.
+    unsafe {
         let options = read_options(options)?;
         let types = slice(options.sample_types, options.sample_types_len, "options.sample_types")?;
         let types = types.iter().map(|column| column.pair()).collect::<Result<Vec<_>>>()?;
@@ -158,8 +163,8 @@ pub unsafe extern "C" fn pprof_deck_builder_new(
         if options.max_memory != 0 {
             builder.set_max_memory(options.max_memory);
         }
-        Ok(pprof_deck_builder(Exclusive::new(builder)))
-    })
+        Ok(builder)
+    }
 }
 
 /// Frees a builder, with the samples that were not taken.

@@ -46,7 +46,7 @@ pub struct pprof_deck_mapping {
 unsafe impl Growable for pprof_deck_mapping {}
 
 impl pprof_deck_mapping {
-    unsafe fn to_mapping(self) -> Result<Mapping> {
+    pub(crate) unsafe fn to_mapping(self) -> Result<Mapping> {
         let flags = known_flags(self.flags, PPROF_DECK_MAPPING_MAIN | PPROF_DECK_MAPPING_HAS_FILE, "mapping.flags")?;
         // SAFETY: the caller's contract.
         let (path, build_id) = unsafe { (self.path.path("mapping.path")?, self.build_id.text("mapping.build_id")?) };

@@ -94,7 +94,7 @@ fn a_vmlinux_with_the_recordings_build_id_names_the_kernel() {
         "void _text(void) {} volatile int s; static inline void inner(void) { s = 1; } void outer(void) { inner(); }";
     let flags = "-O1 -g -fno-pie -fno-toplevel-reorder -mcmodel=kernel -nostdlib -static -Wl,-Ttext=0xffffffff81000000,-e,_text";
     let lab = Lab::with(&format!(
-        "mkdir dir; echo '{source}' | cc -x c {flags} -Wl,--build-id=0x{} - -o dir/vmlinux",
+        "mkdir dir nowhere; echo '{source}' | cc -x c {flags} -Wl,--build-id=0x{} - -o dir/vmlinux",
         "61".repeat(20)
     ));
     let outer =
@@ -105,7 +105,7 @@ fn a_vmlinux_with_the_recordings_build_id_names_the_kernel() {
     pipe.mmap(0, KERNEL, base..base + 0x1000, base, "[kernel.kallsyms]_text");
     pipe.sample(1, KERNEL, base + outer, &[]);
     std::fs::write(lab.0.path().join("perf.data"), &pipe.bytes).unwrap();
-    for option in ["--debug-dir dir", "--binary dir/vmlinux"] {
+    for option in ["--debug-dir dir", "--debug-dir nowhere --debug-dir dir"] {
         let (profile, said) = lab.convert(&format!("perf.data {option}"));
         assert_eq!(count_by(&profile, names), [("inner outer".into(), 1)].into(), "{option}: {said}");
     }

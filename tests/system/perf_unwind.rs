@@ -71,6 +71,8 @@ fn compare(lab: &Lab, program: &str) {
         let outcome = match (is_whole(&functions), *own_is_whole) {
             (true, true) if shared == own.len().max(theirs.len()) => "equal",
             (true, _) => "differs",
+            // perf stops at code without rules, such as Python's trampolines, and may guess one more frame.
+            (false, true) if shared + 1 >= theirs.len() => "goes on from perf's end",
             (false, true) => "whole only here",
             (false, false) => "cut in both",
         };
@@ -81,7 +83,11 @@ fn compare(lab: &Lab, program: &str) {
     }
     println!("{program}: {outcomes:?}\n{example}");
     let count = |outcome| outcomes.get(outcome).copied().unwrap_or(0);
-    assert!(count("equal") >= 100 && 200 * count("differs") <= count("equal"), "{program}: {outcomes:?}\n{example}");
+    let agreed = count("equal") + count("goes on from perf's end");
+    assert!(
+        agreed >= 100 && 200 * count("differs") <= count("equal") && 20 * count("whole only here") <= agreed,
+        "{program}: {outcomes:?}\n{example}"
+    );
 }
 
 fn whole_share(profile: &Profile) -> f64 {
@@ -128,8 +134,9 @@ fn python_equals_perf_script_with_and_without_trampolines() {
 fn the_command_unwinds_files_pipes_compressed_recordings_and_another_machines() {
     let lab = Lab::with(r#"mkdir bin; cc -O2 -fomit-frame-pointer -DSPIN=spin -pthread "$SOURCES/work.c" -o bin/work"#);
     let record = "perf record -q -N --no-bpf-event -e cpu-clock -F 1000 -m 8M --call-graph dwarf";
+    // The last has every build id, so this machine's C library serves beside a sysroot.
     for (options, input) in
-        [("-o - >pipe.data", "- <pipe.data"), ("-z -o z.data", "z.data"), ("-o perf.data", "perf.data")]
+        [("-o - >pipe.data", "- <pipe.data"), ("-z -o z.data", "z.data"), ("--buildid-mmap -o perf.data", "perf.data")]
     {
         lab.shell(&format!("{record} {options} bin/work"));
         let (profile, said) = lab.convert(input);

@@ -18,6 +18,8 @@ mod locator;
 mod scrub;
 #[path = "../../../tests/support/mod.rs"]
 mod support;
+#[cfg(all(target_os = "linux", feature = "unwind"))]
+mod system;
 #[cfg(target_os = "linux")]
 mod trace;
 #[cfg(all(target_os = "linux", target_arch = "x86_64", feature = "unwind"))]
