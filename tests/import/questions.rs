@@ -176,6 +176,7 @@ fn otlp_keeps_times_and_a_window_counts_from_the_start() {
     }
     assert_eq!(folder.stdout("convert in -f folded --from 1 --to 2"), "middle 2\n");
     assert_eq!(folder.stdout("convert in -f folded --to 1"), "early 1\n");
+    assert_eq!(folder.run("convert in -f otlp --time now").status, 2);
     assert!(folder.run("top in --from 2.5").stderr.contains("the last is at 2.000s"));
 }
 

@@ -64,6 +64,10 @@ impl<'a> Output<'a> {
 
     pub fn write(&self, mut profile: Profile) -> Result<()> {
         if let Some(time) = self.writing.time {
+            let occurrences = || profile.samples().flat_map(|sample| sample.occurrences());
+            if self.format == Format::Otlp && occurrences().any(|one| one.time().is_some()) {
+                return Err(Failure::Usage("--time would contradict the samples' own times, which OTLP keeps".into()));
+            }
             profile.set_time(time, profile.duration());
         }
         // A bar would run into output on the same terminal.

@@ -24,7 +24,7 @@ pub fn amount_with_name(value: i128, (name, unit): (&str, &str)) -> String {
     let digits = value.unsigned_abs().to_string();
     let mut text = String::from(if value < 0 { "-" } else { "" });
     for (at, digit) in digits.char_indices() {
-        text.extend((at > 0 && (digits.len() - at) % 3 == 0).then_some(','));
+        text.extend((at > 0 && (digits.len() - at).is_multiple_of(3)).then_some(','));
         text.push(digit);
     }
     text.push(' ');
