@@ -50,8 +50,23 @@ fn profile(folder: &Path, launcher: &[&str], double_mapped: bool, output: Output
     assert!(!report.contains("skipped"), "{report}");
 }
 
+/// The code is in a memfd, and only the dump names it.
+#[cfg(feature = "perf")]
+fn record(folder: &Path) {
+    use pprof_deck::system::perf::{self, PerfOptions};
+    let mut command = Command::new("perf");
+    command.args("record -N -k mono -e cpu-clock -F 999 -o perf.data dotnet out/jit.dll spin".split(' '));
+    command.envs([("DOTNET_PerfMapEnabled", "2"), ("DOTNET_PerfMapStubGranularity", "2")]);
+    run(command.env("DOTNET_PerfMapJitDumpPath", folder).current_dir(folder));
+    let (raw, _) = perf::read(std::fs::File::open(folder.join("perf.data")).unwrap(), &PerfOptions::new()).unwrap();
+    let profile = raw.resolve(&NativeSymbolizer::new());
+    let spinning =
+        profile.samples().filter(|sample| sample.frames().any(|frame| frame.name().contains("Program::Spin")));
+    assert!(spinning.map(|sample| sample.values()[0]).sum::<i64>() > 30, "{:#}", profile.diagnostics());
+}
+
 #[test]
-#[ignore = "needs dotnet and root"]
+#[ignore = "needs dotnet, perf and root"]
 fn methods_are_named_as_dotnet_compiles_them_even_in_a_container() {
     let folder = tempfile::tempdir().unwrap();
     for name in ["Program.cs", "jit.csproj", "nuget.config"] {
@@ -61,6 +76,8 @@ fn methods_are_named_as_dotnet_compiles_them_even_in_a_container() {
     profile(folder.path(), &[], true, Output::PerfMap);
     profile(folder.path(), &[], true, Output::Jitdump);
     profile(folder.path(), &[], false, Output::PerfMap);
+    #[cfg(feature = "perf")]
+    record(folder.path());
     // The container has a /tmp of its own, with a copy of the program.
     let enter = r#"mount -t tmpfs none /tmp && cp ./* /tmp && cd /tmp && exec "$@""#;
     profile(

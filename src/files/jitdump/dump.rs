@@ -44,12 +44,7 @@ pub(crate) struct JitDump {
 }
 
 impl JitDump {
-    /// Reads the head of each record. The error names the file.
-    pub fn open(path: &Path) -> Result<Self> {
-        Self::resume(path, JitIndex::default())
-    }
-
-    /// Like [`open`](Self::open), but reads only what was appended since `index` was made.
+    /// Reads the head of each record that was appended since `index` was made. The error names the file.
     pub fn resume(path: &Path, mut index: JitIndex) -> Result<Self> {
         let file = open_regular(path).map_err(Error::from).and_then(|file| index.catch_up(&file).map(|()| file));
         Ok(Self { file: file.map_err(|error| error.at(path.display()))?, path: path.to_owned(), index })
@@ -142,10 +137,5 @@ impl JitDump {
         let mut bytes = vec![0; len as usize];
         read_exact_at(&self.file, &mut bytes, start).map_err(|error| Error::from(error).at(self.path.display()))?;
         Ok(bytes)
-    }
-
-    /// The bytes that it holds on the heap.
-    pub fn memory(&self) -> usize {
-        self.index.memory()
     }
 }
