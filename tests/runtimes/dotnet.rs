@@ -36,14 +36,16 @@ fn profile(folder: &Path, launcher: &[&str], double_mapped: bool, output: Output
     let (space, symbols) = (AddressSpace::for_process(pid, 16).unwrap(), NativeSymbolizer::new());
     let (first_name, report) = names_in(&space, &symbols, &[first]);
     writeln!(child.stdin.as_mut().unwrap()).unwrap();
-    let (second_name, _) = names_in(&space, &symbols, &[next_address()]);
+    // It may be on a page that is mapped only now.
+    let second = next_address();
+    let (second_name, later) = names_in(&AddressSpace::for_process(pid, 16).unwrap(), &symbols, &[second]);
     assert!(child.wait().unwrap().success());
     if launcher.is_empty() && output == Output::PerfMap {
         std::fs::remove_file(format!("/tmp/perf-{pid}.map")).unwrap();
     }
 
     assert!(first_name.starts_with("native int [jit] Program::First(int32,string)"), "{first_name}\n{report}");
-    assert!(second_name.contains("[jit] Program::Second()"), "{second_name}");
+    assert!(second_name.contains("[jit] Program::Second()"), "{second_name}\n{later}");
     assert_eq!(report.contains("doublemapper"), double_mapped, "{report}");
     assert_eq!(report.contains("/root/tmp/perf-1.map"), !launcher.is_empty(), "{report}");
     assert_eq!(report.contains(&format!("jit-{pid}.dump")), output == Output::Jitdump, "{report}");
@@ -51,14 +53,18 @@ fn profile(folder: &Path, launcher: &[&str], double_mapped: bool, output: Output
 }
 
 /// The code is in a memfd, and only the dump names it.
-#[cfg(feature = "perf")]
+#[cfg(all(feature = "perf", feature = "unwind"))]
 fn record(folder: &Path) {
     use pprof_deck::system::perf::{self, PerfOptions};
     let mut command = Command::new("perf");
     command.args("record -N -k mono -e cpu-clock -F 999 -o perf.data dotnet out/jit.dll spin".split(' '));
     command.envs([("DOTNET_PerfMapEnabled", "2"), ("DOTNET_PerfMapStubGranularity", "2")]);
     run(command.env("DOTNET_PerfMapJitDumpPath", folder).current_dir(folder));
-    let (raw, _) = perf::read(std::fs::File::open(folder.join("perf.data")).unwrap(), &PerfOptions::new()).unwrap();
+    let (raw, _) = perf::read(
+        std::fs::File::open(folder.join("perf.data")).unwrap(),
+        &PerfOptions::new().with_unwinder(pprof_deck::unwind::Unwinder::new()),
+    )
+    .unwrap();
     let profile = raw.resolve(&NativeSymbolizer::new());
     let spinning =
         profile.samples().filter(|sample| sample.frames().any(|frame| frame.name().contains("Program::Spin")));
@@ -76,7 +82,7 @@ fn methods_are_named_as_dotnet_compiles_them_even_in_a_container() {
     profile(folder.path(), &[], true, Output::PerfMap);
     profile(folder.path(), &[], true, Output::Jitdump);
     profile(folder.path(), &[], false, Output::PerfMap);
-    #[cfg(feature = "perf")]
+    #[cfg(all(feature = "perf", feature = "unwind"))]
     record(folder.path());
     // The container has a /tmp of its own, with a copy of the program.
     let enter = r#"mount -t tmpfs none /tmp && cp ./* /tmp && cd /tmp && exec "$@""#;

@@ -8,7 +8,7 @@ mod dotnet;
 mod jit;
 mod jitdump;
 mod kernel;
-#[cfg(all(target_os = "linux", feature = "perf"))]
+#[cfg(all(target_os = "linux", feature = "perf", feature = "unwind"))]
 mod node;
 mod small_stack_names;
 #[path = "../support/mod.rs"]

@@ -18,7 +18,11 @@ fn recording_has_functions_and_lines_with_or_without_perf_inject() {
         .arg(project("tests/fixtures/runtimes/spin.js"))
         .current_dir(&folder));
     for (name, source) in [("direct.data", "jit-"), ("injected.data", "jitted-")] {
-        let (raw, _) = perf::read(std::fs::File::open(folder.path().join(name)).unwrap(), &PerfOptions::new()).unwrap();
+        let (raw, _) = perf::read(
+            std::fs::File::open(folder.path().join(name)).unwrap(),
+            &PerfOptions::new().with_unwinder(pprof_deck::unwind::Unwinder::new()),
+        )
+        .unwrap();
         let profile = raw.resolve(&NativeSymbolizer::new());
         let samples_in = |function: &str, lines: std::ops::RangeInclusive<i64>| -> i64 {
             let is_there =
