@@ -46,10 +46,6 @@ impl KeptDump {
 pub(super) struct DumpByOffset(KeptDump);
 
 impl Listing for DumpByOffset {
-    fn begin_profile(&mut self) {
-        self.end_profile();
-    }
-
     fn end_profile(&mut self) {
         self.0.close();
     }
@@ -89,10 +85,6 @@ impl DumpByAddress {
 }
 
 impl Listing for DumpByAddress {
-    fn begin_profile(&mut self) {
-        self.end_profile();
-    }
-
     fn end_profile(&mut self) {
         self.dump.close();
     }
