@@ -16,10 +16,11 @@ const KEPT_BYTES: usize = 4 << 20;
 
 /// Empty if it could not be read. The file remembers that, and the call's answers are then thrown away.
 type Page = OnceCell<Box<[u8]>>;
+type PageGroup = OnceCell<Box<[Page]>>;
 
 pub(super) struct PagedFile {
     file: Arc<OpenFile>,
-    groups: OnceCell<Box<[OnceCell<Box<[Page]>>]>>,
+    groups: OnceCell<Box<[PageGroup]>>,
     memory: Cell<usize>,
 }
 
