@@ -79,7 +79,8 @@ impl RuleCache {
 
     #[cold]
     fn bind(&self, mapping: &Arc<Mapping>) -> MappedRules {
-        if mapping.module().is_anonymous() {
+        // A perf map has only names.
+        if mapping.module().is_anonymous() || mapping.path().extension().is_some_and(|end| end == "map") {
             return MappedRules::default();
         }
         let (mut dumps, session) = (lock(&self.compiling), Session::new(&self.options));

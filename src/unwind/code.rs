@@ -4,13 +4,23 @@ use super::registers::Cpu;
 use super::rules::{Rule, RuleSet};
 use std::sync::Arc;
 
+/// What is known of the frame pointer in code that has no rule.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum FramePointers {
+    #[default]
+    Unknown,
+    /// Each function with a frame keeps one, and their chain ends with 0.
+    Go,
+    /// As `Go`, and the code that has no frame has rules.
+    GoWithRules,
+}
+
 /// All the rules of one file, by link-time address.
 pub(super) struct FileRules {
     pub cpu: Cpu,
     /// Best first.
     pub sets: Vec<RuleSet>,
-    /// Go keeps frame pointers everywhere, and ends their chain with 0.
-    pub is_go: bool,
+    pub frame_pointers: FramePointers,
 }
 
 impl FileRules {
@@ -32,7 +42,10 @@ impl MappedRules {
     pub fn code_at(&self, cpu: Cpu, address: u64) -> Code<'_> {
         let Some(file) = self.file.as_deref().filter(|file| file.cpu == cpu) else { return Code::default() };
         let linked = address.wrapping_add(self.shift);
-        Code { rule: file.sets.iter().find_map(|set| Some((set.find(linked)?, set))), is_go: file.is_go }
+        Code {
+            rule: file.sets.iter().find_map(|set| Some((set.find(linked)?, set))),
+            frame_pointers: file.frame_pointers,
+        }
     }
 }
 
@@ -41,7 +54,7 @@ impl MappedRules {
 pub(super) struct Code<'a> {
     /// With the set that has its expressions.
     pub rule: Option<(&'a Rule, &'a RuleSet)>,
-    pub is_go: bool,
+    pub frame_pointers: FramePointers,
 }
 
 /// The code of one process.

@@ -1,7 +1,7 @@
 //! Gathers the rules of an ELF file from its sections and its debug file.
 
 use super::cfi::{CfiCompiler, CfiSection};
-use super::code::FileRules;
+use super::code::{FileRules, FramePointers};
 use super::registers::Cpu;
 use super::rules::{Cfa, Place, Rule, RuleSet, RuleSetBuilder};
 use super::stubs::{STUB_SECTIONS, add_stubs, frameless};
@@ -32,13 +32,15 @@ pub(super) fn load(search: &mut Search<'_>, max_bytes: usize) -> Result<(FileRul
         _ => return Err(Error::new(ErrorKind::Unsupported, "only x86-64 and AArch64 ELF files are unwound")),
     };
     let is_go = [".gopclntab", ".go.buildinfo", ".note.go.buildid"].iter().any(|name| outline.section(name).is_some());
-    let mut rules = FileRules { cpu, sets: Vec::new(), is_go };
+    let frame_pointers = if is_go { FramePointers::Go } else { FramePointers::Unknown };
+    let mut rules = FileRules { cpu, sets: Vec::new(), frame_pointers };
 
     let sections = [(".eh_frame", eh_frame(&image, &outline)), (".debug_frame", debug_frame(&image, &outline, search))];
     for (name, section) in sections {
         let Some((kind, bytes)) = section.map_err(|error| search.lack(error)).ok().flatten() else { continue };
         let mut compiler = CfiCompiler::new(cpu, max_bytes.saturating_sub(rules.memory()));
         if is_go && matches!(kind, CfiSection::DebugFrame) {
+            rules.frame_pointers = FramePointers::GoWithRules;
             // Go's rules know neither its frame pointer nor its changes of stack. They do show where no frame is set up.
             compiler.filter = |rule| [Cpu::X86_64, Cpu::Aarch64].iter().any(|&cpu| rule.cfa == frameless(cpu, 0).cfa);
         }

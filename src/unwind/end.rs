@@ -21,7 +21,6 @@ pub enum StackEnd {
 
 impl StackEnd {
     /// What counts this end, apart from [`Counter::Truncated`].
-    #[allow(dead_code)]
     pub(crate) fn counter(self) -> Option<Counter> {
         match self {
             Self::Whole | Self::TooDeep => None,

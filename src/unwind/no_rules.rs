@@ -112,7 +112,7 @@ pub(super) fn step_by_frame_pointer(
         return Err(StackEnd::NoUnwindRules);
     }
     let pc = return_address(cpu, frame.load(fp + 8, memory)?, map).ok_or(StackEnd::NoUnwindRules)?;
-    if !is_go && (sp..fp).step_by(8).any(|slot| memory(slot).is_some_and(|word| may_own_record(cpu, word, map))) {
+    if !is_go && (sp..fp).step_by(8).any(|at| memory(at).is_some_and(|word| may_own_record(cpu, word, fp - at, map))) {
         return Err(StackEnd::NoUnwindRules);
     }
     frame.set_saved_at(cpu.fp(), fp);
@@ -122,13 +122,16 @@ pub(super) fn step_by_frame_pointer(
     Ok(())
 }
 
-/// Whether a word returns into a function that has set the frame pointer. If one lies below the record, then the record
-/// may be that function's, and following it would skip frames.
-fn may_own_record(cpu: Cpu, word: u64, map: &mut impl CodeMap) -> bool {
+/// Whether a word that lies `distance` bytes below a record returns into a function that has set the frame pointer. The
+/// record may then be that function's, and following it would skip frames. Most such words are left from earlier calls.
+fn may_own_record(cpu: Cpu, word: u64, distance: u64, map: &mut impl CodeMap) -> bool {
     let rule = return_address(cpu, word, map).and_then(|address| map.code_at(cpu, address.wrapping_sub(1))?.rule);
     rule.is_some_and(|(rule, _)| match rule.cfa {
-        Cfa::Register(number, _) if number == cpu.fp() => true,
-        Cfa::Register(..) => cpu == Cpu::Aarch64 && rule.pushed.iter().any(|&(number, _)| number == cpu.fp()),
+        // Its call would have come below the registers that it has pushed, with the stack aligned.
+        Cfa::Register(number, _) if cpu == Cpu::X86_64 => {
+            number == cpu.fp() && distance % 16 == 8 && distance >= 8 * rule.pushed.len() as u64
+        }
+        Cfa::Register(..) => rule.pushed.iter().any(|&(number, _)| number == cpu.fp()),
         Cfa::Expression(_) => rule.moved.iter().any(|&(number, _)| number == cpu.fp()) && !rule.is_signal_frame,
         Cfa::Outermost | Cfa::Damaged => false,
     })

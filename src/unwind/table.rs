@@ -19,7 +19,7 @@ impl UnwindTable {
     /// Walks a stack into `addresses`, and returns how many it wrote. They are as those of
     /// [`Unwinder::unwind`](super::Unwinder::unwind).
     ///
-    /// It takes no lock, allocates nothing, makes no system call and needs under 2 KiB of stack in a release build.
+    /// It takes no lock, allocates nothing, makes no system call and needs under 4 KiB of stack in a release build.
     /// `read` gives the 8 bytes at an address, or `None`. A damaged stack can make it ask for any address at all.
     pub fn walk(
         &self,

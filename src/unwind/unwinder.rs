@@ -84,13 +84,11 @@ impl Unwinder {
         UnwindTable { spans }
     }
 
-    #[allow(dead_code)]
     pub(crate) fn search_options(&self) -> &SearchOptions {
         &self.0.options
     }
 
     /// Which files gave no rules, or not all, and why.
-    #[allow(dead_code)]
     pub(crate) fn notes(&self) -> Vec<String> {
         self.0.notes()
     }

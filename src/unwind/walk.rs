@@ -1,6 +1,6 @@
 //! The walk from the sampled frame outwards. It takes no lock, allocates nothing and does not panic.
 
-use super::code::CodeMap;
+use super::code::{CodeMap, FramePointers};
 use super::end::StackEnd;
 use super::frame::{MachineFrame, Memory};
 use super::no_rules::{caller_of_frameless, leave_signal_frame, return_address, step_by_frame_pointer};
@@ -40,7 +40,8 @@ impl<C: CodeMap, M: Memory> Walk<'_, C, M> {
             let (pc, sp, was_interrupted) = (frame.pc, frame.sp(), frame.is_interrupted);
             // A return address is past its call, and in the next function if that call never returns.
             let code = self.map.code_at(cpu, pc.wrapping_sub((!was_interrupted).into()));
-            let (is_mapped, is_go) = (code.is_some(), code.is_some_and(|code| code.is_go));
+            let (is_mapped, frame_pointers) = (code.is_some(), code.unwrap_or_default().frame_pointers);
+            let is_go = frame_pointers != FramePointers::Unknown;
             let rule = code.and_then(|code| code.rule);
             let has_signal_rule = rule.is_some_and(|(rule, _)| rule.is_signal_frame);
 
@@ -56,7 +57,7 @@ impl<C: CodeMap, M: Memory> Walk<'_, C, M> {
                     }
                 }
                 None if leave_signal_frame(frame, self.memory).is_some() => Ok(()),
-                None if is_mapped => self.step_without_rule(frame, is_go),
+                None if is_mapped => self.step_without_rule(frame, frame_pointers),
                 None if depth == 0 => Err(StackEnd::NoUnwindRules),
                 None => return StackEnd::BadFrame,
             };
@@ -81,10 +82,13 @@ impl<C: CodeMap, M: Memory> Walk<'_, C, M> {
     }
 
     #[inline(never)]
-    fn step_without_rule(&mut self, frame: &mut MachineFrame, is_go: bool) -> Result<(), StackEnd> {
-        let cpu = frame.cpu;
+    fn step_without_rule(&mut self, frame: &mut MachineFrame, frame_pointers: FramePointers) -> Result<(), StackEnd> {
+        let (cpu, is_go) = (frame.cpu, frame_pointers != FramePointers::Unknown);
         // An interrupted function may have no frame, or none yet. The frame pointer would then skip its caller.
+        let is_in_prologue = (self.memory)(frame.sp()) == frame.get(cpu.fp(), self.memory).ok();
+        let has_frame = frame_pointers == FramePointers::GoWithRules && !is_in_prologue;
         if frame.is_interrupted
+            && !has_frame
             && let Some(caller) = caller_of_frameless(frame, self.map, self.memory)
         {
             let has_rule = self.map.code_at(cpu, caller.pc.wrapping_sub(1)).is_some_and(|code| code.rule.is_some());

@@ -19,15 +19,11 @@ fn check(what: &str, recording: &Recording, unwinder: &Unwinder) {
             cut.push((&step.case, &step.truth, walked.clone()));
         }
 
-        let read = |address: u64| {
-            let bytes = step.stack.get(address.checked_sub(step.registers.sp())? as usize..)?;
-            bytes.first_chunk().copied().map(u64::from_le_bytes)
-        };
         let mut addresses = [0; 64];
-        let (len, end) = table.walk(&step.registers, read, &mut addresses);
+        let (len, end) = step.walk_by(&table, &mut addresses);
         assert_eq!((addresses[..len].to_vec(), end), walked, "{what}");
         if len > 2 {
-            assert_eq!(table.walk(&step.registers, read, &mut addresses[..2]), (2, StackEnd::TooDeep), "{what}");
+            assert_eq!(step.walk_by(&table, &mut addresses[..2]), (2, StackEnd::TooDeep), "{what}");
         }
     }
     // glibc's rule for the first instruction of `_dl_runtime_resolve` on AArch64 is wrong.

@@ -3,3 +3,4 @@
 mod compilers;
 mod damage;
 mod recording;
+mod small_stack;

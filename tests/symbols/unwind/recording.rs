@@ -2,7 +2,7 @@
 
 use crate::support::{project, run};
 use pprof_deck::AddressSpace;
-use pprof_deck::unwind::{Registers, StackEnd, Unwinder};
+use pprof_deck::unwind::{Registers, StackEnd, UnwindTable, Unwinder};
 use std::path::PathBuf;
 use std::process::Command;
 use tempfile::TempDir;
@@ -78,6 +78,14 @@ impl Step {
         let mut addresses = Vec::new();
         let end = unwinder.unwind(space, &self.registers, stack, &mut addresses);
         (addresses, end)
+    }
+
+    pub fn walk_by(&self, table: &UnwindTable, addresses: &mut [u64]) -> (usize, StackEnd) {
+        let read = |address: u64| {
+            let bytes = self.stack.get(address.checked_sub(self.registers.sp())? as usize..)?;
+            bytes.first_chunk().copied().map(u64::from_le_bytes)
+        };
+        table.walk(&self.registers, read, addresses)
     }
 
     /// A whole stack is the true one, and a cut one is its inner frames.
