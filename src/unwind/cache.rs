@@ -38,7 +38,7 @@ struct Binding {
 }
 
 #[derive(Default)]
-struct Entries {
+struct CachedRules {
     files: HashMap<RulesKey, Arc<CompiledFile>>,
     bindings: HashMap<usize, Binding>,
     bytes: usize,
@@ -51,7 +51,7 @@ struct Entries {
 pub(super) struct RuleCache {
     pub options: SearchOptions,
     max_bytes: usize,
-    entries: Mutex<Entries>,
+    entries: Mutex<CachedRules>,
     /// Held while a file is compiled, so that no two threads do that work. Walks through known files go on meanwhile.
     compiling: Mutex<OpenDumps>,
 }
@@ -139,7 +139,7 @@ fn shift_of(module: &Module, layout: &Layout) -> Option<u64> {
     probes.find_map(|address| Some(translate(address)?.wrapping_sub(address)))
 }
 
-impl Entries {
+impl CachedRules {
     fn bound(&mut self, mapping: &Arc<Mapping>) -> Option<MappedRules> {
         let binding = self.bindings.get(&(Arc::as_ptr(mapping) as usize))?;
         self.clock += 1;

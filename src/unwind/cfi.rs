@@ -1,7 +1,8 @@
 //! Compiles `.eh_frame` and `.debug_frame` into rules.
 
 use super::registers::Cpu;
-use super::rules::{Cfa, Place, Rule, RuleSetBuilder};
+use super::rules::{Cfa, FrameRule, Recovery, RuleSetBuilder};
+use crate::util::fields::Fields;
 use crate::{Error, Result};
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, CommonInformationEntry, DebugFrame, EhFrame, EndianSlice, FrameDescriptionEntry,
@@ -9,7 +10,7 @@ use gimli::{
 };
 use std::ops::Range;
 
-type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+type SectionBytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// A common entry's instructions run again for each function. Real ones have a few bytes.
 const MAX_COMMON_ENTRY_BYTES: usize = 1024;
@@ -27,7 +28,7 @@ pub(super) struct CfiCompiler {
     context: Box<UnwindContext<usize>>,
     pub rules: RuleSetBuilder,
     /// Which rules to keep.
-    pub filter: fn(&Rule) -> bool,
+    pub filter: fn(&FrameRule) -> bool,
     /// The first damage that was met. The rules before it, and those of other functions, are kept.
     pub damage: Option<gimli::Error>,
 }
@@ -69,13 +70,13 @@ impl CfiCompiler {
         }
     }
 
-    fn add_section<'a, S: UnwindSection<Bytes<'a>>>(
+    fn add_section<'a, S: UnwindSection<SectionBytes<'a>>>(
         &mut self,
         section: &S,
         bases: &BaseAddresses,
         place: impl Fn(Range<u64>) -> Option<Range<u64>>,
     ) -> Result<()> {
-        let mut last: Option<CommonInformationEntry<Bytes<'a>>> = None;
+        let mut last: Option<CommonInformationEntry<SectionBytes<'a>>> = None;
         let mut common = |section: &S, bases: &BaseAddresses, offset: S::Offset| match &last {
             Some(entry) if entry.offset() == gimli::UnwindOffset::into(offset) => Ok(entry.clone()),
             _ => section.cie_from_offset(bases, offset).inspect(|entry| last = Some(entry.clone())),
@@ -105,11 +106,11 @@ impl CfiCompiler {
         outcome.inspect_err(|&error| self.damage = self.damage.or(Some(error))).ok()
     }
 
-    fn add_function<'a, S: UnwindSection<Bytes<'a>>>(
+    fn add_function<'a, S: UnwindSection<SectionBytes<'a>>>(
         &mut self,
         section: &S,
         bases: &BaseAddresses,
-        entry: &FrameDescriptionEntry<Bytes<'a>>,
+        entry: &FrameDescriptionEntry<SectionBytes<'a>>,
         range: Range<u64>,
     ) {
         // Where AArch64's trampoline has rules at all, they skip the interrupted function. Its frame is recognized on
@@ -117,7 +118,7 @@ impl CfiCompiler {
         if self.cpu == Cpu::Aarch64 && entry.is_signal_trampoline() {
             return;
         }
-        let damaged = Rule::new(Cfa::Damaged, Place::Lost);
+        let damaged = FrameRule::new(Cfa::Damaged, Recovery::Lost);
         let placed =
             |address: u64| range.start.saturating_add(address.wrapping_sub(entry.initial_address())).min(range.end);
         let mut add_rows = || {
@@ -139,13 +140,29 @@ impl CfiCompiler {
     }
 }
 
+/// Takes the letters `B` (signed with the second key) and `G` (tagged stack) out of the common entries of `.eh_frame`.
+/// gimli refuses them, and they make no difference to a walk. Each entry keeps its length, by padding.
+pub(super) fn drop_aarch64_marks(mut rest: &mut [u8]) {
+    /// After the length, the id and the version.
+    const LETTERS: usize = 9;
+    while let Some(entry) = rest.u32_at(0).and_then(|len| rest.split_off_mut(..(len as usize).checked_add(4)?)) {
+        while entry.u32_at(4) == Some(0)
+            && let Some(at) = entry.text_at(LETTERS).and_then(|letters| memchr::memchr2(b'B', b'G', letters))
+            && entry.len() <= MAX_COMMON_ENTRY_BYTES
+        {
+            entry[LETTERS + at] = gimli::DW_CFA_nop.0;
+            entry[LETTERS + at..].rotate_left(1);
+        }
+    }
+}
+
 /// `None` if the row makes no sense.
 fn translate(
     cpu: Cpu,
     row: &UnwindTableRow<usize>,
-    common: &CommonInformationEntry<Bytes<'_>>,
+    common: &CommonInformationEntry<SectionBytes<'_>>,
     mut expression: impl FnMut(&UnwindExpression<usize>) -> Option<u32>,
-) -> Option<Rule> {
+) -> Option<FrameRule> {
     let number = |register: gimli::Register| u8::try_from(register.0).ok();
     let cfa = match row.cfa() {
         CfaRule::RegisterAndOffset { register, offset } => {
@@ -154,7 +171,7 @@ fn translate(
         CfaRule::Expression(code) => Cfa::Expression(expression(code)?),
     };
     let return_column = common.return_address_register();
-    let mut rule = Rule::new(cfa, Place::Register(number(return_column)?));
+    let mut rule = FrameRule::new(cfa, Recovery::Register(number(return_column)?));
     rule.is_signal_frame = common.is_signal_trampoline();
     for (register, how) in row.registers() {
         if *register != return_column && register.0 >= cpu.pc().into() {
@@ -163,28 +180,28 @@ fn translate(
         let place = match how {
             RegisterRule::SameValue => continue,
             RegisterRule::Undefined if *register == return_column => {
-                return Some(Rule::new(Cfa::Outermost, Place::Lost));
+                return Some(FrameRule::new(Cfa::Outermost, Recovery::Lost));
             }
-            RegisterRule::Offset(offset) => Place::SavedAt((*offset).try_into().ok()?),
-            RegisterRule::ValOffset(offset) => Place::Offset((*offset).try_into().ok()?),
-            RegisterRule::Register(other) => number(*other).map_or(Place::Lost, Place::Register),
-            RegisterRule::Expression(code) => expression(code).map_or(Place::Lost, Place::SavedAtExpression),
-            RegisterRule::ValExpression(code) => expression(code).map_or(Place::Lost, Place::Expression),
-            _ => Place::Lost,
+            RegisterRule::Offset(offset) => Recovery::SavedAt((*offset).try_into().ok()?),
+            RegisterRule::ValOffset(offset) => Recovery::Offset((*offset).try_into().ok()?),
+            RegisterRule::Register(other) => number(*other).map_or(Recovery::Lost, Recovery::Register),
+            RegisterRule::Expression(code) => expression(code).map_or(Recovery::Lost, Recovery::SavedAtExpression),
+            RegisterRule::ValExpression(code) => expression(code).map_or(Recovery::Lost, Recovery::Expression),
+            _ => Recovery::Lost,
         };
         match (number(*register)?, place) {
             _ if *register == return_column => rule.return_address = place,
-            (number, Place::SavedAt(offset @ -0x8000..0x8000)) if number != cpu.sp() => {
+            (number, Recovery::SavedAt(offset @ -0x8000..0x8000)) if number != cpu.sp() => {
                 rule.pushed.push((number, offset as i16));
             }
             other => rule.moved.push(other),
         }
     }
     // glibc's `_dl_runtime_resolve` leaves the 16 bytes that the stub has pushed out of its frame.
-    if let (Cpu::Aarch64, Cfa::Register(31, bytes), Place::SavedAt(8)) = (cpu, rule.cfa, rule.return_address) {
-        let return_address = if bytes < 0 { Place::Register(Cpu::LR) } else { Place::SavedAt(-8) };
-        return Some(Rule::new(Cfa::Register(cpu.sp(), bytes.checked_add(16)?), return_address));
+    if let (Cpu::Aarch64, Cfa::Register(31, bytes), Recovery::SavedAt(8)) = (cpu, rule.cfa, rule.return_address) {
+        let return_address = if bytes < 0 { Recovery::Register(Cpu::LR) } else { Recovery::SavedAt(-8) };
+        return Some(FrameRule::new(Cfa::Register(cpu.sp(), bytes.checked_add(16)?), return_address));
     }
     // A frame that returns to its own address would be repeated for ever.
-    (rule.return_address != Place::Register(cpu.pc())).then_some(rule)
+    (rule.return_address != Recovery::Register(cpu.pc())).then_some(rule)
 }

@@ -1,7 +1,7 @@
 //! What a walk can learn about an address.
 
 use super::registers::Cpu;
-use super::rules::{Rule, RuleSet};
+use super::rules::{FrameRule, RuleSet};
 use std::sync::Arc;
 
 /// What is known of the frame pointer in code that has no rule.
@@ -38,7 +38,7 @@ pub(super) struct MappedRules {
 }
 
 impl MappedRules {
-    #[inline]
+    #[inline(always)]
     pub fn code_at(&self, cpu: Cpu, address: u64) -> Code<'_> {
         let Some(file) = self.file.as_deref().filter(|file| file.cpu == cpu) else { return Code::default() };
         let linked = address.wrapping_add(self.shift);
@@ -53,7 +53,7 @@ impl MappedRules {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Code<'a> {
     /// With the set that has its expressions.
-    pub rule: Option<(&'a Rule, &'a RuleSet)>,
+    pub rule: Option<(&'a FrameRule, &'a RuleSet)>,
     pub frame_pointers: FramePointers,
 }
 

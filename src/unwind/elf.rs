@@ -1,9 +1,9 @@
 //! Gathers the rules of an ELF file from its sections and its debug file.
 
-use super::cfi::{CfiCompiler, CfiSection};
+use super::cfi::{CfiCompiler, CfiSection, drop_aarch64_marks};
 use super::code::{FileRules, FramePointers};
 use super::registers::Cpu;
-use super::rules::{Cfa, Place, Rule, RuleSet, RuleSetBuilder};
+use super::rules::{Cfa, FrameRule, Recovery, RuleSet, RuleSetBuilder};
 use super::stubs::{STUB_SECTIONS, add_stubs, frameless};
 use crate::files::find::{binary, debug_file};
 use crate::files::id::file::BinaryFormat;
@@ -37,7 +37,10 @@ pub(super) fn load(search: &mut Search<'_>, max_bytes: usize) -> Result<(FileRul
 
     let sections = [(".eh_frame", eh_frame(&image, &outline)), (".debug_frame", debug_frame(&image, &outline, search))];
     for (name, section) in sections {
-        let Some((kind, bytes)) = section.map_err(|error| search.lack(error)).ok().flatten() else { continue };
+        let Some((kind, mut bytes)) = section.map_err(|error| search.lack(error)).ok().flatten() else { continue };
+        if cpu == Cpu::Aarch64 && matches!(kind, CfiSection::EhFrame(_)) {
+            drop_aarch64_marks(&mut bytes);
+        }
         let mut compiler = CfiCompiler::new(cpu, max_bytes.saturating_sub(rules.memory()));
         if is_go && matches!(kind, CfiSection::DebugFrame) {
             rules.frame_pointers = FramePointers::GoWithRules;
@@ -113,7 +116,7 @@ fn entry_rule(image: &OpenFile, known: &[RuleSet]) -> Option<RuleSet> {
     let limit = entry.checked_add(ENTRY_CODE_BYTES)?;
     let end = (entry..=limit).find(has_rule)?;
     let mut rules = RuleSetBuilder::default();
-    rules.add(entry..end, &Rule::new(Cfa::Outermost, Place::Lost));
+    rules.add(entry..end, &FrameRule::new(Cfa::Outermost, Recovery::Lost));
     rules.finish()
 }
 

@@ -67,7 +67,7 @@ impl Expression {
 
     /// A register's rule starts with the frame's address on the stack.
     pub fn evaluate(&self, first: Option<u64>, inputs: &mut impl Inputs) -> Result<u64, StackEnd> {
-        let mut stack = Operands { values: [first.unwrap_or(0); MAX_DEPTH], len: first.is_some().into() };
+        let mut stack = ExpressionStack { values: [first.unwrap_or(0); MAX_DEPTH], len: first.is_some().into() };
         let mut next = 0;
         for _ in 0..MAX_STEPS {
             let Some(&op) = self.0.get(next) else { return stack.pop() };
@@ -104,12 +104,12 @@ impl Expression {
     }
 }
 
-struct Operands {
+struct ExpressionStack {
     values: [u64; MAX_DEPTH],
     len: usize,
 }
 
-impl Operands {
+impl ExpressionStack {
     fn pop(&mut self) -> Result<u64, StackEnd> {
         let value = self.top(0)?[0];
         self.len -= 1;

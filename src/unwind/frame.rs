@@ -3,7 +3,7 @@
 use super::end::StackEnd;
 use super::expression::Inputs;
 use super::registers::{Cpu, REGISTER_COUNT, Registers};
-use super::rules::{Cfa, ExpressionId, Place, Rule, RuleSet};
+use super::rules::{Cfa, ExpressionId, FrameRule, Recovery, RuleSet};
 
 /// No frame is larger, so an unreadable address further from the stack pointer is garbage and not past a short copy.
 const MAX_FRAME_BYTES: u64 = 64 << 20;
@@ -77,7 +77,7 @@ impl MachineFrame {
 
     /// Becomes the caller's frame.
     #[inline]
-    pub fn step(&mut self, rule: &Rule, set: &RuleSet, memory: &mut impl Memory) -> Result<(), StackEnd> {
+    pub fn step(&mut self, rule: &FrameRule, set: &RuleSet, memory: &mut impl Memory) -> Result<(), StackEnd> {
         let (cpu, sp) = (self.cpu, self.sp());
         let cfa = match rule.cfa {
             Cfa::Register(number, _) if number == cpu.sp() && !self.has_exact_sp => self.cfa_by_record(rule, memory)?,
@@ -87,7 +87,7 @@ impl MachineFrame {
             Cfa::Damaged => return Err(StackEnd::BadFrame),
         };
         let pc = match rule.return_address {
-            Place::SavedAt(offset) => self.load(cfa.wrapping_add_signed(offset.into()), memory)?,
+            Recovery::SavedAt(offset) => self.load(cfa.wrapping_add_signed(offset.into()), memory)?,
             place => self.value_in(place, cfa, set, memory)?,
         };
         if rule.moved.is_empty() {
@@ -112,7 +112,7 @@ impl MachineFrame {
 
     /// The frame pointer points at the slot in which the function has saved its caller's.
     #[cold]
-    fn cfa_by_record(&self, rule: &Rule, memory: &mut impl Memory) -> Result<u64, StackEnd> {
+    fn cfa_by_record(&self, rule: &FrameRule, memory: &mut impl Memory) -> Result<u64, StackEnd> {
         let fp = self.cpu.fp();
         let &(_, offset) = rule.pushed.iter().find(|&&(number, _)| number == fp).ok_or(StackEnd::NoUnwindRules)?;
         Ok(self.get(fp, memory)?.wrapping_add_signed(-i64::from(offset)))
@@ -121,7 +121,7 @@ impl MachineFrame {
     #[cold]
     fn restore_moved(
         &mut self,
-        rule: &Rule,
+        rule: &FrameRule,
         cfa: u64,
         set: &RuleSet,
         memory: &mut impl Memory,
@@ -131,7 +131,7 @@ impl MachineFrame {
         for &(number, place) in &rule.moved {
             // gcc's rule for a realigned frame's `rbp` stays in force after the epilogue has restored it, and then
             // names a slot outside the frame.
-            if let Place::SavedAtExpression(id) = place
+            if let Recovery::SavedAtExpression(id) = place
                 && (callee.is_interrupted && !rule.is_signal_frame && number == self.cpu.fp())
                 && callee.evaluate(set, id, Some(cfa), memory).is_ok_and(|slot| !(callee.sp()..cfa).contains(&slot))
             {
@@ -146,14 +146,14 @@ impl MachineFrame {
         Ok(())
     }
 
-    fn value_in(&self, place: Place, cfa: u64, set: &RuleSet, memory: &mut impl Memory) -> Result<u64, StackEnd> {
+    fn value_in(&self, place: Recovery, cfa: u64, set: &RuleSet, memory: &mut impl Memory) -> Result<u64, StackEnd> {
         match place {
-            Place::Lost => Err(StackEnd::BadFrame),
-            Place::SavedAt(offset) => self.load(cfa.wrapping_add_signed(offset.into()), memory),
-            Place::SavedAtExpression(id) => self.load(self.evaluate(set, id, Some(cfa), memory)?, memory),
-            Place::Offset(offset) => Ok(cfa.wrapping_add_signed(offset.into())),
-            Place::Expression(id) => self.evaluate(set, id, Some(cfa), memory),
-            Place::Register(number) => self.get(number, memory),
+            Recovery::Lost => Err(StackEnd::BadFrame),
+            Recovery::SavedAt(offset) => self.load(cfa.wrapping_add_signed(offset.into()), memory),
+            Recovery::SavedAtExpression(id) => self.load(self.evaluate(set, id, Some(cfa), memory)?, memory),
+            Recovery::Offset(offset) => Ok(cfa.wrapping_add_signed(offset.into())),
+            Recovery::Expression(id) => self.evaluate(set, id, Some(cfa), memory),
+            Recovery::Register(number) => self.get(number, memory),
         }
     }
 

@@ -21,7 +21,7 @@ pub(super) enum Cfa {
 
 /// Where the caller's value of a register is. Offsets count from the [`Cfa`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Place {
+pub(super) enum Recovery {
     Lost,
     SavedAt(i32),
     SavedAtExpression(ExpressionId),
@@ -31,19 +31,19 @@ pub(super) enum Place {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Rule {
+pub(super) struct FrameRule {
     pub cfa: Cfa,
-    pub return_address: Place,
+    pub return_address: Recovery,
     /// The general registers that were pushed, with their offsets. Most rules have nothing else.
     pub pushed: SmallVec<[(u8, i16); 12]>,
     /// The other general registers that have changed.
-    pub moved: Vec<(u8, Place)>,
+    pub moved: Vec<(u8, Recovery)>,
     /// Whether the caller was interrupted by a signal, and made no call.
     pub is_signal_frame: bool,
 }
 
-impl Rule {
-    pub fn new(cfa: Cfa, return_address: Place) -> Self {
+impl FrameRule {
+    pub fn new(cfa: Cfa, return_address: Recovery) -> Self {
         Self { cfa, return_address, pushed: SmallVec::new(), moved: Vec::new(), is_signal_frame: false }
     }
 
@@ -55,7 +55,7 @@ impl Rule {
 
 /// A rule holds from `start` up to the next row.
 #[derive(Clone, Copy)]
-struct Row {
+struct RuleRow {
     /// Counts from the set's base.
     start: u32,
     rule: u32,
@@ -67,17 +67,17 @@ const NO_RULE: u32 = u32::MAX;
 #[derive(Default)]
 pub(super) struct RuleSet {
     base: u64,
-    rows: Vec<Row>,
+    rows: Vec<RuleRow>,
     /// For each block of `1 << block_bits` bytes of code, how many rows start before it.
     blocks: Vec<u32>,
     block_bits: u32,
-    rules: Vec<Rule>,
+    rules: Vec<FrameRule>,
     pub expressions: Vec<Expression>,
 }
 
 impl RuleSet {
     #[inline]
-    pub fn find(&self, address: u64) -> Option<&Rule> {
+    pub fn find(&self, address: u64) -> Option<&FrameRule> {
         let offset = u32::try_from(address.wrapping_sub(self.base)).ok()?;
         let block = (offset >> self.block_bits) as usize;
         let (first, end) = (*self.blocks.get(block)? as usize, *self.blocks.get(block + 1)? as usize);
@@ -89,7 +89,7 @@ impl RuleSet {
         size_of::<Self>()
             + size_of_val(&self.rows[..])
             + size_of_val(&self.blocks[..])
-            + self.rules.iter().map(Rule::memory).sum::<usize>()
+            + self.rules.iter().map(FrameRule::memory).sum::<usize>()
             + self.expressions.iter().map(Expression::memory).sum::<usize>()
     }
 
@@ -110,7 +110,7 @@ pub(super) struct RuleSetBuilder {
     set: RuleSet,
     /// Where the last rule ends.
     end: u64,
-    rule_ids: HashMap<Rule, u32>,
+    rule_ids: HashMap<FrameRule, u32>,
     expression_ids: HashMap<Box<[u8]>, ExpressionId>,
     /// Of the rules and expressions.
     bytes: usize,
@@ -118,7 +118,7 @@ pub(super) struct RuleSetBuilder {
 
 impl RuleSetBuilder {
     /// Addresses that have a rule already keep it, and those out of reach get none.
-    pub fn add(&mut self, range: Range<u64>, rule: &Rule) {
+    pub fn add(&mut self, range: Range<u64>, rule: &FrameRule) {
         let start = range.start.max(self.end);
         if self.set.rows.is_empty() {
             self.set.base = start;
@@ -137,9 +137,9 @@ impl RuleSetBuilder {
         let (rows, start) = (&mut self.set.rows, (start - self.set.base) as u32);
         rows.pop_if(|gap| gap.start == start);
         if rows.last().is_none_or(|last| last.rule != id) {
-            rows.push(Row { start, rule: id });
+            rows.push(RuleRow { start, rule: id });
         }
-        rows.push(Row { start: end, rule: NO_RULE });
+        rows.push(RuleRow { start: end, rule: NO_RULE });
         self.end = range.end;
     }
 

@@ -1,15 +1,15 @@
 //! Rules for the stubs of the procedure linkage table. lld and mold write none, nor does any linker for AArch64.
 
 use super::registers::Cpu;
-use super::rules::{Cfa, Place, Rule, RuleSetBuilder};
+use super::rules::{Cfa, FrameRule, Recovery, RuleSetBuilder};
 
 pub(super) const STUB_SECTIONS: [&str; 4] = [".plt", ".plt.got", ".plt.sec", ".iplt"];
 
 /// The rule of code that has put `bytes` on the stack since it was called, and has saved no register.
-pub(super) fn frameless(cpu: Cpu, bytes: i32) -> Rule {
+pub(super) fn frameless(cpu: Cpu, bytes: i32) -> FrameRule {
     match cpu {
-        Cpu::X86_64 => Rule::new(Cfa::Register(cpu.sp(), bytes + 8), Place::SavedAt(-8)),
-        Cpu::Aarch64 => Rule::new(Cfa::Register(cpu.sp(), bytes), Place::Register(Cpu::LR)),
+        Cpu::X86_64 => FrameRule::new(Cfa::Register(cpu.sp(), bytes + 8), Recovery::SavedAt(-8)),
+        Cpu::Aarch64 => FrameRule::new(Cfa::Register(cpu.sp(), bytes), Recovery::Register(Cpu::LR)),
     }
 }
 

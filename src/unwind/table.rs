@@ -47,7 +47,7 @@ struct TableCursor<'a> {
 }
 
 impl CodeMap for TableCursor<'_> {
-    #[inline]
+    #[inline(always)]
     fn code_at(&mut self, cpu: Cpu, address: u64) -> Option<Code<'_>> {
         if !self.spans.get(self.last).is_some_and(|(range, _)| range.contains(&address)) {
             self.last = self.spans.partition_point(|(range, _)| range.end <= address);

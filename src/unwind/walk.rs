@@ -5,7 +5,7 @@ use super::end::StackEnd;
 use super::frame::{MachineFrame, Memory};
 use super::no_rules::{caller_of_frameless, leave_signal_frame, return_address, step_by_frame_pointer};
 use super::registers::{Cpu, Registers};
-use super::rules::Place;
+use super::rules::Recovery;
 
 /// A megabyte of the smallest frames. It also ends a walk over memory that has no end.
 const MAX_FRAMES: usize = 1 << 16;
@@ -19,17 +19,17 @@ pub(super) fn walk(
     memory: &mut impl Memory,
     emit: &mut dyn FnMut(u64) -> bool,
 ) -> StackEnd {
-    Walk { map, memory, is_trial: false }.run(&mut MachineFrame::new(registers), emit)
+    StackWalk { map, memory, is_trial: false }.run(&mut MachineFrame::new(registers), emit)
 }
 
-struct Walk<'a, C, M> {
+struct StackWalk<'a, C, M> {
     map: &'a mut C,
     memory: &'a mut M,
     /// A trial tests a guess, and makes none of its own.
     is_trial: bool,
 }
 
-impl<C: CodeMap, M: Memory> Walk<'_, C, M> {
+impl<C: CodeMap, M: Memory> StackWalk<'_, C, M> {
     fn run(&mut self, frame: &mut MachineFrame, emit: &mut dyn FnMut(u64) -> bool) -> StackEnd {
         let (cpu, mut lowest_sp, mut returned_by_register) = (frame.cpu, frame.sp(), false);
         for depth in 0..MAX_FRAMES {
@@ -49,7 +49,7 @@ impl<C: CodeMap, M: Memory> Walk<'_, C, M> {
                 _ if is_go && !was_interrupted && frame.get(cpu.fp(), self.memory) == Ok(0) => Err(StackEnd::Whole),
                 Some((rule, set)) => {
                     // Two callers in a row cannot both have kept their return address off the stack.
-                    let on_stack = matches!(rule.return_address, Place::SavedAt(_) | Place::SavedAtExpression(_));
+                    let on_stack = matches!(rule.return_address, Recovery::SavedAt(_) | Recovery::SavedAtExpression(_));
                     let by_register = !on_stack && !was_interrupted;
                     match std::mem::replace(&mut returned_by_register, by_register) && by_register {
                         true => Err(StackEnd::BadFrame),
@@ -92,7 +92,7 @@ impl<C: CodeMap, M: Memory> Walk<'_, C, M> {
             && let Some(caller) = caller_of_frameless(frame, self.map, self.memory)
         {
             let has_rule = self.map.code_at(cpu, caller.pc.wrapping_sub(1)).is_some_and(|code| code.rule.is_some());
-            let mut trial = Walk { map: &mut *self.map, memory: &mut *self.memory, is_trial: true };
+            let mut trial = StackWalk { map: &mut *self.map, memory: &mut *self.memory, is_trial: true };
             match (has_rule && !self.is_trial).then(|| trial.run(&mut caller.clone(), &mut |_| true)) {
                 Some(StackEnd::Whole) => {
                     *frame = caller;

@@ -2,7 +2,7 @@
 
 use super::options::CpuOptions;
 #[cfg(supported)]
-use super::session::Session;
+use super::session::CpuSession as Session;
 use pprof_deck::{RawProfile, Result};
 
 /// Samples all threads of the process, until it is dropped.
@@ -47,10 +47,12 @@ impl std::fmt::Debug for CpuProfiler {
 }
 
 #[cfg(not(supported))]
-enum Session {}
+enum NoSession {}
+#[cfg(not(supported))]
+use NoSession as Session;
 
 #[cfg(not(supported))]
-impl Session {
+impl NoSession {
     fn start(_: &CpuOptions) -> Result<Self> {
         let message = "CPU sampling is unsupported on this system; it needs Linux on x86-64 or AArch64";
         Err(pprof_deck::Error::new(pprof_deck::ErrorKind::Unsupported, message))

@@ -14,14 +14,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-/// The time between two looks for new threads, and how many times as long as a look it is at least.
-struct Pace(Duration, u32);
-
-const QUIET: Pace = Pace(Duration::from_millis(20), 200);
-/// For [`BUSY_SPELL`] after a thread has started, since more tend to follow.
-const BUSY: Pace = Pace(Duration::from_millis(2), 25);
-const BUSY_SPELL: Duration = Duration::from_millis(250);
-const LONGEST_WAIT: Duration = Duration::from_millis(250);
+/// The time until the next look for new threads. One new thread is often followed by more, so it starts short and grows.
+/// Looking takes at most 4% of a processor at first, and then 0.5%.
+fn pause(since_new_thread: Duration, cost_of_look: Duration) -> Duration {
+    let millis = Duration::from_millis;
+    let affordable = cost_of_look * if since_new_thread < millis(250) { 25 } else { 200 };
+    (since_new_thread / 2).clamp(millis(2), millis(50)).max(affordable).min(millis(250))
+}
 
 /// The process in which a profiler is running, or 0. A forked child inherits its parent's.
 static RUNNING_IN: AtomicU32 = AtomicU32::new(0);
@@ -58,15 +57,16 @@ impl State {
     fn collect_until_stopped(&self) {
         let own_time = || Duration::from_nanos(clock_nanos(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0));
         self.collector().threads.set_own_id(thread_id());
-        let (mut next_look, mut busy_until) = (Instant::now(), Instant::now());
+        let (mut next_look, mut last_new_thread, mut before) = (Instant::now(), Instant::now(), own_time());
         while !self.is_stopping.load(Ordering::Acquire) {
-            let (now, before) = (Instant::now(), own_time());
+            let now = Instant::now();
             if self.collector().collect(&self.shared, now >= next_look) {
-                busy_until = now + BUSY_SPELL;
+                last_new_thread = now;
             }
+            let after = own_time();
+            let cost = after.saturating_sub(std::mem::replace(&mut before, after));
             if now >= next_look {
-                let Pace(least, times) = if now < busy_until { BUSY } else { QUIET };
-                next_look = now + (own_time().saturating_sub(before) * times).clamp(least, LONGEST_WAIT);
+                next_look = now + pause(now - last_new_thread, cost);
             }
             self.shared.wait(next_look.saturating_duration_since(Instant::now()));
         }
@@ -90,14 +90,14 @@ impl Drop for Running {
     }
 }
 
-pub(super) struct Session {
+pub(super) struct CpuSession {
     /// A forked child leaves it alone: it has neither the thread nor the timers, and the locks may be held.
     running: ManuallyDrop<Running>,
     pid: u32,
     options: CpuOptions,
 }
 
-impl Session {
+impl CpuSession {
     pub fn start(options: &CpuOptions) -> Result<Self> {
         let claim = Claim::new()?;
         let space = (NoFork::new(), AddressSpace::current_process()).1?;
@@ -125,7 +125,7 @@ impl Session {
     }
 }
 
-impl Drop for Session {
+impl Drop for CpuSession {
     fn drop(&mut self) {
         if self.pid == std::process::id() {
             // SAFETY: it is not used again.

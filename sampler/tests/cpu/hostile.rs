@@ -1,5 +1,7 @@
-//! A host that does all that has crashed other profilers, at once. `PPROF_DECK_SOAK_SECONDS` says for how long.
+//! A host that does all that has crashed other profilers, under both of ours.
+//! `PPROF_DECK_SOAK_SECONDS` says for how long.
 
+use crate::allocator::HEAP;
 use crate::host::*;
 use pprof_deck::{Merger, NativeSymbolizer};
 use pprof_deck_sampler::{CpuProfiler, Scope};
@@ -99,6 +101,7 @@ fn hostile_host_neither_hangs_nor_crashes_and_its_profile_is_right() {
     let (mut sum, start) = (Merger::new(), Instant::now());
     while start.elapsed() < Duration::from_secs(seconds) {
         std::thread::sleep(Duration::from_millis(500));
+        assert!(HEAP.snapshot().resolve(&()).totals().iter().all(|&total| total >= 0));
         sum.add(&cpu.take().resolve(&())).unwrap();
     }
     IS_OVER.store(true, Ordering::Relaxed);
@@ -114,4 +117,6 @@ fn hostile_host_neither_hangs_nor_crashes_and_its_profile_is_right() {
     }
     println!("{}", profile.diagnostics());
     assert_mostly_whole(&profile);
+    let heap = HEAP.snapshot().resolve(&());
+    assert!(heap.samples().any(|sample| has_label(&sample, "job", "blocks")));
 }
