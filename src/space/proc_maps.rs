@@ -13,9 +13,11 @@ pub(crate) fn start_time(stat: &[u8]) -> Option<u64> {
     std::str::from_utf8(after_name).ok()?.split_whitespace().nth(19)?.parse().ok()
 }
 
+pub(crate) use ProcMapsLine as Line;
+
 /// `start-end perms offset major:minor inode path`
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Line<'a> {
+pub(crate) struct ProcMapsLine<'a> {
     pub range: Range<u64>,
     pub executable: bool,
     pub file_offset: u64,
@@ -26,7 +28,7 @@ pub(crate) struct Line<'a> {
     pub deleted: bool,
 }
 
-impl<'a> Line<'a> {
+impl<'a> ProcMapsLine<'a> {
     pub fn parse(line: &'a [u8]) -> Option<Self> {
         let mut rest = line.trim_ascii();
         let mut field = || {
@@ -53,19 +55,19 @@ impl<'a> Line<'a> {
 }
 
 /// Gives the code that a program has moved to anonymous huge pages its file back.
-pub(super) fn restore_moved_code(lines: &mut [Line<'_>]) {
+pub(super) fn restore_moved_code(lines: &mut [ProcMapsLine<'_>]) {
     for at in 0..lines.len() {
         let line = &lines[at];
         if !line.executable || line.inode != 0 && !line.path.starts_with(b"/anon_hugepage") {
             continue;
         }
         let neighbours = [at.checked_sub(1), Some(at + 1)].map(|at| lines.get(at?));
-        let [before, after] = neighbours.map(|line| line.map(Line::mapping));
+        let [before, after] = neighbours.map(|line| line.map(ProcMapsLine::mapping));
         let (own, before, after) = (line.mapping(), before.as_ref(), after.as_ref());
         let moved = own.module().moved_from(before.map(Mapping::module), after.map(Mapping::module));
         let restored = moved.and_then(|(part, file_offset)| {
             let file = neighbours.into_iter().flatten().find(|line| line.range == part.range)?;
-            Some(Line { range: line.range.clone(), executable: true, file_offset, ..*file })
+            Some(ProcMapsLine { range: line.range.clone(), executable: true, file_offset, ..*file })
         });
         if let Some(restored) = restored {
             lines[at] = restored;
@@ -74,12 +76,12 @@ pub(super) fn restore_moved_code(lines: &mut [Line<'_>]) {
 }
 
 /// Every line that is not blank.
-pub(crate) fn parse(text: &[u8]) -> Result<Vec<Line<'_>>> {
+pub(crate) fn parse(text: &[u8]) -> Result<Vec<ProcMapsLine<'_>>> {
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     let lines = text.split(|&byte| byte == b'\n').zip(1u64..).filter(|(line, _)| !line.trim_ascii().is_empty());
     lines
         .map(|(line, number)| {
-            Line::parse(line).ok_or_else(|| {
+            ProcMapsLine::parse(line).ok_or_else(|| {
                 let quoted = escape_bytes(&line[..line.len().min(120)]);
                 Error::malformed(format!("\"{quoted}\" is not \"START-END PERMS OFFSET DEVICE INODE PATH\""))
                     .at(format_args!("line {number} of the map"))

@@ -93,6 +93,23 @@ fn each_kept_record_is_read_once_and_whole() {
 }
 
 #[test]
+fn peek_sees_whole_records_and_leaves_them_for_the_drain() {
+    model(|| {
+        let blocks = Rc::new(Blocks::new(1, 4));
+        push(&blocks, 1).unwrap();
+        let (pusher, peeker) = (blocks.clone(), blocks.clone());
+        let producer = spawn(move || push(&pusher, 2).unwrap());
+        // SAFETY: the drain comes afterwards.
+        let peek = move || unsafe { peeker.peek(|words| assert!(words == [1, 1] || words == [1, 1, 2, 2])) };
+        spawn(peek).join().unwrap();
+        producer.join().unwrap();
+        let mut read = Vec::new();
+        drain(&blocks, &mut read);
+        assert_eq!(read, [1, 2]);
+    });
+}
+
+#[test]
 fn handler_that_interrupts_a_push_is_kept_and_earlier_records_are_not_held_up() {
     model(|| {
         let blocks = Rc::new(Blocks::new(2, 4));
@@ -115,19 +132,25 @@ fn handler_that_interrupts_a_push_is_kept_and_earlier_records_are_not_held_up() 
 }
 
 /// If a take could get a count before its values, they would be left behind with no count to bring them out.
+///
+/// Loom never reorders the updates of the sums, so that alone would not show. But it reports a race on plain memory
+/// unless all that comes before the add is ordered before all that follows the take, which is what the sums need.
 #[test]
 fn take_that_gets_a_count_gets_its_values() {
     model(|| {
-        let loss = Rc::new(Loss::new(1));
-        let (adder, taker) = (loss.clone(), loss.clone());
-        let producer = spawn(move || adder.add(1, &[10]));
-        let (taken, values) = spawn(move || {
+        let shared = Rc::new((Loss::new(1), loom::cell::Cell::new(0)));
+        let adder = shared.clone();
+        let producer = spawn(move || {
+            adder.1.set(10);
+            adder.0.add(1, &[10]);
+        });
+        let taker = spawn(move || {
             let mut values = [0];
-            (taker.take(&mut values), values)
-        })
-        .join()
-        .unwrap();
-        assert_eq!(values[0], 10 * taken.lost as i64);
+            if shared.0.take(&mut values).lost > 0 {
+                assert_eq!(values[0], shared.1.get());
+            }
+        });
+        taker.join().unwrap();
         producer.join().unwrap();
     });
 }

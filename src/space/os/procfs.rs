@@ -2,7 +2,7 @@
 
 use crate::files::{self, Evidence, FileStamp, id, open};
 use crate::space::live::{Lister, MappingList};
-use crate::space::proc_maps::{self, Line};
+use crate::space::proc_maps::{self, ProcMapsLine};
 use crate::util::text::path_from_bytes;
 use crate::{Error, ErrorKind, Mapping, Result};
 use foldhash::HashMap;
@@ -81,7 +81,7 @@ impl ProcFolder {
     }
 
     /// Whether the line's file has other code in it than when `old` was described.
-    fn is_rewritten(&self, old: &Mapping, line: &Line<'_>) -> bool {
+    fn is_rewritten(&self, old: &Mapping, line: &ProcMapsLine<'_>) -> bool {
         let Some(then) = &old.module().evidence().stamp else { return false };
         let found = if old.file().is_none() { self.find_file(line, old.is_main()) } else { None };
         let Some(file) = old.file().or(found.as_ref()) else { return false };
@@ -90,7 +90,7 @@ impl ProcFolder {
     }
 
     /// `header` is where the start of the line's file is in the process's memory.
-    fn describe(&mut self, line: &Line<'_>, main: bool, header: Option<u64>) -> Mapping {
+    fn describe(&mut self, line: &ProcMapsLine<'_>, main: bool, header: Option<u64>) -> Mapping {
         let pid = self.other.as_ref().map_or_else(std::process::id, |(pid, _)| *pid);
         let mut mapping = line.mapping().with_pid(pid).with_main(main);
         if line.inode == 0 && line.path != b"[vdso]" {
@@ -118,7 +118,7 @@ impl ProcFolder {
         mapping
     }
 
-    fn find_file(&self, line: &Line<'_>, main: bool) -> Option<File> {
+    fn find_file(&self, line: &ProcMapsLine<'_>, main: bool) -> Option<File> {
         let open = |name: PathBuf| open::open_regular(&self.folder.join(name)).ok();
         // The first two are the mapped file itself, even if it is deleted; `map_files` needs privileges.
         let by_range = PathBuf::from(format!("map_files/{:x}-{:x}", line.range.start, line.range.end));
@@ -156,8 +156,8 @@ impl Lister for ProcFolder {
 
 /// The map is read in pieces while the process runs, so a range that changed in between may come twice. The later
 /// line holds.
-fn without_outdated(lines: Vec<Line<'_>>) -> Vec<Line<'_>> {
-    let mut kept: Vec<Line<'_>> = Vec::with_capacity(lines.len());
+fn without_outdated(lines: Vec<ProcMapsLine<'_>>) -> Vec<ProcMapsLine<'_>> {
+    let mut kept: Vec<ProcMapsLine<'_>> = Vec::with_capacity(lines.len());
     for line in lines {
         while kept.pop_if(|earlier| earlier.range.end > line.range.start).is_some() {}
         kept.push(line);
