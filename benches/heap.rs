@@ -216,8 +216,8 @@ fn frees_in_a_service() {
         (0..recorded).for_each(|n| tracker.alloc(Block::new(address(n), 48), Sample::new(&space, &[1], &[])));
         let serve = |frees: bool| {
             let mut state = 1u64;
-            let work = |call| {
-                let lines = (0..24).map(|line| data[random(state ^ (call << 5 | line)) as usize % data.len()]);
+            let work = |call: u64| {
+                let lines = (0..24u64).map(|line| data[random(state ^ (call << 5 | line)) as usize % data.len()]);
                 state = lines.fold(state, u64::wrapping_add);
                 let block = black_box(address((1 << 20) + state % (1 << 24)));
                 if frees {

@@ -35,6 +35,7 @@ pub(super) struct MappingList {
 
 /// How many objects a dynamic loader has loaded and unloaded so far.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(not(any(target_os = "linux", target_os = "android")), allow(dead_code, reason = "no loader counts"))]
 pub(super) struct LoadCounts {
     pub loads: u64,
     pub unloads: u64,
