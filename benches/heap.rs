@@ -206,32 +206,41 @@ fn hooks() {
 ///
 /// Each request reads 24 random lines of 64 MiB, and then frees a block whose address depends on them.
 fn frees_in_a_service() {
-    const CALLS: u64 = 200_000;
-    const ROUNDS: usize = 9;
+    const CALLS: u64 = 2000;
+    const ROUNDS: u64 = 201;
     let data: Vec<u64> = (0..8 << 20).map(random).collect();
-    let space = AddressSpace::new();
-    println!("\nfree, not recorded, after work that misses the caches     ns   beyond the work");
+    let serve = |seed: u64, free: &dyn Fn(u64)| {
+        let mut state = seed;
+        let request = |call: u64| {
+            let lines = (0..24u64).map(|line| data[random(state ^ (call << 5 | line)) as usize % data.len()]);
+            state = lines.fold(state, u64::wrapping_add);
+            free(address((1 << 20) + state % (1 << 24)));
+        };
+        measure(CALLS, || (0..CALLS).for_each(request)).0
+    };
+    // The peer is a filter that is too large to stay in the cache, with a count for each of 2^18 hashes.
+    let (space, counts) = (AddressSpace::new(), black_box(vec![1u8; 1 << 18]));
+    let peer = |block: u64| assert!(counts[(block.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 46) as usize] != 0);
+    println!("\nfree, not recorded, among cache misses    ns   a filter of 256 KiB (peer)");
     for (name, recorded) in [("128 MiB in use", 256), ("1 GiB in use", 2048), ("8 GiB in use", 16_384)] {
         let tracker = Tracker::new(512 << 10);
         (0..recorded).for_each(|n| tracker.alloc(Block::new(address(n), 48), Sample::new(&space, &[1], &[])));
-        let serve = |frees: bool| {
-            let mut state = 1u64;
-            let work = |call: u64| {
-                let lines = (0..24u64).map(|line| data[random(state ^ (call << 5 | line)) as usize % data.len()]);
-                state = lines.fold(state, u64::wrapping_add);
-                let block = black_box(address((1 << 20) + state % (1 << 24)));
-                if frees {
-                    tracker.free(block);
-                }
-                // An allocator's lock ends the overlap of one request with the next.
+        let frees: [&dyn Fn(u64); 2] = [&|block| tracker.free(block), &peer];
+        let [ours, peer] = frees.map(|free| {
+            // Each free waits for its load, as it does before the allocator takes a lock.
+            let waited = |free: &dyn Fn(u64), block| {
+                free(block);
                 std::sync::atomic::fence(SeqCst);
             };
-            measure(CALLS, || (0..CALLS).for_each(work)).0
-        };
-        let mut rounds: Vec<_> = (0..ROUNDS).map(|_| (serve(true), serve(false))).collect();
-        rounds.sort_by(|a, b| (a.0 - a.1).total_cmp(&(b.0 - b.1)));
-        let (with, without) = rounds[ROUNDS / 2];
-        println!("{name:52} {:7.1} {:16.1}%", with - without, 100.0 * (with - without) / without);
+            let beyond = |round| {
+                let with = serve(random(2 * round), &|block| waited(black_box(free), block));
+                with - serve(random(2 * round + 1), &|block| waited(black_box(&|_| {}), block))
+            };
+            let mut rounds: Vec<f64> = (0..ROUNDS).map(beyond).collect();
+            rounds.sort_by(f64::total_cmp);
+            rounds[rounds.len() / 2]
+        });
+        println!("{name:36} {ours:7.1} {peer:28.1}");
     }
 }
 
