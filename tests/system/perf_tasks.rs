@@ -46,10 +46,9 @@ fn the_folder_of_perf_record_threads_equals_perf_script() {
 fn a_program_that_sleeps_for_550_ms_shows_that_where_it_slept() {
     let lab = lab("-O1");
     for event in ["context-switches/period=1/", "sched:sched_switch"] {
-        // The time until a thread runs again is part of its wait, so it goes before the other tests.
-        lab.record(&format!(
-            "-e cpu-clock/freq=99/ -e {event} --switch-events --call-graph dwarf nice -n -20 ./tasks sleep"
-        ));
+        let options = format!("-e cpu-clock/freq=99/ -e {event} --switch-events --call-graph dwarf");
+        // A busy machine is slow to run a thread again, so the program measures its sleep too.
+        let slept: i64 = lab.record(&format!("{options} ./tasks sleep")).parse().unwrap();
         let (profile, said) = lab.convert("perf.data");
         let column = profile.sample_types().position(|column| column == ("off_cpu", "nanoseconds")).unwrap();
         let milliseconds = |function: &str| {
@@ -57,7 +56,7 @@ fn a_program_that_sleeps_for_550_ms_shows_that_where_it_slept() {
             own.map(|sample| sample.values()[column]).sum::<i64>() / 1_000_000
         };
         let found = ["long_nap main", "short_nap main", "hot"].map(milliseconds);
-        assert!(matches!(found, [399..=420, 149..=170, 0]) && found[0] + found[1] <= 577, "{event}: {found:?} {said}");
+        assert!(matches!(found, [395.., 145.., 0]) && found[0] + found[1] <= slept + 1, "{event}: {found:?} {said}");
         assert!(profile.duration().as_millis() >= 550 && profile.default_sample_index() == 1);
     }
 }

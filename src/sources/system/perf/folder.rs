@@ -8,7 +8,7 @@ use super::file::{Magic, read_header};
 use super::header::RecordingHeader;
 use super::options::PerfOptions;
 use super::records::{RecordHead, RecordReader};
-use super::stream::RecordSink;
+use super::stream::RecordIntake;
 use crate::files::open::open_regular;
 use crate::system::summary::Summary;
 use crate::{Error, ErrorKind, RawProfile, Result};
@@ -65,7 +65,7 @@ pub(super) fn read(folder: &Path, options: &PerfOptions) -> Result<(RawProfile, 
             parts.push(FolderPart { name, records: RecordReader::new(file, 0..len, header.big_endian) });
         }
     }
-    merge(parts, RecordSink::new(header, &options))
+    merge(parts, RecordIntake::new(header, &options))
 }
 
 /// A part that is missing would lose its samples in silence.
@@ -81,7 +81,7 @@ fn part_names(folder: &Path) -> Result<Vec<String>> {
     Ok((0..count).map(|number| format!("data.{number}")).collect())
 }
 
-fn merge(mut parts: Vec<FolderPart>, mut sink: RecordSink<'_>) -> Result<(RawProfile, Summary)> {
+fn merge(mut parts: Vec<FolderPart>, mut sink: RecordIntake<'_>) -> Result<(RawProfile, Summary)> {
     let (mut heads, mut oldest_first) = (Vec::new(), BinaryHeap::new());
     for (index, part) in parts.iter_mut().enumerate() {
         let first = part.next(&sink.header)?;

@@ -20,7 +20,7 @@ pub(super) fn read(
         let message = "its samples are in the other files of its folder; name that folder as the input";
         return Err(Error::new(ErrorKind::Unsupported, message));
     }
-    let mut sink = RecordSink::new(header, options);
+    let mut sink = RecordIntake::new(header, options);
     while let Some(head) = records.next()? {
         sink.add(head, records.body())?;
         sink.deliver(&mut |offset, bytes| records.read_again(offset, bytes))?;
@@ -28,7 +28,7 @@ pub(super) fn read(
     sink.finish(&mut |offset, bytes| records.read_again(offset, bytes))
 }
 
-pub(super) struct RecordSink<'a> {
+pub(super) struct RecordIntake<'a> {
     pub header: RecordingHeader,
     options: &'a PerfOptions,
     rounds: Rounds,
@@ -37,7 +37,7 @@ pub(super) struct RecordSink<'a> {
     samples_of_unknown_events: u64,
 }
 
-impl<'a> RecordSink<'a> {
+impl<'a> RecordIntake<'a> {
     pub fn new(header: RecordingHeader, options: &'a PerfOptions) -> Self {
         Self { header, options, rounds: Rounds::default(), converter: None, samples_of_unknown_events: 0 }
     }
