@@ -56,7 +56,10 @@ fn a_program_that_sleeps_for_550_ms_shows_that_where_it_slept() {
             own.map(|sample| sample.values()[column]).sum::<i64>() / 1_000_000
         };
         let found = ["long_nap main", "short_nap main", "hot"].map(milliseconds);
-        assert!(matches!(found, [395.., 145.., 0]) && found[0] + found[1] <= slept + 1, "{event}: {found:?} {said}");
+        assert!(
+            matches!(found, [(395..), (145..), 0]) && found[0] + found[1] <= slept + 1,
+            "{event}: {found:?} {said}"
+        );
         assert!(profile.duration().as_millis() >= 550 && profile.default_sample_index() == 1);
     }
 }
