@@ -80,6 +80,8 @@ fn each_fault_is_named_with_its_place() {
         ("--- symbol\n0x10 f\n".into(), Malformed, "cut short: no profile follows"),
         ("--- symbol\n---\n--- heap\nx profile: total 1\n1 @ 0xz\n".into(), Malformed, "in:5: \"0xz\""),
         (b"\x7fELF\x02\x01".into(), Unsupported, "in: this is a program"),
+        ("app 7\n\t1186 f\n\t11df main\n".into(), Unsupported, "perf script with no times or events"),
+        (gzip(include_bytes!("../fixtures/system/small.etl")), Unsupported, "a Windows .etl trace"),
         (b"PK\x03\x04\x14\0".into(), Unsupported, "a zip file"),
         (gzip(&gzip(b"a;b 1\n")), Unsupported, "gzipped twice"),
         ("{\"nodes\": [],\n\"startTime\": 5\n}\n".into(), Unsupported, "in: this is JSON"),

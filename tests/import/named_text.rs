@@ -14,10 +14,18 @@ fn folded_stacks_keep_their_names_marks_and_counts() {
         ("a;b -3\n 2\n", &["[no stack]: [2]", "b a: [-3]"]),
         ("a;b 2.5\na;c 1.00\n", &["b a: [3]", "c a: [1]"]),
         ("#<Class:A>;b 1\n# run 2\n", &["b #<Class:A>: [1]"]),
+        ("a;<[[u8; 4]; N]>::f; b 1\n", &[" b <[[u8; 4]; N]>::f a: [1]"]),
+        ("CPU, May 2025\n\na;b 1\na 2\n", &["a: [2]", "b a: [1]"]),
+        ("CPU, May 2025\n-------------\na;b 1\n", &["b a: [1]"]),
+        ("GC task 5\n\na;b 1\n\na 2\n", &["GC task: [5]", "a: [2]", "b a: [1]"]),
+        ("GC task 5\n\nGC task;b 1\n", &["GC task: [5]", "b GC task: [1]"]),
         ("<module>;{closure} 1\n", &["{closure} <module>: [1]"]),
     ] {
         assert_eq!(listing(&read(text)), expected, "{text}");
     }
+    let doubtful = read("CPU, May 2025\na;b 1\n");
+    assert_eq!(doubtful.totals(), [2026]);
+    assert!(doubtful.diagnostics().notes().any(|note| note.contains("start a title with")));
     let profile = read("java;run_[j];sys_read_[k] 1\n");
     let modules = profile.samples().next().unwrap().locations().map(|at| at.mapping().map(|module| module.path()));
     assert_eq!(modules.collect::<Vec<_>>(), [Some("[kernel.kallsyms]"), Some("[jit]"), None]);
@@ -60,6 +68,22 @@ fn each_shape_of_perf_script_gives_its_stacks() {
             "samples/count sched_sched_switch/count",
             &["schedule: [1, 1]"],
         ),
+        // Threads named "", "#hash" and "a 1", and -F +misc.
+        (
+            " 7 1.5: 2 cycles:\n 10 f\n#hash 8 1.6: 3 cycles:\n 10 f\na 1 9 [001] U 1.7: 4 cycles:\n 10 g\n",
+            "samples/count cycles/count",
+            &["f: [2, 5]", "g: [1, 4]"],
+        ),
+        ("worker 1 12890 cycles:\n 10 f\n", "samples/count cycles/count", &["f: [1, 1]"]),
+        ("worker 1 12890         25 cycles:\n 10 f\n", "samples/count cycles/count", &["f: [1, 25]"]),
+        ("Run 2 results:\napp 1.500000: cycles:\n 10 a 1 b:\n", "samples/count cycles/count", &["a 1 b:: [1, 1]"]),
+        ("app 7 1.500000:            401136 f (/a)\n", "samples/count", &["f: [1]"]),
+        (
+            "app 7 1.5: 1 faults:     7f0000000010 data (/b)           401136 f+0x1 (/a) insn: 48 01\n|7 x++;\n",
+            "samples/count faults/count",
+            &["f: [1, 1]"],
+        ),
+        ("app 7 1.5:\n 10 f (/a)\n ABI:2    AX:0x1\n 0x10/0x20/P/-/-/0\n", "samples/count", &["f: [1]"]),
         (":-1 -1 1.5:\n 10 [unknown] ([unknown])\n", "samples/count", &["[unknown]: [1]"]),
     ] {
         let profile = read(text);
@@ -103,4 +127,13 @@ fn a_symbol_list_names_the_profile_under_it() {
     ] {
         assert_eq!(listing(&read([list.as_bytes(), profile].concat())), expected);
     }
+}
+
+#[test]
+fn tcmalloc_hides_its_entry_points_but_not_a_function_that_starts_like_them() {
+    let list = "--- symbol\n0x10 tc_newarray_nothrow\n0x20 tc_classify\n0x30 main\n---\n--- heap\n";
+    let profile = read(format!("{list}heap profile: 1: 8 [1: 8] @ heapprofile\n1: 8 [1: 8] @ 0x11 0x21 0x31\n"));
+    let mut out = Vec::new();
+    Report::new(&profile, &ReportOptions::new()).unwrap().write_folded(&mut out).unwrap();
+    assert_eq!(String::from_utf8(out).unwrap(), "main;tc_classify 8\n");
 }

@@ -115,6 +115,7 @@ fn the_text_of_perf_script_has_the_totals_of_perf_report() {
     for (record, scripts) in [
         ("-g", &["script", "script --header --ns -F +pid", "script -F comm,tid,time,ip,sym"][..]),
         ("--sample-cpu", &["script", "script --show-mmap-events --show-task-events --show-round-events"]),
+        ("-d", &["script -F +misc,+addr,+insn", "script -F comm,tid,period,event,ip,sym", "script -F time,ip,sym"]),
         ("--call-graph=dwarf", &["script", "script -F +srcline"]),
     ] {
         perf(&format!("record -q -N -o perf.data -e cpu-clock:u -F 200 {record} ./work cpu"));

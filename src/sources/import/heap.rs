@@ -13,7 +13,8 @@ const COLUMNS: [(&str, &str); 4] =
 
 /// Where tcmalloc is linked into the program, only names tell its frames from their callers. Since gperftools 2.16,
 /// each stack starts in its hooks.
-const TCMALLOC: &str = "tcmalloc::.*|tc_[a-z_]+|MallocHook::.*|(::)?do_(malloc|memalign|calloc).*|DoSampledAllocation|\
+const TCMALLOC: &str = "tcmalloc::.*|tc_(malloc|calloc|realloc|memalign|posix_memalign|p?valloc|new|newarray)(_[a-z_]+)?|\
+    MallocHook::.*|(::)?do_(malloc|memalign|calloc).*|DoSampledAllocation|\
     (__libc_)?(malloc|calloc|realloc|memalign|valloc|pvalloc)|(__)?posix_memalign|aligned_alloc|malloc_zone_.*|\
     operator new(\\[\\])?";
 /// What stands in for Go's comments where they are missing: the runtime's functions, but for those that call back into

@@ -39,6 +39,7 @@ mod options;
 mod perf_script;
 mod records;
 mod scanner;
+mod script_line;
 mod sniff;
 mod symbol_list;
 mod text;
@@ -59,7 +60,7 @@ use std::io::Read;
 #[must_use = "dropping it loses its samples"]
 #[allow(clippy::large_enum_variant, reason = "there is one for each file")]
 pub enum Imported {
-    /// RawStacks of addresses.
+    /// Raw stacks of addresses.
     Raw(RawProfile),
     /// profile.proto or OTLP, with or without names, or a text that has names.
     Pprof(Profile),
@@ -138,7 +139,9 @@ fn read_any(
         }
         InputKind::SymbolList => Lines::new(&mut input).parse(bad_line, |lines| symbol_list::read(lines, options))?,
         InputKind::Folded => Lines::new(&mut input).parse(bad_line, folded::read)?,
-        InputKind::PerfScript => Lines::new(&mut input).parse(bad_line, perf_script::read)?,
+        InputKind::PerfScript(mark) => {
+            Lines::new(&mut input).parse(bad_line, |lines| perf_script::read(lines, mark))?
+        }
         InputKind::Protobuf(head) => {
             let mut profile = stored::read(&head, &mut input, source).map_err(|error| match error.kind() {
                 ErrorKind::Malformed => error.at("neither raw stacks nor sound profile.proto"),

@@ -1,8 +1,9 @@
 //! Tells the formats apart by how an input starts, and says what it is if we do not read it.
 
-use super::{cpu, folded, perf_script, symbol_list, text};
+use super::script_line::{SampleMark, are_bare_frames};
+use super::{cpu, folded, symbol_list, text};
 use crate::codec::stored;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, escape_bytes};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use std::io::{Cursor, Read};
 
@@ -49,7 +50,7 @@ pub(super) enum InputKind {
     RawText,
     SymbolList,
     Folded,
-    PerfScript,
+    PerfScript(SampleMark),
 }
 
 /// Also gives the whole input back, with text as UTF-8.
@@ -89,6 +90,10 @@ fn kind_of(head: &[u8]) -> Result<InputKind> {
     if let Some(word) = cpu::Word::of(head) {
         return Ok(InputKind::Cpu(word));
     }
+    // It has no magic number. These are the high byte of its first buffer's size, and the head of its first record.
+    if matches!((head.get(..4), head.get(72..80)), (Some([_, _, _, 0]), Some([_, 0, 1 | 2, 0xc0, _, _, 0, 0]))) {
+        return Err(refusal("a Windows .etl trace; it has a reader of its own, and must not be gzipped"));
+    }
     // Damage just under a header is then reported with its line.
     let probe = head.iter().take(PROBE_BYTES).enumerate();
     let is_binary =
@@ -102,11 +107,14 @@ fn kind_of(head: &[u8]) -> Result<InputKind> {
     let marked = lines.iter().find_map(|line| match line {
         line if symbol_list::is_title(line) => Some(InputKind::SymbolList),
         line if text::is_header_or_record(line) => Some(InputKind::RawText),
-        line => perf_script::is_sample(line).then_some(InputKind::PerfScript),
+        line => SampleMark::of(&escape_bytes(line)).map(InputKind::PerfScript),
     });
     match marked {
         Some(kind) => Ok(kind),
         None if folded::fits(&lines, (head.len() as u64) < text::MAX_TITLE_BYTES) => Ok(InputKind::Folded),
+        None if are_bare_frames(&lines) => {
+            Err(refusal("the output of perf script with no times or events; run it without -F, or add time to that"))
+        }
         None => refuse_known(head.trim_ascii_start(), TEXT_SIGNS).map(|()| InputKind::RawText),
     }
 }
