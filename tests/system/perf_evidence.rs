@@ -105,7 +105,7 @@ fn a_vmlinux_with_the_recordings_build_id_names_the_kernel() {
     pipe.mmap(0, KERNEL, base..base + 0x1000, base, "[kernel.kallsyms]_text");
     pipe.sample(1, KERNEL, base + outer, &[]);
     std::fs::write(lab.0.path().join("perf.data"), &pipe.bytes).unwrap();
-    for option in ["--debug-dir dir", "--debug-dir nowhere --debug-dir dir"] {
+    for option in ["--debug-dir dir", "--debug-dir nowhere --debug-dir dir", "--binary dir/vmlinux"] {
         let (profile, said) = lab.convert(&format!("perf.data {option}"));
         assert_eq!(count_by(&profile, names), [("inner outer".into(), 1)].into(), "{option}: {said}");
     }

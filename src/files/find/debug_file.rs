@@ -127,6 +127,14 @@ pub(crate) fn by_id(id: &str, search: &mut Search<'_>) -> Option<Arc<OpenFile>> 
 
 /// The kernel's image with this build id.
 pub(crate) fn vmlinux(id: &str, search: &mut Search<'_>) -> Option<Arc<OpenFile>> {
+    if let Some(named) = &search.module.file {
+        let (mut best, name) = (Best::default(), "the vmlinux that was named");
+        let file = named.try_clone().and_then(|file| OpenFile::new(file, name.as_ref()));
+        let found = search.offer(file, &name, |file| best.check_id(file, id));
+        if let Some(found) = found.or_else(|| best.fall_back(search)) {
+            return Some(found);
+        }
+    }
     let mut paths: Vec<_> = search.debug_dirs().iter().map(|folder| folder.join("vmlinux")).collect();
     let running = || Some(std::fs::read_to_string("/proc/sys/kernel/osrelease").ok()?.trim_end().to_owned());
     let release = search.module.evidence().kernel_release.as_deref().map(str::to_owned).or_else(running);

@@ -2,7 +2,7 @@
 
 use super::scanner::{Scanner, after_0x, hex};
 use crate::files::Inode;
-use crate::space::proc_maps;
+use crate::space::proc_maps::ProcMapsLine;
 use crate::util::text::{file_name, path_from_bytes, path_text};
 use crate::{Error, Mapping, Result};
 use foldhash::HashMap;
@@ -169,7 +169,7 @@ fn without_log_prefix(line: &[u8]) -> &[u8] {
 
 /// A line of `/proc/PID/maps`. Also gives whether the mapping is executable.
 fn linux(line: &[u8]) -> Option<(MapEntry, bool)> {
-    let line = proc_maps::Line::parse(line)?;
+    let line = ProcMapsLine::parse(line)?;
     let inode = (line.inode != 0).then(|| Inode::from_parts(line.device, line.inode));
     Some((MapEntry { inode, deleted: line.deleted, ..line.mapping().into() }, line.executable))
 }

@@ -19,10 +19,10 @@ pub(super) struct Records<'a> {
     /// A reader may change anything in it but the number of sample types.
     pub header: Header,
     pub notes: Vec<String>,
-    to: RecordSink<'a>,
+    to: RecordRoute<'a>,
 }
 
-enum RecordSink<'a> {
+enum RecordRoute<'a> {
     Here(&'a mut RecordCounter),
     Thread { batch: RecordBatch, full: SyncSender<RecordBatch>, empty: Receiver<RecordBatch> },
 }
@@ -45,8 +45,8 @@ impl Records<'_> {
     #[inline]
     pub fn add(&mut self, pcs: &[u64], values: &[i64], labels: Option<&Labels>) -> Result<()> {
         match &mut self.to {
-            RecordSink::Here(counter) => return counter.add(pcs, values, labels),
-            RecordSink::Thread { batch, full, empty } => {
+            RecordRoute::Here(counter) => return counter.add(pcs, values, labels),
+            RecordRoute::Thread { batch, full, empty } => {
                 batch.records.push((pcs.len(), labels.cloned()));
                 batch.pcs.extend_from_slice(pcs);
                 batch.values.extend_from_slice(values);
@@ -60,7 +60,7 @@ impl Records<'_> {
     }
 
     fn finish(self) -> (Header, Vec<String>) {
-        if let RecordSink::Thread { batch, full, .. } = self.to {
+        if let RecordRoute::Thread { batch, full, .. } = self.to {
             _ = full.send(batch);
         }
         (self.header, self.notes)
@@ -100,7 +100,7 @@ pub(super) fn count(
 ) -> Result<(RawProfile, AddressSpace, Header)> {
     let builder = ProfileBuilder::with_types(header.sample_types.clone());
     let mut counter = RecordCounter { builder, space: AddressSpace::new(), kind };
-    let mut run = |to: RecordSink<'_>| {
+    let mut run = |to: RecordRoute<'_>| {
         let mut samples = Records { header: header.clone(), notes: Vec::new(), to };
         read(&mut samples).map(|()| samples.finish())
     };
@@ -109,10 +109,10 @@ pub(super) fn count(
         let (outbox, empty) = mpsc::sync_channel(BATCHES_IN_FLIGHT + 2);
         let thread = (threads > 1).then(|| std::thread::Builder::new().name("pprof-deck".into()))?;
         let thread = thread.spawn_scoped(scope, || counter.add_batches(inbox, outbox)).ok()?;
-        let result = run(RecordSink::Thread { batch: RecordBatch::default(), full, empty });
+        let result = run(RecordRoute::Thread { batch: RecordBatch::default(), full, empty });
         Some(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(result))
     });
-    let (header, notes) = threaded.unwrap_or_else(|| run(RecordSink::Here(&mut counter)))?;
+    let (header, notes) = threaded.unwrap_or_else(|| run(RecordRoute::Here(&mut counter)))?;
     let mut raw = counter.builder.take();
     notes.into_iter().for_each(|note| raw.add_note(note));
     Ok((raw, counter.space, header))
