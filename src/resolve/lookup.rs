@@ -51,11 +51,11 @@ impl Modules<'_> {
 }
 
 /// A mapping, an address in it, and a location there.
-type Point = (u32, u64, u32);
+type MappedAddress = (u32, u64, u32);
 
 /// Returns the symbolizer's answer for each location, which the deck needs.
 pub(super) fn name_locations(profile: &mut Profile, modules: Modules<'_>, symbolizer: &dyn Symbolizer) -> Answers {
-    let mut points: Vec<Point> = Vec::with_capacity(profile.locations.len());
+    let mut points: Vec<MappedAddress> = Vec::with_capacity(profile.locations.len());
     let (mut unmapped, mut named_before) = (0, 0);
     for (row, id) in profile.locations.iter_mut().zip(0..) {
         let nameless = profile.lines[row.lines].is_empty();
@@ -118,7 +118,7 @@ pub(super) fn name_locations(profile: &mut Profile, modules: Modules<'_>, symbol
     answers
 }
 
-fn lookup_of(module: Option<Arc<Mapping>>, points: &[Point]) -> Lookup {
+fn lookup_of(module: Option<Arc<Mapping>>, points: &[MappedAddress]) -> Lookup {
     let Some(module) = module else {
         let mut refused = Lookup::new(Arc::new(Mapping::new(0..0, 0, "")), std::iter::empty());
         refused.remarks.notes.push(format!("its path or build id is over {MAX_PATH_BYTES} bytes"));
@@ -133,7 +133,7 @@ fn lookup_of(module: Option<Arc<Mapping>>, points: &[Point]) -> Lookup {
 ///
 /// pprof never symbolizes a mapping that has a flag set, and overwrites the lines of one that has none. So the flags
 /// are set once there is nothing to gain: debug info was found, or every address has a name.
-fn fill_in(profile: &mut Profile, answers: &Answers, points: &[Point]) -> u64 {
+fn fill_in(profile: &mut Profile, answers: &Answers, points: &[MappedAddress]) -> u64 {
     let mapping = profile.mappings[points[0].0 as usize];
     // Names that were final give way only to debug info.
     let is_detailed = |chain: &[Answer]| chain.len() > 1 || chain.iter().any(|frame| frame.line != 0);
