@@ -65,13 +65,13 @@ pub(crate) struct UnmarkedSet {
 
 /// A location in a stack that is being edited.
 #[derive(Clone, Copy)]
-pub(super) struct StackEntry {
+pub(super) struct EditedEntry {
     pub location: u32,
     /// Which of the stack's logical ranges it is in.
     range: Option<u32>,
 }
 
-impl From<u32> for StackEntry {
+impl From<u32> for EditedEntry {
     fn from(location: u32) -> Self {
         Self { location, range: None }
     }
@@ -94,13 +94,13 @@ impl Profile {
     }
 
     /// Lets `change` edit each stack, leaf first, given its label set. Our label follows the locations that it marks.
-    pub(super) fn change_stacks(&mut self, mut change: impl FnMut(&mut Self, u32, &mut Vec<StackEntry>)) {
+    pub(super) fn change_stacks(&mut self, mut change: impl FnMut(&mut Self, u32, &mut Vec<EditedEntry>)) {
         let (sets, old) = (self.unmarked_sets(), std::mem::take(&mut self.samples.stacks));
         let mut stacks = Lists::with_capacity(old.len(), old.items().len());
-        let (mut marker, mut entries, mut marked) = (Marker::default(), Vec::<StackEntry>::new(), Vec::new());
+        let (mut marker, mut entries, mut marked) = (Marker::default(), Vec::<EditedEntry>::new(), Vec::new());
         for (sample, stack) in old.iter().enumerate() {
             let set = self.samples.labels[sample];
-            entries.extend(stack.iter().map(|&location| StackEntry::from(location)));
+            entries.extend(stack.iter().map(|&location| EditedEntry::from(location)));
             let logical = sets.get(set as usize).filter(|unmarked| !unmarked.ranges.is_empty());
             let ranges = logical.iter().flat_map(|unmarked| unmarked.ranges.iter());
             for (range, number) in ranges.take_while(|range| range.start < stack.len()).zip(0..) {

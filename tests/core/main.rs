@@ -4,6 +4,9 @@
 mod support;
 
 mod addresses;
+#[path = "../limits/allocator.rs"]
+#[allow(dead_code, reason = "only its peak is needed")]
+mod allocator;
 mod budget;
 mod codec;
 mod deck;

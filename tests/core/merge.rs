@@ -1,5 +1,6 @@
 //! Merging and subtracting.
 
+use crate::allocator::Meter;
 use crate::support::{reread, stacks};
 use crate::{ByOffset, Listed, add_named, assert_stacks, counting, space_with};
 use pprof_deck::{ErrorKind, Frame, LabelValue, Labels, Mapping, Merger, Profile, ProfileBuilder, Sample, Symbolizer};
@@ -154,4 +155,18 @@ fn merger_is_unchanged_by_a_profile_that_it_refuses() {
     let sum = merger.finish().unwrap();
     assert_stacks(&sum, &[("f", 4)]);
     assert_eq!(sum.duration(), Duration::from_secs(2));
+}
+
+#[test]
+fn memory_of_a_merge_follows_its_result() {
+    let (space, mut builder) = (space_with([Mapping::new(0..0x1000, 0, "app")]), counting());
+    builder.add_comment("the same in each");
+    (1..100).for_each(|n| builder.add(Sample::new(&space, &[n, 2 * n, 7], &[1]).time(n)).unwrap());
+    let one = builder.take().resolve(&ByOffset);
+    let [few, many] = [3, 200].map(|count| {
+        let meter = Meter::start();
+        assert_eq!(Profile::merge(std::iter::repeat_n(&one, count)).unwrap().totals(), [99 * count as i64]);
+        meter.peak()
+    });
+    assert!(many < few + few / 10, "{few} and {many} bytes");
 }

@@ -1,11 +1,12 @@
 //! Small files that would take much memory, and calls on a small stack.
 
+use crate::allocator::Meter;
 use crate::codec::{by_hand, field, gzip};
 use crate::{add_named, counting};
 use pprof_deck::{Budget, ErrorKind, Profile};
 
 /// `start`, and then `body` so many times. Each is a gzip member, so that the test compresses little.
-pub fn repeated(start: &[u8], body: &[u8], times: usize) -> Vec<u8> {
+fn repeated(start: &[u8], body: &[u8], times: usize) -> Vec<u8> {
     [gzip(start), gzip(body).repeat(times)].concat()
 }
 
@@ -15,7 +16,9 @@ fn rows_that_are_tiny_in_the_file_count_at_their_size_in_memory() {
     let stack = field(2, &[field(1, &vec![70; 8_000_000]), vec![16, 1]].concat());
     let comments = field(13, &vec![0; 12_000_000]);
     for body in [labels, stack, comments] {
-        let error = Profile::read(&repeated(&by_hand(&[]), &body, 1)[..]).unwrap_err();
+        let (file, meter) = (repeated(&by_hand(&[]), &body, 1), Meter::start());
+        let error = Profile::read(&file[..]).unwrap_err();
+        assert!(meter.peak() < 96 << 20, "{}", meter.peak());
         assert_eq!(error.kind(), ErrorKind::LimitExceeded);
         assert!(error.to_string().contains("more memory than 96 MiB and 500 times its file's size"), "{error}");
     }
@@ -38,7 +41,7 @@ fn deep_profiles_and_patterns_need_only_a_small_stack() {
         builder.set_max_depth(usize::MAX);
         (1..4).for_each(|n| add_named(&mut builder, &"f g ".repeat(3000 * n), &[1]));
         let mut profile = crate::support::reread(&builder.take().resolve(&()));
-        profile.set_drop_frames(&("(a|".repeat(7) + "f" + &")".repeat(7)), "").unwrap();
+        profile.set_drop_frames(&("(a|".repeat(5) + "f" + &")".repeat(5)), "").unwrap();
         assert!(profile.set_drop_frames(&"(".repeat(10_000), "").is_err());
         profile.retain_frames(|frame| frame.name() == "f");
         #[cfg(feature = "otlp")]

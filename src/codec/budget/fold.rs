@@ -16,7 +16,7 @@ use std::ops::Range;
 const END: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Default)]
-struct PathNode {
+struct FoldNode {
     parent: u32,
     children: u32,
     /// The share of each column's total that passes through, summed over the columns.
@@ -34,7 +34,7 @@ pub(super) struct Folding {
     link_key: Option<u32>,
     /// The coarse set of each label set.
     coarse: Vec<u32>,
-    nodes: Vec<PathNode>,
+    nodes: Vec<FoldNode>,
     /// The nodes, heaviest first.
     by_rank: Vec<Range<u32>>,
     /// The last node of each sample's path.
@@ -51,7 +51,7 @@ impl Folding {
         let (mut nodes, ends) = tree(&samples, &coarse);
         ends.iter().zip(weights).for_each(|(&end, weight)| nodes[end as usize].weight += weight);
         for id in (1..nodes.len()).rev() {
-            let PathNode { parent, weight, .. } = nodes[id];
+            let FoldNode { parent, weight, .. } = nodes[id];
             nodes[parent as usize].weight += weight;
             nodes[parent as usize].children += 1;
         }
@@ -119,10 +119,10 @@ impl Folding {
 ///
 /// The samples are sorted by stack. So among those with the same coarse labels, a path shares no more with any earlier
 /// one than with the last, and no node has to be looked up.
-fn tree(samples: &Samples, coarse: &[u32]) -> (Vec<PathNode>, Vec<u32>) {
+fn tree(samples: &Samples, coarse: &[u32]) -> (Vec<FoldNode>, Vec<u32>) {
     let mut order: Vec<u32> = (0..samples.labels.len() as u32).collect();
     order.sort_by_key(|&sample| coarse[samples.labels[sample as usize] as usize]);
-    let (mut nodes, mut ends) = (vec![PathNode::default()], vec![0; order.len()]);
+    let (mut nodes, mut ends) = (vec![FoldNode::default()], vec![0; order.len()]);
     // The steps of the last path, each with its node.
     let mut last = Vec::<(u32, u32)>::new();
     for sample in order {
@@ -132,7 +132,7 @@ fn tree(samples: &Samples, coarse: &[u32]) -> (Vec<PathNode>, Vec<u32>) {
         last.truncate(shared);
         let mut node = last.last().map_or(0, |&(_, node)| node);
         path.skip(shared).for_each(|step| {
-            nodes.push(PathNode { parent: node, ..PathNode::default() });
+            nodes.push(FoldNode { parent: node, ..FoldNode::default() });
             node = nodes.len() as u32 - 1;
             last.push((step, node));
         });

@@ -1,7 +1,7 @@
 //! Edits that take frames out of stacks, or put frames in.
 
 use crate::placeholder::Placeholder;
-use crate::profile::logical::StackEntry;
+use crate::profile::logical::EditedEntry;
 use crate::profile::{LocationRow, LocationView, Profile};
 use crate::{Counter, Frame, LabelValue};
 use foldhash::HashMap;
@@ -50,7 +50,7 @@ impl Profile {
                 });
                 roots.collect()
             });
-            stack.extend(roots.iter().map(|&root| StackEntry::from(root)));
+            stack.extend(roots.iter().map(|&root| EditedEntry::from(root)));
         });
         self.compact_in_place();
     }

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 /// The most memory that a compiled pattern may take. The time to match a name grows with it.
 const MAX_PATTERN_BYTES: usize = 1 << 20;
 /// Patterns are parsed by recursion, which has to fit a small stack.
-const MAX_PATTERN_NESTING: u32 = 24;
+const MAX_PATTERN_NESTING: u32 = 16;
 /// The matcher keeps room for each group in each of its states.
 const MAX_PATTERN_GROUPS: usize = 100;
 
@@ -34,7 +34,7 @@ fn bare_name(name: &str) -> &str {
     let name = name.strip_prefix('.').unwrap_or(name);
     let opens_parameters = |&at: &usize| {
         let (before, after) = name.split_at(at);
-        !after.starts_with("(anonymous namespace)") && !(before.ends_with("operator") && after.starts_with("()"))
+        !(after.starts_with("(anonymous namespace)") || before.ends_with("operator") && after.starts_with("()"))
     };
     name.match_indices('(').map(|(at, _)| at).find(opens_parameters).map_or(name, |at| &name[..at])
 }
