@@ -21,7 +21,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             builder.add(Sample::new(&space, &pcs, &[1])).unwrap();
         }
         let profile = builder.take().resolve(symbols);
-        let frames = profile.samples().take(1).flat_map(|sample| sample.frames());
+        let locations = profile.samples().flat_map(|sample| sample.locations());
+        let frames = locations.filter(|location| location.address() >= 0x1000).flat_map(|location| location.frames());
         frames.map(|frame| format!("{} {}:{}", frame.name(), frame.file(), frame.line())).collect::<Vec<_>>()
     };
     let (mut file, following) = (std::fs::File::create(&path).unwrap(), symbolizer());
