@@ -3,7 +3,7 @@
 //! The seeds are symbols that g++, clang and rustc wrote.
 #![no_main]
 
-use pprof_deck::{AddressSpace, Mapping, NativeSymbolizer, ProfileBuilder, Sample};
+use pprof_deck::{AddressSpace, Mapping, NativeSymbolizer, ProfileBuilder, Sample, StackKind};
 
 const CODE: u32 = 0x200;
 
@@ -35,7 +35,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         std::fs::write(&path, contents).unwrap();
         space.map(Mapping::new(0..0x1000, 0, path)).unwrap();
         let mut builder = ProfileBuilder::new([("samples", "count")]).unwrap();
-        builder.add(Sample::new(&space, &[u64::from(CODE) + 1], &[1])).unwrap();
+        builder.add(Sample::new(&space, &[CODE.into()], &[1]).kind(StackKind::Adjusted)).unwrap();
         let profile = builder.take().resolve(&NativeSymbolizer::new());
         let longest = profile.samples().flat_map(|sample| sample.frames()).map(|frame| frame.name().len()).max();
         assert!(longest.is_some() || !symbol.starts_with(b"?"));
