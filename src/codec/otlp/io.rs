@@ -53,7 +53,7 @@ impl Profile {
         let mut input = Gunzip::new(&mut input as &mut dyn Read)?;
         let allowance = Allowance::new(input.source_bytes());
         match revision {
-            OtlpRevision::V1_10 => read::read(&mut input, &allowance),
+            OtlpRevision::V1_10 => read::read(&mut input, &allowance, read::LinkForm::Links),
         }
     }
 }

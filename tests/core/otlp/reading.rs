@@ -71,6 +71,15 @@ fn other_producers_forms_are_read() {
 }
 
 #[test]
+fn another_producers_first_sample_type_is_the_default() {
+    let of_type = |name: u8| field(2, &[field(1, &[8, name, 16, 2]), field(2, &[32, 1])].concat());
+    let bytes = [field(1, &field(2, &[of_type(1), of_type(8)].concat())), dictionary(&[])].concat();
+    let profile = read(&bytes).unwrap();
+    assert!(profile.sample_types().eq([("samples", "count"), ("flags", "count")]));
+    assert_eq!(profile.default_sample_index(), 0);
+}
+
+#[test]
 fn first_fault_is_named() {
     let with_sample = |sample: &[u8]| [resource(1, &[sample]), dictionary(&[])].concat();
     let sample = "resource 0: scope 0: profile 0: sample 0";

@@ -37,6 +37,8 @@ pub(super) struct JoinedHeaders<'a> {
     /// The attributes that are in the header already. Every profile of a scope may refer to the same ones.
     taken: HashSet<i32>,
     text_bytes: usize,
+    /// Whether a scope says in which order a pprof profile had its sample types.
+    has_order: bool,
 }
 
 impl<'a> JoinedHeaders<'a> {
@@ -51,6 +53,16 @@ impl<'a> JoinedHeaders<'a> {
         each("scope", bytes, resource_profiles::SCOPE_PROFILES, |scope, bytes| {
             self.add_scope(bytes, [resource, scope], dictionary)
         })
+    }
+
+    /// OTLP's viewers show the first sample type. Without a default, pprof's would show the last.
+    pub fn choose_default_type(&mut self) {
+        if let [first, _, ..] = &self.header.sample_types[..]
+            && !self.has_order
+            && self.header.default_sample_type.is_empty()
+        {
+            self.header.default_sample_type.clone_from(&first.name);
+        }
     }
 
     fn add_scope(
@@ -77,6 +89,7 @@ impl<'a> JoinedHeaders<'a> {
 
         // Profiles of one type add up, unless the order says that they were columns of one pprof profile.
         let were_columns = order.len() == types.len();
+        self.has_order |= !order.is_empty();
         let (mut numbers, mut earlier) = (Vec::from_iter(0..types.len()), HashMap::<[u32; 2], u32>::default());
         numbers.sort_by_key(|&number| were_columns.then(|| order[number]));
         for number in numbers {

@@ -2,7 +2,7 @@
 
 use super::dictionary::DecodedDictionary;
 use super::headers::JoinedHeaders;
-use super::samples::SampleReader;
+use super::samples::{LinkForm, SampleReader};
 use crate::codec::allowance::Allowance;
 use crate::codec::otlp::schema::data;
 use crate::codec::protobuf::stream::{FieldSize, FieldStream};
@@ -11,7 +11,7 @@ use crate::util::intern::Lists;
 use crate::{Error, Profile, Result};
 use std::io::Read;
 
-pub(in crate::codec) fn read(input: &mut dyn Read, allowance: &Allowance) -> Result<Profile> {
+pub(in crate::codec) fn read(input: &mut dyn Read, allowance: &Allowance, link_form: LinkForm) -> Result<Profile> {
     let (mut resources, mut encoded) = (Lists::default(), Vec::new());
     let mut fields = FieldStream::new(input, "OTLP", FieldSize::Any(allowance));
     while let Some(next) = fields.next()? {
@@ -35,7 +35,8 @@ pub(in crate::codec) fn read(input: &mut dyn Read, allowance: &Allowance) -> Res
     for (number, bytes) in resources.iter().enumerate() {
         headers.add_resource(bytes, &mut dictionary).map_err(|error| error.at(format_args!("resource {number}")))?;
     }
-    let mut samples = SampleReader::new(&mut dictionary, &headers);
+    headers.choose_default_type();
+    let mut samples = SampleReader::new(&mut dictionary, &headers, link_form);
     for source in &headers.sources {
         let [resource, scope, profile] = source.place;
         let place = |error: Error| error.at(format_args!("resource {resource}: scope {scope}: profile {profile}"));

@@ -11,3 +11,4 @@ mod samples;
 mod values;
 
 pub(in crate::codec) use message::read;
+pub(in crate::codec) use samples::LinkForm;

@@ -8,16 +8,28 @@ use crate::codec::allowance::HASHED;
 use crate::codec::otlp::conventions::{RENAMED, UNITS};
 use crate::codec::otlp::schema::{profile, proto};
 use crate::codec::protobuf::message::decode_row;
+use crate::link::{SPAN_ID_KEY, TRACE_ID_KEY};
 use crate::profile::LabelRow;
 use crate::profile::log::LogEntry;
 use crate::util::intern::{Interner, ListInterner};
-use crate::{Error, Result};
+use crate::util::text::hex;
+use crate::{Error, Result, TraceLink};
 use foldhash::{HashMap, HashSet};
 
 /// What compacting needs for each sample, beside its copy.
 const SORTED: usize = 48;
 
+/// What the links of a file's samples become.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::codec) enum LinkForm {
+    /// Links, which leave equal stacks in one sample.
+    Links,
+    /// The labels that pprof has for them, so that all that works on labels sees them.
+    Labels,
+}
+
 pub(super) struct SampleReader<'a, 'b> {
+    link_form: LinkForm,
     dictionary: &'a mut DecodedDictionary<'b>,
     headers: &'a JoinedHeaders<'a>,
     /// The label's key for each attribute's that has another, and the same for units.
@@ -25,7 +37,7 @@ pub(super) struct SampleReader<'a, 'b> {
     units: HashMap<u32, u32>,
     /// The attributes that a profile gives all of its samples.
     profile_attributes: ListInterner<i32>,
-    /// A resource, a list in `profile_attributes`, and a sample's own attributes.
+    /// A resource, a list in `profile_attributes`, the link that becomes labels, and a sample's own attributes.
     attribute_lists: ListInterner<i32>,
     /// The label set of each of `attribute_lists`.
     label_sets: Vec<u32>,
@@ -35,13 +47,24 @@ pub(super) struct SampleReader<'a, 'b> {
 }
 
 impl<'a, 'b> SampleReader<'a, 'b> {
-    pub fn new(dictionary: &'a mut DecodedDictionary<'b>, headers: &'a JoinedHeaders<'a>) -> Self {
+    pub fn new(dictionary: &'a mut DecodedDictionary<'b>, headers: &'a JoinedHeaders<'a>, link_form: LinkForm) -> Self {
         let mut pair = |texts: [&str; 2]| texts.map(|text| dictionary.texts.strings.intern(text)).into();
         let mut keys: HashMap<u32, u32> = RENAMED.iter().map(|key| pair([key.attribute, key.label])).collect();
         keys.retain(|key, _| !headers.kept_keys.contains(key));
         let units = UNITS.iter().map(|&(own, ucum)| pair([ucum, own])).collect();
         let (profile_attributes, attribute_lists, label_sets, samples, scratch) = Default::default();
-        Self { dictionary, headers, keys, units, profile_attributes, attribute_lists, label_sets, samples, scratch }
+        Self {
+            link_form,
+            dictionary,
+            headers,
+            keys,
+            units,
+            profile_attributes,
+            attribute_lists,
+            label_sets,
+            samples,
+            scratch,
+        }
     }
 
     pub fn read(&mut self, source: &SourceProfile<'_>) -> Result<()> {
@@ -56,12 +79,13 @@ impl<'a, 'b> SampleReader<'a, 'b> {
 
     /// Returns our number for it.
     fn sample(&mut self, sample: &proto::Sample, context: [i32; 2], source: &SourceProfile<'_>) -> Result<u32> {
+        let link_index = if self.link_form == LinkForm::Labels { sample.link_index } else { 0 };
         self.scratch.clear();
-        self.scratch.extend(context.iter().chain(&sample.attribute_indices));
+        self.scratch.extend(context.iter().chain([&link_index]).chain(&sample.attribute_indices));
         let list = self.attribute_lists.intern(&self.scratch) as usize;
         if list == self.label_sets.len() {
             self.dictionary.texts.allowance.take(2 * HASHED + size_of_val(&self.scratch[..]))?;
-            let set = self.label_set(&sample.attribute_indices, source)?;
+            let set = self.label_set(&sample.attribute_indices, self.link(link_index)?, source)?;
             self.label_sets.push(set);
         }
         let (dictionary, set) = (&mut *self.dictionary, self.label_sets[list]);
@@ -78,8 +102,12 @@ impl<'a, 'b> SampleReader<'a, 'b> {
         Ok(id)
     }
 
-    /// A sample's attribute hides its profile's of the same key, and that hides its resource's.
-    fn label_set(&mut self, own: &[i32], source: &SourceProfile<'_>) -> Result<u32> {
+    fn link(&self, index: i32) -> Result<TraceLink> {
+        Ok(self.dictionary.links[rows::index("link", index, self.dictionary.links.len())? as usize])
+    }
+
+    /// A link's id hides a sample's attribute of the same key, that its profile's, and that its resource's.
+    fn label_set(&mut self, own: &[i32], link: TraceLink, source: &SourceProfile<'_>) -> Result<u32> {
         let dictionary = &*self.dictionary;
         let attributes = own.iter().chain(&source.attributes).map(|&index| dictionary.attribute(index));
         let resource = self.headers.resources[source.place[0] as u32].chunk_by(|a, b| a.key == b.key).map(Ok);
@@ -90,6 +118,15 @@ impl<'a, 'b> SampleReader<'a, 'b> {
             if values.first().is_some_and(|first| seen.insert(first.key) || at < own.len()) {
                 labels.extend(values.iter().map(|&value| self.label(value)));
             }
+        }
+        let (trace_id, span_id) = (link.trace_id(), link.span_id());
+        let ids = [(TRACE_ID_KEY, &trace_id[..]), (SPAN_ID_KEY, &span_id[..])];
+        for (key, id) in ids.into_iter().filter(|(_, id)| id.iter().any(|&byte| byte != 0)) {
+            let texts = &mut self.dictionary.texts;
+            texts.allowance.take(2 * size_of::<LabelRow>())?;
+            let (key, text) = (texts.strings.intern(key), texts.intern(&hex(id))?);
+            labels.retain(|label| label.key != key);
+            labels.push(LabelRow { key, text, ..LabelRow::default() });
         }
         labels.sort_by_key(|label: &LabelRow| label.key);
         Ok(self.dictionary.profile.label_sets.intern(&labels))
@@ -109,8 +146,8 @@ impl<'a, 'b> SampleReader<'a, 'b> {
         {
             return Err(Error::malformed(format!("it has {} values and {} times", values.len(), times.len())));
         }
+        let link = self.link(if self.link_form == LinkForm::Links { sample.link_index } else { 0 })?;
         let (dictionary, columns) = (&mut *self.dictionary, self.headers.header.sample_types.len());
-        let link = dictionary.links[rows::index("link", sample.link_index, dictionary.links.len())? as usize];
         let profile = &mut dictionary.profile;
         for at in 0..values.len().max(times.len()) {
             let (value, time) = (values.get(at).copied().unwrap_or(1), times.get(at).copied().unwrap_or(0));
