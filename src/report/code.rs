@@ -5,7 +5,7 @@ use crate::util::text::file_name;
 
 /// Longer than any real path. Each address's name repeats a part of it.
 const MAX_PATH: usize = 4096;
-pub(super) const UNKNOWN: &str = "[unknown]";
+const UNKNOWN: &str = "[unknown]";
 const KERNEL: &str = "[kernel.kallsyms]";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,4 +60,15 @@ pub(super) fn address_name(address: u64, mapping: Option<MappingView<'_>>) -> St
         Some(format!("{}+{offset:#x}", file_name(mapping.path())))
     });
     in_file.unwrap_or_else(|| format!("{address:#x}"))
+}
+
+/// Whether a function's name only stands in for a missing one. A symbolized mapping calls such an address
+/// `file+0xoffset`; outside all mappings it is a number or `[unknown]`.
+pub(super) fn is_only_an_address(name: &str, mapping: Option<MappingView<'_>>) -> bool {
+    let number = match mapping.map(|mapping| mapping.path()).filter(|path| (1..=MAX_PATH).contains(&path.len())) {
+        Some(path) => name.strip_prefix(file_name(path)).and_then(|rest| rest.strip_prefix('+')),
+        None if name == UNKNOWN => return true,
+        None => Some(name),
+    };
+    number.and_then(|number| number.strip_prefix("0x")).is_some_and(|digits| u64::from_str_radix(digits, 16).is_ok())
 }

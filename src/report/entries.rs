@@ -1,6 +1,6 @@
 //! Turns a profile's frames into a report's entries: the functions, lines or modules that values add up to.
 
-use super::code::{CodeKind, UNKNOWN, address_name, module_name};
+use super::code::{CodeKind, address_name, is_only_an_address, module_name};
 use super::namesakes::{self, Home, PartKey};
 use super::options::{Grouping, ReportOptions};
 use crate::placeholder::Placeholder;
@@ -8,7 +8,7 @@ use crate::profile::{LineRow, LocationRow, MappingView};
 use crate::util::intern::Strings;
 use crate::util::text::{Printable, file_name};
 use crate::{Frame, LabelValue, Profile};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use std::ops::Range;
 
 /// Its texts are numbers in [`ReportEntries::texts`].
@@ -68,6 +68,7 @@ pub(super) struct EntryMaker<'a> {
     options: &'a ReportOptions,
     mappings: Vec<MappingView<'a>>,
     homes: HashMap<PartKey, Home<'a>>,
+    label_keys: HashSet<&'a str>,
     /// An entry's number, by its name, its file and its line.
     numbers: HashMap<(u32, u32, i64), usize>,
     /// For a text of the profile, known by its address: the number of its printable form, and whether it is hidden.
@@ -83,7 +84,9 @@ impl<'a> EntryMaker<'a> {
         let homes = (options.grouping == Grouping::Function).then(|| namesakes::homes(profile, &mappings));
         let (entries, numbers, known_texts, steps) = Default::default();
         let (homes, by_location) = (homes.unwrap_or_default(), vec![0..0; profile.locations.len()]);
-        Self { entries, profile, options, mappings, homes, numbers, known_texts, steps, by_location }
+        let keys: HashSet<u32> = profile.label_sets.items().iter().map(|label| label.key).collect();
+        let label_keys = keys.into_iter().filter(|&key| key != 0).map(|key| &profile.symbols.strings[key]).collect();
+        Self { entries, profile, options, mappings, homes, label_keys, numbers, known_texts, steps, by_location }
     }
 
     /// Fills `path` with the calls of a stack of locations: root first, and at least one.
@@ -148,9 +151,12 @@ impl<'a> EntryMaker<'a> {
         };
 
         let ((printable, hidden), mut file_key) = (self.known_text(name), 0);
-        if *grouping != Grouping::Address && mapping.is_none() && is_only_an_address(name, file) {
-            return FrameStep { call: self.of_text(UNKNOWN), hidden, once: true };
+        if *grouping != Grouping::Address && file.is_empty() && is_only_an_address(name, mapping) {
+            let step = self.unnamed_step(location.address, mapping, entry, inlined);
+            return FrameStep { hidden: hidden || step.hidden, ..step };
         }
+        // The frame of a label has its key for a file. A program is often named as its functions' namespace is.
+        let hidden = hidden && !(mapping.is_none() && self.label_keys.contains(file));
         entry.name = printable;
         match grouping {
             Grouping::Function => {
@@ -217,10 +223,4 @@ impl<'a> EntryMaker<'a> {
             self.entries.list.len() - 1
         })
     }
-}
-
-/// Folded stacks give an address in no mapping such a name, and a profile gives it to the address 0.
-fn is_only_an_address(name: &str, file: &str) -> bool {
-    let is_hex = |digits: &str| u64::from_str_radix(digits, 16).is_ok();
-    file.is_empty() && (name == UNKNOWN || name.strip_prefix("0x").is_some_and(is_hex))
 }

@@ -53,7 +53,8 @@ impl ReportOptions {
     }
 
     /// Leaves out the functions whose names contain `text`, such as an allocator's, so that they count towards their
-    /// callers. What they call stays, and so does the root of a stack that has nothing else. Each call adds a text.
+    /// callers. What they call stays, and so do the [frames of labels](crate::Profile::labels_to_frames) and the root
+    /// of a stack that has nothing else. Each call adds a text.
     #[must_use]
     pub fn with_hidden(mut self, text: impl Into<String>) -> Self {
         self.hidden.push(text.into());

@@ -3,7 +3,7 @@
 use crate::command::Folder;
 use crate::{bytes, listing, named, read};
 use pprof_deck::{AddressSpace, Frame, FrameSink, Labels, Mapping, Profile, ProfileBuilder, Sample, Segment};
-use pprof_deck::{OtlpRevision, StackKind, Symbolizer, WriteOptions};
+use pprof_deck::{OtlpRevision, StackKind, Symbolizer, TraceLink, WriteOptions};
 use std::time::{Duration, UNIX_EPOCH};
 
 /// The frames of each address, innermost first, as `name file line start_line`.
@@ -178,6 +178,62 @@ fn otlp_keeps_times_and_a_window_counts_from_the_start() {
     assert_eq!(folder.stdout("convert in -f folded --to 1"), "early 1\n");
     assert_eq!(folder.run("convert in -f otlp --time now").status, 2);
     assert!(folder.run("top in --from 2.5").stderr.contains("the last is at 2.000s"));
+}
+
+#[test]
+fn otlp_links_are_labels_to_every_option() {
+    let (mut builder, frames) = (ProfileBuilder::new([("samples", "count")]).unwrap(), [Frame::new("f")]);
+    for (time, (trace, span, count)) in (1..).zip([(1, 0xa2, 1), (1, 0xa3, 2), (0, 0xa4, 4), (0, 0, 8)]) {
+        let link = TraceLink::new([trace; 16], [span; 8]);
+        builder.add(Sample::from_segments(&[Segment::named(&frames)], &[count]).time(time).link(link)).unwrap();
+    }
+    let mut file = Vec::new();
+    builder.take().resolve(&()).write_otlp(&mut file, OtlpRevision::V1_10, &WriteOptions::new()).unwrap();
+    let (folder, trace) = (Folder::with(&[("in", &file)]), "01".repeat(16));
+
+    let by_span = ["8 8 [none]", "4 4 a4a4a4a4a4a4a4a4", "2 2 a3a3a3a3a3a3a3a3", "1 1 a2a2a2a2a2a2a2a2"];
+    assert_eq!(rows(&folder.stdout("top in --by label:span_id")), by_span);
+    assert_eq!(folder.stdout(&format!("convert in -f folded --label trace_id={trace}")), "f 3\n");
+    assert_eq!(folder.stdout("convert in -f folded --root-label trace_id"), format!("{trace};f 3\nf 12\n"));
+    let occurrences = |flags: &str| {
+        folder.stdout(&format!("convert in -f otlp -o out {flags}"));
+        let profile = Profile::read_otlp(&folder.file("out")[..], OtlpRevision::V1_10).unwrap();
+        assert!(profile.samples().all(|sample| sample.labels().len() == 0));
+        Vec::from_iter(profile.samples().flat_map(|sample| sample.occurrences()).map(|one| (one.time(), one.link())))
+    };
+    assert_eq!(occurrences("--label span_id=a3a3a3a3a3a3a3a3"), [(Some(2), Some(TraceLink::new([1; 16], [0xa3; 8])))]);
+    assert_eq!(occurrences("--drop-label span_id,trace_id"), [1, 2, 3, 4].map(|time| (Some(time), None)));
+}
+
+#[test]
+fn otlp_can_have_one_sample_type() {
+    let folder = Folder::with(&[("in", &bytes(&machine()))]);
+    folder.stdout("convert in -f otlp -s samples -o out");
+    assert_eq!(read(folder.file("out")).totals(), [15]);
+    assert_eq!(folder.run("convert in -f otlp -s absent -o out").status, 2);
+}
+
+#[test]
+fn names_that_only_stand_in_for_an_address_count_as_unnamed() {
+    // With debug info for the rest of the file, the profile calls these `app+0x20` and `app+0x30`; and 0 is `0x0`.
+    let names = Names(&[(0x1010, &["main /src/main.c 5 3"])]);
+    let profile =
+        recording(&names, &[(1, "a", &[0x1020, 0x1010]), (2, "a", &[0x1030, 0x1010]), (4, "a", &[0x1010, 0])]);
+    assert_eq!(top(&profile, ""), ["4 7 main", "3 3 [app]", "0 4 [unknown]"]);
+    assert_eq!(top(&profile, "--focus [app]"), ["3 3 [app]", "0 3 main"]);
+    assert_eq!(top(&profile, "--ignore [unknown]"), ["3 3 [app]", "0 3 main"]);
+    assert_eq!(top(&profile, "--hide [unknown] --hide [app]"), ["7 7 main"]);
+}
+
+#[test]
+fn hiding_functions_leaves_a_process_of_the_same_name() {
+    let names = Names(&[(0x1010, &["main"]), (0x1020, &["shop::sell"])]);
+    let profile = recording(&names, &[(1, "shop", &[0x1020, 0x1010]), (3, "db", &[0x1010])]);
+    let folder = Folder::with(&[("in", &bytes(&profile))]);
+    let graph = folder.stdout("convert in -f svg --hide shop");
+    assert!(graph.contains("<title>shop (") && !graph.contains("sell"));
+    folder.stdout("convert in --hide shop --root-label process -o out");
+    assert_eq!(folder.stdout("convert out -f folded -s samples"), "db;main 3\nshop;main 1\n");
 }
 
 #[test]

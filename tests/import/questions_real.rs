@@ -120,3 +120,25 @@ fn agrees_with_pprof(folder: &Folder) {
     let edges = peek.lines().filter(|line| line.contains("|   ") && line.contains('%') && !line.contains("flat%"));
     assert_eq!(named(sums(neighbours.map(String::as_str), 1, 0)), named(sums(edges, 3, 0)));
 }
+
+#[test]
+#[ignore = "needs gcc and objcopy"]
+fn resymbolize_brings_in_debug_info_that_turned_up_later() {
+    let source = "volatile int sum;
+        static inline __attribute__((always_inline)) void add(void) { sum++; }
+        void work(void) { add(); }
+        int main(void) { work(); }";
+    let folder = Folder::with(&[("app.c", source.as_bytes())]);
+    let build = "gcc -O1 -g -no-pie -fcf-protection=none -Wl,--build-id app.c -o app && mkdir later
+        objcopy --only-keep-debug app later/app.debug && objcopy -g --add-gnu-debuglink=later/app.debug app
+        nm app | sed -n 's/ T work$//p'";
+    // A count profile has return addresses.
+    let address = u64::from_str_radix(shell(&folder, build).trim(), 16).unwrap() + 1;
+    std::fs::write(folder.0.path().join("stacks"), format!("x profile: total 1\n1 @ {address:#x}\n")).unwrap();
+    for format in ["pprof", "otlp"] {
+        folder.stdout(&format!("convert stacks --binary app -f {format} -o stored"));
+        let stacks = |flags: &str| folder.stdout(&format!("convert stored -f folded {flags}"));
+        assert_eq!([stacks("--debug-dir later"), stacks("--resymbolize")], ["work 1\n"; 2]);
+        assert_eq!(stacks("--resymbolize --debug-dir later"), "work;add 1\n");
+    }
+}

@@ -44,7 +44,7 @@ pub struct Reading {
     /// Keep addresses and build ids, to be named later on any machine
     #[arg(long)]
     pub no_symbolize: bool,
-    /// In a pprof input, replace names from symbol tables where debug info has turned up since
+    /// In a pprof or OTLP input, replace names from symbol tables where debug info has turned up since
     #[arg(long, conflicts_with = "no_symbolize")]
     pub resymbolize: bool,
     /// Also look for debug files here: by build id, by name, or as in a symbol store; may be repeated
@@ -74,7 +74,7 @@ pub struct Writing {
     /// What to write; without -o it goes to standard output [default: by OUTPUT's ending, else pprof]
     #[arg(short, long)]
     pub format: Option<Format>,
-    /// The values that folded and svg show, such as alloc_space [default: the profile's own, else its last]
+    /// The values that folded, svg or otlp gets, such as alloc_space [default: the profile's own; for otlp, all]
     #[arg(short, long, value_name = "NAME")]
     pub sample_type: Option<String>,
     /// In svg, show names with their return types, template arguments and parameters

@@ -3,7 +3,7 @@
 use crate::failure::{Failure, Result};
 use crate::name_filter::NameFilter;
 use clap::Args;
-use pprof_deck::{Error, ErrorKind, LabelValue, Profile, SampleView};
+use pprof_deck::{Error, ErrorKind, Frame, LabelValue, Profile, SampleView};
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -59,16 +59,16 @@ impl Choosing {
     pub fn choose_samples(&self, profile: &mut Profile, name: &Path) -> Result<Vec<String>> {
         let had_samples = profile.samples().len() > 0;
         let mut notes = Vec::new();
+        if had_samples {
+            let keys = self.root_label.iter().chain(&self.drop_label).map(|key| missing_label(profile, key, None));
+            let values = self.label.iter().map(|(key, value)| missing_label(profile, key, Some(value)));
+            notes.extend(keys.chain(values).flatten());
+        }
         if had_samples && self.needs_times() {
             let length = self.keep_window(profile).map_err(|error| Failure::at(name, error))?;
             if profile.samples().len() == 0 {
                 notes.push(format!("no sample is between --from and --to; the last is at {length:.3?}"));
             }
-        }
-        if profile.samples().len() > 0 {
-            let keys = self.root_label.iter().chain(&self.drop_label).map(|key| missing_label(profile, key, None));
-            let values = self.label.iter().map(|(key, value)| missing_label(profile, key, Some(value)));
-            notes.extend(keys.chain(values).flatten());
         }
         if !self.label.is_empty() {
             profile.retain_samples(|sample| {
@@ -86,7 +86,8 @@ impl Choosing {
     fn keep_window(&self, profile: &mut Profile) -> pprof_deck::Result<Duration> {
         let times = || profile.samples().flat_map(|sample| sample.occurrences()).filter_map(|one| one.time());
         let Some((first, last)) = times().min().zip(times().max()) else {
-            let message = "its samples have no times; --from and --to need a recording such as perf.data, or OTLP";
+            let message =
+                "its samples have no times; --from and --to need a recording, its `perf script` text, or OTLP";
             return Err(Error::new(ErrorKind::Unsupported, message));
         };
         let nanos = |time: Duration| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
@@ -122,7 +123,8 @@ impl Choosing {
     pub fn hide_frames(&self, profile: &mut Profile) {
         if !self.hide.is_empty() {
             let mut filter = NameFilter::new(&self.hide);
-            profile.retain_frames(|frame| !filter.matches(frame.name()));
+            let is_label = |frame: &Frame<'_>| self.root_label.iter().any(|key| key == frame.file());
+            profile.retain_frames(|frame| is_label(frame) || !filter.matches(frame.name()));
         }
     }
 

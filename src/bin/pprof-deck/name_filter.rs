@@ -28,15 +28,20 @@ impl<'a> NameFilter<'a> {
         found
     }
 
-    /// Code without a name goes by the name that `top` gives it: its file's in brackets, or `[unknown]`.
+    /// Code without a name also goes by the name that `top` gives it: its file's in brackets, or `[unknown]`.
     pub fn matches_stack(&mut self, sample: &SampleView<'_>) -> bool {
-        sample.locations().any(|location| match (location.frames().len(), location.mapping()) {
-            (0, Some(mapping)) => {
-                let file = mapping.path().rsplit(['/', '\\']).next().unwrap_or_default();
-                self.matches(&format!("[{file}]"))
-            }
-            (0, None) => self.matches("[unknown]"),
-            _ => location.frames().any(|frame| self.matches(frame.name())),
+        sample.locations().any(|location| {
+            let file = location.mapping().and_then(|mapping| mapping.path().rsplit(['/', '\\']).next());
+            let file = file.filter(|file| !file.is_empty());
+            location.frames().any(|frame| self.matches(frame.name()))
+                || location.frames().all(|frame| is_address(frame.name(), file))
+                    && self.matches(&format!("[{}]", file.unwrap_or("unknown")))
         })
     }
+}
+
+/// `0x7f12`, or `file+0x12`.
+fn is_address(name: &str, file: Option<&str>) -> bool {
+    let number = file.map_or(Some(name), |file| name.strip_prefix(file)?.strip_prefix('+'));
+    number.is_some_and(|number| number.starts_with("0x"))
 }

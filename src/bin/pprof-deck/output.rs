@@ -40,8 +40,9 @@ impl<'a> Output<'a> {
         let path = writing.output.as_deref().unwrap_or(Path::new("-"));
         let format = writing.format.map_or_else(|| guess_format(path, common), Ok)?;
         let is_binary = matches!(format, Format::Pprof | Format::Otlp);
-        if writing.sample_type.is_some() && !matches!(format, Format::Folded | Format::Svg) {
-            return Err(Failure::Usage("--sample-type is for folded and svg; other formats hold every type".into()));
+        if writing.sample_type.is_some() && matches!(format, Format::Pprof | Format::Text) {
+            let message = "--sample-type is for folded, svg and otlp; other formats hold every type";
+            return Err(Failure::Usage(message.into()));
         }
         let destination = Destination::new(path).map_err(|error| Failure::at(path, error))?;
         if is_binary && destination.is_terminal() {
@@ -69,6 +70,9 @@ impl<'a> Output<'a> {
                 return Err(Failure::Usage("--time would contradict the samples' own times, which OTLP keeps".into()));
             }
             profile.set_time(time, profile.duration());
+        }
+        if let Some(name) = self.writing.sample_type.as_deref().filter(|_| self.format == Format::Otlp) {
+            keep_sample_type(&mut profile, name)?;
         }
         // A bar would run into output on the same terminal.
         let progress = (!self.destination.is_terminal()).then(|| Progress::new(self.common));
@@ -136,6 +140,15 @@ impl<'a> Output<'a> {
         }
         limits
     }
+}
+
+/// Some backends would count a CPU profile twice, as samples and as time.
+fn keep_sample_type(profile: &mut Profile, wanted: &str) -> Result<()> {
+    let is_exact = profile.sample_types().any(|(name, _)| name == wanted);
+    let plain = |name: &str| name.replace([':', '-'], "_");
+    profile
+        .retain_sample_types(|(name, _)| name == wanted || !is_exact && plain(name) == plain(wanted))
+        .map_err(|error| Failure::Usage(format!("--sample-type {wanted}: {error}")))
 }
 
 fn guess_format(path: &Path, common: &Common) -> Result<Format> {
