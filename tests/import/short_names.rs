@@ -36,6 +36,7 @@ fn return_types_template_arguments_and_parameters_go() {
         ("Call<&A::operator<, 1>::go()", "Call::go"),
         ("Text::name[abi:cxx11](int) [clone .cold]", "Text::name"),
         ("Box<A>::~Box()", "Box::~Box"),
+        ("Text<char>::size(int) const@plt", "Text::size@plt"),
         ("non-virtual thunk to Cat::eat(int)", "non-virtual thunk to Cat::eat"),
         (
             "`anonymous namespace'::Set<int>::<lambda_1>::operator()",

@@ -147,7 +147,7 @@ impl NameScan<'_> {
             list.end += word.len();
         }
         // Brackets in the middle of a word are part of a path, as in `main /opt/app(1)/a.js`.
-        if self.name[list.end..].starts_with(|next| !" :[#>}'".contains(next)) {
+        if self.name[list.end..].starts_with(|next| !" :[#>}'@".contains(next)) {
             return (list.end, false);
         }
         if self.open == 0 && !std::mem::replace(&mut self.has_parameters, true) {
