@@ -181,6 +181,31 @@ fn otlp_keeps_times_and_a_window_counts_from_the_start() {
 }
 
 #[test]
+fn a_window_of_perf_script_counts_from_its_first_sample() {
+    for start in [0, 5000] {
+        let samples = [(0, "early"), (1, "middle"), (2, "middle"), (3, "late"), (4, "middle")];
+        let text =
+            samples.map(|(at, name)| format!("app 7 {}.000: 25{at} cpu-clock:\n 10 {name} (/a)\n\n", start + at));
+        let folder = Folder::with(&[("in", text.concat().as_bytes())]);
+        assert_eq!(folder.stdout("convert in -f folded --from 1 --to 3 --label thread=app"), "middle 503\n");
+
+        // Standard input has no date.
+        let file = std::fs::File::open(folder.0.path().join("in")).unwrap();
+        assert!(folder.command("convert - -q --to 2.5 -o out").stdin(file).status().unwrap().success());
+        let piped = read(folder.file("out"));
+        assert_eq!((piped.totals(), piped.duration().as_millis()), (vec![3, 753], 2500));
+
+        let written = folder.0.path().join("in").metadata().unwrap().modified().unwrap();
+        let written = written.duration_since(UNIX_EPOCH).unwrap().as_nanos() as u64;
+        for (flag, last) in [("--timeline", Some(written)), ("", None)] {
+            folder.stdout(&format!("convert in -f otlp -o out {flag}"));
+            let profile = read(folder.file("out"));
+            assert_eq!(profile.samples().flat_map(|all| all.occurrences()).filter_map(|one| one.time()).max(), last);
+        }
+    }
+}
+
+#[test]
 fn otlp_links_are_labels_to_every_option() {
     let (mut builder, frames) = (ProfileBuilder::new([("samples", "count")]).unwrap(), [Frame::new("f")]);
     for (time, (trace, span, count)) in (1..).zip([(1, 0xa2, 1), (1, 0xa3, 2), (0, 0xa4, 4), (0, 0, 8)]) {

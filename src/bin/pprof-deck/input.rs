@@ -89,7 +89,7 @@ impl<'a> Loader<'a> {
     }
 
     fn options(&self) -> ImportOptions {
-        let mut options = ImportOptions::new().with_threads(self.common.threads());
+        let mut options = ImportOptions::new().with_threads(self.common.threads()).with_timeline(self.reading.timeline);
         if let Some(binary) = &self.reading.binary {
             options = options.with_binary(binary);
         }

@@ -43,10 +43,14 @@ impl Profile {
         samples.values = sums.into_iter().map(clamp).collect();
 
         let header = &mut self.header;
-        if header.time_nanos != 0 {
-            let span = header.time_nanos..header.end_nanos().max(header.time_nanos);
+        // A profile without a start time is taken to begin with its first sample.
+        let first = || samples.log.entries.iter().map(|entry| clamp(entry.time.into())).filter(|&time| time != 0).min();
+        let stated = Some(header.time_nanos).filter(|&time| time != 0);
+        if let Some(from) = stated.or_else(first) {
+            let span = from..from.saturating_add(header.duration_nanos.max(0));
             let [start, end] = [window.start, window.end].map(|time| clamp(time.into()).clamp(span.start, span.end));
-            (header.time_nanos, header.duration_nanos) = (start, end.saturating_sub(start).max(0));
+            (header.time_nanos, header.duration_nanos) =
+                (stated.map_or(0, |_| start), end.saturating_sub(start).max(0));
         }
         self.compact_in_place();
     }

@@ -140,7 +140,7 @@ fn read_any(
         InputKind::SymbolList => Lines::new(&mut input).parse(bad_line, |lines| symbol_list::read(lines, options))?,
         InputKind::Folded => Lines::new(&mut input).parse(bad_line, folded::read)?,
         InputKind::PerfScript(mark) => {
-            Lines::new(&mut input).parse(bad_line, |lines| perf_script::read(lines, mark))?
+            Lines::new(&mut input).parse(bad_line, |lines| perf_script::read(lines, mark, options))?
         }
         InputKind::Protobuf(head) => {
             let mut profile = stored::read(&head, &mut input, source).map_err(|error| match error.kind() {

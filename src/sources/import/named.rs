@@ -3,10 +3,17 @@
 use crate::placeholder::Placeholder;
 use crate::profile::{Header, LabelRow, LineRow, LocationRow, MappingFlags, MappingRow};
 use crate::util::intern::{Interner, ListInterner};
-use crate::{Counter, Diagnostics, Error, Frame, Profile, Result};
+use crate::{Counter, Diagnostics, Error, Frame, Profile, Result, TraceLink};
 
 /// As deep as a builder keeps a stack.
 const MAX_DEPTH: usize = 1 << 20;
+
+/// When one of the samples that a key adds up was taken.
+struct TimedSample {
+    key: u32,
+    time: i64,
+    weight: i64,
+}
 
 pub(super) struct NamedStacks {
     /// Has all but the samples.
@@ -20,6 +27,7 @@ pub(super) struct NamedStacks {
     keys: ListInterner<u32>,
     /// The count and the weight of each key.
     sums: Vec<[i64; 2]>,
+    timeline: Vec<TimedSample>,
     /// The sample that is being read, and its inlined calls that still wait for their caller.
     stack: Vec<u32>,
     inlined: Vec<LineRow>,
@@ -27,9 +35,9 @@ pub(super) struct NamedStacks {
 
 impl NamedStacks {
     pub fn new() -> Self {
-        let (modules, chains, locations, keys, sums, stack, inlined) = Default::default();
+        let (modules, chains, locations, keys, sums, timeline, stack, inlined) = Default::default();
         let profile = Profile::new(Header::default(), Diagnostics::default());
-        Self { profile, modules, chains, locations, keys, sums, stack, inlined }
+        Self { profile, modules, chains, locations, keys, sums, timeline, stack, inlined }
     }
 
     /// Adds the caller of the frames so far. An empty `module` is none.
@@ -68,7 +76,19 @@ impl NamedStacks {
     }
 
     /// Ends a sample. `count` goes into the first sample type, and `weight` into the one at `column`, unless that is 0.
-    pub fn close(&mut self, label_set: u32, count: i64, (column, weight): (u32, i64)) -> Result<()> {
+    pub fn close(&mut self, label_set: u32, count: i64, weight: (u32, i64)) -> Result<()> {
+        self.add_up(label_set, count, weight).map(drop)
+    }
+
+    /// Ends a sample that counts once, and keeps its time.
+    pub fn close_at(&mut self, time: i64, label_set: u32, weight: (u32, i64)) -> Result<()> {
+        let key = self.add_up(label_set, 1, weight)?;
+        self.timeline.push(TimedSample { key, time, weight: weight.1 });
+        Ok(())
+    }
+
+    /// Returns the number of the sample's key.
+    fn add_up(&mut self, label_set: u32, count: i64, (column, weight): (u32, i64)) -> Result<u32> {
         if self.stack.is_empty() && self.inlined.is_empty() {
             self.profile.diagnostics.add(Counter::EmptyStack, 1);
             self.push(&Frame::new(Placeholder::NoStack.name()), "")?;
@@ -83,7 +103,12 @@ impl NamedStacks {
             self.profile.diagnostics.add(Counter::Saturated, sum.checked_add(value).is_none().into());
             *sum = sum.saturating_add(value);
         }
-        Ok(())
+        Ok(key as u32)
+    }
+
+    /// Moves the times that were kept, so that `old` becomes `new`.
+    pub fn move_times(&mut self, old: i64, new: i64) {
+        self.timeline.iter_mut().for_each(|sample| sample.time = sample.time.saturating_sub(old).saturating_add(new));
     }
 
     pub fn finish(self, header: Header, notes: Vec<String>) -> Profile {
@@ -97,12 +122,18 @@ impl NamedStacks {
             profile.locations.push(LocationRow { mapping, address: 0, folded: false, lines });
         }
         let columns = profile.columns();
+        let values = |count: i64, column: u32, weight: i64| {
+            (0..columns).map(move |at| if at == 0 { count } else { weight * i64::from(at == column as usize) })
+        };
         for (key, [count, weight]) in self.keys.iter().zip(self.sums) {
             let [stack @ .., label_set, column] = key else { continue };
             profile.samples.stacks.push(stack.iter().copied());
             profile.samples.labels.push(*label_set);
-            let value = |at| if at == 0 { count } else { weight * i64::from(at == *column as usize) };
-            profile.samples.values.extend((0..columns).map(value));
+            profile.samples.values.extend(values(count, *column, weight));
+        }
+        for TimedSample { key, time, weight } in self.timeline {
+            let [.., column] = self.keys[key] else { continue };
+            profile.samples.log.push(key, time as u64, TraceLink::default(), values(1, column, weight));
         }
         profile.compact()
     }

@@ -12,6 +12,7 @@ pub struct ImportOptions {
     pub(super) logical: Option<bool>,
     pub(super) threads: usize,
     pub(super) time: Option<SystemTime>,
+    pub(super) timeline: bool,
 }
 
 impl ImportOptions {
@@ -57,6 +58,14 @@ impl ImportOptions {
     #[must_use]
     pub fn with_time(mut self, time: SystemTime) -> Self {
         self.time = Some(time);
+        self
+    }
+
+    /// Keeps each sample's time from the text of `perf script`, for [`occurrences`](crate::SampleView::occurrences).
+    /// perf's clock has no date, so the last sample is put at the [input's time](Self::with_time), if there is one.
+    #[must_use]
+    pub fn with_timeline(mut self, timeline: bool) -> Self {
+        self.timeline = timeline;
         self
     }
 

@@ -2,9 +2,10 @@
 
 use super::lines::Lines;
 use super::named::NamedStacks;
+use super::options::ImportOptions;
 use super::scanner::quoted;
 use super::script_line::{FrameLine, SampleLine, SampleMark, starts_extra_field};
-use super::{folded, records};
+use super::{bind, folded, records};
 use crate::profile::Header;
 use crate::util::intern::Interner;
 use crate::{Error, Frame, Profile, Result, escape_bytes};
@@ -17,12 +18,15 @@ struct OpenSample {
     label_set: u32,
     /// Its event's sample type, and its period.
     weight: (u32, i64),
+    /// Its time, if that is to be kept.
+    time: Option<i64>,
     /// The frame on the sample's own line. It counts only if no call chain follows.
     own_frame: Option<FrameLine>,
 }
 
 struct ScriptReader {
     mark: SampleMark,
+    keeps_times: bool,
     stacks: NamedStacks,
     events: Interner<String>,
     sample: Option<OpenSample>,
@@ -68,10 +72,11 @@ impl ScriptReader {
         }
         let numbers: Vec<_> =
             [("pid", line.pid), ("tid", line.tid)].into_iter().filter_map(|(key, id)| Some((key, id?))).collect();
-        let name = Some(("process", line.name)).filter(|_| !line.name.is_empty());
-        let label_set = self.stacks.label_set(&numbers, name.as_slice());
+        let names = [("process", line.name), ("thread", line.name)];
+        let label_set = self.stacks.label_set(&numbers, if line.name.is_empty() { &[] } else { &names });
         let weight = (column, line.period.unwrap_or(1));
-        self.sample = Some(OpenSample { label_set, weight, own_frame: line.own_frame() });
+        let time = line.nanos.filter(|_| self.keeps_times);
+        self.sample = Some(OpenSample { label_set, weight, time, own_frame: line.own_frame() });
         Ok(())
     }
 
@@ -86,13 +91,17 @@ impl ScriptReader {
         let Some(sample) = self.sample.take() else { return Ok(()) };
         self.replace_frame(sample.own_frame)?;
         self.replace_frame(None)?;
-        self.stacks.close(sample.label_set, 1, sample.weight)
+        match sample.time {
+            Some(time) => self.stacks.close_at(time, sample.label_set, sample.weight),
+            None => self.stacks.close(sample.label_set, 1, sample.weight),
+        }
     }
 }
 
-pub(super) fn read(lines: &mut Lines<'_>, mark: SampleMark) -> Result<Profile> {
+pub(super) fn read(lines: &mut Lines<'_>, mark: SampleMark, options: &ImportOptions) -> Result<Profile> {
     let mut reader = ScriptReader {
         mark,
+        keeps_times: options.timeline,
         stacks: NamedStacks::new(),
         events: Interner::default(),
         sample: None,
@@ -125,5 +134,11 @@ pub(super) fn read(lines: &mut Lines<'_>, mark: SampleMark) -> Result<Profile> {
     let types: Vec<_> = types.iter().map(|(name, unit)| (name.as_str(), *unit)).collect();
     let duration_nanos = reader.span.map_or(0, |(start, end)| end.saturating_sub(start));
     let default_sample_type = types[types.len().min(2) - 1].0.into();
-    Ok(reader.stacks.finish(Header { duration_nanos, default_sample_type, ..records::header(&types) }, notes))
+    let mut header = Header { duration_nanos, default_sample_type, ..records::header(&types) };
+    bind::set_missing_time(&mut header, options);
+    if let Some((first, _)) = reader.span {
+        // Without a date, perf's clock stays. A time of 0 would mean none.
+        reader.stacks.move_times(first, if header.time_nanos > 0 { header.time_nanos } else { first.max(1) });
+    }
+    Ok(reader.stacks.finish(header, notes))
 }
