@@ -75,18 +75,18 @@ pub type pprof_deck_symbolize_fn = Option<
 /// Frees a callback's context.
 pub type pprof_deck_release_fn = Option<unsafe extern "C" fn(context: *mut c_void)>;
 
-struct Callback {
+struct SymbolizerCallback {
     symbolize: pprof_deck_symbolize_fn,
     release: pprof_deck_release_fn,
     context: *mut c_void,
 }
 
 // SAFETY: the host chooses the threads that use its callbacks.
-unsafe impl Send for Callback {}
+unsafe impl Send for SymbolizerCallback {}
 // SAFETY: as above.
-unsafe impl Sync for Callback {}
+unsafe impl Sync for SymbolizerCallback {}
 
-impl Symbolizer for Callback {
+impl Symbolizer for SymbolizerCallback {
     fn symbolize(&self, module: &Mapping, addresses: &[u64], frames: &mut FrameSink<'_>) -> Result<()> {
         let symbolize = required(self.symbolize, "symbolize")?;
         let mut sink = pprof_deck_sink { frames, addresses: addresses.len() };
@@ -100,7 +100,7 @@ impl Symbolizer for Callback {
     }
 }
 
-impl Drop for Callback {
+impl Drop for SymbolizerCallback {
     fn drop(&mut self) {
         if let Some(release) = self.release {
             // SAFETY: the host gave it for this context, which is not used again.
@@ -121,7 +121,7 @@ pub unsafe extern "C" fn pprof_deck_symbolizer_new_callback(
 ) -> pprof_deck_status {
     create(out, error, || {
         required(symbolize, "symbolize")?;
-        Ok(pprof_deck_symbolizer(Arc::new(Callback { symbolize, release, context })))
+        Ok(pprof_deck_symbolizer(Arc::new(SymbolizerCallback { symbolize, release, context })))
     })
 }
 

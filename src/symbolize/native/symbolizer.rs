@@ -110,8 +110,8 @@ impl NativeSymbolizer {
 
     /// Limits the bytes of parsed and decompressed debug data that are kept between calls. The default is 256 MiB.
     ///
-    /// A module that does not fit is read again for each profile that has a new address in it, and its diagnostics say
-    /// so.
+    /// Over it, decompressed sections and decoded units are dropped first, and read again in parts. A module whose
+    /// indexes alone do not fit is read again for each profile that has a new address in it, and its diagnostics say so.
     #[must_use]
     pub fn with_max_debug_memory(mut self, bytes: usize) -> Self {
         self.limits.debug_data = bytes;
