@@ -2,4 +2,4 @@
 # In a release build, every call must work on a stack of 64 KiB. A debug build gives these tests more.
 set -euo pipefail
 CARGO_PROFILE_RELEASE_DEBUG=false cargo test --locked --release --all-features \
-  --test core --test runtimes --test symbols -- --include-ignored small_stack
+  --test core --test limits --test runtimes --test symbols -- --include-ignored small_stack

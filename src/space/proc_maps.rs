@@ -13,8 +13,6 @@ pub(crate) fn start_time(stat: &[u8]) -> Option<u64> {
     std::str::from_utf8(after_name).ok()?.split_whitespace().nth(19)?.parse().ok()
 }
 
-pub(crate) use ProcMapsLine as Line;
-
 /// `start-end perms offset major:minor inode path`
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ProcMapsLine<'a> {

@@ -24,7 +24,7 @@ enum PathRole {
     AfterGap,
 }
 
-struct PathNode {
+struct RetainerNode {
     parent: u32,
     name: u32,
     /// The last node of the path that is a [`PathRole::Root`].
@@ -38,7 +38,7 @@ struct PathNode {
 pub(super) struct Paths {
     names: Strings,
     /// A parent comes before its children.
-    nodes: Vec<PathNode>,
+    nodes: Vec<RetainerNode>,
     /// The path of an object by that of its holder and its type: a child, or an ancestor where a loop is cut.
     steps: HashMap<(u32, u32), u32>,
     /// Apart from `steps`, because a root's name may be a type's too.
@@ -49,7 +49,8 @@ pub(super) struct Paths {
 
 impl Paths {
     pub fn new(names: Strings, room: usize) -> Self {
-        let top = PathNode { parent: TOP, name: 0, root: TOP, objects: 0, bytes: 0, depth: 0, role: PathRole::Root };
+        let top =
+            RetainerNode { parent: TOP, name: 0, root: TOP, objects: 0, bytes: 0, depth: 0, role: PathRole::Root };
         Self { names, nodes: vec![top], steps: HashMap::default(), roots: HashMap::default(), room }
     }
 
@@ -80,7 +81,7 @@ impl Paths {
     }
 
     fn step(&mut self, holder: u32, name: u32) -> u32 {
-        let &PathNode { parent, root, depth, role, .. } = &self.nodes[holder as usize];
+        let &RetainerNode { parent, root, depth, role, .. } = &self.nodes[holder as usize];
         if role == PathRole::AfterGap {
             return self.child(parent, name, PathRole::AfterGap);
         }
@@ -125,19 +126,19 @@ impl Paths {
     fn push(&mut self, parent: u32, name: u32, role: PathRole) -> u32 {
         let (above, node) = (&self.nodes[parent as usize], self.nodes.len() as u32);
         let root = if role == PathRole::Root { node } else { above.root };
-        self.nodes.push(PathNode { parent, name, root, objects: 0, bytes: 0, depth: above.depth + 1, role });
+        self.nodes.push(RetainerNode { parent, name, root, objects: 0, bytes: 0, depth: above.depth + 1, role });
         node
     }
 
     /// The path's nodes, from itself outwards.
-    fn ancestors(&self, path: u32) -> impl Iterator<Item = (u32, &PathNode)> {
+    fn ancestors(&self, path: u32) -> impl Iterator<Item = (u32, &RetainerNode)> {
         let numbers = std::iter::successors(Some(path), |&at| Some(self.nodes[at as usize].parent));
         numbers.take_while(|&at| at != TOP).map(|at| (at, &self.nodes[at as usize]))
     }
 
     /// Moves the objects of all but the `count` paths that lead to the most bytes behind a gap under their root.
     pub fn keep_heaviest(&mut self, count: usize) {
-        let is_short = |node: &PathNode| match node.role {
+        let is_short = |node: &RetainerNode| match node.role {
             PathRole::AfterGap => self.nodes[node.parent as usize].parent == node.root,
             _ => node.parent == node.root,
         };
@@ -152,7 +153,7 @@ impl Paths {
         }
         long.select_nth_unstable_by_key(count, |&at| (std::cmp::Reverse(below[at as usize]), at));
         for &at in &long[count..] {
-            let PathNode { root, name, objects, bytes, .. } = &mut self.nodes[at as usize];
+            let RetainerNode { root, name, objects, bytes, .. } = &mut self.nodes[at as usize];
             let (root, name, objects, bytes) = (*root, *name, std::mem::take(objects), std::mem::take(bytes));
             let path = self.after_gap(root, name);
             self.add(path, objects, bytes);
@@ -162,7 +163,7 @@ impl Paths {
     /// Adds a sample for each path that has objects.
     pub fn write(mut self, builder: &mut ProfileBuilder, diagnostics: &mut Diagnostics) {
         self.steps = HashMap::default();
-        let frame = |(_, node): (u32, &PathNode)| match node.name {
+        let frame = |(_, node): (u32, &RetainerNode)| match node.name {
             GAP => Frame::new("[...]"),
             0 => Frame::new("[unknown type]"),
             name => Frame::new(&self.names[name]),

@@ -27,10 +27,10 @@ fn build(snapshot: &Snapshot) -> RawProfile {
 
     let ids = unnamed_ids(capture, &tree);
     let entry = |callee| match callee {
-        TracedFunction::TooDeep => StackEntry::Name(TOO_DEEP),
+        TracedFunction::TooDeep => TracedEntry::Name(TOO_DEEP),
         TracedFunction::Function(function) => match capture.names.get(&function).map(|name| &**name) {
-            Some(name) => StackEntry::Name(name),
-            None => ids.get(&function).map_or(StackEntry::Address(function), |id| StackEntry::Name(id)),
+            Some(name) => TracedEntry::Name(name),
+            None => ids.get(&function).map_or(TracedEntry::Address(function), |id| TracedEntry::Name(id)),
         },
     };
     let shortened = rows_to_shorten(&tree, snapshot.max_frames);
@@ -44,7 +44,7 @@ fn build(snapshot: &Snapshot) -> RawProfile {
         if shortened {
             let inner = tree.stack(row.node).take(END_FRAMES).map(entry);
             let outer = tree.stack(tree.nodes[row.node].outer).map(entry);
-            stack.fill(inner.chain([StackEntry::Name("[frames left out]")]).chain(outer));
+            stack.fill(inner.chain([TracedEntry::Name("[frames left out]")]).chain(outer));
         } else {
             stack.fill(tree.stack(row.node).map(entry));
         }
@@ -98,7 +98,7 @@ fn rows_to_shorten(tree: &CallTree, max_frames: usize) -> Vec<bool> {
     shortened
 }
 
-enum StackEntry<'a> {
+enum TracedEntry<'a> {
     Name(&'a str),
     Address(u64),
 }
@@ -113,15 +113,15 @@ struct StackSegments<'a> {
 }
 
 impl<'a> StackSegments<'a> {
-    fn fill(&mut self, entries: impl Iterator<Item = StackEntry<'a>>) {
+    fn fill(&mut self, entries: impl Iterator<Item = TracedEntry<'a>>) {
         self.frames.clear();
         self.addresses.clear();
         self.runs.clear();
         for entry in entries {
-            let named = matches!(entry, StackEntry::Name(_));
+            let named = matches!(entry, TracedEntry::Name(_));
             match entry {
-                StackEntry::Name(name) => self.frames.push(Frame::new(name)),
-                StackEntry::Address(address) => self.addresses.push(address),
+                TracedEntry::Name(name) => self.frames.push(Frame::new(name)),
+                TracedEntry::Address(address) => self.addresses.push(address),
             }
             match self.runs.last_mut() {
                 Some((kind, len)) if *kind == named => *len += 1,
