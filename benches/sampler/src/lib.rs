@@ -60,14 +60,16 @@ fn sample_cost(start: impl FnOnce() -> Stop, depth: usize) -> f64 {
     spent / stop().min(BURSTS * SIGNALS_PER_BURST) as f64
 }
 
-/// The percentage of a busy program's CPU time that is not its own work. The work reads the clock all the time, so an
-/// interruption shows as a gap. Gaps in which the thread did not run at all are not on that clock.
+/// What a busy program loses, in percent: the interruptions of its thread, and other threads' use of a processor.
+///
+/// The work reads its CPU clock all the time, so an interruption shows as a gap.
 fn overhead(start: impl FnOnce() -> Stop) -> f64 {
     const STEPS: usize = 1_000_000;
     let (stop, steps) = (start(), std::cell::RefCell::new(vec![1.0; STEPS]));
     // Starting is not counted.
     std::thread::sleep(Duration::from_millis(300));
-    let before = nanos(libc::CLOCK_PROCESS_CPUTIME_ID);
+    let clocks = || [libc::CLOCK_THREAD_CPUTIME_ID, libc::CLOCK_PROCESS_CPUTIME_ID, libc::CLOCK_MONOTONIC].map(nanos);
+    let before = clocks();
     descend::<0>(30, &|| {
         let mut last = nanos(libc::CLOCK_THREAD_CPUTIME_ID);
         for step in steps.borrow_mut().iter_mut() {
@@ -76,11 +78,12 @@ fn overhead(start: impl FnOnce() -> Stop) -> f64 {
             *step = now - std::mem::replace(&mut last, now);
         }
     });
-    let (spent, steps) = (nanos(libc::CLOCK_PROCESS_CPUTIME_ID) - before, steps.into_inner());
+    let (after, steps) = (clocks(), steps.into_inner());
+    let [thread, process, wall] = std::array::from_fn(|clock| after[clock] - before[clock]);
     assert!(stop() > 0);
     let usual = median(steps.clone());
     let work: f64 = steps.iter().map(|&step| if step > usual + 1500.0 { usual } else { step }).sum();
-    100.0 * (spent / work - 1.0)
+    100.0 * (thread / work - 1.0 + (process - thread) / wall)
 }
 
 pub fn median(mut values: Vec<f64>) -> f64 {
