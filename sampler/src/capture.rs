@@ -4,7 +4,7 @@
 //! made, are walked by the unwinder that panics use, which is about twenty times slower.
 
 use crate::linux::stack_reader::StackReader;
-use crate::linux::{KeptErrno, arch, thread_id};
+use crate::linux::{KeptErrno, arch, fork, thread_id};
 use pprof_deck::AddressSpace;
 use pprof_deck::unwind::{StackEnd, UnwindTable, Unwinder};
 use std::cell::Cell;
@@ -21,7 +21,7 @@ pub(crate) fn prepare() {
         return;
     }
     let (anchors, lasting) = ([prepare as *const () as u64, libc::getpid as *const () as u64], AddressSpace::new());
-    for mapping in AddressSpace::current_process().map(|space| space.mappings()).unwrap_or_default() {
+    for mapping in fork::own_space().map(|space| space.mappings()).unwrap_or_default() {
         if mapping.is_main() || anchors.iter().any(|anchor| mapping.range().contains(anchor)) {
             _ = lasting.map(mapping);
         }

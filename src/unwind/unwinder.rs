@@ -84,6 +84,7 @@ impl Unwinder {
         UnwindTable { spans }
     }
 
+    #[cfg(feature = "perf")]
     pub(crate) fn search_options(&self) -> &SearchOptions {
         &self.0.options
     }

@@ -12,8 +12,6 @@ mod profiler;
 #[cfg(supported)]
 mod collector;
 #[cfg(supported)]
-mod fork;
-#[cfg(supported)]
 mod handler;
 #[cfg(supported)]
 mod libraries;

@@ -1,13 +1,13 @@
 //! One run of the profiler: what starts, and in which order it stops.
 
 use super::collector::Collector;
-use super::fork::NoFork;
 use super::handler::{Handler, Shared};
 use super::options::CpuOptions;
 use super::tables::Tables;
 use super::threads::Threads;
+use crate::linux::fork::{NoFork, own_space};
 use crate::linux::{clock_nanos, thread_id};
-use pprof_deck::{AddressSpace, Error, ErrorKind, RawProfile, Result};
+use pprof_deck::{Error, ErrorKind, RawProfile, Result};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -100,7 +100,7 @@ pub(super) struct CpuSession {
 impl CpuSession {
     pub fn start(options: &CpuOptions) -> Result<Self> {
         let claim = Claim::new()?;
-        let space = (NoFork::new(), AddressSpace::current_process()).1?;
+        let space = (NoFork::new(), own_space()).1?;
         let (shared, mut tables) = (Arc::new(Shared::new(space, options.timeline)?), Tables::default());
         tables.refresh(&shared, false);
         // SAFETY: it is dropped before `shared` and `tables`, here and in `Running`.

@@ -1,8 +1,8 @@
 //! Keeps the handler's unwind table up to date as libraries come and go.
 
-use super::fork::NoFork;
 use super::handler::{self, Shared, StackCopy};
 use super::libraries::Library;
+use crate::linux::fork::NoFork;
 use pprof_deck::unwind::{StackEnd, UnwindTable, Unwinder};
 use pprof_deck::{AddressSpace, Epoch, Mapping};
 use std::collections::VecDeque;

@@ -1,6 +1,7 @@
 //! What both profilers need of Linux and of the processor.
 
 pub(crate) mod arch;
+pub(crate) mod fork;
 mod os;
 pub(crate) mod stack_reader;
 
