@@ -42,15 +42,17 @@ fn wall_clock_counts_waiting_threads_and_keeps_times() {
     let (stop, stopped) = std::sync::mpsc::channel::<()>();
     let waiting = spawn("waiting", 1 << 20, move || _ = stopped.recv());
     std::thread::sleep(Duration::from_millis(50));
+    let before_start = Instant::now();
     let cpu = CpuProfiler::start_with(&CpuOptions::new(200).with_wall_clock(true).with_timeline(true)).unwrap();
     let (start, since) = (Instant::now(), std::time::UNIX_EPOCH.elapsed().unwrap() - Duration::from_secs(1));
     std::thread::sleep(Duration::from_millis(1000));
-    let (elapsed, raw) = (start.elapsed(), cpu.take());
+    let (least, raw, most) = (start.elapsed().mul_f64(0.9), cpu.take(), before_start.elapsed());
     drop((cpu, stop));
     waiting.join().unwrap();
 
     let profile = raw.resolve(&());
-    assert_near("waiting", time_of(&profile, |sample| has_label(sample, "thread", "waiting")), elapsed, 10.0);
+    let waited = time_of(&profile, |sample| has_label(sample, "thread", "waiting"));
+    assert!((least..most).contains(&waited), "{waited:?} is not from {least:?} to {most:?}");
     assert_eq!(profile.period(), Some((("wall", "nanoseconds"), 5_000_000)));
     let mut times = profile.samples().flat_map(|sample| sample.occurrences()).map(|taken| taken.time());
     assert!(times.all(|time| time > Some(since.as_nanos() as u64)));
