@@ -111,6 +111,22 @@ fn perf_script_gives_labels_lines_modules_and_the_span() {
 }
 
 #[test]
+fn perf_script_without_frame_pointers_gets_a_note() {
+    let (kernel, junk) = (" ffffffff81000010 [unknown] ([unknown])\n", " 7 [unknown] ([unknown])\n");
+    for (chain, is_broken) in [
+        (format!("\n 10 f (/a)\n{junk}"), true),
+        (format!("\n{kernel} 10 f (/a)\n"), true),
+        (format!("\n{kernel}{kernel} 10 f (/a)\n 20 g (/a)\n 30 main (/a)\n{junk}"), false),
+        (format!("\n{kernel}"), false),
+        (" 10 f (/a)\n".into(), false),
+    ] {
+        let profile = read(format!("app 7 1.5: 1 cycles:{chain}").repeat(5));
+        let has_note = profile.diagnostics().notes().any(|note| note.starts_with("frame pointers are missing: 100%"));
+        assert_eq!(has_note, is_broken, "{chain}");
+    }
+}
+
+#[test]
 fn a_symbol_list_names_the_profile_under_it() {
     let list = "--- symbol\nbinary=/opt/app\n0x0000000000000100 A::operator--(int)<00000000000000f0>--step\n\
         0x00000000000001ff main\n0x0000000000000200 next_function\n0x300 ??\n---\n";

@@ -39,6 +39,7 @@ mod options;
 mod perf_script;
 mod records;
 mod scanner;
+mod script_junk;
 mod script_line;
 mod sniff;
 mod symbol_list;

@@ -4,6 +4,7 @@ use super::lines::Lines;
 use super::named::NamedStacks;
 use super::options::ImportOptions;
 use super::scanner::quoted;
+use super::script_junk::JunkCheck;
 use super::script_line::{FrameLine, SampleLine, SampleMark, starts_extra_field};
 use super::{bind, folded, records};
 use crate::profile::Header;
@@ -28,6 +29,7 @@ struct ScriptReader {
     mark: SampleMark,
     keeps_times: bool,
     stacks: NamedStacks,
+    junk: JunkCheck,
     events: Interner<String>,
     sample: Option<OpenSample>,
     /// The last frame, which waits for its source line.
@@ -51,6 +53,7 @@ impl ScriptReader {
         let Some(sample) = self.sample.as_mut().filter(|_| !is_skipped) else { return Ok(()) };
         if let Some(frame) = FrameLine::parse(line) {
             sample.own_frame = None;
+            self.junk.frame(line);
             return self.replace_frame(Some(frame));
         }
         let last = self.frame.as_mut().or(sample.own_frame.as_mut());
@@ -89,6 +92,7 @@ impl ScriptReader {
 
     fn close_sample(&mut self) -> Result<()> {
         let Some(sample) = self.sample.take() else { return Ok(()) };
+        self.junk.end_chain();
         self.replace_frame(sample.own_frame)?;
         self.replace_frame(None)?;
         match sample.time {
@@ -103,6 +107,7 @@ pub(super) fn read(lines: &mut Lines<'_>, mark: SampleMark, options: &ImportOpti
         mark,
         keeps_times: options.timeline,
         stacks: NamedStacks::new(),
+        junk: JunkCheck::default(),
         events: Interner::default(),
         sample: None,
         frame: None,
@@ -119,6 +124,7 @@ pub(super) fn read(lines: &mut Lines<'_>, mark: SampleMark, options: &ImportOpti
         }
     }
     reader.close_sample()?;
+    notes.extend(reader.junk.note());
     notes.extend(is_cut.then(|| "the input may be cut short in its last line".to_owned()));
 
     let mut types = vec![("samples".to_owned(), "count")];
