@@ -26,11 +26,13 @@ pub(crate) struct Search<'a> {
     trail: &'a mut Trail,
     /// The paths that had no file, since the last [`failure`](Self::failure) or [`found`](Self::found).
     missing: Vec<PathBuf>,
+    /// Whether a copy of the binary has been opened from another place. Only debug info can then add anything.
+    pub has_opened_copy: bool,
 }
 
 impl<'a> Search<'a> {
     pub fn new(module: &'a Module, session: &'a Session<'a>, trail: &'a mut Trail) -> Self {
-        Self { module, session, trail, missing: Vec::new() }
+        Self { module, session, trail, missing: Vec::new(), has_opened_copy: false }
     }
 
     /// A search for the same module on another thread. Hand its trail to [`absorb`](Self::absorb) afterwards.

@@ -109,4 +109,12 @@ fn a_vmlinux_with_the_recordings_build_id_names_the_kernel() {
         let (profile, said) = lab.convert(&format!("perf.data {option}"));
         assert_eq!(count_by(&profile, names), [("inner outer".into(), 1)].into(), "{option}: {said}");
     }
+
+    let mut without_id = Pipe::new(&[CPU_CLOCK]);
+    without_id.mmap(0, KERNEL, base..base + 0x1000, base, "[kernel.kallsyms]_text");
+    without_id.sample(1, KERNEL, base + outer, &[]);
+    std::fs::write(lab.0.path().join("perf.data"), &without_id.bytes).unwrap();
+    let (profile, said) = lab.convert("perf.data --binary dir/vmlinux");
+    assert_eq!(count_by(&profile, names), [("inner outer".into(), 1)].into(), "{said}");
+    assert!(said.contains("no build id confirms"), "{said}");
 }

@@ -125,14 +125,18 @@ pub(crate) fn by_id(id: &str, search: &mut Search<'_>) -> Option<Arc<OpenFile>> 
     by_id_or_at(id, named_after_module(search), &path_text(&search.module.path), search)
 }
 
-/// The kernel's image with this build id.
+/// The kernel's image with this build id. If `id` is empty, only the file that the user has named, on trust.
 pub(crate) fn vmlinux(id: &str, search: &mut Search<'_>) -> Option<Arc<OpenFile>> {
     if let Some(named) = &search.module.file {
         let (mut best, name) = (Best::default(), "the vmlinux that was named");
         let file = named.try_clone().and_then(|file| OpenFile::new(file, name.as_ref()));
-        let found = search.offer(file, &name, |file| best.check_id(file, id));
-        if let Some(found) = found.or_else(|| best.fall_back(search)) {
-            return Some(found);
+        let check = |file| if id.is_empty() { best.check(file, Ok(())) } else { best.check_id(file, id) };
+        let found = search.offer(file, &name, check).or_else(|| best.fall_back(search));
+        if id.is_empty() {
+            search.set_unverified();
+        }
+        if found.is_some() || id.is_empty() {
+            return found;
         }
     }
     let mut paths: Vec<_> = search.debug_dirs().iter().map(|folder| folder.join("vmlinux")).collect();

@@ -27,10 +27,11 @@ pub(super) fn open_by_id(id: &str, search: &mut Search<'_>) -> Option<Result<Bac
     debug_file::by_id(id, search).map(|file| open(&file, search))
 }
 
-/// Only a build id can show that a vmlinux is the kernel that ran.
+/// Only a build id, or the user's word, can show that a vmlinux is the kernel that ran.
 pub(super) fn may_have_vmlinux(module: &Module) -> bool {
     let base = module.path.to_str().and_then(|path| path.strip_prefix("[kernel.kallsyms]"));
-    module.build_id().is_some() && base.is_some_and(|base| KERNEL_BASES.contains(&base))
+    let is_named = module.evidence().named_by_user && module.file.is_some();
+    (module.build_id().is_some() || is_named) && base.is_some_and(|base| KERNEL_BASES.contains(&base))
 }
 
 pub(super) fn open_vmlinux(search: &mut Search<'_>) -> Result<Backend> {
@@ -71,6 +72,9 @@ fn open_layers(image: &Arc<OpenFile>, search: &mut Search<'_>) -> Result<(Backen
         if !has_symtab && outline.has_symtab() {
             has_symtab = add_symbols(&file, search).map_err(|error| search.lack(error)).is_ok();
         }
+    }
+    if search.has_opened_copy && dwarf.is_none() && !backend.has_debug_info {
+        return Err(search.failure("debug info"));
     }
     if !has_symtab && let Some(mini) = debug_file::mini_debug_info(image, &outline).transpose() {
         mini.and_then(|file| add_symbols(&file, search)).unwrap_or_else(|error| search.lack(error));
