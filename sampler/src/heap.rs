@@ -101,7 +101,7 @@ impl<A> HeapProfiler<A> {
                 return records;
             }
             os::count_forks();
-            let (tracker, space) = (Tracker::new(self.interval), AddressSpace::current_process().unwrap_or_default());
+            let (tracker, space) = (Tracker::new(self.interval), os::own_space().unwrap_or_default());
             let new = Box::into_raw(Box::new(Records { tracker, space, forks: FORKS.load(Relaxed) }));
             if self.records.compare_exchange(old, new, AcqRel, Acquire).is_err() {
                 // SAFETY: no other thread has seen it.
@@ -132,13 +132,16 @@ impl<A> HeapProfiler<A> {
         // The program may be between a system call and its look at `errno`.
         #[cfg(supported)]
         let _errno = crate::linux::KeptErrno::new();
+        let no_fork = os::NoFork::try_new();
         let (records, scope) = (self.records_or_new(), Scope::current());
         // This thread's stack may be nearly used up.
         let mut addresses = vec![0; MAX_DEPTH + 2];
         os::before_capture();
         let (len, is_whole) = os::capture(&mut addresses);
         // A library may have come, perhaps to the addresses of one that went.
-        _ = records.space.refresh();
+        if no_fork.is_some() && !os::is_child() {
+            _ = records.space.refresh();
+        }
 
         // The first address is in this function.
         let mut sample = Sample::new(&records.space, &addresses[len.min(1)..len], &[]).kind(StackKind::ReturnAddresses);
@@ -209,6 +212,7 @@ impl Drop for Inside {
 #[cfg(supported)]
 mod os {
     pub(super) use crate::capture::capture;
+    pub(super) use crate::linux::fork::{NoFork, is_child, own_space};
     use std::sync::atomic::Ordering::Relaxed;
     use std::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -236,6 +240,22 @@ mod os {
 
 #[cfg(not(supported))]
 mod os {
+    pub struct NoFork;
+
+    impl NoFork {
+        pub fn try_new() -> Option<Self> {
+            Some(Self)
+        }
+    }
+
+    pub fn is_child() -> bool {
+        false
+    }
+
+    pub fn own_space() -> pprof_deck::Result<pprof_deck::AddressSpace> {
+        pprof_deck::AddressSpace::current_process()
+    }
+
     pub fn before_capture() {}
 
     pub fn capture(_: &mut [u64]) -> (usize, bool) {

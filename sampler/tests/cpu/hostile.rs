@@ -11,6 +11,8 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+type Job = Box<dyn Fn() + Send>;
+
 static IS_OVER: AtomicBool = AtomicBool::new(false);
 
 /// The two plugins have different rules, and take each other's addresses.
@@ -61,7 +63,7 @@ fn hostile_host_neither_hangs_nor_crashes_and_its_profile_is_right() {
     let folder = tempfile::tempdir().unwrap();
     let plugins = build_plugins(folder.path());
     let cpu = CpuProfiler::start(1000).unwrap();
-    let jobs: [(&str, usize, Box<dyn Fn() + Send>); 7] = [
+    let jobs: [(&str, usize, Job); 7] = [
         (
             "panics",
             1 << 20,
