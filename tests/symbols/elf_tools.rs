@@ -1,7 +1,7 @@
 //! Whole ELF binaries from real compilers, against llvm-symbolizer and addr2line.
 #![cfg(target_os = "linux")]
 
-use crate::llvm::{CodeSymbols, assert_agreement, load};
+use crate::llvm::{CodeSymbols, assert_agreement, is_mangled, load};
 use crate::support::{project, run};
 use object::{Object, ObjectSection};
 use pprof_deck::{AddressSpace, NativeSymbolizer, ProfileBuilder, Sample, StackKind};
@@ -45,7 +45,6 @@ fn assert_equal_to_addr2line(binary: &Path) {
         if named {
             let ours: Vec<_> =
                 ours.into_iter().map(|frame| (frame.system_name, frame.file, frame.line, frame.column)).collect();
-            let is_mangled = |name: &str| name.starts_with("_Z") || name.starts_with("_R");
             let same = ours.iter().zip(&theirs).enumerate().all(|(depth, (a, b))| {
                 let is_from_symbols =
                     depth + 1 == ours.len() && !is_mangled(&b.0) && is_mangled(&a.0) && symbols.names(address, &a.0);

@@ -87,37 +87,42 @@ fn is_clone_of(symbol: &str, name: &str) -> bool {
     symbol.strip_prefix(name).is_some_and(|suffix| suffix.is_empty() || suffix.starts_with('.'))
 }
 
-/// A binary's code symbols, as `object` reads them.
-pub struct CodeSymbols(BTreeMap<u64, Vec<(String, u64)>>);
+/// A binary's symbols by address, as `object` reads them.
+#[derive(Default)]
+pub struct CodeSymbols {
+    functions: BTreeMap<u64, Vec<String>>,
+    labels: BTreeMap<u64, Vec<String>>,
+}
 
 impl CodeSymbols {
     pub fn read(binary: &Path) -> Self {
-        let (bytes, mut by_address) = (std::fs::read(binary).unwrap(), BTreeMap::<_, Vec<_>>::new());
+        let (bytes, mut all) = (std::fs::read(binary).unwrap(), Self::default());
         let object = object::File::parse(&*bytes).unwrap();
         for symbol in object.symbols().chain(object.dynamic_symbols()).filter(|symbol| !symbol.is_undefined()) {
             let name = symbol.name().unwrap().split('@').next().unwrap();
             let name = name.strip_prefix('_').filter(|_| object.format() == BinaryFormat::MachO).unwrap_or(name);
-            if symbol.kind() == object::SymbolKind::Text {
-                by_address.entry(symbol.address()).or_default().push((name.to_owned(), symbol.size()));
-            }
+            let list = if symbol.kind() == object::SymbolKind::Text { &mut all.functions } else { &mut all.labels };
+            list.entry(symbol.address()).or_default().push(name.to_owned());
         }
-        Self(by_address)
+        all
     }
 
-    /// The names and sizes of the nearest symbols at or before `address`, and how far before it they are.
-    fn before(&self, address: u64) -> (&[(String, u64)], u64) {
-        self.0.range(..=address).next_back().map_or((&[], 0), |(start, names)| (names, address - start))
-    }
-
-    /// Whether the code at `address` has this symbol, or a clone's form of it.
+    /// Whether the nearest function or label at or before `address` has this symbol, or a clone's form of it.
     pub fn names(&self, address: u64, name: &str) -> bool {
-        self.before(address).0.iter().any(|(symbol, _)| is_clone_of(symbol, name))
+        let nearest = [&self.functions, &self.labels].map(|list| list.range(..=address).next_back());
+        let function_start = nearest[0].map_or(0, |(start, _)| *start);
+        let around = nearest.into_iter().flatten().filter(|(start, _)| **start >= function_start);
+        around.flat_map(|(_, symbols)| symbols).any(|symbol| is_clone_of(symbol, name))
     }
 
     /// Whether one function has both symbols.
     fn are_aliases(&self, one: &str, other: &str) -> bool {
-        self.0.values().any(|names| [one, other].iter().all(|name| names.iter().any(|(symbol, _)| symbol == name)))
+        self.functions.values().any(|symbols| [one, other].iter().all(|name| symbols.iter().any(|known| known == name)))
     }
+}
+
+pub fn is_mangled(name: &str) -> bool {
+    name.starts_with("_Z") || name.starts_with("_R")
 }
 
 /// Every way in which our frames may differ from llvm-symbolizer's. It takes the outermost name from the symbol table,
@@ -153,12 +158,9 @@ fn difference(ours: &[Found], theirs: &[Found], address: u64, symbols: &CodeSymb
     }
 }
 
-/// Whether the name that users see follows from the symbol. The demanglers have oracles of their own.
+/// Whether the name that users see follows from a symbol that is not mangled.
 fn is_shown_rightly(frame: &Found, outermost_at: Option<u64>, symbols: &CodeSymbols) -> bool {
     let (name, symbol) = (&*frame.name, &*frame.system_name);
-    if symbol.starts_with("_Z") || symbol.starts_with("_R") {
-        return !name.starts_with("_Z") && !name.starts_with("_R");
-    }
     let is_public_name = || {
         symbol.strip_prefix("__GI_") == Some(name)
             || outermost_at.is_some_and(|address| symbols.names(address, name))
@@ -177,6 +179,10 @@ pub fn assert_agreement(symbolizer: &NativeSymbolizer, binary: &Path, reference_
     let (mut counts, mut checked) = (BTreeMap::<_, usize>::new(), HashSet::new());
     for ((&address, ours), theirs) in addresses.iter().zip(&ours).zip(&theirs) {
         let is_shown = ours.iter().rev().enumerate().all(|(depth, frame)| {
+            // The demanglers have oracles of their own.
+            if is_mangled(&frame.system_name) {
+                return !is_mangled(&frame.name);
+            }
             !checked.insert((&frame.name, &frame.system_name))
                 || is_shown_rightly(frame, (depth == 0).then_some(address), &symbols)
         });
