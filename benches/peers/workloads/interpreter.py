@@ -33,7 +33,7 @@ def record(folder: Path, out: Path) -> None:
     environment = os.environ | settings | {"LD_PRELOAD": "libprofiler.so.0"}
     subprocess.run([os.environ.get("PYTHON", "/usr/bin/python3"), __file__], env=environment, check=True)
 
-    # A header of five words; then a count, a depth and the addresses of each stack; then an end mark and the memory map.
+    # A header of five words, each stack with its count and depth, an end mark, and the memory map.
     data, at, lines = recording.read_bytes(), 5 * 8, []
     while True:
         count, depth = struct.unpack_from("=QQ", data, at)
