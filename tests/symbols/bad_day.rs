@@ -172,3 +172,38 @@ fn a_file_is_read_once_for_all_its_processes_under_any_limit_and_not_for_known_a
         assert_eq!(resolve(&warm, id, 10), 0);
     }
 }
+
+/// As when many containers run one program.
+#[test]
+#[cfg(target_os = "linux")]
+fn copies_of_a_binary_without_dwarf_are_only_looked_into_and_only_once() {
+    let (program, folder) = (Program::new("symtab"), tempdir().unwrap());
+    let copies = Vec::from_iter((0..12).map(|copy| install("symtab", folder.path().join(format!("app{copy}")))));
+    let resolve = |symbolizer: &NativeSymbolizer, paths: &[std::path::PathBuf]| {
+        let mut builder = ProfileBuilder::new([("samples", "count")]).unwrap();
+        for path in paths {
+            let space = AddressSpace::new();
+            space.map(program.at(path).with_build_id(&program.build_id)).unwrap();
+            builder.add(Sample::new(&space, &program.marks[..1], &[1]).kind(StackKind::Adjusted)).unwrap();
+        }
+        let raw = builder.take();
+        bytes_read(|| assert_eq!(raw.resolve(symbolizer).diagnostics().count(Counter::UnresolvedAddress), 0))
+    };
+    let symbolizer = NativeSymbolizer::new();
+    resolve(&symbolizer, &copies);
+    assert_eq!(resolve(&symbolizer, &copies), 0);
+
+    // The second copy's symbol table is made longer, which costs nothing if it is not read.
+    let before = resolve(&NativeSymbolizer::new(), &copies[..2]);
+    let mut bytes = fs::read(&copies[1]).unwrap();
+    let (at, len) = {
+        use object::{Object, ObjectSection};
+        object::File::parse(&*bytes).unwrap().section_by_name(".symtab").unwrap().file_range().unwrap()
+    };
+    let field = |at: u64, len: u64| [at.to_le_bytes(), len.to_le_bytes()].concat();
+    let header = bytes.windows(16).rposition(|window| window == field(at, len)).unwrap();
+    bytes[header..header + 16].copy_from_slice(&field(at, 24 * 1000));
+    bytes.resize(bytes.len() + 24 * 1000, 0);
+    fs::write(&copies[1], bytes).unwrap();
+    assert_eq!(resolve(&NativeSymbolizer::new(), &copies[..2]), before);
+}

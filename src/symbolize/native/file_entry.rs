@@ -58,7 +58,7 @@ impl FileEntry {
         if !self.trail.is_intact() {
             self.backend = None;
         }
-        let new_place = || group.modules.iter().any(|(module, _)| !self.places.contains(&place(module, session)));
+        let new_place = || places(group, session).any(|(place, _)| !self.places.contains(&place));
         let renew = self.layout.is_none() || self.trail.has_news(session) || self.trail.lacking && new_place();
         let layout_before = self.layout.clone();
         if renew && self.search(group, session) {
@@ -94,13 +94,10 @@ impl FileEntry {
             backend.as_ref().map(|backend| (backend.has_debug_info, !trail.lacking))
         };
         let (mut searched, mut renewed) = (Vec::new(), false);
-        for &(module, _) in &group.modules {
-            let place = place(module, session);
-            if searched.contains(&place) {
-                continue;
-            }
+        for (place, module) in places(group, session) {
             let mut trail = Trail::default();
             let mut search = Search::new(module, session, &mut trail);
+            search.has_opened_copy = !searched.is_empty() && self.backend.is_some();
             let backend = (group.open)(&mut search).map_err(|error| search.lack(error)).ok();
             // Files that are still open serve on, even if they were deleted and only worse ones are left.
             let (new, old) = (rank(&backend, &trail), rank(&self.backend, &self.trail));
@@ -114,7 +111,7 @@ impl FileEntry {
             }
             self.trail.watch_too(trail);
             searched.push(place);
-            if !self.trail.lacking || searched.len() == MAX_PLACES_SEARCHED {
+            if !self.trail.lacking {
                 break;
             }
         }
@@ -152,6 +149,13 @@ impl FileEntry {
     pub fn debug_memory(&self) -> Option<usize> {
         self.backend.as_ref().map(Backend::memory)
     }
+}
+
+/// The places that a group is searched from, each with its first module.
+fn places<'a>(group: &FileGroup<'a>, session: &Session<'_>) -> impl Iterator<Item = (u64, &'a Module)> {
+    let mut seen = foldhash::HashSet::default();
+    let all = group.modules.iter().map(move |&(module, _)| (place(module, session), module));
+    all.filter(move |&(place, _)| seen.insert(place)).take(MAX_PLACES_SEARCHED)
 }
 
 /// A hash of all that decides where a module's files are looked for. Processes with one root are in one place.
