@@ -24,9 +24,14 @@ fn each_thread_has_its_cpu_time_and_whole_stacks() {
     drop(cpu);
 
     let profile = raw.resolve(&NativeSymbolizer::new());
-    for (name, clock) in clocks.into_iter().chain([("brief", brief)]) {
+    for (name, clock) in clocks {
         assert_near(name, time_of(&profile, |sample| has_label(sample, "thread", name)), clock, 3.0);
     }
+    // On a crowded machine a brief thread can end before a tick finds it running. Its time is then lost, in whole periods.
+    let sampled = time_of(&profile, |sample| has_label(sample, "thread", "brief"));
+    let lost = time_of(&profile, |sample| sample.label("tid").is_none()) + Duration::from_millis(10);
+    assert!(sampled > brief / 4 && sampled < brief.mul_f64(1.03), "{sampled:?} of {brief:?}");
+    assert!(sampled + lost > brief.mul_f64(0.97), "{sampled:?} and {lost:?} of {brief:?}");
     let is_deep = |sample: &pprof_deck::SampleView<'_>| count_frames(sample, "::descend") == 300;
     assert_near("300 frames", time_of(&profile, is_deep), Duration::from_millis(400), 5.0);
     assert!(time_of(&profile, |sample| has_label(sample, "thread", "asleep")) < Duration::from_millis(5));

@@ -1,6 +1,6 @@
 //! Starting, stopping, forking, and what the handler leaves alone.
 
-use crate::allocator::ALLOCATOR_CALLS;
+use crate::allocator::{ALLOCATOR_CALLS, HEAP};
 use crate::host::*;
 use pprof_deck::unwind::{Registers, Unwinder};
 use pprof_deck::{AddressSpace, ErrorKind};
@@ -48,6 +48,8 @@ fn stopping_leaves_no_timer_thread_descriptor_or_handler() {
     if !is_own_process(120) {
         return;
     }
+    // The heap profiler opens the mapped files when it is first used, and keeps them.
+    drop(HEAP.snapshot());
     let count = |folder| std::fs::read_dir(folder).unwrap().count();
     let (busy, descriptors) = (spawn("busy", 1 << 20, || burn(400)), count("/proc/self/fd"));
     let mut total = 0;
