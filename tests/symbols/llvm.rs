@@ -98,7 +98,10 @@ impl CodeSymbols {
     pub fn read(binary: &Path) -> Self {
         let (bytes, mut all) = (std::fs::read(binary).unwrap(), Self::default());
         let object = object::File::parse(&*bytes).unwrap();
-        for symbol in object.symbols().chain(object.dynamic_symbols()).filter(|symbol| !symbol.is_undefined()) {
+        // COFF has a symbol for each input section, such as `.ctors.65535`.
+        let is_name =
+            |symbol: &object::Symbol<'_, '_>| !symbol.is_undefined() && !symbol.name().unwrap().starts_with('.');
+        for symbol in object.symbols().chain(object.dynamic_symbols()).filter(is_name) {
             let name = symbol.name().unwrap().split('@').next().unwrap();
             let name = name.strip_prefix('_').filter(|_| object.format() == BinaryFormat::MachO).unwrap_or(name);
             let list = if symbol.kind() == object::SymbolKind::Text { &mut all.functions } else { &mut all.labels };

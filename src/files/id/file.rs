@@ -26,7 +26,7 @@ impl BinaryFormat {
         match file.head() {
             [0x7f, b'E', b'L', b'F', ..] => Some(Self::Elf),
             [b'M', b'Z', ..] => Some(Self::Pe),
-            head => (is_fat(head) || macho::Headers::len(head).is_some()).then_some(Self::MachO),
+            head => (is_fat(head) || macho::MachHeaders::len(head).is_some()).then_some(Self::MachO),
         }
     }
 }
@@ -50,9 +50,9 @@ pub(crate) fn slices(file: &Arc<OpenFile>) -> Vec<Arc<OpenFile>> {
     }
 }
 
-/// The header and load commands of a thin Mach-O image, for [`macho::Headers::parse`].
+/// The header and load commands of a thin Mach-O image, for [`macho::MachHeaders::parse`].
 pub(crate) fn macho_headers(file: &OpenFile) -> Option<Vec<u8>> {
-    file.read(0..(macho::Headers::len(file.head())? as u64).min(MAX_HEADER_BYTES)).ok()
+    file.read(0..(macho::MachHeaders::len(file.head())? as u64).min(MAX_HEADER_BYTES)).ok()
 }
 
 /// The start of a PE image up to the end of its section table, for [`pe::Headers::parse`].
@@ -84,9 +84,10 @@ pub(crate) fn build_ids(file: &Arc<OpenFile>) -> Vec<String> {
     match BinaryFormat::of(file) {
         Some(BinaryFormat::Elf) => elf_id(file).into_iter().collect(),
         Some(BinaryFormat::Pe) => code_view(file).map(|record| record.build_id).into_iter().collect(),
-        Some(BinaryFormat::MachO) => {
-            slices(file).iter().filter_map(|slice| macho::Headers::parse(&macho_headers(slice)?)?.build_id()).collect()
-        }
+        Some(BinaryFormat::MachO) => slices(file)
+            .iter()
+            .filter_map(|slice| macho::MachHeaders::parse(&macho_headers(slice)?)?.build_id())
+            .collect(),
         None => pdb::StreamDirectory::read(file).ok().and_then(|streams| streams.build_id(file)).into_iter().collect(),
     }
 }

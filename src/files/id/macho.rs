@@ -11,14 +11,14 @@ const LC_UUID: u32 = 0x1b;
 /// The length of a 64-bit header, which is the longer one.
 pub(crate) const HEADER_LEN: usize = 32;
 
-pub(crate) struct Headers<'a> {
+pub(crate) struct MachHeaders<'a> {
     /// Whether addresses have 64 bits.
     wide: bool,
     file_type: u32,
     commands: &'a [u8],
 }
 
-impl<'a> Headers<'a> {
+impl<'a> MachHeaders<'a> {
     /// The length of the header and the commands together, from the header alone.
     pub fn len(header: &[u8]) -> Option<usize> {
         let header_len = if is_wide(header)? { HEADER_LEN } else { HEADER_LEN - 4 };

@@ -1,6 +1,6 @@
 //! The images that dyld has loaded into this process.
 
-use crate::files::id::macho::{HEADER_LEN, Headers};
+use crate::files::id::macho::{HEADER_LEN, MachHeaders};
 use crate::util::fields::Fields;
 use crate::util::text::path_from_bytes;
 use crate::{Error, ErrorKind, Mapping, Result};
@@ -36,9 +36,9 @@ pub(super) fn images() -> Result<Vec<Mapping>> {
 }
 
 fn describe(start: u64, index: u32) -> Option<Mapping> {
-    let len = Headers::len(&read_memory(start, HEADER_LEN)?)?;
+    let len = MachHeaders::len(&read_memory(start, HEADER_LEN)?)?;
     let bytes = read_memory(start, len.min(MAX_HEADERS_LEN))?;
-    let headers = Headers::parse(&bytes)?;
+    let headers = MachHeaders::parse(&bytes)?;
     let path = path_from_bytes(&read_path(_dyld_get_image_name(index) as u64)?);
     let text = headers.text()?;
     let mapping = Mapping::new(start..start.checked_add(text.end - text.start)?, 0, path);

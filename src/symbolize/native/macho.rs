@@ -7,7 +7,7 @@ use super::symbols::SymbolTable;
 use crate::Result;
 use crate::files::find::dsym;
 use crate::files::id::file::macho_headers;
-use crate::files::id::macho::Headers;
+use crate::files::id::macho::MachHeaders;
 use crate::files::{Layout, OpenFile, Outline, Search};
 use crate::util::fields::Fields;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ const LC_FUNCTION_STARTS: u32 = 0x26;
 /// `image` is one architecture, and may itself be the file in a dSYM.
 pub(super) fn open(image: &Arc<OpenFile>, search: &mut Search<'_>) -> Result<Backend> {
     let bytes = macho_headers(image).unwrap_or_default();
-    let headers = Headers::parse(&bytes).ok_or_else(|| image.damaged("the load commands"))?;
+    let headers = MachHeaders::parse(&bytes).ok_or_else(|| image.damaged("the load commands"))?;
     let (text, outline) = (headers.text().ok_or_else(|| image.damaged("no __TEXT segment"))?.start, image.outline()?);
 
     let (mut backend, mut symbols) = (Backend::new(Layout::Image, text), SymbolTable::default());
@@ -56,7 +56,7 @@ pub(super) fn open_by_id(id: &str, search: &mut Search<'_>) -> Option<Result<Bac
 }
 
 /// `strip` keeps this list, so it shows where a function without a symbol starts.
-fn function_starts(image: &OpenFile, headers: &Headers<'_>, text: u64) -> Option<Vec<u64>> {
+fn function_starts(image: &OpenFile, headers: &MachHeaders<'_>, text: u64) -> Option<Vec<u64>> {
     let command = headers.commands(LC_FUNCTION_STARTS).next()?;
     let (start, len) = (u64::from(command.u32_at(8)?), u64::from(command.u32_at(12)?));
     let list = image.read(start..start + len).ok()?;

@@ -58,8 +58,8 @@ fn difference(ours: &[Found], theirs: &[Found], records: &Records, offset: u64) 
     }
 }
 
-/// Asserts that all instructions follow the records. Of a sample, at most 0.5% may differ from llvm-symbolizer for no
-/// known reason, and the share `min_same` must not differ at all. Returns how many of the sample have inline frames.
+/// Asserts that all instructions follow the records. A sample of them may differ from llvm-symbolizer only in a
+/// known way, and the share `min_same` must not differ at all. Returns how many of the sample have inline frames.
 pub fn assert_agreement(image: &Path, min_same: f64) -> usize {
     let (loaded, addresses, records) = (load(image), instructions(image), Records::read(&image.with_extension("pdb")));
     let (ours, notes) = loaded.ask(&NativeSymbolizer::new(), &addresses);
@@ -98,7 +98,7 @@ pub fn assert_agreement(image: &Path, min_same: f64) -> usize {
     );
     println!("{summary}");
     assert!(wrong.is_empty() && right.len() * 2 > addresses.len(), "{summary}");
-    assert!(counts[FUNCTIONS] * 200 <= sample.len() && !notes.contains("damaged"), "{summary}\n{notes}");
+    assert!(counts[FUNCTIONS] == 0 && !notes.contains("damaged"), "{summary}\n{notes}");
     assert!(counts[SAME] as f64 >= min_same * sample.len() as f64, "{summary}");
     ours.iter().step_by(step).filter(|chain| chain.len() > 1).count()
 }

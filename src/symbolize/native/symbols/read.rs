@@ -4,7 +4,7 @@ use super::list::{CodeSymbol, CodeSymbols, MAX_NAME_BYTES, NamePlace, Rank};
 use super::relocations::for_each_entry;
 use crate::Result;
 use crate::files::id::file::{BinaryFormat, macho_headers};
-use crate::files::id::macho::Headers;
+use crate::files::id::macho::MachHeaders;
 use crate::files::{OpenFile, Outline};
 use crate::util::fields::Fields;
 use object::read::coff::{CoffHeader, Symbol as _};
@@ -137,7 +137,7 @@ pub(super) fn end_at(symbols: &mut [CodeSymbol], starts: &[u64]) {
 fn add_macho(list: &mut CodeSymbols, file: &Arc<OpenFile>, outline: &Outline) -> Result<()> {
     type Entry = macho::Nlist64<LittleEndian>;
     let bytes = macho_headers(file).unwrap_or_default();
-    let Some(command) = Headers::parse(&bytes).and_then(|headers| headers.commands(LC_SYMTAB).next()) else {
+    let Some(command) = MachHeaders::parse(&bytes).and_then(|headers| headers.commands(LC_SYMTAB).next()) else {
         return Ok(());
     };
     let [start, count, names, names_len] = [8, 12, 16, 20].map(|at| u64::from(command.u32_at(at).unwrap_or(0)));
