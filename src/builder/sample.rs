@@ -84,7 +84,7 @@ impl<'a> Segment<'a> {
 pub struct Sample<'a> {
     pub(super) stack: SampleStack<'a>,
     pub(super) values: &'a [i64],
-    pub(super) labels: Option<&'a Labels>,
+    pub(crate) labels: Option<&'a Labels>,
     pub(super) kind: StackKind,
     pub(super) epoch: Option<Epoch>,
     pub(super) truncated: bool,

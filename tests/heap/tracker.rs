@@ -171,6 +171,23 @@ fn stacks_over_the_budget_keep_their_sums_and_take_makes_room_again() {
 }
 
 #[test]
+fn labels_that_never_repeat_are_given_up_before_stacks() {
+    let mut tracker = Tracker::new(0);
+    tracker.set_max_memory(64 << 10);
+    for n in 0..4000 {
+        let labels = Labels::default().with_number("request", n as i64, "");
+        with_stack(&format!("f{}", n / 1000), |stack| tracker.alloc(Block::new(n, 8), stack.labels(&labels)));
+    }
+    let profile = tracker.take().resolve(&());
+    let sums = [1000, 8000, 1000, 8000];
+    assert_stacks(&profile, &[("f0", sums), ("f1", sums), ("f2", sums), ("f3", sums)]);
+    let labelled = profile.samples().filter(|sample| sample.label("request").is_some()).count() as u64;
+    assert!(labelled > 50);
+    assert_eq!(profile.diagnostics().count(Counter::DroppedLabels), 4000 - labelled);
+    assert_eq!(snapshot(&tracker).diagnostics().count(Counter::DroppedLabels), 0);
+}
+
+#[test]
 fn mappings_are_kept_while_a_block_needs_them_and_no_longer() {
     let (space, tracker, file) = (AddressSpace::new(), Tracker::new(0), Arc::new(tempfile::tempfile().unwrap()));
     space.map(Mapping::new(0x1000..0x2000, 0, "first.so").with_file(file.clone())).unwrap();

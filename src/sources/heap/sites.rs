@@ -4,6 +4,7 @@
 
 use super::shard::{SHARDS, Shard, mix};
 use super::weight::BlockWeight;
+use crate::Sample;
 use crate::builder::{OwnedStack, StackKey};
 use crate::space::TreeSize;
 use crate::util::lock;
@@ -85,25 +86,38 @@ impl Sites {
         Self { shards: Shard::all(), hasher, over_budget, count, bytes, max_bytes, strays, last_pinned }
     }
 
-    pub fn find_or_add(&self, key: &StackKey<'_>) -> Arc<Site> {
+    /// The site of a stack, and whether its labels found no room. They go before stacks do: the last quarter of the
+    /// memory is only for sites without labels.
+    pub fn site_of(&self, mut stack: Sample<'_>) -> (Arc<Site>, bool) {
+        let has_labels = stack.labels.is_some();
+        if has_labels && let Some(site) = self.find_or_add(&StackKey::new(stack), self.max_bytes / 4 * 3) {
+            return (site, false);
+        }
+        stack.labels = None;
+        match self.find_or_add(&StackKey::new(stack), self.max_bytes) {
+            Some(site) => (site, has_labels),
+            None => (self.over_budget.clone(), false),
+        }
+    }
+
+    /// `None` if the site is new, and would take all sites past `max_bytes`.
+    fn find_or_add(&self, key: &StackKey<'_>, max_bytes: usize) -> Option<Arc<Site>> {
         let hash = self.hasher.hash_one(key);
         // The table uses the bits at both ends.
         let shard = &self.shards[(hash >> 32) as usize % SHARDS].0;
         if let Some(site) = lock(shard).find(hash, |site| site.is(hash, key)) {
-            return site.clone();
+            return Some(site.clone());
         }
 
         // With the allocator's headers, the counts of the `Arc` and a place in the table.
         let own_bytes = size_of::<Site>() + 96 + key.bytes();
-        if self.bytes.load(Relaxed).saturating_add(own_bytes) > self.max_bytes {
-            return self.over_budget.clone();
+        if self.bytes.load(Relaxed).saturating_add(own_bytes) > max_bytes {
+            return None;
         }
         let stack = key.to_owned();
         let bytes = own_bytes.saturating_add(self.mapping_bytes(&stack));
-        let with_room = |used: usize| used.checked_add(bytes).filter(|&used| used <= self.max_bytes);
-        if self.bytes.fetch_update(Relaxed, Relaxed, with_room).is_err() {
-            return self.over_budget.clone();
-        }
+        let with_room = |used: usize| used.checked_add(bytes).filter(|&used| used <= max_bytes);
+        self.bytes.fetch_update(Relaxed, Relaxed, with_room).ok()?;
         self.remember_epochs(&stack);
         self.find_libraries(&stack);
         let number = self.count.fetch_add(1, Relaxed);
@@ -112,10 +126,10 @@ impl Sites {
         let mut table = lock_with_room(shard, |site| site.hash);
         if let Some(site) = table.find(hash, |site| site.is(hash, key)) {
             self.bytes.fetch_sub(bytes, Relaxed);
-            return site.clone();
+            return Some(site.clone());
         }
         table.insert_unique(hash, new.clone(), |site| site.hash);
-        new
+        Some(new)
     }
 
     /// The memory of the mappings that `stack` would keep alive, beyond those that the last new site does.

@@ -4,10 +4,9 @@ use super::blocks::LiveBlocks;
 use super::columns::{COLUMNS, clamp};
 use super::sites::{Site, Sites};
 use super::weight::{BlockWeight, round};
-use crate::builder::StackKey;
 use crate::util::lock;
 use crate::util::reentry::ThreadsInside;
-use crate::{Diagnostics, ProfileBuilder, RawProfile, Sample};
+use crate::{Counter, Diagnostics, ProfileBuilder, RawProfile, Sample};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
@@ -60,6 +59,7 @@ pub struct Tracker {
     sites: Sites,
     inside_alloc: ThreadsInside,
     missed_frees: AtomicU64,
+    dropped_labels: AtomicU64,
     span: Mutex<Interval>,
 }
 
@@ -78,12 +78,16 @@ impl Tracker {
             sites: Sites::new(DEFAULT_MAX_MEMORY),
             inside_alloc: ThreadsInside::new(),
             missed_frees: AtomicU64::new(0),
+            dropped_labels: AtomicU64::new(0),
             span: Mutex::new(Interval { started: (SystemTime::now(), Instant::now()), stated: None }),
         }
     }
 
-    /// Limits the memory of the stacks, with the mappings that they keep alive. When it is full, new ones add up under `[over budget]`, without labels. The
-    /// default is 256 MiB. Besides that, each recorded block takes 50 to 100 bytes while it is in use.
+    /// Limits the memory of the stacks, with the mappings that they keep alive. The default is 256 MiB. Besides that,
+    /// each recorded block takes 50 to 100 bytes while it is in use.
+    ///
+    /// When three quarters are full, a block with a new pair of stack and labels keeps only its stack
+    /// ([`Counter::DroppedLabels`]). When all is full, new stacks add up under `[over budget]`.
     pub fn set_max_memory(&mut self, bytes: usize) {
         self.sites.max_bytes = bytes;
     }
@@ -100,7 +104,10 @@ impl Tracker {
     pub fn alloc(&self, block: Block, stack: Sample<'_>) {
         let Some(_inside) = self.inside_alloc.enter() else { return };
         let weight = block.weight.unwrap_or_else(|| BlockWeight::sampled(block.size, self.interval));
-        let site = self.sites.find_or_add(&StackKey::new(stack));
+        let (site, has_lost_labels) = self.sites.site_of(stack);
+        if has_lost_labels {
+            self.dropped_labels.fetch_add(1, Relaxed);
+        }
         site.add(weight);
         self.insert(block.address, (site, weight));
     }
@@ -162,7 +169,7 @@ impl Tracker {
     }
 
     /// Like [`snapshot`](Self::snapshot), but then the `alloc_` columns start again from 0, and stacks with no block in
-    /// use are forgotten. LiveBlocks in use stay. Use it to profile without end.
+    /// use are forgotten. Blocks in use stay. Use it to profile without end.
     pub fn take(&self) -> RawProfile {
         let profile = self.profile(true);
         self.sites.drop_idle();
@@ -186,7 +193,9 @@ impl Tracker {
                 None => builder.add_without_room(&values, sums.samples),
             }
         }
-        let missed = if restart { self.missed_frees.swap(0, Relaxed) } else { self.missed_frees.load(Relaxed) };
+        let read = |count: &AtomicU64| if restart { count.swap(0, Relaxed) } else { count.load(Relaxed) };
+        diagnostics.add(Counter::DroppedLabels, read(&self.dropped_labels));
+        let missed = read(&self.missed_frees);
         if missed > 0 {
             diagnostics.notes.push(format!("blocks whose address was allocated again without a free: {missed}"));
         }
