@@ -3,20 +3,28 @@
 //! A table of the code that is never unloaded serves nearly all stacks. The others, and those before the table is
 //! made, are walked by the unwinder that panics use, which is about twenty times slower.
 
-use crate::linux::stack_reader::StackReader;
-use crate::linux::{KeptErrno, arch, fork, thread_id};
+use crate::linux::stack_reader::with_own_reader;
+use crate::linux::{KeptErrno, arch, fork};
 use pprof_deck::AddressSpace;
 use pprof_deck::unwind::{StackEnd, UnwindTable, Unwinder};
-use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 static LASTING_CODE: OnceLock<UnwindTable> = OnceLock::new();
 
-thread_local!(static READER: Cell<Option<StackReader>> = const { Cell::new(None) });
+/// A short run is over before the table would pay for itself.
+const SAMPLES_WITHOUT_TABLE: u64 = 500;
 
-/// Makes [`capture`] fast. The first call reads files and allocates; it waits for no other thread's call.
-pub(crate) fn prepare() {
+/// Call it for each sample. One of the calls reads files and allocates, to make [`capture`] fast.
+pub(crate) fn prepare_when_due() {
+    static SAMPLES: AtomicU64 = AtomicU64::new(0);
+    if SAMPLES.load(Relaxed) <= SAMPLES_WITHOUT_TABLE && SAMPLES.fetch_add(1, Relaxed) == SAMPLES_WITHOUT_TABLE {
+        prepare();
+    }
+}
+
+fn prepare() {
     if LASTING_CODE.get().is_some() {
         return;
     }
@@ -29,30 +37,25 @@ pub(crate) fn prepare() {
     _ = LASTING_CODE.set(Unwinder::new().table(&lasting));
 }
 
-/// Writes return addresses, starting with the one into the caller. Returns their number, and whether that is all of
-/// the stack. It allocates nothing, and keeps `errno`.
+/// Writes return addresses, starting with the one into the caller. Returns their number, whether that is all of the
+/// stack, and whether they are known to be in code that is never unloaded. It allocates nothing, and keeps `errno`.
 #[inline(never)]
-pub(crate) fn capture(addresses: &mut [u64]) -> (usize, bool) {
+pub(crate) fn capture(addresses: &mut [u64]) -> (usize, bool, bool) {
     let _errno = KeptErrno::new();
     let registers = arch::own_registers();
-    let walked = LASTING_CODE.get().map(|table| {
-        let mut reader = READER.get().unwrap_or_else(|| StackReader::new(thread_id() as u32 == std::process::id(), 0));
-        let walked = table.walk(&registers, |address| reader.word(address), addresses);
-        READER.set(Some(reader));
-        walked
-    });
-    let (len, is_whole) = match walked {
-        Some((len, end @ (StackEnd::Whole | StackEnd::TooDeep))) => (len, end == StackEnd::Whole),
+    let walk = |table: &UnwindTable| with_own_reader(|reader| table.walk(&registers, |at| reader.word(at), addresses));
+    let (len, is_whole, is_lasting) = match LASTING_CODE.get().map(walk) {
+        Some((len, end @ (StackEnd::Whole | StackEnd::TooDeep))) => (len, end == StackEnd::Whole, true),
         _ => {
             let mut trace = Trace { addresses: &mut *addresses, len: 0, is_whole: false };
             // SAFETY: `add_frame` gets the `Trace`, which outlives the call.
             unsafe { _Unwind_Backtrace(add_frame, (&raw mut trace).cast()) };
-            (trace.len, trace.is_whole)
+            (trace.len, trace.is_whole, false)
         }
     };
     // Both walks start in this function.
     addresses.copy_within(len.min(1)..len, 0);
-    (len.saturating_sub(1), is_whole)
+    (len.saturating_sub(1), is_whole, is_lasting)
 }
 
 struct Trace<'a> {
@@ -89,12 +92,12 @@ mod tests {
         let stacks = [|| (), prepare].map(|before| {
             before();
             let mut addresses = [0; 256];
-            let (len, is_whole) = capture(&mut addresses);
+            let (len, is_whole, is_lasting) = capture(&mut addresses);
             assert!(is_whole && len > 5, "{len}");
-            assert_eq!(capture(&mut addresses[200..204]), (3, false));
-            addresses[..len].to_vec()
+            assert_eq!(capture(&mut addresses[200..204]), (3, false, is_lasting));
+            (addresses[..len].to_vec(), is_lasting)
         });
-        assert_eq!(stacks[0], stacks[1]);
-        assert!(READER.get().is_some());
+        assert_eq!(stacks[0].0, stacks[1].0);
+        assert_eq!(stacks.map(|(_, is_lasting)| is_lasting), [false, true]);
     }
 }

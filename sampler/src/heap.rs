@@ -8,6 +8,7 @@ use std::cell::{Cell, UnsafeCell};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::time::{Duration, Instant};
 
 /// Deeper stacks keep this many frames from the leaf.
 const MAX_DEPTH: usize = 1024;
@@ -16,8 +17,9 @@ const MAX_DEPTH: usize = 1024;
 const ALLOCATOR_FRAMES: &str = "<?pprof_deck_sampler::heap::.*|(__rustc::)?__r(ust|g)_(re)?alloc.*|\
     <?alloc::(alloc|raw_vec)::.*|core::alloc::.*";
 
-/// How many times this process's line of ancestors has forked since the first sample.
-static FORKS: AtomicU64 = AtomicU64::new(0);
+/// A refresh that no stack needs waits for so many times as long as the last one took, and at most [`MAX_PAUSE`].
+const PAUSE_FACTOR: u32 = 500;
+const MAX_PAUSE: Duration = Duration::from_secs(1);
 
 thread_local! {
     // None of these has a destructor, so they work while a thread starts and ends.
@@ -57,8 +59,34 @@ pub struct HeapProfiler<A> {
 struct Records {
     tracker: Tracker,
     space: AddressSpace,
-    /// [`FORKS`] when it was made. In a child, a thread that no longer exists may hold its locks.
+    /// The number of forks when it was made. In a child, a thread that no longer exists may hold its locks.
     forks: u64,
+    made: Instant,
+    /// In nanoseconds since `made`.
+    next_refresh: AtomicU64,
+}
+
+impl Records {
+    fn new(interval: u64) -> Self {
+        let (tracker, space) = (Tracker::new(interval), os::own_space().unwrap_or_default());
+        Self { tracker, space, forks: os::forks(), made: Instant::now(), next_refresh: AtomicU64::new(0) }
+    }
+
+    /// A stack through a library needs a refresh, since that may have taken the addresses of another. One that
+    /// `is_lasting` refreshes only now and then, to see a library go before the next one comes: with a JIT, or in a
+    /// forked child, each refresh reads the process's whole map.
+    fn refresh(&self, is_lasting: bool) {
+        let began = self.made.elapsed();
+        let claim = |next| (u128::from(next) <= began.as_nanos()).then_some(u64::MAX);
+        if is_lasting && self.next_refresh.fetch_update(Relaxed, Relaxed, claim).is_err() {
+            return;
+        }
+        _ = self.space.refresh();
+        let ended = self.made.elapsed();
+        let pause =
+            if is_lasting { (ended.saturating_sub(began) * PAUSE_FACTOR).min(MAX_PAUSE) } else { Duration::ZERO };
+        self.next_refresh.store((ended + pause).as_nanos() as u64, Relaxed);
+    }
 }
 
 impl<A> HeapProfiler<A> {
@@ -89,7 +117,7 @@ impl<A> HeapProfiler<A> {
     #[inline]
     fn records(&self) -> Option<&Records> {
         // SAFETY: it is null or a leaked box.
-        unsafe { self.records.load(Acquire).as_ref() }.filter(|records| records.forks == FORKS.load(Relaxed))
+        unsafe { self.records.load(Acquire).as_ref() }.filter(|records| records.forks == os::forks())
     }
 
     /// Threads that come at once each make their own, and one wins. None waits, since it may hold a lock that the
@@ -100,9 +128,8 @@ impl<A> HeapProfiler<A> {
             if let Some(records) = self.records() {
                 return records;
             }
-            os::count_forks();
-            let (tracker, space) = (Tracker::new(self.interval), os::own_space().unwrap_or_default());
-            let new = Box::into_raw(Box::new(Records { tracker, space, forks: FORKS.load(Relaxed) }));
+            let _no_fork = os::NoFork::try_new();
+            let new = Box::into_raw(Box::new(Records::new(self.interval)));
             if self.records.compare_exchange(old, new, AcqRel, Acquire).is_err() {
                 // SAFETY: no other thread has seen it.
                 drop(unsafe { Box::from_raw(new) });
@@ -133,21 +160,21 @@ impl<A> HeapProfiler<A> {
         #[cfg(supported)]
         let _errno = crate::linux::KeptErrno::new();
         let no_fork = os::NoFork::try_new();
-        let (records, scope) = (self.records_or_new(), Scope::current());
         // This thread's stack may be nearly used up.
         let mut addresses = vec![0; MAX_DEPTH + 2];
-        os::before_capture();
-        let (len, is_whole) = os::capture(&mut addresses);
-        // A library may have come, perhaps to the addresses of one that went.
-        if no_fork.is_some() && !os::is_child() {
-            _ = records.space.refresh();
-        }
-
-        // The first address is in this function.
-        let mut sample = Sample::new(&records.space, &addresses[len.min(1)..len], &[]).kind(StackKind::ReturnAddresses);
-        sample = scope.labels().map_or(sample, |labels| sample.labels(labels));
-        let block = Block::new(block.addr() as u64, size as u64);
-        records.tracker.alloc(block, if is_whole { sample } else { sample.truncated() });
+        let (len, is_whole, is_lasting) = os::capture(&mut addresses);
+        os::with_room(|| {
+            let (records, scope) = (self.records_or_new(), Scope::current());
+            if no_fork.is_some() {
+                os::prepare_when_due();
+                records.refresh(is_lasting);
+            }
+            // The first address is in `record`.
+            let sample = Sample::new(&records.space, &addresses[len.min(1)..len], &[]).kind(StackKind::ReturnAddresses);
+            let sample = scope.labels().map_or(sample, |labels| sample.labels(labels));
+            let block = Block::new(block.addr() as u64, size as u64);
+            records.tracker.alloc(block, if is_whole { sample } else { sample.truncated() });
+        });
     }
 }
 
@@ -211,31 +238,9 @@ impl Drop for Inside {
 
 #[cfg(supported)]
 mod os {
-    pub(super) use crate::capture::capture;
-    pub(super) use crate::linux::fork::{NoFork, is_child, own_space};
-    use std::sync::atomic::Ordering::Relaxed;
-    use std::sync::atomic::{AtomicBool, AtomicU64};
-
-    /// A short run is over before a table of unwind rules would pay for itself.
-    const SAMPLES_WITHOUT_TABLE: u64 = 500;
-
-    pub fn before_capture() {
-        static SAMPLES: AtomicU64 = AtomicU64::new(0);
-        if SAMPLES.load(Relaxed) <= SAMPLES_WITHOUT_TABLE && SAMPLES.fetch_add(1, Relaxed) == SAMPLES_WITHOUT_TABLE {
-            crate::capture::prepare();
-        }
-    }
-
-    pub fn count_forks() {
-        static IS_COUNTING: AtomicBool = AtomicBool::new(false);
-        extern "C" fn in_child() {
-            super::FORKS.fetch_add(1, Relaxed);
-        }
-        if !IS_COUNTING.swap(true, Relaxed) {
-            // SAFETY: the handler only adds to a counter.
-            unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
-        }
-    }
+    pub(super) use crate::capture::{capture, prepare_when_due};
+    pub(super) use crate::linux::fork::{NoFork, forks, own_space};
+    pub(super) use crate::linux::room::with_room;
 }
 
 #[cfg(not(supported))]
@@ -244,23 +249,25 @@ mod os {
 
     impl NoFork {
         pub fn try_new() -> Option<Self> {
-            Some(Self)
+            None
         }
     }
 
-    pub fn is_child() -> bool {
-        false
+    pub fn capture(_: &mut [u64]) -> (usize, bool, bool) {
+        (0, false, false)
+    }
+
+    pub fn prepare_when_due() {}
+
+    pub fn forks() -> u64 {
+        0
     }
 
     pub fn own_space() -> pprof_deck::Result<pprof_deck::AddressSpace> {
-        pprof_deck::AddressSpace::current_process()
+        Ok(pprof_deck::AddressSpace::new())
     }
 
-    pub fn before_capture() {}
-
-    pub fn capture(_: &mut [u64]) -> (usize, bool) {
-        (0, false)
+    pub fn with_room(mut work: impl FnMut()) {
+        work();
     }
-
-    pub fn count_forks() {}
 }

@@ -113,6 +113,64 @@ fn a_forked_child_of_busy_threads_allocates_and_has_a_profile_of_its_own() {
     assert_eq!(statuses, [0; 20]);
 }
 
+#[inline(never)]
+fn allocate_with_little_stack() {
+    let mut used = [0u8; 4 << 10];
+    black_box(&mut used);
+    // These are enough samples for the unwind rules to be read.
+    (0..600).for_each(|_| drop(black_box(Vec::<u8>::with_capacity(1 << 20))));
+}
+
+#[test]
+fn a_thread_with_the_smallest_stack_can_take_the_samples_that_read_files() {
+    const NAME: &str = "a_thread_with_the_smallest_stack_can_take_the_samples_that_read_files";
+    // Beside other tests, another thread could be the one that reads them.
+    if !std::env::args().any(|argument| argument == "--exact") {
+        let output = Command::new(std::env::current_exe().unwrap()).args([NAME, "--exact"]).output().unwrap();
+        return assert!(output.status.success(), "{output:?}");
+    }
+    std::thread::Builder::new().stack_size(16 << 10).spawn(allocate_with_little_stack).unwrap().join().unwrap();
+    let profile = snapshot();
+    assert_eq!(under(&profile, "allocate_with_little_stack"), [600, 600 << 20, 0, 0]);
+    assert_eq!(profile.diagnostics().count(Counter::Truncated), 0);
+}
+
+/// A child inherits the loader's lock as it is, and nothing there ever releases it.
+#[test]
+fn a_child_allocates_although_another_thread_was_in_the_loader_at_the_fork() {
+    use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+    static STEP: AtomicU8 = AtomicU8::new(0);
+    extern "C" fn hold(_: *mut libc::dl_phdr_info, _: usize, _: *mut std::ffi::c_void) -> libc::c_int {
+        STEP.store(1, SeqCst);
+        // The fork may be waiting for a sample of another test, and that for this lock.
+        for _ in (0..2000).take_while(|_| STEP.load(SeqCst) == 1) {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        1
+    }
+    // This reads the unwind rules, without which an older system's unwinder would ask the loader.
+    (0..600).for_each(|_| drop(black_box(Vec::<u8>::with_capacity(1 << 20))));
+    // SAFETY: `hold` uses none of its arguments.
+    let holder = std::thread::spawn(|| unsafe { libc::dl_iterate_phdr(Some(hold), std::ptr::null_mut()) });
+    while STEP.load(SeqCst) == 0 {
+        std::thread::yield_now();
+    }
+    let mut status = 0;
+    // SAFETY: the child only allocates, and ends without returning.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::alarm(20);
+            let _own = black_box(vec![0u8; 2 << 20]);
+            libc::_exit(i32::from(HEAP.snapshot().resolve(&()).totals()[3] >> 20 != 2));
+        }
+        STEP.store(2, SeqCst);
+        libc::waitpid(child, &mut status, 0);
+    }
+    holder.join().unwrap();
+    assert_eq!(status, 0);
+}
+
 #[test]
 #[ignore = "needs go"]
 fn go_tool_pprof_fetches_both_profiles_of_the_example_service() {

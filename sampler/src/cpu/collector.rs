@@ -7,6 +7,9 @@ use super::threads::{Threads, Whereabouts};
 use pprof_deck::{AddressSpace, Labels, ProfileBuilder, RawProfile, Sample};
 use std::sync::atomic::Ordering;
 
+/// After so many second walks in a row that mend nothing, stacks are copied only once for each look for threads.
+const MAX_FUTILE_WALKS: u32 = 8;
+
 pub(super) struct Collector {
     pub threads: Threads,
     pub tables: Tables,
@@ -15,13 +18,23 @@ pub(super) struct Collector {
     wall_clock: bool,
     /// For the second walk of a stack that was cut.
     addresses: Vec<u64>,
+    futile_walks: u32,
     has_lost_signal: bool,
 }
 
 impl Collector {
     pub fn new(options: &CpuOptions, threads: Threads, tables: Tables) -> Self {
         let (builder, period, wall_clock) = (options.builder(), options.period_nanos(), options.wall_clock);
-        Self { threads, tables, builder, period, wall_clock, addresses: Vec::new(), has_lost_signal: false }
+        Self {
+            threads,
+            tables,
+            builder,
+            period,
+            wall_clock,
+            addresses: Vec::new(),
+            futile_walks: 0,
+            has_lost_signal: false,
+        }
     }
 
     /// Returns whether there were new threads, if it was to look for them.
@@ -47,6 +60,7 @@ impl Collector {
         }
         shared.slots.rewind();
         shared.copies.rewind();
+        shared.wants_copies.store(with_threads || self.futile_walks < MAX_FUTILE_WALKS, Ordering::Release);
         for (tid, cpu_nanos) in exits.into_iter().filter(|_| !self.wall_clock) {
             if let Some(thread) = self.threads.get(tid).filter(|thread| thread.latest.is_some()) {
                 let values = thread.credit_until(cpu_nanos, self.period);
@@ -64,6 +78,7 @@ impl Collector {
             self.addresses.resize(MAX_DEPTH, 0);
             let depth = self.tables.walk_whole(&shared.space, copy, &mut self.addresses);
             shared.copies.release(index);
+            self.futile_walks = if depth.is_some() { 0 } else { self.futile_walks.saturating_add(1) };
             depth
         });
         let Some(thread) = self.threads.get(taken.tid) else { return };

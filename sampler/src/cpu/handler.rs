@@ -75,6 +75,8 @@ pub(super) struct Shared {
     pub table: AtomicPtr<UnwindTable>,
     /// Whether a signal has found no slot.
     pub has_overflowed: AtomicBool,
+    /// False while second walks mend nothing, so that stacks which stay cut cost no copy and wake nobody.
+    pub wants_copies: AtomicBool,
     finder: Option<LibraryFinder>,
     pid: libc::pid_t,
     timeline: bool,
@@ -89,7 +91,8 @@ impl Shared {
         let (slots, copies, pid) = (Slots::new(SLOTS)?, Slots::new(COPIES)?, std::process::id() as libc::pid_t);
         let key = thread_key(Some(on_thread_exit));
         let ((table, has_overflowed, wanted), finder) = (Default::default(), LibraryFinder::new());
-        Ok(Self { space, slots, copies, table, has_overflowed, finder, pid, timeline, key, wanted })
+        let wants_copies = AtomicBool::new(true);
+        Ok(Self { space, slots, copies, table, has_overflowed, wants_copies, finder, pid, timeline, key, wanted })
     }
 
     pub fn wake_collector(&self) {
@@ -119,7 +122,7 @@ impl Shared {
             Some(table) => table.walk(&registers, read, addresses),
             None => (0, StackEnd::NoUnwindRules),
         };
-        let may_need_new_rules = !matches!(end, StackEnd::Whole | StackEnd::TooDeep);
+        let may_need_new_rules = !matches!(end, StackEnd::Whole | StackEnd::TooDeep) && self.wants_copies.load(Acquire);
         // A return address in a library that the table lacks is read, but not written.
         let code = addresses.iter().take(depth).copied().chain([last_word]);
         let copy = may_need_new_rules.then(|| self.copy_stack(&registers, &mut reader, code)).flatten();
@@ -237,7 +240,9 @@ fn swap_action(action: Option<libc::sighandler_t>) -> libc::sighandler_t {
         let (mut new, mut old): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
         new.sa_sigaction = action.unwrap_or_default();
         new.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
-        libc::sigfillset(&mut new.sa_mask);
+        // `sigfillset` spares the C library's own signals, for `setuid` and cancelling. One that came while we are on a
+        // slot's stack would start again at the top of the thread's alternate stack, over our frame.
+        (&raw mut new.sa_mask).write_bytes(0xff, 1);
         libc::sigaction(libc::SIGPROF, action.map_or(std::ptr::null(), |_| &raw const new), &mut old);
         old.sa_sigaction
     }

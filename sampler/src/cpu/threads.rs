@@ -9,6 +9,7 @@ use crate::linux::clock_nanos;
 use pprof_deck::{Epoch, Labels};
 use std::collections::HashMap;
 use std::io;
+use std::time::Instant;
 
 /// A CPU timer is checked on the kernel's tick, of at most 10 ms.
 const USUAL_DELAY_NANOS: u64 = 20_000_000;
@@ -36,8 +37,8 @@ pub(super) struct Thread {
     next_expiry: u64,
     /// The reading up to which its time is in the profile.
     credited: u64,
-    /// Whether the last listing had it.
-    is_listed: bool,
+    /// As of the last look for threads.
+    is_alive: bool,
     pub latest: Option<Whereabouts>,
 }
 
@@ -69,13 +70,15 @@ pub(super) struct Threads {
     settled: u64,
     /// The collector, which wall-clock sampling would only wake.
     own_id: libc::pid_t,
+    started: Instant,
 }
 
 impl Threads {
     /// Starts a timer for each thread.
     pub fn start(options: &CpuOptions) -> io::Result<Self> {
         let (period, wall_clock) = (options.period_nanos(), options.wall_clock);
-        let mut threads = Self { by_id: HashMap::new(), period, wall_clock, settled: 0, own_id: 0 };
+        let mut threads =
+            Self { by_id: HashMap::new(), period, wall_clock, settled: 0, own_id: 0, started: Instant::now() };
         threads.settled = clock_nanos(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or(0);
         for tid in list()? {
             match threads.adopt(tid, false) {
@@ -99,20 +102,24 @@ impl Threads {
     /// the samples so far are in.
     pub fn look_for_new(&mut self) -> bool {
         let Ok(listed) = list() else { return false };
-        self.by_id.values_mut().for_each(|thread| thread.is_listed = false);
+        self.by_id.values_mut().for_each(|thread| thread.is_alive = false);
         let known = self.by_id.len();
         for tid in listed {
             match self.by_id.get_mut(&tid) {
-                Some(thread) => thread.is_listed = true,
+                Some(thread) => thread.is_alive = true,
                 None => _ = self.adopt(tid, true),
             }
+        }
+        // A listing can skip a thread when others end meanwhile.
+        for (&tid, thread) in self.by_id.iter_mut().filter(|(_, thread)| !thread.is_alive) {
+            thread.is_alive = clock_nanos(cpu_clock(tid)).is_some();
         }
         self.by_id.len() > known
     }
 
+    /// Forgets those that had ended by the last look. One that ended later may still have samples in the slots.
     pub fn forget_ended(&mut self) {
-        // A listing can skip a thread when others end meanwhile.
-        let ended = self.by_id.extract_if(|&tid, thread| !thread.is_listed && clock_nanos(cpu_clock(tid)).is_none());
+        let ended = self.by_id.extract_if(|_, thread| !thread.is_alive);
         self.settled += ended.map(|(_, thread)| thread.credited - thread.start).sum::<u64>();
     }
 
@@ -120,6 +127,8 @@ impl Threads {
     fn adopt(&mut self, tid: libc::pid_t, is_new: bool) -> io::Result<()> {
         let clock = if self.wall_clock { libc::CLOCK_MONOTONIC } else { cpu_clock(tid) };
         let Some(now) = clock_nanos(clock).filter(|_| !(self.wall_clock && tid == self.own_id)) else { return Ok(()) };
+        // The first listing may have skipped an old thread. It shows by having run for longer than we have.
+        let is_new = is_new && u128::from(now) <= self.started.elapsed().as_nanos();
         // A CPU timer then fires on the first tick that finds the thread running, so even a short thread gets a stack.
         let (first, start) = if self.wall_clock { (self.period, now) } else { (1, if is_new { 0 } else { now }) };
         let (timer, outcome) = match Timer::start(tid, clock, first, self.period) {
@@ -128,7 +137,7 @@ impl Threads {
         };
         let next_expiry = now + first;
         self.by_id
-            .insert(tid, Thread { timer, clock, start, next_expiry, credited: start, is_listed: true, latest: None });
+            .insert(tid, Thread { timer, clock, start, next_expiry, credited: start, is_alive: true, latest: None });
         outcome
     }
 
@@ -168,4 +177,22 @@ fn blocks_signal(tid: libc::pid_t) -> bool {
     let status = String::from_utf8_lossy(&status);
     let mask = status.lines().find_map(|line| u128::from_str_radix(line.strip_prefix("SigBlk:")?.trim(), 16).ok());
     mask.is_some_and(|mask| mask >> (libc::SIGPROF - 1) & 1 != 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn old_thread_that_the_first_listing_skipped_is_not_credited_with_its_past() {
+        let (tid, past) = (crate::linux::thread_id(), 100_000_000);
+        while clock_nanos(cpu_clock(tid)).unwrap() < past {}
+        // SAFETY: no test in this program handles the signal.
+        unsafe { libc::signal(libc::SIGPROF, libc::SIG_IGN) };
+        let mut threads = Threads::start(&CpuOptions::new(100)).unwrap();
+        threads.stop();
+        threads.started = Instant::now();
+        threads.adopt(tid, true).unwrap();
+        assert!(threads.get(tid).unwrap().start >= past);
+    }
 }

@@ -1,7 +1,7 @@
 //! Registers, and running on another stack.
 
 use pprof_deck::unwind::Registers;
-use std::arch::asm;
+use std::arch::{asm, naked_asm};
 
 /// Those of the code that a signal interrupted.
 #[cfg(target_arch = "x86_64")]
@@ -46,19 +46,48 @@ pub(crate) unsafe fn on_stack<F: FnMut()>(top: *mut u8, work: &mut F) {
     extern "C" fn call<F: FnMut()>(work: &mut F) {
         work();
     }
-    let call: extern "C" fn(&mut F) = call::<F>;
-    // SAFETY: the caller's contract. The old stack pointer waits in a register that `call` keeps, and no panic can
-    // leave an `extern "C"` function.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        asm!(
-            "mov r12, rsp", "mov rsp, rsi", "call rdx", "mov rsp, r12",
-            in("rdi") work, in("rsi") top, in("rdx") call, out("r12") _, clobber_abi("C"),
-        );
-        #[cfg(target_arch = "aarch64")]
-        asm!(
-            "mov x20, sp", "mov sp, x1", "blr x2", "mov sp, x20",
-            in("x0") work, in("x1") top, in("x2") call, out("x20") _, clobber_abi("C"),
-        );
-    }
+    // SAFETY: the caller's contract. No panic can leave an `extern "C"` function.
+    unsafe { switch_stack(std::ptr::from_mut(work).cast(), top, call::<F> as *const ()) }
+}
+
+/// Calls `function(argument)` with the stack pointer at `top`. Its frame pointer and its rules lead a walk back to the
+/// caller's stack.
+#[unsafe(naked)]
+unsafe extern "C" fn switch_stack(argument: *mut (), top: *mut u8, function: *const ()) {
+    #[cfg(target_arch = "x86_64")]
+    naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "mov rsp, rsi",
+        "call rdx",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        ".cfi_restore rbp",
+        "ret",
+        ".cfi_endproc",
+    );
+    #[cfg(target_arch = "aarch64")]
+    naked_asm!(
+        ".cfi_startproc",
+        "stp x29, x30, [sp, #-16]!",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset x29, -16",
+        ".cfi_offset x30, -8",
+        "mov x29, sp",
+        ".cfi_def_cfa_register x29",
+        "mov sp, x1",
+        "blr x2",
+        "mov sp, x29",
+        ".cfi_def_cfa_register sp",
+        "ldp x29, x30, [sp], #16",
+        ".cfi_def_cfa_offset 0",
+        ".cfi_restore x29",
+        ".cfi_restore x30",
+        "ret",
+        ".cfi_endproc",
+    );
 }

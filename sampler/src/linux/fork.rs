@@ -6,7 +6,7 @@
 
 use pprof_deck::{AddressSpace, Result};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 /// As many as [`AddressSpace::current_process`] holds.
@@ -15,25 +15,29 @@ const IS_FORKING: usize = 1 << (usize::BITS - 1);
 
 /// The number of [`NoFork`]s, and [`IS_FORKING`].
 static GATE: AtomicUsize = AtomicUsize::new(0);
-static IS_CHILD: AtomicBool = AtomicBool::new(false);
+static FORKS: AtomicU64 = AtomicU64::new(0);
 
 /// While it lives, a thread that forks waits.
 pub(crate) struct NoFork(());
 
 impl NoFork {
-    /// Waits for a fork that has begun.
+    /// Waits for a fork that has begun, unless that is itself still waiting for another thread.
     pub fn new() -> Self {
-        wait_for(Self::try_new)
+        wait_for(|| Self::new_if(|gate| gate != IS_FORKING))
     }
 
     /// For an allocator, which may not wait. `None` if a fork has begun.
     pub fn try_new() -> Option<Self> {
+        Self::new_if(|gate| gate & IS_FORKING == 0)
+    }
+
+    fn new_if(is_open: impl Fn(usize) -> bool) -> Option<Self> {
         static HAS_HOOKS: AtomicBool = AtomicBool::new(false);
         if !HAS_HOOKS.load(Relaxed) && !HAS_HOOKS.swap(true, Relaxed) {
             // SAFETY: the hooks touch only atomics.
             unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
         }
-        GATE.fetch_update(Acquire, Relaxed, |gate| (gate & IS_FORKING == 0).then(|| gate + 1)).ok().map(|_| Self(()))
+        GATE.fetch_update(Acquire, Relaxed, |gate| is_open(gate).then(|| gate + 1)).ok().map(|_| Self(()))
     }
 }
 
@@ -43,14 +47,19 @@ impl Drop for NoFork {
     }
 }
 
-/// Whether this process was forked from one that had made a [`NoFork`].
-pub(crate) fn is_child() -> bool {
-    IS_CHILD.load(Relaxed)
+/// How many forks lie between this process and the one that made the first [`NoFork`].
+#[inline]
+pub(crate) fn forks() -> u64 {
+    FORKS.load(Relaxed)
 }
 
 /// This process's mappings. In a child, each refresh reads `/proc`, and so is slow.
 pub(crate) fn own_space() -> Result<AddressSpace> {
-    if is_child() { AddressSpace::for_process(std::process::id(), OPEN_FILES) } else { AddressSpace::current_process() }
+    if forks() > 0 {
+        AddressSpace::for_process(std::process::id(), OPEN_FILES)
+    } else {
+        AddressSpace::current_process()
+    }
 }
 
 fn wait_for<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
@@ -72,6 +81,6 @@ extern "C" fn in_parent() {
 }
 
 extern "C" fn in_child() {
-    IS_CHILD.store(true, Relaxed);
+    FORKS.fetch_add(1, Relaxed);
     GATE.store(0, Release);
 }

@@ -3,6 +3,7 @@
 pub(crate) mod arch;
 pub(crate) mod fork;
 mod os;
+pub(crate) mod room;
 pub(crate) mod stack_reader;
 
 pub(crate) use os::{KeptErrno, clock_nanos, thread_id, thread_key};

@@ -1,9 +1,10 @@
 //! Reads the calling thread's stack without ever faulting.
 //!
 //! The thread's own stack is read directly, once each of its pages has been shown to be readable: they stay so while
-//! the thread lives. Any other address, such as a coroutine's stack or garbage, is read by the kernel. All of this is
-//! safe in a signal handler, and may change `errno`.
+//! the thread lives. Any other address, such as a coroutine's stack or garbage, is read by the kernel. All of this may
+//! change `errno`, and all but [`with_own_reader`] is safe in a signal handler.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 /// The smallest that there is.
@@ -62,6 +63,16 @@ impl StackReader {
         }
         address >= self.floor
     }
+}
+
+/// Lends the calling thread's reader, which remembers the pages that it has probed.
+pub(crate) fn with_own_reader<T>(work: impl FnOnce(&mut StackReader) -> T) -> T {
+    thread_local!(static READER: Cell<Option<StackReader>> = const { Cell::new(None) });
+    let is_main_thread = || super::os::thread_id() as u32 == std::process::id();
+    let mut reader = READER.get().unwrap_or_else(|| StackReader::new(is_main_thread(), 0));
+    let result = work(&mut reader);
+    READER.set(Some(reader));
+    result
 }
 
 /// The kernel reads the new signal mask before it finds that it has no operation to do with it.

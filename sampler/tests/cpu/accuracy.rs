@@ -93,7 +93,7 @@ fn time_of_a_thread_that_blocks_the_signal_is_counted_as_lost() {
 #[test]
 fn handler_on_another_stack_leads_back_to_the_thread() {
     extern "C" fn on_signal(_: libc::c_int) {
-        burn(100);
+        burn(400);
     }
     if !is_own_process(120) {
         return;
@@ -113,5 +113,5 @@ fn handler_on_another_stack_leads_back_to_the_thread() {
     let profile = cpu.take().resolve(&NativeSymbolizer::new());
     let across =
         time_of(&profile, |sample| count_frames(sample, "::on_signal") * count_frames(sample, "::descend") == 3);
-    assert_near("across two stacks", across, Duration::from_millis(100), 15.0);
+    assert_near("across two stacks", across, Duration::from_millis(400), 15.0);
 }

@@ -71,7 +71,7 @@ fn hostile_host_neither_hangs_nor_crashes_and_its_profile_is_right() {
         ),
         ("plugins", 1 << 20, Box::new(move || plugins.iter().for_each(|path| use_plugin(path)))),
         ("deep", 4 << 20, Box::new(|| descend(300, &|| burn(1)))),
-        ("small", 16 << 10, Box::new(|| burn(1))),
+        ("small", 16 << 10, Box::new(|| drop(black_box(Vec::<u8>::with_capacity(64 << 10))))),
         (
             "allocates",
             1 << 20,

@@ -4,7 +4,7 @@ use crate::allocator::{ALLOCATOR_CALLS, HEAP};
 use crate::host::*;
 use pprof_deck::unwind::{Registers, Unwinder};
 use pprof_deck::{AddressSpace, ErrorKind};
-use pprof_deck_sampler::{CpuProfiler, Scope};
+use pprof_deck_sampler::{CpuOptions, CpuProfiler, Scope};
 use std::os::unix::process::CommandExt;
 use std::time::Duration;
 
@@ -130,10 +130,54 @@ fn forked_child_starts_its_own_profiler_and_exec_is_not_signalled() {
     assert!(sampled_millis(&cpu) >= 80);
 }
 
+/// glibc tells each thread of a new group id with a signal of its own, which `sigfillset` leaves out.
+#[test]
+fn signals_of_the_c_library_do_not_disturb_the_handler() {
+    if !is_own_process(120) {
+        return;
+    }
+    let cpu = CpuProfiler::start_with(&CpuOptions::new(1000).with_wall_clock(true)).unwrap();
+    let deep = spawn("deep", 4 << 20, || descend(300, &|| burn(500)));
+    while !deep.is_finished() {
+        // SAFETY: it sets the group that the process has.
+        assert_eq!(unsafe { libc::setgid(libc::getgid()) }, 0);
+        std::thread::sleep(Duration::from_micros(300));
+    }
+    deep.join().unwrap();
+    assert!(sampled_millis(&cpu) >= 400);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn stacks_that_stay_cut_do_not_wake_the_collector_for_each_sample() {
+    #[unsafe(naked)]
+    extern "C" fn without_rules(_work: extern "C" fn()) {
+        std::arch::naked_asm!("push rbp", "xor ebp, ebp", "call rdi", "pop rbp", "ret")
+    }
+    extern "C" fn wait() {
+        let end = std::time::Instant::now() + Duration::from_secs(1);
+        while std::time::Instant::now() < end {
+            std::thread::park_timeout(Duration::from_millis(10));
+        }
+    }
+    if !is_own_process(120) {
+        return;
+    }
+    let cpu = CpuProfiler::start_with(&CpuOptions::new(1000).with_wall_clock(true)).unwrap();
+    without_rules(wait);
+    let tasks = std::fs::read_dir("/proc/self/task").unwrap();
+    let mut statuses = tasks.map(|task| std::fs::read_to_string(task.unwrap().path().join("status")).unwrap());
+    let status = statuses.find(|status| status.starts_with("Name:\tpprof-deck\n")).unwrap();
+    let waits = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:")).unwrap();
+    assert!(waits.trim().parse::<u32>().unwrap() < 200, "{waits} waits");
+    let cut = time_of(&cpu.take().resolve(&()), |sample| count_frames(sample, "[truncated]") == 1);
+    assert!(cut > Duration::from_millis(500), "{cut:?}");
+}
+
 #[test]
 #[cfg(feature = "criterion")]
 fn criterion_writes_a_profile_for_each_benchmark() {
-    use pprof_deck_sampler::{CpuOptions, CriterionProfiler};
+    use pprof_deck_sampler::CriterionProfiler;
     if !is_own_process(120) {
         return;
     }

@@ -41,8 +41,9 @@ impl Block {
 /// once.
 ///
 /// Each block is weighed by its own size before it is added, and its free takes away that very weight. A stack keeps
-/// its mappings, so a block from a library that has since been unloaded still has its names. A new stack with an
-/// unmapped address [refreshes](crate::AddressSpace::refresh) a live process, which finds new libraries by itself.
+/// its mappings, so a block from a library that has since been unloaded still has its names, unless another took its
+/// addresses between two refreshes. A new stack with an unmapped address [refreshes](crate::AddressSpace::refresh) a
+/// live process, which finds new libraries by itself.
 ///
 /// # Inside an allocator
 ///
