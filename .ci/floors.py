@@ -73,10 +73,10 @@ def load(file: Path, name: Name, modules: dict[Name, Module]) -> None:
                 module.private += [] if public else [path]
     folder = file.parent if file.stem in ("mod", "lib", "main") else file.with_suffix("")
     for child in re.findall(r"\bmod (\w+);", code):
-        for path in (folder / f"{child}.rs", folder / child / "mod.rs"):
-            if path.exists():
+        for source in (folder / f"{child}.rs", folder / child / "mod.rs"):
+            if source.exists():
                 module.children.append(child)
-                load(path, (*name, child), modules)
+                load(source, (*name, child), modules)
 
 
 def definer(modules: dict[Name, Module], at: Name, path: Name, depth: int = 0) -> Name | None:
