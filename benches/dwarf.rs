@@ -95,7 +95,7 @@ mod linux {
             }
         }
         let (space, mut builder) = (AddressSpace::new(), ProfileBuilder::new([("samples", "count")]).unwrap());
-        work.iter().for_each(|(module, _)| _ = space.map(module.clone()).unwrap());
+        work.iter().for_each(|(module, _)| space.map(module.clone()).unwrap());
         for addresses in work.iter().flat_map(|(_, addresses)| addresses.chunks(100)) {
             builder.add(Sample::new(&space, addresses, &[1]).kind(StackKind::Adjusted)).unwrap();
         }

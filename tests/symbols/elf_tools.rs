@@ -22,7 +22,9 @@ fn assert_equal_to_addr2line(binary: &Path) {
     let (ours, _) = loaded.ask(&NativeSymbolizer::new(), &addresses);
     let threaded = NativeSymbolizer::new().with_threads(3);
     // A function is decoded in the sweep of its unit, or alone later, or again after its digest was dropped.
-    for symbolizer in [threaded, NativeSymbolizer::new().with_max_debug_memory(3 << 20)] {
+    // Where nothing is kept, only the calls that hold an address are.
+    let limited = |bytes| NativeSymbolizer::new().with_max_debug_memory(bytes);
+    for symbolizer in [threaded, limited(3 << 20), limited(0)] {
         loaded.ask(&symbolizer, &addresses.iter().copied().step_by(97).collect::<Vec<_>>());
         assert!(loaded.ask(&symbolizer, &addresses).0 == ours, "threads or earlier questions changed an answer");
     }

@@ -33,7 +33,7 @@ impl<'a> Inputs<'a> {
                 common,
             );
         }
-        Ok(Self { loader: ManuallyDrop::new(Loader::new(reading, common)?), choosing, common })
+        Ok(Self { loader: ManuallyDrop::new(Loader::new(reading, common, paths.len())?), choosing, common })
     }
 
     pub fn one(&self, path: &Path) -> Result<Profile> {

@@ -18,6 +18,8 @@ pub(super) type OpenBackend = fn(&mut Search<'_>) -> Result<Backend>;
 pub(super) struct FileGroup<'a> {
     pub modules: Vec<(&'a Module, &'a [u64])>,
     pub open: OpenBackend,
+    /// Whether the limits let no backend stay open.
+    pub will_close: bool,
 }
 
 #[derive(Default)]
@@ -78,7 +80,9 @@ impl FileEntry {
         let mut batch = None;
         if let Some(backend) = self.backend.as_mut().filter(|_| !unknown.is_empty()) {
             let search = &mut Search::new(group.modules[0].0, session, &mut self.trail);
-            backend.lookup(batch.insert(Batch::new(Arc::make_mut(&mut self.table), &unknown)), search);
+            let batch = batch.insert(Batch::new(Arc::make_mut(&mut self.table), &unknown));
+            batch.is_last = group.will_close;
+            backend.lookup(batch, search);
         }
         if !self.trail.settle() {
             (self.backend, self.layout) = (None, layout_before);

@@ -131,7 +131,8 @@ impl Grouper<'_> {
         match work {
             &Work::File(open) => {
                 let (table, linked, common) = self.cache.with(request, self.limits, |entry| {
-                    let learned = entry.file.learn(&FileGroup { modules, open }, self.session);
+                    let will_close = self.limits.debug_data == 0;
+                    let learned = entry.file.learn(&FileGroup { modules, open, will_close }, self.session);
                     let mut common = Reply { notes: learned.note.into_iter().collect(), ..Reply::default() };
                     common.add(&entry.file.trail);
                     (entry.file.table.clone(), learned.linked, common)

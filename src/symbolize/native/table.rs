@@ -193,12 +193,15 @@ impl<'t> FunctionCopier<'t> {
 pub(super) struct Batch<'a> {
     table: &'a mut AnswerTable,
     chains: Vec<Chain>,
+    /// Whether the backend will be closed after this batch, so that it need prepare for no other.
+    pub is_last: bool,
 }
 
 impl<'a> Batch<'a> {
     /// `addresses` are sorted and distinct. Nothing is kept of the answers until [`finish`](Self::finish).
     pub fn new(table: &'a mut AnswerTable, addresses: &[u64]) -> Self {
-        Self { table, chains: addresses.iter().map(|&address| Chain { address, ..Chain::default() }).collect() }
+        let chains = addresses.iter().map(|&address| Chain { address, ..Chain::default() }).collect();
+        Self { table, chains, is_last: false }
     }
 
     /// A point for each address that `translate` accepts, sorted.

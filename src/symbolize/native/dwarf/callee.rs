@@ -3,7 +3,7 @@
 use super::super::demangle::demangle;
 use super::fault::{Fault, FirstFault, Parsed};
 use super::reader::FileReader;
-use super::scopes::UnitFunctions;
+use super::scopes::{UnitFunctions, Wanted};
 use super::unit::{Reference, Text, Unit};
 use crate::escape_bytes;
 use gimli::constants as dw;
@@ -147,7 +147,7 @@ impl Follower<'_, '_> {
         };
         if unit.parents.get().is_none() {
             let reader = reader_of(self.reader, *entry).ok_or(Fault::BAD_REFERENCE)?;
-            UnitFunctions::read(reader, unit, &[], &mut FirstFault::default())?;
+            UnitFunctions::read(reader, unit, Wanted::Functions(&[]), &mut FirstFault::default())?;
         }
         let (parents, offset) = (unit.parents.get().map_or(&[][..], |list| list), entry.offset() - unit.span.start);
         let place = parents.binary_search_by_key(&offset, |&(child, _)| child.into());

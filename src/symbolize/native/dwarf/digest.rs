@@ -9,7 +9,7 @@ use super::callee::DwarfCallees;
 use super::fault::{FirstFault, Parsed};
 use super::lines::{LineTable, SourcePosition};
 use super::reader::FileReader;
-use super::scopes::{NONE, UnitFunctions};
+use super::scopes::{NONE, UnitFunctions, Wanted};
 use super::split::SplitFiles;
 use super::unit::{Reference, Unit};
 use crate::files::Trail;
@@ -75,20 +75,21 @@ impl UnitDigest {
         Ok(Self { unit, paths: vec![NONE; lines.file_count()], lines, entries: None, used: 0 })
     }
 
-    /// `addresses` are sorted. The findings must go to [`answer`](Self::answer) before the next lookup.
+    /// `addresses` are sorted. The findings must go to [`answer`](Self::answer) before the next lookup. With
+    /// `is_last` there will be none, so only what holds an address is decoded.
     pub fn look_up(
         &mut self,
         reader: &mut FileReader<'_>,
         split: &SplitFiles<'_>,
-        addresses: &[u64],
+        (addresses, is_last): (&[u64], bool),
         findings: &mut UnitFindings,
     ) {
         let (mut earlier, lines) = (self.entries.take(), &self.lines);
+        let wanted = if is_last { Wanted::Calls(addresses) } else { Wanted::Functions(addresses) };
         let mut look_up = |reader: &mut FileReader<'_>, unit: Arc<Unit>, is_split: bool| {
             let mut fault = FirstFault::default();
             let earlier = earlier.take().filter(|known| (known.is_split, &known.unit.span) == (is_split, &unit.span));
-            let mut entries =
-                earlier.unwrap_or_else(|| EntryDigest::new(reader, unit, is_split, addresses, &mut fault));
+            let mut entries = earlier.unwrap_or_else(|| EntryDigest::new(reader, unit, is_split, wanted, &mut fault));
             let frames = entries.frames(reader, lines, addresses, &mut fault);
             (entries, frames, fault)
         };
@@ -111,6 +112,15 @@ impl UnitDigest {
             }
         }
         (self.entries, findings.frames) = (Some(entries), frames);
+    }
+
+    /// Frees all that [`answer`](Self::answer) does not need, so that the next unit can use the same memory. No lookup
+    /// may follow.
+    pub fn free_tables(&mut self) {
+        self.lines = LineTable::default();
+        if let Some(entries) = &mut self.entries {
+            (entries.functions, entries.numbers) = Default::default();
+        }
     }
 
     /// `points` are the addresses that were looked up, and `names` those of the findings' new symbols.
@@ -177,7 +187,7 @@ impl EntryDigest {
         reader: &mut FileReader<'_>,
         unit: Arc<Unit>,
         is_split: bool,
-        wanted: &[u64],
+        wanted: Wanted<'_>,
         fault: &mut FirstFault,
     ) -> Self {
         let functions = UnitFunctions::read(reader, &unit, wanted, fault);

@@ -92,6 +92,7 @@ impl Dwarf {
         let jobs: Vec<UnitJob<'_>> = jobs.collect();
 
         let (crew, split) = (search.crew(), SplitFiles { package: &self.package, search });
+        let is_last = batch.is_last;
         let work = |reader: &mut FileReader<'_>, job: usize| {
             let (UnitJob { offset, points, digest }, mut findings) = (&jobs[job], UnitFindings::default());
             let mut digest = lock(digest).take().or_else(|| {
@@ -99,7 +100,10 @@ impl Dwarf {
                 findings.fault.ok(digest).map(Box::new)
             });
             let addresses: Vec<u64> = points.iter().map(|point| point.address).collect();
-            digest.iter_mut().for_each(|digest| digest.look_up(reader, &split, &addresses, &mut findings));
+            digest.iter_mut().for_each(|digest| digest.look_up(reader, &split, (&addresses, is_last), &mut findings));
+            if is_last {
+                digest.iter_mut().for_each(|digest| digest.free_tables());
+            }
             (digest, findings)
         };
         let results = crew.map(jobs.len(), UNITS_PER_THREAD, || self.reader(), work);
@@ -111,7 +115,7 @@ impl Dwarf {
             if let Some(mut digest) = digest {
                 digest.answer(&findings, job.points, own, batch);
                 digest.used = self.clock;
-                self.digests.insert(job.offset, digest);
+                self.digests.extend((!is_last).then_some((job.offset, digest)));
             }
             findings.trail.into_iter().for_each(|trail| search.absorb(*trail));
             findings.fault.0.into_iter().for_each(|fault| self.report(job.offset, fault, search));

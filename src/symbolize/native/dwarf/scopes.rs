@@ -20,6 +20,17 @@ const MAX_UNSORTED_CALLS: usize = 48;
 const LIST_BYTES_PER_ENTRY_BYTE: usize = 16;
 const MIN_LIST_BYTES: usize = 16 << 20;
 
+/// What a sweep decodes. The addresses are sorted.
+#[derive(Clone, Copy)]
+pub(super) enum Wanted<'a> {
+    /// The whole of each function that holds one of these.
+    Functions(&'a [u64]),
+    /// Only the functions and calls that hold one of these. The trees are then of no use for other addresses.
+    Calls(&'a [u64]),
+    /// The whole of the first function.
+    First,
+}
+
 /// A machine function or an inlined call.
 #[derive(Clone)]
 pub(super) struct Scope {
@@ -77,9 +88,9 @@ pub(super) struct UnitFunctions {
 }
 
 impl UnitFunctions {
-    /// `wanted` is sorted. This also gives the unit its [`Parents`].
-    pub fn read(reader: &mut FileReader<'_>, unit: &Unit, wanted: &[u64], fault: &mut FirstFault) -> Parsed<Self> {
-        let mut sweep = Sweep::new(unit, &mut reader.ranges, Some(wanted), fault);
+    /// This also gives the unit its [`Parents`].
+    pub fn read(reader: &mut FileReader<'_>, unit: &Unit, wanted: Wanted<'_>, fault: &mut FirstFault) -> Parsed<Self> {
+        let mut sweep = Sweep::new(unit, &mut reader.ranges, wanted, fault);
         let swept = reader.info.read(unit.children..unit.span.end);
         let swept = swept.and_then(|bytes| sweep.run(bytes, (unit.children - unit.span.start) as u32));
         unit.parents.get_or_init(|| Parents::from(sweep.parents));
@@ -103,7 +114,7 @@ impl UnitFunctions {
         if function.tree.scopes.is_empty() {
             let in_section = |offset: u32| unit.span.start + u64::from(offset);
             let bytes = reader.info.read(in_section(function.bytes.start)..in_section(function.bytes.end))?;
-            let mut sweep = Sweep::new(unit, &mut reader.ranges, None, fault);
+            let mut sweep = Sweep::new(unit, &mut reader.ranges, Wanted::First, fault);
             sweep.run(bytes, function.bytes.start)?;
             function.tree = sweep.functions.into_iter().next().ok_or(Fault::BAD_REFERENCE)?.tree;
             self.tree_bytes += function.tree.memory();
@@ -135,13 +146,14 @@ struct OpenFunction {
     first_call: usize,
     /// Whether it starts at the unit's base address.
     is_at_base: bool,
+    /// With [`Wanted::Calls`], its addresses are from the first of these places up to the second.
+    wanted: (usize, usize),
 }
 
 struct Sweep<'s, 'f> {
     unit: &'s Unit,
     ranges: &'s mut RangeReader<'f>,
-    /// `None` to decode the first function only.
-    wanted: Option<&'s [u64]>,
+    wanted: Wanted<'s>,
     /// A damaged range list costs only its entry.
     fault: &'s mut FirstFault,
     list_bytes_left: usize,
@@ -162,12 +174,7 @@ struct Sweep<'s, 'f> {
 }
 
 impl<'s, 'f> Sweep<'s, 'f> {
-    fn new(
-        unit: &'s Unit,
-        ranges: &'s mut RangeReader<'f>,
-        wanted: Option<&'s [u64]>,
-        fault: &'s mut FirstFault,
-    ) -> Self {
+    fn new(unit: &'s Unit, ranges: &'s mut RangeReader<'f>, wanted: Wanted<'s>, fault: &'s mut FirstFault) -> Self {
         let entry_bytes = (unit.span.end - unit.span.start) as usize;
         let list_bytes_left = entry_bytes.saturating_mul(LIST_BYTES_PER_ENTRY_BYTE).max(MIN_LIST_BYTES);
         let (functions, function_spans, parents, open, open_functions, scopes, calls, open_calls) = Default::default();
@@ -194,7 +201,8 @@ impl<'s, 'f> Sweep<'s, 'f> {
     /// Whether an entry has children, or ends them, cannot be predicted, so the loop does not branch on that.
     fn run(&mut self, bytes: DwarfBytes<'_>, start: u32) -> Parsed<()> {
         let (table, mut at) = (&*self.unit.abbreviations, 0);
-        let (kinds, needs_parents) = (table.kinds(), self.wanted.is_some() && self.unit.has_scoped_names());
+        let (kinds, needs_parents) =
+            (table.kinds(), !matches!(self.wanted, Wanted::First) && self.unit.has_scoped_names());
         // The offset of the last entry at each depth, which up to `depth` are those around the next entry.
         let (mut path, mut depth) = (Vec::<u32>::new(), ROOT_DEPTH + 1);
         // Coming back to this depth ends the innermost open scope.
@@ -284,15 +292,25 @@ impl<'s, 'f> Sweep<'s, 'f> {
         let before = spans.len();
         let list_bytes = self.fault.ok(self.ranges.read(unit, &place, owner, spans)).unwrap_or(0);
         let left = self.list_bytes_left.checked_sub(list_bytes);
-        self.list_bytes_left = left.ok_or_else(|| Fault::Invalid("its range lists are too large for its entries"))?;
+        self.list_bytes_left = left.ok_or(Fault::Invalid("its range lists are too large for its entries"))?;
 
-        let spans = &spans[before..];
-        let (mut role, mut is_decoded) = (role, !spans.is_empty());
-        if let (EntryRole::Function, Some(first)) = (role, spans.first()) {
-            is_decoded = self.wanted.map_or(number == 0, |wanted| spans.iter().any(|span| holds_any(span, wanted)));
+        let (mut role, own_spans) = (role, &spans[before..]);
+        let is_decoded = match (self.wanted, role) {
+            (Wanted::Functions(wanted), EntryRole::Function) | (Wanted::Calls(wanted), _) => {
+                let near = if role == EntryRole::Function { wanted } else { &wanted[around.wanted.0..around.wanted.1] };
+                own_spans.iter().any(|span| holds_any(span, near))
+            }
+            (Wanted::First, EntryRole::Function) => number == 0 && !own_spans.is_empty(),
+            _ => !own_spans.is_empty(),
+        };
+        if let (EntryRole::Function, Some(first)) = (role, own_spans.first()) {
+            let wanted = match self.wanted {
+                Wanted::Calls(wanted) if is_decoded => places_around(own_spans, wanted),
+                _ => (0, 0),
+            };
             let (first_scope, first_call) = (self.scopes.len(), self.calls.len());
             let is_at_base = first.start == unit.root.bases.address;
-            self.open_functions.push(OpenFunction { number, first_scope, first_call, is_at_base });
+            self.open_functions.push(OpenFunction { number, first_scope, first_call, is_at_base, wanted });
             self.functions.push(MachineFunction {
                 bytes: offset..offset,
                 entry: first.start,
@@ -301,6 +319,9 @@ impl<'s, 'f> Sweep<'s, 'f> {
         } else {
             // A function that the linker dropped is like a call without code.
             role = EntryRole::Inlined;
+            if !is_decoded {
+                spans.truncate(before);
+            }
         }
         self.open.push(OpenEntry { depth, role, outer_scope: self.scope, first_call: self.open_calls.len() as u32 });
         self.scope = if is_decoded { self.scopes.len() as u32 } else { NONE };
@@ -340,6 +361,12 @@ impl<'s, 'f> Sweep<'s, 'f> {
         }
         self.open.last().map_or(ROOT_DEPTH, |entry| entry.depth)
     }
+}
+
+/// Where in `sorted` the addresses from the lowest of `spans` to the highest start and end.
+fn places_around(spans: &[Span], sorted: &[u64]) -> (usize, usize) {
+    let (start, end) = (spans.iter().map(|span| span.start).min(), spans.iter().map(Span::end).max());
+    [start, end].map(|bound| sorted.partition_point(|&address| Some(address) < bound)).into()
 }
 
 fn holds_any(span: &Span, sorted: &[u64]) -> bool {

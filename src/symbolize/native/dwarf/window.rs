@@ -100,7 +100,7 @@ impl<'f> SectionWindow<'f> {
             }
             self.fill(range.start, usize::try_from(range.end - range.start).unwrap_or(usize::MAX))?;
         }
-        self.peek(range).ok_or_else(|| Fault::CUT_SHORT)
+        self.peek(range).ok_or(Fault::CUT_SHORT)
     }
 
     /// Parses an item of unknown length. `parse` runs again, on more bytes, whenever it meets their end.
