@@ -17,6 +17,7 @@ const CLOCK_REALTIME: u32 = 0;
 #[derive(Default)]
 pub(super) struct RecordingHeader {
     pub big_endian: bool,
+    #[cfg_attr(not(feature = "unwind"), allow(dead_code, reason = "only the reader of jitdumps asks"))]
     pub is_pipe: bool,
     /// Whether the kernel's records are in other files of the same folder.
     pub is_split: bool,
