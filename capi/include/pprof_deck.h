@@ -1048,7 +1048,7 @@ typedef struct pprof_deck_system_options {
 /**
  * A processor.
  */
-typedef uint64_t pprof_deck_cpu;
+typedef uint64_t pprof_deck_arch;
 
 /**
  * A thread's user-mode registers at the moment of a sample.
@@ -1061,7 +1061,7 @@ typedef struct pprof_deck_registers {
   /**
    * Whose registers they are. There is no default.
    */
-  pprof_deck_cpu cpu;
+  pprof_deck_arch arch;
   /**
    * The address of the next instruction.
    */
@@ -1816,37 +1816,37 @@ typedef uint32_t pprof_deck_stack_end;
 /**
  * x86-64.
  */
-#define PPROF_DECK_CPU_X86_64 1
+#define PPROF_DECK_ARCH_X86_64 1
 
 /**
  * AArch64.
  */
-#define PPROF_DECK_CPU_AARCH64 2
+#define PPROF_DECK_ARCH_AARCH64 2
 
 /**
  * At the thread's outermost frame.
  */
-#define PPROF_DECK_STACK_WHOLE 0
+#define PPROF_DECK_STACK_END_WHOLE 0
 
 /**
  * The next frame is past the end of the copy.
  */
-#define PPROF_DECK_STACK_SHORT_COPY 1
+#define PPROF_DECK_STACK_END_SHORT_STACK_COPY 1
 
 /**
  * In code that has no rules, and no frame pointer that could be checked.
  */
-#define PPROF_DECK_STACK_NO_RULES 2
+#define PPROF_DECK_STACK_END_NO_UNWIND_RULES 2
 
 /**
  * The rules are damaged, or what the stack holds is no frame.
  */
-#define PPROF_DECK_STACK_BAD_FRAME 3
+#define PPROF_DECK_STACK_END_BAD_FRAME 3
 
 /**
  * There was no room for another address.
  */
-#define PPROF_DECK_STACK_TOO_DEEP 4
+#define PPROF_DECK_STACK_END_TOO_DEEP 4
 
 #ifdef __cplusplus
 extern "C" {

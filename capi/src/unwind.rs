@@ -34,11 +34,11 @@ pub struct pprof_deck_unwinder_options {
 unsafe impl Growable for pprof_deck_unwinder_options {}
 
 /// A processor.
-pub type pprof_deck_cpu = u64;
+pub type pprof_deck_arch = u64;
 /// x86-64.
-pub const PPROF_DECK_CPU_X86_64: pprof_deck_cpu = 1;
+pub const PPROF_DECK_ARCH_X86_64: pprof_deck_arch = 1;
 /// AArch64.
-pub const PPROF_DECK_CPU_AARCH64: pprof_deck_cpu = 2;
+pub const PPROF_DECK_ARCH_AARCH64: pprof_deck_arch = 2;
 
 /// A thread's user-mode registers at the moment of a sample.
 #[repr(C)]
@@ -47,7 +47,7 @@ pub struct pprof_deck_registers {
     /// The sizeof this struct.
     pub size: usize,
     /// Whose registers they are. There is no default.
-    pub cpu: pprof_deck_cpu,
+    pub arch: pprof_deck_arch,
     /// The address of the next instruction.
     pub pc: u64,
     /// The stack pointer.
@@ -68,29 +68,29 @@ unsafe impl Growable for pprof_deck_registers {}
 /// How a walk ended. Unless it is whole, add the sample as truncated. Later versions may add reasons.
 pub type pprof_deck_stack_end = u32;
 /// At the thread's outermost frame.
-pub const PPROF_DECK_STACK_WHOLE: pprof_deck_stack_end = 0;
+pub const PPROF_DECK_STACK_END_WHOLE: pprof_deck_stack_end = 0;
 /// The next frame is past the end of the copy.
-pub const PPROF_DECK_STACK_SHORT_COPY: pprof_deck_stack_end = 1;
+pub const PPROF_DECK_STACK_END_SHORT_STACK_COPY: pprof_deck_stack_end = 1;
 /// In code that has no rules, and no frame pointer that could be checked.
-pub const PPROF_DECK_STACK_NO_RULES: pprof_deck_stack_end = 2;
+pub const PPROF_DECK_STACK_END_NO_UNWIND_RULES: pprof_deck_stack_end = 2;
 /// The rules are damaged, or what the stack holds is no frame.
-pub const PPROF_DECK_STACK_BAD_FRAME: pprof_deck_stack_end = 3;
+pub const PPROF_DECK_STACK_END_BAD_FRAME: pprof_deck_stack_end = 3;
 /// There was no room for another address.
-pub const PPROF_DECK_STACK_TOO_DEEP: pprof_deck_stack_end = 4;
+pub const PPROF_DECK_STACK_END_TOO_DEEP: pprof_deck_stack_end = 4;
 
 #[cfg(feature = "unwind")]
 pub(crate) unsafe fn registers_of(registers: *const pprof_deck_registers) -> Result<Registers> {
     // SAFETY: the caller's contract.
     let given = unsafe { read_struct(registers, "registers") }?;
-    let (registers, named): (_, &[u16]) = match given.cpu {
-        PPROF_DECK_CPU_X86_64 => (Registers::x86_64(given.pc, given.sp, given.fp), &[6, 7]),
-        PPROF_DECK_CPU_AARCH64 => (Registers::aarch64(given.pc, given.sp, given.fp, given.lr), &[29, 30, 31]),
-        other => return Err(invalid(format!("`registers.cpu` is {other}; set it to a PPROF_DECK_CPU_ constant"))),
+    let (registers, named): (_, &[u16]) = match given.arch {
+        PPROF_DECK_ARCH_X86_64 => (Registers::x86_64(given.pc, given.sp, given.fp), &[6, 7]),
+        PPROF_DECK_ARCH_AARCH64 => (Registers::aarch64(given.pc, given.sp, given.fp, given.lr), &[29, 30, 31]),
+        other => return Err(invalid(format!("`registers.arch` is {other}; set it to a PPROF_DECK_ARCH_ constant"))),
     };
     // SAFETY: the caller's contract.
     let general = (0..u16::MAX).zip(unsafe { slice(given.general, given.general_len, "registers.general") }?);
     let others = general.filter(|(number, _)| !named.contains(number));
-    Ok(others.fold(registers, |registers, (number, &value)| registers.with(number, value)))
+    Ok(others.fold(registers, |registers, (number, &value)| registers.with_register(number, value)))
 }
 
 #[cfg(not(feature = "unwind"))]
@@ -159,12 +159,12 @@ pub unsafe extern "C" fn pprof_deck_unwinder_unwind(
             };
             let mut found = Vec::with_capacity(room.min(256));
             *end = match unwinder.0.unwind(&space.0, &registers, stack, &mut found) {
-                _ if found.len() > room => PPROF_DECK_STACK_TOO_DEEP,
-                StackEnd::Whole => PPROF_DECK_STACK_WHOLE,
-                StackEnd::ShortStackCopy => PPROF_DECK_STACK_SHORT_COPY,
-                StackEnd::NoUnwindRules => PPROF_DECK_STACK_NO_RULES,
-                StackEnd::TooDeep => PPROF_DECK_STACK_TOO_DEEP,
-                _ => PPROF_DECK_STACK_BAD_FRAME,
+                _ if found.len() > room => PPROF_DECK_STACK_END_TOO_DEEP,
+                StackEnd::Whole => PPROF_DECK_STACK_END_WHOLE,
+                StackEnd::ShortStackCopy => PPROF_DECK_STACK_END_SHORT_STACK_COPY,
+                StackEnd::NoUnwindRules => PPROF_DECK_STACK_END_NO_UNWIND_RULES,
+                StackEnd::TooDeep => PPROF_DECK_STACK_END_TOO_DEEP,
+                _ => PPROF_DECK_STACK_END_BAD_FRAME,
             };
             *written = found.len().min(room);
             // SAFETY: there is room for that many.

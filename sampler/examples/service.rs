@@ -58,7 +58,7 @@ fn main() -> Result<()> {
     let port = std::env::args().nth(1).and_then(|port| port.parse().ok()).unwrap_or(6060);
     let (listener, symbols) = (TcpListener::bind(("127.0.0.1", port))?, NativeSymbolizer::new());
     let _cache = fill_cache();
-    std::thread::spawn(|| Scope::new().with_label("job", "primes").run(count_primes));
+    std::thread::spawn(|| Scope::new().with_text("job", "primes").run(count_primes));
     println!("http://{}/debug/pprof/", listener.local_addr()?);
     std::thread::scope(|threads| {
         for client in listener.incoming().flatten() {

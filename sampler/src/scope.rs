@@ -12,8 +12,8 @@ use std::task::{Context, Poll};
 ///
 /// # fn checkout() {}
 /// # async fn search() {}
-/// Scope::current().with_label("endpoint", "/checkout").run(checkout);
-/// let task = Scope::current().with_label("endpoint", "/search").wrap(search());
+/// Scope::current().with_text("endpoint", "/checkout").run(checkout);
+/// let task = Scope::current().with_text("endpoint", "/search").wrap(search());
 /// ```
 ///
 /// A scope that runs replaces the one around it, so start from [`current`](Self::current) to add to that one. Cloning
@@ -46,7 +46,7 @@ impl Scope {
 
     /// Sets a text label.
     #[must_use]
-    pub fn with_label(self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Self {
+    pub fn with_text(self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Self {
         self.changed(|contents| contents.labels = contents.labels.with_text(key, value))
     }
 

@@ -71,7 +71,7 @@ fn grow(block: &mut Vec<u8>, bytes: usize) {
 
 #[test]
 fn a_delta_shows_a_reallocation_under_its_labels() {
-    let (mut block, scope) = (Vec::new(), Scope::new().with_label("job", "grow"));
+    let (mut block, scope) = (Vec::new(), Scope::new().with_text("job", "grow"));
     scope.run(|| grow(&mut block, 1 << 20));
     let before = snapshot();
     scope.run(|| grow(&mut block, 3 << 20));

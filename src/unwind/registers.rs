@@ -48,7 +48,7 @@ impl Cpu {
 ///
 /// ```
 /// let (rip, rsp, rbp, rbx) = (0x40_1234, 0x7ffc_1000, 0x7ffc_1040, 7);
-/// let registers = pprof_deck::unwind::Registers::x86_64(rip, rsp, rbp).with(3, rbx);
+/// let registers = pprof_deck::unwind::Registers::x86_64(rip, rsp, rbp).with_register(3, rbx);
 /// assert_eq!((registers.pc(), registers.sp()), (rip, rsp));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,18 +68,20 @@ impl Registers {
 
     /// `pc`, `sp`, `x29` and `x30`. Pointer-authentication bits may be left in.
     pub const fn aarch64(pc: u64, sp: u64, fp: u64, lr: u64) -> Self {
-        Self::new(Cpu::Aarch64, pc, sp, fp).with(Cpu::LR as u16, lr)
+        Self::new(Cpu::Aarch64, pc, sp, fp).with_register(Cpu::LR as u16, lr)
     }
 
     const fn new(cpu: Cpu, pc: u64, sp: u64, fp: u64) -> Self {
-        Self { cpu, pc, values: [0; REGISTER_COUNT], known: 0 }.with(cpu.sp() as u16, sp).with(cpu.fp() as u16, fp)
+        Self { cpu, pc, values: [0; REGISTER_COUNT], known: 0 }
+            .with(cpu.sp() as u16, sp)
+            .with_register(cpu.fp() as u16, fp)
     }
 
     /// Sets a general register by its DWARF number; other numbers are ignored. On x86-64, 0 to 7 are `rax`, `rdx`,
     /// `rcx`, `rbx`, `rsi`, `rdi`, `rbp` and `rsp`, and 8 to 15 are `r8` to `r15`. On AArch64, 0 to 30 are `x0` to `x30`.
     #[must_use]
     #[inline]
-    pub const fn with(mut self, number: u16, value: u64) -> Self {
+    pub const fn with_register(mut self, number: u16, value: u64) -> Self {
         if number < self.cpu.pc() as u16 {
             self.values[number as usize] = value;
             self.known |= 1 << number;

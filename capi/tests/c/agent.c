@@ -30,11 +30,11 @@ static __attribute__((noinline)) void sample_own_stack(void) {
   pprof_deck_registers registers = {.size = sizeof registers};
 #ifdef __x86_64__
   const greg_t *saved = context.uc_mcontext.gregs;
-  registers.cpu = PPROF_DECK_CPU_X86_64;
+  registers.arch = PPROF_DECK_ARCH_X86_64;
   registers.pc = saved[REG_RIP], registers.sp = saved[REG_RSP], registers.fp = saved[REG_RBP];
 #else
   const mcontext_t *saved = &context.uc_mcontext;
-  registers.cpu = PPROF_DECK_CPU_AARCH64;
+  registers.arch = PPROF_DECK_ARCH_AARCH64;
   registers.pc = saved->pc, registers.sp = saved->sp, registers.fp = saved->regs[29], registers.lr = saved->regs[30];
 #endif
   const uint8_t *stack = (const uint8_t *)(uintptr_t)registers.sp;

@@ -22,7 +22,7 @@ __attribute__((noinline)) static void take_sample(int depth) {
   }
   getcontext(&context);
   registers.size = sizeof registers;
-  registers.cpu = PPROF_DECK_CPU_X86_64;
+  registers.arch = PPROF_DECK_ARCH_X86_64;
   registers.pc = (uint64_t)context.uc_mcontext.gregs[REG_RIP];
   registers.sp = (uint64_t)context.uc_mcontext.gregs[REG_RSP];
   registers.fp = (uint64_t)context.uc_mcontext.gregs[REG_RBP];
@@ -45,21 +45,21 @@ int main(void) {
   registers.general = general;
   registers.general_len = 16;
   OK(pprof_deck_unwinder_unwind(unwinder, space, &registers, stack, stack_len, addresses, &len, &end, &error));
-  CHECK(end == PPROF_DECK_STACK_WHOLE && len == expected_len && len > 6 && addresses[0] == registers.pc);
+  CHECK(end == PPROF_DECK_STACK_END_WHOLE && len == expected_len && len > 6 && addresses[0] == registers.pc);
   CHECK(memcmp(addresses + 1, expected + 1, (len - 1) * sizeof *addresses) == 0);
 
   len = 2, addresses[2] = 0;
   OK(pprof_deck_unwinder_unwind(unwinder, space, &registers, stack, stack_len, addresses, &len, &end, &error));
-  CHECK(end == PPROF_DECK_STACK_TOO_DEEP && len == 2 && addresses[2] == 0);
+  CHECK(end == PPROF_DECK_STACK_END_TOO_DEEP && len == 2 && addresses[2] == 0);
   OK(pprof_deck_unwinder_unwind(unwinder, space, &registers, NULL, 0, addresses, &len, &end, &error));
-  CHECK(end == PPROF_DECK_STACK_SHORT_COPY && len == 1);
+  CHECK(end == PPROF_DECK_STACK_END_SHORT_STACK_COPY && len == 1);
 
   CHECK(pprof_deck_unwinder_unwind(unwinder, space, &registers, stack, stack_len, NULL, &len, &end, NULL) ==
         PPROF_DECK_INVALID_ARGUMENT);
-  registers.cpu = 0, len = 64;
+  registers.arch = 0, len = 64;
   CHECK(pprof_deck_unwinder_unwind(unwinder, space, &registers, stack, stack_len, addresses, &len, &end, &error) ==
         PPROF_DECK_INVALID_ARGUMENT);
-  CHECK(len == 0 && strstr(pprof_deck_error_message(error), "registers.cpu"));
+  CHECK(len == 0 && strstr(pprof_deck_error_message(error), "registers.arch"));
 
   pprof_deck_error_free(error);
   pprof_deck_unwinder_free(unwinder);

@@ -11,7 +11,7 @@ pub(crate) fn interrupted_registers(context: &libc::mcontext_t) -> Registers {
     let mut registers = Registers::x86_64(value(REG_RIP), value(REG_RSP), value(REG_RBP));
     let low = (0..).zip([REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI]);
     for (number, index) in low.chain((8..16).zip(REG_R8..)) {
-        registers = registers.with(number, value(index));
+        registers = registers.with_register(number, value(index));
     }
     registers
 }
@@ -20,7 +20,7 @@ pub(crate) fn interrupted_registers(context: &libc::mcontext_t) -> Registers {
 #[cfg(target_arch = "aarch64")]
 pub(crate) fn interrupted_registers(context: &libc::mcontext_t) -> Registers {
     let registers = Registers::aarch64(context.pc, context.sp, context.regs[29], context.regs[30]);
-    (0..).zip(&context.regs).fold(registers, |registers, (number, &value)| registers.with(number, value))
+    (0..).zip(&context.regs).fold(registers, |registers, (number, &value)| registers.with_register(number, value))
 }
 
 /// Those of the function that this is inlined into, which must make calls.

@@ -77,7 +77,7 @@ fn hostile_host_neither_hangs_nor_crashes_and_its_profile_is_right() {
             1 << 20,
             Box::new(|| {
                 let blocks = || (0..200).map(|size| vec![0u8; size * 97]).collect::<Vec<_>>();
-                black_box(Scope::new().with_label("job", "blocks").run(blocks));
+                black_box(Scope::new().with_text("job", "blocks").run(blocks));
             }),
         ),
         ("forks", 1 << 20, Box::new(fork_and_wait)),

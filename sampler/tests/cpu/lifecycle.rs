@@ -83,7 +83,7 @@ fn handler_keeps_errno_and_allocates_nothing() {
         (1..=10).for_each(|depth| descend(depth, &|| burn(15)));
         assert_eq!((std::io::Error::last_os_error().raw_os_error(), ALLOCATOR_CALLS.get()), (Some(1234), before));
     };
-    spawn("watched", 1 << 20, move || Scope::new().with_label("a", "b").run(work)).join().unwrap();
+    spawn("watched", 1 << 20, move || Scope::new().with_text("a", "b").run(work)).join().unwrap();
     assert!(sampled_millis(&cpu) >= 100);
 }
 

@@ -12,9 +12,9 @@ fn scopes_nest_survive_panics_and_follow_a_future_across_threads() {
         return;
     }
     let (cpu, link) = (CpuProfiler::start(1000).unwrap(), TraceLink::new([1; 16], [2; 8]));
-    Scope::new().with_label("route", "/a").run(|| {
+    Scope::new().with_text("route", "/a").run(|| {
         Scope::current().with_number("user", 7, "").with_link(link).run(|| burn(150));
-        let failing = || Scope::new().with_label("route", "/failed").run(|| std::panic::resume_unwind(Box::new(())));
+        let failing = || Scope::new().with_text("route", "/failed").run(|| std::panic::resume_unwind(Box::new(())));
         assert!(std::panic::catch_unwind(failing).is_err());
         burn(150);
     });
@@ -22,7 +22,7 @@ fn scopes_nest_survive_panics_and_follow_a_future_across_threads() {
         burn(100);
         Poll::<()>::Pending
     });
-    let mut future = Box::pin(Scope::new().with_label("route", "/b").wrap(work));
+    let mut future = Box::pin(Scope::new().with_text("route", "/b").wrap(work));
     let mut poll = move || assert!(future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
     poll();
     burn(100);

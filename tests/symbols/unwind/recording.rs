@@ -46,7 +46,9 @@ impl Recording {
             let start = if is_arm { Registers::aarch64(pc, 0, 0, 0) } else { Registers::x86_64(pc, 0, 0) };
             steps.push(Step {
                 case: String::from_utf8_lossy(name).trim_end_matches('\0').into(),
-                registers: (0..).zip(general).fold(start, |registers, (number, value)| registers.with(number, value)),
+                registers: (0..)
+                    .zip(general)
+                    .fold(start, |registers, (number, value)| registers.with_register(number, value)),
                 stack: rest.split_off(..len as usize).unwrap().to_vec(),
                 truth: [pc].into_iter().chain(callers[..depth as usize].iter().rev().copied()).collect(),
             });

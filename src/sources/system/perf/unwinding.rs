@@ -106,7 +106,7 @@ impl SampleUnwinder {
         let mut mask = event.user_registers;
         for value in sample.registers.words() {
             if let Some(number) = processor.dwarf_number(mask.trailing_zeros()) {
-                registers = registers.with(number, value);
+                registers = registers.with_register(number, value);
             }
             mask &= mask.wrapping_sub(1);
         }
