@@ -73,7 +73,7 @@ impl Registers {
 
     const fn new(cpu: Cpu, pc: u64, sp: u64, fp: u64) -> Self {
         Self { cpu, pc, values: [0; REGISTER_COUNT], known: 0 }
-            .with(cpu.sp() as u16, sp)
+            .with_register(cpu.sp() as u16, sp)
             .with_register(cpu.fp() as u16, fp)
     }
 
