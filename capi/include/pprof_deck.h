@@ -900,7 +900,7 @@ typedef struct pprof_deck_wanted_file {
  * against the id. Return `PPROF_DECK_OK` whether or not you have it; anything else goes into the diagnostics.
  *
  * It is asked again in each profile until it has the file. With `threads` above 1, it may run on any of those at
- * once. It must not use the symbolizer that calls it.
+ * once.
  */
 typedef pprof_deck_status (*pprof_deck_locate_fn)(void *context,
                                                   const struct pprof_deck_wanted_file *wanted,

@@ -2,7 +2,9 @@
 
 use crate::input::{Growable, pprof_deck_str};
 use crate::status::{guard, pprof_deck_error, pprof_deck_status, required};
-use pprof_deck::{Error, Result};
+use pprof_deck::Error;
+#[cfg(feature = "native")]
+use pprof_deck::Result;
 use std::ffi::c_void;
 use std::fs::File;
 
@@ -45,7 +47,7 @@ pub struct pprof_deck_located(Option<File>);
 /// against the id. Return `PPROF_DECK_OK` whether or not you have it; anything else goes into the diagnostics.
 ///
 /// It is asked again in each profile until it has the file. With `threads` above 1, it may run on any of those at
-/// once. It must not use the symbolizer that calls it.
+/// once.
 pub type pprof_deck_locate_fn = Option<
     unsafe extern "C" fn(
         context: *mut c_void,

@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 use std::io::BufRead;
 
+const TAGS: [&str; 3] = ["a", "bb", "ccc"];
 const KEPT: usize = 4000;
 const REQUESTS_IN_A_ROUND: usize = 500;
 
 fn request(seed: usize) -> String {
-    let item = |n: usize| json!({"sku": format!("item-{}", n * seed), "count": n, "tags": ["a", "bb", "ccc"][n % 3..]});
+    let item = |n: usize| json!({"sku": format!("item-{}", n * seed), "count": n, "tags": &TAGS[n % 3..]});
     let items: Vec<_> = (0..10 + seed % 50).map(item).collect();
     json!({"user": {"id": seed, "name": format!("user {seed}")}, "items": items}).to_string()
 }
