@@ -4,7 +4,7 @@ use pprof_deck::{LabelValue, Profile, SampleView};
 use std::hint::black_box;
 use std::process::Command;
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Runs the calling test again in a process of its own, which gets `seconds`. Returns whether this is that process.
 ///
@@ -36,8 +36,13 @@ pub fn cpu_time() -> Duration {
 #[inline(never)]
 pub fn burn(millis: u64) {
     let end = cpu_time() + Duration::from_millis(millis);
-    while cpu_time() < end {
-        black_box((0..2000u64).fold(0u64, |sum, step| black_box(sum ^ step)));
+    // On a crowded machine, reading the CPU clock is where the kernel preempts a thread. One that read it all the time
+    // would never be running at a tick, and only ticks fire CPU timers.
+    while let Some(left) = end.checked_sub(cpu_time()) {
+        let start = Instant::now();
+        while start.elapsed() <= left {
+            black_box((0..2000u64).fold(0u64, |sum, step| black_box(sum ^ step)));
+        }
     }
 }
 
