@@ -35,8 +35,6 @@ pub fn compare(recording: &Recording) -> Result<()> {
                 each(timed(|| samples.iter().for_each(|(stack, _)| _ = black_box(hasher.hash_one(stack)))).2)
             }),
         ),
-        #[cfg(feature = "libdatadog")]
-        ("libdatadog", Box::new(|| each(timed(|| libdatadog(recording)).2))),
     ];
     measure::compare(["ns"], first)?;
 
@@ -85,34 +83,4 @@ pub fn compare(recording: &Recording) -> Result<()> {
         ),
     ];
     measure::compare(["ns"], labelled)
-}
-
-/// Its fastest form: the interning API, with addresses alone. Each PC is interned once, and kept in a map of ours.
-#[cfg(feature = "libdatadog")]
-fn libdatadog(recording: &Recording) -> Result<libdd_profiling::internal::Profile> {
-    use libdd_profiling::internal::{Profile, interning_api::GenerationalId};
-    use std::collections::hash_map::Entry;
-    let mut profile = Profile::try_new(&[libdd_profiling::api::ValueType::new("samples", "count")], None)?;
-    let generation = profile.get_generation()?;
-    let empty = profile.intern_string("")?.get(generation)?;
-    let [name, system_name, file] = [empty; 3].map(|text| GenerationalId::new(text, generation));
-    let function = profile.intern_function(name, system_name, file)?.get(generation)?;
-    let labels = profile.intern_labelset(&[])?.get(generation)?;
-    let (mut known, mut locations) = (foldhash::HashMap::default(), Vec::new());
-    for (stack, value) in recording.samples.iter() {
-        locations.clear();
-        for &pc in stack {
-            let location = match known.entry(pc) {
-                Entry::Occupied(entry) => *entry.get(),
-                Entry::Vacant(entry) => {
-                    let new = profile.intern_location(None, GenerationalId::new(function, generation), pc, 0)?;
-                    *entry.insert(new.get(generation)?)
-                }
-            };
-            locations.push(GenerationalId::new(location, generation));
-        }
-        let stack = profile.intern_stacktrace(&locations)?;
-        profile.intern_sample(stack, &[value], GenerationalId::new(labels, generation), None)?;
-    }
-    Ok(profile)
 }
