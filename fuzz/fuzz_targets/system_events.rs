@@ -78,6 +78,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     profiler.advance(end);
     IDS.into_iter().for_each(|pid| profiler.add(end, Event::process_end(pid)).unwrap());
     profiler.advance(2 * end);
-    assert!(format!("{profiler:?}").contains("processes: 0, threads: 0,"), "{profiler:?}");
+    // The threads of a process that was forgotten for lack of memory stay, within their own limit.
+    let left = if room & 1 == 0 { "processes: 0, threads: 0," } else { "processes: 0," };
+    assert!(format!("{profiler:?}").contains(left), "{profiler:?}");
     assert_eq!(taken + count(profiler.finish()), added);
 });
