@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # run.sh SECONDS [TARGET...]: fuzzes each target, or all, for that long, from its seeds. It prints the number of runs.
+# RUNS also limits their number.
 # With SANITIZER=address the build is optimized and has AddressSanitizer. An input that fails is kept in artifacts/.
 set -euo pipefail
 cd "$(dirname "$0")"
@@ -40,7 +41,7 @@ for target in "${targets[@]}"; do
   corpus=$scratch/$target
   mkdir "$corpus"
   seeds "$target" | while read -r seed; do gzip -dcf "$seed" >"$(mktemp -p "$corpus")"; done
-  "$CARGO_TARGET_DIR/$host/$folder/$target" "$corpus" -seed=1 -max_total_time="$seconds" -timeout=60 \
+  "$CARGO_TARGET_DIR/$host/$folder/$target" "$corpus" -seed=1 -runs="${RUNS:--1}" -max_total_time="$seconds" -timeout=60 \
     -artifact_prefix="artifacts/$target-" -print_final_stats=1 2>"$scratch/log" || { tail -n 60 "$scratch/log"; exit 1; }
   echo "$target: $(awk '/number_of_executed_units/ { print $2 }' "$scratch/log") runs"
 done

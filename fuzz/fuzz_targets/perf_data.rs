@@ -5,7 +5,7 @@ use pprof_deck::Profile;
 use pprof_deck::system::perf::{self, PerfOptions};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let options = PerfOptions::new().with_timeline(bytes.len() % 16 == 0);
+    let options = PerfOptions::new().with_timeline(bytes.len().is_multiple_of(16));
     let Ok((raw, summary)) = perf::read_stream(bytes, &options) else { return };
     let mut file = Vec::new();
     raw.resolve(&()).write_gzip(&mut file).unwrap();
