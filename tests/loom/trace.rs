@@ -1,6 +1,11 @@
 //! Takes a snapshot of the flight recorder at every point of its threads' work, under the C11 memory model.
 //!
 //! A page holds one call here and a block three records or more, so a few events wrap the ring and pass pages on.
+#![allow(
+    clippy::wrong_self_convention,
+    clippy::arc_with_non_send_sync,
+    reason = "the stand-ins are not the real types"
+)]
 #![allow(dead_code, reason = "the parts of these files that make a profile")]
 
 #[path = "../../src/sources/trace/block.rs"]
