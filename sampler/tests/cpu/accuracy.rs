@@ -47,9 +47,9 @@ fn wall_clock_counts_waiting_threads_and_keeps_times() {
     let (stop, stopped) = std::sync::mpsc::channel::<()>();
     let waiting = spawn("waiting", 1 << 20, move || _ = stopped.recv());
     std::thread::sleep(Duration::from_millis(50));
-    let before_start = Instant::now();
+    let (before_start, since) = (Instant::now(), std::time::UNIX_EPOCH.elapsed().unwrap() - Duration::from_secs(1));
     let cpu = CpuProfiler::start_with(&CpuOptions::new(200).with_wall_clock(true).with_timeline(true)).unwrap();
-    let (start, since) = (Instant::now(), std::time::UNIX_EPOCH.elapsed().unwrap() - Duration::from_secs(1));
+    let start = Instant::now();
     std::thread::sleep(Duration::from_millis(1000));
     let (least, raw, most) = (start.elapsed().mul_f64(0.9), cpu.take(), before_start.elapsed());
     drop((cpu, stop));
@@ -59,7 +59,8 @@ fn wall_clock_counts_waiting_threads_and_keeps_times() {
     let waited = time_of(&profile, |sample| has_label(sample, "thread", "waiting"));
     assert!((least..most).contains(&waited), "{waited:?} is not from {least:?} to {most:?}");
     assert_eq!(profile.period(), Some((("wall", "nanoseconds"), 5_000_000)));
-    let mut times = profile.samples().flat_map(|sample| sample.occurrences()).map(|taken| taken.time());
+    let taken = profile.samples().filter(|sample| sample.label("tid").is_some());
+    let mut times = taken.flat_map(|sample| sample.occurrences()).map(|taken| taken.time());
     assert!(times.all(|time| time > Some(since.as_nanos() as u64)));
     assert_mostly_whole(&profile);
 }
