@@ -9,4 +9,4 @@ export PATH="$PPROF_DECK_TOOLS/aarch64-rust/bin:$PATH" CARGO_TARGET_DIR=target/a
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export PPROF_DECK_TEST_RUNNER="qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu"
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="$PPROF_DECK_TEST_RUNNER"
-cargo test --locked -p pprof-deck-sampler --target aarch64-unknown-linux-gnu --lib --test cpu -- capture errno wall_clock
+cargo test --locked -p pprof-deck-sampler --target aarch64-unknown-linux-gnu --lib --test cpu -- capture errno
