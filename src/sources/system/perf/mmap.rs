@@ -36,8 +36,8 @@ impl<'a> MmapRecord<'a> {
                 }
                 build_id = Some(&body.take(20, 1)?.rest[..len]).filter(|id| id.iter().any(|&byte| byte != 0));
             } else {
-                let (device, number, generation) = (device(body.u32()?, body.u32()?), body.u64()?, body.u64()?);
-                inode = (number != 0).then_some(Inode { device, number, generation });
+                let (device, number, generation) = ((body.u32()?, body.u32()?), body.u64()?, body.u64()?);
+                inode = (number != 0).then_some(Inode { generation, ..Inode::from_parts(device, number) });
             }
             // `perf inject --jit` puts the file's mode here, which has other bits, and perhaps not that for code.
             let (protection, _flags) = (body.u32()?, body.u32()?);
@@ -63,10 +63,4 @@ impl<'a> MmapRecord<'a> {
     pub fn file_name(&self) -> &'a [u8] {
         self.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
     }
-}
-
-/// As Linux's `stat` gives it: the low bits of each number come first.
-fn device(major: u32, minor: u32) -> u64 {
-    let (major, minor) = (u64::from(major), u64::from(minor));
-    minor & 0xff | (major & 0xfff) << 8 | (minor >> 8) << 20 | (major >> 12) << 44
 }
