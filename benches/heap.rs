@@ -4,77 +4,26 @@
 //! holder. It stops there, and makes no paths or profile. Memory is the peak of what the allocator has handed out.
 //! `growth` is the time for each object over that of the smallest graph, so 1 is linear.
 
+mod meter;
+
+use meter::{IN_USE, PEAK, cpu_nanoseconds};
 use pprof_deck::heap::{Block, ObjectGraph, RootKind, Sampler, Tracker};
 use pprof_deck::{AddressSpace, Sample};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::collections::{HashMap, VecDeque};
 use std::hint::black_box;
 use std::sync::Mutex;
-use std::sync::atomic::{
-    AtomicUsize,
-    Ordering::{Relaxed, SeqCst},
-};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 /// Beyond this, the peer would take most of the run.
 const MAX_PEER_OBJECTS: u64 = 2_000_000;
 
-static IN_USE: AtomicUsize = AtomicUsize::new(0);
-static PEAK: AtomicUsize = AtomicUsize::new(0);
-
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-/// Only one thread allocates, so plain loads and stores do, and cost the peer's many blocks next to nothing.
-fn resized(old: usize, new: usize) {
-    let in_use = IN_USE.load(Relaxed) + new - old;
-    IN_USE.store(in_use, Relaxed);
-    PEAK.store(PEAK.load(Relaxed).max(in_use), Relaxed);
-}
-
-// SAFETY: every call goes to `System` unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        resized(0, layout.size());
-        // SAFETY: the caller's promises are the ones that `System` needs.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        resized(layout.size(), 0);
-        // SAFETY: as in `alloc`.
-        unsafe { System.dealloc(block, layout) }
-    }
-
-    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        resized(layout.size(), size);
-        // SAFETY: as in `alloc`.
-        unsafe { System.realloc(block, layout, size) }
-    }
-}
-
-/// CPU time, the kernel's included, where the OS has it.
-fn nanoseconds() -> f64 {
-    #[cfg(unix)]
-    // SAFETY: all zeros are a time, and the call only writes to it.
-    unsafe {
-        let mut time: libc::timespec = std::mem::zeroed();
-        libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time);
-        time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
-    }
-    #[cfg(not(unix))]
-    {
-        std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as f64
-    }
-}
-
 /// Nanoseconds and peak bytes, for each of `count` items.
 fn measure(count: u64, work: impl FnOnce()) -> (f64, f64) {
-    let (before, start) = (IN_USE.load(Relaxed), nanoseconds());
+    let (before, start) = (IN_USE.load(Relaxed), cpu_nanoseconds());
     PEAK.store(before, Relaxed);
     work();
-    ((nanoseconds() - start) / count as f64, (PEAK.load(Relaxed) - before) as f64 / count as f64)
+    ((cpu_nanoseconds() - start) / count as f64, (PEAK.load(Relaxed) - before) as f64 / count as f64)
 }
 
 fn address(object: u64) -> u64 {

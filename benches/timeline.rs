@@ -3,69 +3,17 @@
 //! The stacks are a recording's, from lines of the form `1 @ 0x… 0x…`, or else made up. The contenders take turns, and
 //! each figure is a median of CPU time. The peer is a foldhash map from stacks to sums.
 
+mod meter;
+
+use meter::{IN_USE, cpu_nanoseconds};
 use pprof_deck::{AddressSpace, Labels, ProfileBuilder, Sample, TraceLink};
-use std::alloc::{GlobalAlloc, Layout, System};
 use std::hint::black_box;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 const ROUNDS: usize = 15;
 const VALUES: [i64; 2] = [1, 10_000_000];
 const START_NANOS: u64 = 1_700_000_000_000_000_000;
-
-static IN_USE: AtomicUsize = AtomicUsize::new(0);
-
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-/// Only one thread allocates, so a plain load and store do.
-fn resized(old: usize, new: usize) {
-    IN_USE.store(IN_USE.load(Relaxed) + new - old, Relaxed);
-}
-
-// SAFETY: every call goes to `System` unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        resized(0, layout.size());
-        // SAFETY: the caller's promises are the ones that `System` needs.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        resized(0, layout.size());
-        // SAFETY: as in `alloc`.
-        unsafe { System.alloc_zeroed(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        resized(layout.size(), 0);
-        // SAFETY: as in `alloc`.
-        unsafe { System.dealloc(block, layout) }
-    }
-
-    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        resized(layout.size(), size);
-        // SAFETY: as in `alloc`.
-        unsafe { System.realloc(block, layout, size) }
-    }
-}
-
-/// CPU time, the kernel's included, where the OS has it.
-fn cpu_nanoseconds() -> f64 {
-    #[cfg(unix)]
-    // SAFETY: all zeros are a time, and the call only writes to it.
-    unsafe {
-        let mut time: libc::timespec = std::mem::zeroed();
-        libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time);
-        time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
-    }
-    #[cfg(not(unix))]
-    {
-        std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as f64
-    }
-}
 
 fn random(seed: u64) -> u64 {
     let product = u128::from(seed ^ 0x2545_f491_4f6c_dd1d) * u128::from(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
