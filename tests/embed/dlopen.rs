@@ -1,7 +1,8 @@
 //! Libraries that come and go while the profiler runs.
 
+use crate::support::in_own_process;
 use crate::support::{run, stacks};
-use crate::{builder, in_own_process, queue_of};
+use crate::{builder, queue_of};
 use pprof_deck::queue::QueuedSample;
 use pprof_deck::{AddressSpace, Mapping, NativeSymbolizer};
 use std::ffi::{CString, c_void};

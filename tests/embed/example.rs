@@ -8,7 +8,7 @@ use pprof_deck::{LabelValue, Profile};
 #[test]
 fn self_profile_shows_its_inlined_functions_and_not_its_handler() {
     let folder = tempfile::tempdir().unwrap();
-    let Some(output) = crate::in_own_process(folder.path()) else { return self_profile::main().unwrap() };
+    let Some(output) = crate::support::in_own_process(folder.path()) else { return self_profile::main().unwrap() };
     assert!(output.contains("workload::divides (inlined)"), "{output}");
 
     let profile = Profile::read(std::fs::File::open(folder.path().join("self_profile.pb.gz")).unwrap()).unwrap();

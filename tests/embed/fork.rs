@@ -1,7 +1,8 @@
 //! The rules for fork and exec.
 
+use crate::support::in_own_process;
 use crate::support::{run, stacks};
-use crate::{builder, drained, in_own_process, queue_of};
+use crate::{builder, drained, queue_of};
 use pprof_deck::queue::QueuedSample;
 use pprof_deck::{AddressSpace, Labels, NativeSymbolizer};
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -34,18 +34,3 @@ fn drained(queue: &SampleQueue) -> Profile {
     queue.drain(&mut builder).unwrap();
     builder.take().resolve(&())
 }
-
-/// Runs the calling test again as a process of its own, in `folder`, and returns its output. In that process it
-/// returns `None`. It is for tests that own a signal, or the free addresses.
-#[cfg(target_os = "linux")]
-fn in_own_process(folder: &std::path::Path) -> Option<String> {
-    const MARK: &str = "PPROF_DECK_TEST_ALONE";
-    if std::env::var_os(MARK).is_some() {
-        return None;
-    }
-    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
-    command.args([std::thread::current().name().unwrap(), "--exact", "--nocapture", "--include-ignored"]);
-    let output = support::run(command.env(MARK, "1").current_dir(folder));
-    assert!(output.contains("1 passed"), "{output}");
-    Some(output)
-}

@@ -2,8 +2,9 @@
 
 use crate::dlopen::{compile, compile_with, load, load_from};
 use crate::storm::under_fire;
+use crate::support::in_own_process;
 use crate::support::stacks;
-use crate::{builder, in_own_process, queue_of};
+use crate::{builder, queue_of};
 use pprof_deck::queue::{QueuedSample, SampleQueue};
 use pprof_deck::{AddressSpace, Counter, NativeSymbolizer, Profile, ProfileBuilder, Sample};
 use std::ffi::c_void;

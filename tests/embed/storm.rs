@@ -1,6 +1,7 @@
 //! Real signals, which interrupt threads that are pushing and draining.
 
-use crate::{builder, in_own_process, queue_of};
+use crate::support::in_own_process;
+use crate::{builder, queue_of};
 use pprof_deck::queue::{Pushed, QueuedSample, SampleQueue};
 use pprof_deck::{AddressSpace, Counter, LabelValue, StackKind};
 use std::ptr::null_mut;

@@ -26,6 +26,20 @@ pub fn run(command: &mut Command) -> String {
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
+/// Runs the calling test again as a process of its own, in `folder`, and returns its output. In that process it
+/// returns `None`. It is for tests that own a signal, a limit or the free addresses.
+pub fn in_own_process(folder: &Path) -> Option<String> {
+    const MARK: &str = "PPROF_DECK_TEST_ALONE";
+    if std::env::var_os(MARK).is_some() {
+        return None;
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args([std::thread::current().name().unwrap(), "--exact", "--nocapture", "--include-ignored"]);
+    let output = run(command.env(MARK, "1").current_dir(folder));
+    assert!(output.contains("1 passed"), "{output}");
+    Some(output)
+}
+
 /// What `go tool pprof -symbolize=none ARGS` prints for a profile.
 pub fn go_pprof(profile: &Profile, args: &[&str]) -> String {
     let file = tempfile::NamedTempFile::new().unwrap();

@@ -71,10 +71,46 @@ fn a_file_that_is_cut_or_overwritten_during_lookups_gives_right_names_or_none() 
 fn what_was_read_from_a_file_that_changed_during_the_call_is_thrown_away() {
     let (program, folder) = (Program::new("clang5"), tempdir().unwrap());
     let module = program.at(install("symtab", folder.path().join("app"))).with_build_id(&program.build_id);
+    // Another build, with all its tables in the same places, so that reading on would give its names.
+    let (binary, mut other) = (module.path().to_owned(), fs::read(module.path()).unwrap());
+    let id = object::Object::build_id(&object::File::parse(&*other).unwrap()).unwrap().unwrap().to_vec();
+    for text in [&id[..], b"outer"] {
+        let at = other.windows(text.len()).position(|window| window == text).unwrap();
+        other[at] ^= 1;
+    }
+    fs::File::options().write(true).open(&binary).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
     // The locator is asked for the debug file in the middle of the call, when the binary is open.
-    let (binary, other) = (module.path().to_owned(), fs::read(fixture("names")).unwrap());
     let symbolizer = NativeSymbolizer::new().with_locator(move |_| Ok(fs::write(&binary, &other).map(|()| None)?));
     program.expect(&symbolizer, &module, &UNNAMED, "");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn running_out_of_descriptors_at_any_file_is_not_remembered() {
+    let folder = tempdir().unwrap();
+    if crate::support::in_own_process(folder.path()).is_some() {
+        return;
+    }
+    // SAFETY: it reads one `rlimit`.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: 64, rlim_max: 64 }) }, 0);
+    for (program, files) in [
+        ("clang5", &[("stripped", "app"), ("clang5.debug", "debug/renamed")][..]),
+        ("dwo-gcc5/app", &[("dwo-gcc5/app", "app"), ("dwo-gcc5/a.dwo", "a.dwo"), ("dwo-gcc5/b.dwo", "b.dwo")]),
+        ("dwz/app", &[("dwz/app", "app"), ("dwz/common.debug", "common.debug")]),
+    ] {
+        let (program, folder) = (Program::new(program), tempdir().unwrap());
+        let paths: Vec<_> = files.iter().map(|(name, place)| install(name, folder.path().join(place))).collect();
+        let module = program.at(&paths[0]).with_build_id(&program.build_id);
+        for free in 0..5 {
+            let symbolizer = NativeSymbolizer::new().with_debug_dir(folder.path().join("debug"));
+            let mut taken: Vec<_> = std::iter::from_fn(|| fs::File::open("/dev/null").ok()).collect();
+            taken.truncate(taken.len() - free);
+            let (chains, notes) = ask(&symbolizer, &module, &program.marks);
+            assert!(free > 0 || chain_text(&chains[0]) == "?" && notes.contains("open files"), "{notes}");
+            drop(taken);
+            program.expect(&symbolizer, &module, &WITH_DWARF, "");
+        }
+    }
 }
 
 #[test]
