@@ -27,11 +27,10 @@
 //!
 //! So the frames of a stack never depend on which stacks came before it.
 
-use super::lookup::line_of;
 use crate::Profile;
-use crate::profile::LocationRow;
-use crate::symbolize::{Answer, Answers};
-use crate::util::intern::ListInterner;
+use crate::profile::{LineRow, LocationRow};
+use crate::symbolize::{Answers, ChainFacts};
+use crate::util::intern::{ListInterner, Lists};
 
 /// A PC is the number of its physical location, which stands for a module and an adjusted address.
 pub(super) struct Deck<'a> {
@@ -45,8 +44,9 @@ pub(super) struct Deck<'a> {
 }
 
 impl<'a> Deck<'a> {
-    pub fn new(answers: &'a Answers) -> Self {
-        let alone = answers.chains().map(|chain| chain.is_empty() || chain.len() == 1 && is_whole(chain)).collect();
+    pub fn new(answers: &'a Answers, lines: &Lists<LineRow>) -> Self {
+        let is_alone = |pc| lines[answers.list(pc)].len() <= 1 && !answers.facts(pc).is_cut;
+        let alone = (0..answers.len() as u32).map(is_alone).collect();
         Self { answers, alone, runs: ListInterner::default(), locations: Vec::new() }
     }
 
@@ -57,45 +57,41 @@ impl<'a> Deck<'a> {
             return pcs.split_off_first().copied();
         }
         let mapping = |pc: u32| profile.locations[pc as usize].mapping;
-        let joined = |pair: &&[u32]| {
-            is_marker(self.answers.chain(pair[0]), self.answers.chain(pair[1])) && mapping(pair[0]) == mapping(pair[1])
-        };
+        let chain = |pc: u32| (&profile.lines[self.answers.list(pc)], self.answers.facts(pc));
+        let joined = |pair: &&[u32]| is_marker(chain(pair[0]), chain(pair[1])) && mapping(pair[0]) == mapping(pair[1]);
         let run = pcs.split_off(..1 + pcs.windows(2).take_while(joined).count())?;
         let index = self.runs.intern(run) as usize;
         if index == self.locations.len() {
             let frames =
-                run.iter().enumerate().flat_map(|(at, &pc)| frames_of(self.answers.chain(pc), at + 1 == run.len()));
-            let lines = profile.lines.push(frames.map(line_of));
+                run.iter().enumerate().flat_map(|(at, &pc)| self.frames_of(pc, at + 1 == run.len(), &profile.lines));
+            let frames: Vec<LineRow> = frames.collect();
+            let lines = profile.lines.push(frames);
             self.locations.push(profile.locations.len() as u32);
             profile.locations.push(LocationRow { lines, ..profile.locations[run[0] as usize] });
         }
         Some(self.locations[index])
     }
-}
 
-/// Whether a chain reaches its machine function.
-fn is_whole(chain: &[Answer]) -> bool {
-    chain.last().is_some_and(|outermost| !outermost.inlined)
+    /// The frames that a PC adds to its location: its own, and its callers where no later PC gives them (rule 4).
+    fn frames_of(&self, pc: u32, ends_run: bool, lines: &Lists<LineRow>) -> impl Iterator<Item = LineRow> {
+        let count = if ends_run || self.answers.facts(pc).is_cut { usize::MAX } else { 1 };
+        let frames = self.answers.frames(pc, lines).take(count).enumerate();
+        frames.filter(|&(depth, (_, is_wrapper))| depth == 0 || !is_wrapper).map(|(_, (line, _))| line)
+    }
 }
 
 /// Rule 2: whether `next` is the chain of a marker for a call that `top` is inlined in.
-fn is_marker(top: &[Answer], next: &[Answer]) -> bool {
-    let (Some(top_outermost), Some(next_outermost)) = (top.last(), next.last()) else { return false };
-    let entries = (top_outermost.entry, next_outermost.entry);
-    if !is_whole(top) {
+fn is_marker((top, top_facts): (&[LineRow], ChainFacts), (next, next_facts): (&[LineRow], ChainFacts)) -> bool {
+    let (Some(top_outermost), Some(next_innermost)) = (top.last(), next.first()) else { return false };
+    let entries = (top_facts.entry, next_facts.entry);
+    if top_facts.is_cut {
         // The same function again may be real recursion, so it starts a new location.
-        return entries.0 != 0 && entries.0 == entries.1 && top_outermost.function != next[0].function;
+        return entries.0 != 0 && entries.0 == entries.1 && top_outermost.function != next_innermost.function;
     }
     let agree = |a: u64, b: u64| a == b || a == 0 || b == 0;
-    let same_call = |(a, b): (&Answer, &Answer)| {
+    let same_call = |(a, b): (&LineRow, &LineRow)| {
         (a.function, a.line) == (b.function, b.line) && agree(a.column as u64, b.column as u64)
     };
     // The runtime may have left out frames between the two, such as inlined wrappers.
     next.len() < top.len() && agree(entries.0, entries.1) && top.iter().rev().zip(next.iter().rev()).all(same_call)
-}
-
-/// The frames that a PC adds to its location: its own, and its callers where no later PC gives them (rule 4).
-fn frames_of(chain: &[Answer], ends_run: bool) -> impl Iterator<Item = &Answer> {
-    let callers = if ends_run || !is_whole(chain) { &chain[1..] } else { &[] };
-    chain[..1].iter().chain(callers.iter().filter(|caller| !caller.wrapper))
 }

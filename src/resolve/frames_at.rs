@@ -1,8 +1,7 @@
 //! The frames of one address, without a profile.
 
-use crate::profile::Symbols;
 use crate::symbolize::{Answers, Lookup};
-use crate::{AddressSpace, Error, ErrorKind, Frame, Lookups, Result, Symbolizer};
+use crate::{AddressSpace, Error, ErrorKind, Frame, Lookups, Profile, Result, Symbolizer};
 
 impl AddressSpace {
     /// Calls `visit` with each frame of the code that is at `address` now, innermost first. The address must be inside
@@ -36,26 +35,27 @@ impl AddressSpace {
         let mapping = find().or_else(|| self.refresh().ok().and_then(|()| find()));
         let mapping = mapping.ok_or_else(|| not_found("is in no mapping"))?;
 
-        let (mut symbols, mut answers) = (Symbols::default(), Answers::new(1, 0));
+        let (Profile { mut symbols, mut lines, .. }, mut answers) =
+            (Profile::new(<_>::default(), <_>::default()), Answers::new(1));
         let mut lookup = [Lookup::new(mapping.clone(), [(address, 0)].into_iter())];
-        symbolizer.symbolize_all(&mut Lookups::new(&mut symbols, &mut answers, &mut lookup, &mut 0));
-        let chain = answers.chain(0);
-        if chain.is_empty() {
+        symbolizer.symbolize_all(&mut Lookups::new((&mut symbols, &mut lines), &mut answers, &mut lookup, &mut 0));
+        let (depth, facts) = (lines[answers.list(0)].len(), answers.facts(0));
+        if depth == 0 {
             let notes: String = lookup[0].remarks.notes.iter().flat_map(|note| ["; ", note]).collect();
             return Err(not_found(&format!("has no name{notes}")).at(mapping.path().display()));
         }
-        for (depth, answer) in chain.iter().enumerate() {
-            let (function, strings) = (&symbols.functions[answer.function as usize], &symbols.strings);
+        for (count, (row, is_wrapper)) in (1..).zip(answers.frames(0, &lines)) {
+            let (function, strings) = (&symbols.functions[row.function as usize], &symbols.strings);
             let frame = Frame::new(&strings[function.name])
                 .with_system_name(&strings[function.system_name])
                 .with_file(&strings[function.file])
                 .with_start_line(function.start_line)
-                .with_line(answer.line)
-                .with_column(answer.column)
-                .with_entry(answer.entry)
-                .with_inlined(answer.inlined || depth + 1 < chain.len())
-                .with_wrapper(answer.wrapper)
-                .with_folded(answer.folded);
+                .with_line(row.line)
+                .with_column(row.column)
+                .with_entry(facts.entry)
+                .with_inlined(facts.is_cut || count < depth)
+                .with_wrapper(is_wrapper)
+                .with_folded(facts.folded);
             visit(&frame);
         }
         Ok(())

@@ -16,7 +16,7 @@ pub(super) fn gather(profile: &mut Profile, answers: &Answers) {
     }
     let old = std::mem::take(&mut profile.samples.stacks);
     let mut stacks = Lists::with_capacity(old.len(), old.items().len());
-    let (mut deck, mut marker) = (Deck::new(answers), Marker::default());
+    let (mut deck, mut marker) = (Deck::new(answers, &profile.lines), Marker::default());
     let (mut new, mut waiting) = (Vec::new(), Vec::<Range<usize>>::new());
     for (sample, stack) in old.iter().enumerate() {
         let UnmarkedSet { set, ranges } = &sets[profile.samples.labels[sample] as usize];

@@ -3,7 +3,7 @@
 use crate::diagnostics::ModuleReport;
 use crate::files::Evidence;
 use crate::profile::{LineRow, MappingFlags, MappingRow};
-use crate::symbolize::{Answer, Answers, Lookup};
+use crate::symbolize::{Answers, Lookup};
 use crate::util::text::{file_name, path_from_text, start_of};
 use crate::{Counter, Frame, Lookups, Mapping, Profile, Symbolizer};
 use foldhash::HashMap;
@@ -83,9 +83,8 @@ pub(super) fn name_locations(profile: &mut Profile, modules: Modules<'_>, symbol
     profile.diagnostics.named_before = named_before;
 
     // Growing would copy, and fault in twice the pages. Room that stays unused costs nothing.
-    let expected_frames = (TYPICAL_CHAIN * points.len()).min(1 << 20);
-    let mut answers = Answers::new(profile.locations.len(), expected_frames);
-    profile.lines.items_mut().reserve(expected_frames);
+    profile.lines.items_mut().reserve((TYPICAL_CHAIN * points.len()).min(1 << 20));
+    let mut answers = Answers::new(profile.locations.len());
     let mapped_by = profile.start_time().and_then(|start| start.checked_add(profile.duration()));
     let stored = Arc::new(Evidence { mapped_by, ..Evidence::NONE });
     let (mut paths, mut note_bytes) = (HashMap::<u32, Arc<str>>::default(), 0);
@@ -99,7 +98,8 @@ pub(super) fn name_locations(profile: &mut Profile, modules: Modules<'_>, symbol
             batch.push(points);
             lookups.push(lookup_of(module, points));
         }
-        symbolizer.symbolize_all(&mut Lookups::new(&mut profile.symbols, &mut answers, &mut lookups, &mut note_bytes));
+        let tables = (&mut profile.symbols, &mut profile.lines);
+        symbolizer.symbolize_all(&mut Lookups::new(tables, &mut answers, &mut lookups, &mut note_bytes));
 
         for (points, Lookup { remarks, .. }) in batch.into_iter().zip(lookups) {
             for same in points.chunk_by(|a, b| a.1 == b.1) {
@@ -136,8 +136,8 @@ fn lookup_of(module: Option<Arc<Mapping>>, points: &[MappedAddress]) -> Lookup {
 fn fill_in(profile: &mut Profile, answers: &Answers, points: &[MappedAddress]) -> u64 {
     let mapping = profile.mappings[points[0].0 as usize];
     // Names that were final give way only to debug info.
-    let is_detailed = |chain: &[Answer]| chain.len() > 1 || chain.iter().any(|frame| frame.line != 0);
-    if mapping.is_symbolized() && !points.iter().any(|&(.., id)| is_detailed(answers.chain(id))) {
+    let is_detailed = |chain: &[LineRow]| chain.len() > 1 || chain.iter().any(|frame| frame.line != 0);
+    if mapping.is_symbolized() && !points.iter().any(|&(.., id)| is_detailed(&profile.lines[answers.list(id)])) {
         return points
             .iter()
             .filter(|&&(.., id)| !profile.lines[profile.locations[id as usize].lines].is_empty())
@@ -145,14 +145,13 @@ fn fill_in(profile: &mut Profile, answers: &Answers, points: &[MappedAddress]) -
     }
     let (mut named, mut answered, mut files, mut lines, mut inlines) = (0, false, false, false, false);
     for &(.., id) in points {
-        let (chain, row) = (answers.chain(id), &mut profile.locations[id as usize]);
+        let (chain, row) = (&profile.lines[answers.list(id)], &mut profile.locations[id as usize]);
         if !chain.is_empty() {
-            row.lines = profile.lines.push(chain.iter().map(line_of));
-            row.folded = chain.iter().any(|frame| frame.folded);
+            (row.lines, row.folded) = (answers.list(id), answers.facts(id).folded);
             answered = true;
             files = files || chain.iter().any(|frame| profile.symbols.functions[frame.function as usize].file != 0);
             lines = lines || chain.iter().any(|frame| frame.line != 0);
-            inlines |= chain.len() > 1 || chain[0].inlined;
+            inlines |= chain.len() > 1 || answers.facts(id).is_cut;
         }
         named += u64::from(!profile.lines[row.lines].is_empty());
     }
@@ -179,9 +178,4 @@ fn fill_in(profile: &mut Profile, answers: &Answers, points: &[MappedAddress]) -
         }
     }
     named
-}
-
-#[inline]
-pub(super) fn line_of(frame: &Answer) -> LineRow {
-    LineRow { function: frame.function, line: frame.line, column: frame.column }
 }

@@ -1,7 +1,9 @@
 //! All that a profile asks of a symbolizer.
 
-use super::sink::{Answers, FrameSink, Remarks};
-use crate::profile::Symbols;
+use super::answers::Answers;
+use super::sink::{FrameSink, Remarks};
+use crate::profile::{LineRow, Symbols};
+use crate::util::intern::Lists;
 use crate::{Mapping, Result};
 use std::sync::Arc;
 
@@ -12,6 +14,7 @@ const MAX_NOTE_BYTES: usize = 16 << 20;
 /// [`Symbolizer::symbolize_all`](crate::Symbolizer::symbolize_all).
 pub struct Lookups<'a> {
     symbols: &'a mut Symbols,
+    lines: &'a mut Lists<LineRow>,
     answers: &'a mut Answers,
     modules: &'a mut [Lookup],
     note_bytes: &'a mut usize,
@@ -36,12 +39,12 @@ impl Lookup {
 
 impl<'a> Lookups<'a> {
     pub(crate) fn new(
-        symbols: &'a mut Symbols,
+        (symbols, lines): (&'a mut Symbols, &'a mut Lists<LineRow>),
         answers: &'a mut Answers,
         modules: &'a mut [Lookup],
         note_bytes: &'a mut usize,
     ) -> Self {
-        Self { symbols, answers, modules, note_bytes }
+        Self { symbols, lines, answers, modules, note_bytes }
     }
 
     /// Each module with its addresses, as [`Symbolizer::symbolize`](crate::Symbolizer::symbolize) would get them.
@@ -56,7 +59,7 @@ impl<'a> Lookups<'a> {
         for lookup in self.modules.iter_mut().filter(|lookup| !lookup.addresses.is_empty()) {
             let Lookup { module, addresses, locations, remarks } = lookup;
             let earlier = remarks.notes.len();
-            let mut sink = FrameSink::new(self.symbols, self.answers, locations, remarks);
+            let mut sink = FrameSink::new((self.symbols, self.lines), self.answers, locations, remarks);
             if let Err(error) = answer(module, addresses, &mut sink) {
                 sink.note(error.to_string());
             }

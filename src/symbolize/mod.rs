@@ -1,15 +1,16 @@
 //! From addresses to frames: the trait, and the backends that ship with the crate.
 
+mod answers;
 mod lookups;
 #[cfg(feature = "native")]
 mod native;
 mod sink;
 mod symbolizer;
 
+pub(crate) use answers::{Answers, ChainFacts};
 pub(crate) use lookups::Lookup;
 pub use lookups::Lookups;
 #[cfg(feature = "native")]
 pub use native::NativeSymbolizer;
 pub use sink::FrameSink;
-pub(crate) use sink::{Answer, Answers};
 pub use symbolizer::Symbolizer;

@@ -1,70 +1,9 @@
 //! Collects a symbolizer's answers.
 
-use crate::profile::Symbols;
+use super::answers::{Answers, ChainFacts};
+use crate::profile::{LineRow, Symbols};
+use crate::util::intern::Lists;
 use crate::{Frame, Result};
-
-/// The most frames that one address can have. Compilers reach a few hundred.
-const MAX_CHAIN: u32 = 10_000;
-
-/// A [`Frame`] whose function is interned.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Answer {
-    /// In the profile's [`Symbols`].
-    pub function: u32,
-    pub line: i64,
-    pub column: i64,
-    pub entry: u64,
-    pub inlined: bool,
-    pub wrapper: bool,
-    pub folded: bool,
-}
-
-/// The frames of each location, as the symbolizers gave them.
-pub(crate) struct Answers {
-    frames: Vec<Answer>,
-    /// The start in `frames` and the length of each location's chain.
-    chains: Vec<(u32, u32)>,
-}
-
-impl Answers {
-    pub fn new(locations: usize, expected_frames: usize) -> Self {
-        Self { frames: Vec::with_capacity(expected_frames), chains: vec![(0, 0); locations] }
-    }
-
-    /// Innermost first; empty if nobody knew the address.
-    #[inline]
-    pub fn chain(&self, location: u32) -> &[Answer] {
-        let (start, len) = self.chains[location as usize];
-        &self.frames[start as usize..][..len as usize]
-    }
-
-    pub fn chains(&self) -> impl Iterator<Item = &[Answer]> {
-        (0..self.chains.len() as u32).map(|location| self.chain(location))
-    }
-
-    /// Gives `to` the chain of `from`.
-    pub fn share(&mut self, from: u32, to: u32) {
-        self.chains[to as usize] = self.chains[from as usize];
-    }
-
-    #[inline]
-    pub fn push(&mut self, location: u32, answer: Answer) {
-        let (start, len) = &mut self.chains[location as usize];
-        if *len == MAX_CHAIN {
-            // The machine function comes last, and matters more than the frames inside it.
-            self.frames[(*start + *len - 1) as usize] = answer;
-            return;
-        }
-        if (*start + *len) as usize != self.frames.len() {
-            // A chain must be contiguous, and another has been started since.
-            let earlier = *start as usize..(*start + *len) as usize;
-            *start = self.frames.len() as u32;
-            self.frames.extend_from_within(earlier);
-        }
-        self.frames.push(answer);
-        *len += 1;
-    }
-}
 
 /// What the symbolizers had to say of one module.
 #[derive(Default)]
@@ -77,6 +16,7 @@ pub(crate) struct Remarks {
 /// Takes a [`Symbolizer`](crate::Symbolizer)'s frames for one module. It copies what it keeps.
 pub struct FrameSink<'a> {
     symbols: &'a mut Symbols,
+    lines: &'a mut Lists<LineRow>,
     answers: &'a mut Answers,
     /// The location of each address that was asked about.
     locations: &'a [u32],
@@ -85,29 +25,21 @@ pub struct FrameSink<'a> {
 
 impl<'a> FrameSink<'a> {
     pub(crate) fn new(
-        symbols: &'a mut Symbols,
+        (symbols, lines): (&'a mut Symbols, &'a mut Lists<LineRow>),
         answers: &'a mut Answers,
         locations: &'a [u32],
         remarks: &'a mut Remarks,
     ) -> Self {
-        Self { symbols, answers, locations, remarks }
+        Self { symbols, lines, answers, locations, remarks }
     }
 
     /// Adds the next frame, going outwards, of `addresses[index]`. An index past the end is ignored.
     ///
     /// An address keeps its 9,999 innermost frames and its outermost.
     pub fn push(&mut self, index: usize, frame: &Frame<'_>) {
-        let answer = Answer {
-            function: self.symbols.function(frame),
-            line: frame.line(),
-            column: frame.column(),
-            entry: frame.entry(),
-            inlined: frame.is_inlined(),
-            wrapper: frame.is_wrapper(),
-            folded: frame.is_folded(),
-        };
+        let facts = ChainFacts { entry: frame.entry(), is_cut: frame.is_inlined(), folded: frame.is_folded() };
         if let Some(&location) = self.locations.get(index) {
-            self.answers.push(location, answer);
+            self.answers.push(location, (self.symbols.line(frame), frame.is_wrapper()), facts, self.lines);
         }
     }
 
@@ -123,17 +55,11 @@ impl<'a> FrameSink<'a> {
         self.symbols
     }
 
-    /// Gives `addresses[index]` all its frames at once, innermost first.
+    /// Gives `addresses[index]` all its frames at once, innermost first, each with whether it is a wrapper.
     #[cfg(feature = "native")]
     #[inline]
-    pub(crate) fn set_chain(&mut self, index: usize, chain: impl Iterator<Item = Answer>) {
-        let Some(&location) = self.locations.get(index) else { return };
-        let (start, frames) = (self.answers.frames.len(), &mut self.answers.frames);
-        frames.extend(chain);
-        if frames.len() - start > MAX_CHAIN as usize {
-            frames.drain(start + MAX_CHAIN as usize - 1..frames.len() - 1);
-        }
-        self.answers.chains[location as usize] = (start as u32, (frames.len() - start) as u32);
+    pub(crate) fn set_chain(&mut self, index: usize, frames: impl Iterator<Item = (LineRow, bool)>, facts: ChainFacts) {
+        self.answers.extend(self.locations[index], frames, facts, self.lines);
     }
 
     #[cfg(feature = "native")]
@@ -143,7 +69,7 @@ impl<'a> FrameSink<'a> {
 
     /// Those of `addresses` that have no frames yet, and their locations.
     pub(super) fn gaps(&self, addresses: &[u64]) -> (Vec<u64>, Vec<u32>) {
-        addresses.iter().zip(self.locations).filter(|&(_, &id)| self.answers.chain(id).is_empty()).unzip()
+        addresses.iter().zip(self.locations).filter(|&(_, &id)| self.answers.list(id) == 0).unzip()
     }
 
     /// Asks `answer` about those of `addresses` that have no frames yet. Its error becomes a note.
@@ -154,8 +80,10 @@ impl<'a> FrameSink<'a> {
     ) {
         let (addresses, locations) = self.gaps(addresses);
         if !addresses.is_empty()
-            && let Err(error) =
-                answer(&addresses, &mut FrameSink::new(self.symbols, self.answers, &locations, self.remarks))
+            && let Err(error) = answer(
+                &addresses,
+                &mut FrameSink::new((self.symbols, self.lines), self.answers, &locations, self.remarks),
+            )
         {
             self.note(error.to_string());
         }

@@ -3,7 +3,7 @@
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use std::hash::{BuildHasher, Hash};
-use std::ops::Index;
+use std::ops::{Index, Range};
 
 /// Finds a value's number by its hash. It stores 32 bits of each hash, so growing never rereads the values.
 #[derive(Clone, Default)]
@@ -146,6 +146,23 @@ impl<T> Lists<T> {
         self.len() as u32 - 1
     }
 
+    /// Undoes the last [`close`](Self::close), so that the last list can grow.
+    pub fn reopen(&mut self) {
+        self.bounds.pop();
+    }
+
+    /// Where the items that are in no list yet start.
+    #[inline]
+    pub fn open_start(&self) -> usize {
+        self.bounds[self.len()]
+    }
+
+    /// Where a list is in [`items`](Self::items).
+    #[inline]
+    pub fn places(&self, id: u32) -> Range<usize> {
+        self.bounds[id as usize]..self.bounds[id as usize + 1]
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[T]> {
         self.bounds.windows(2).map(|pair| &self.items[pair[0]..pair[1]])
     }
@@ -156,7 +173,7 @@ impl<T> Index<u32> for Lists<T> {
 
     #[inline]
     fn index(&self, id: u32) -> &[T] {
-        &self.items[self.bounds[id as usize]..self.bounds[id as usize + 1]]
+        &self.items[self.places(id)]
     }
 }
 

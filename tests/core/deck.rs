@@ -2,7 +2,7 @@
 
 use crate::support::{reread, stack_text};
 use crate::{Listed, assert_stacks, counting, space_with};
-use pprof_deck::{Frame, LabelValue, Mapping, Profile, Sample, Segment, StackKind, Symbolizer};
+use pprof_deck::{Frame, FrameSink, LabelValue, Mapping, Profile, Sample, Segment, StackKind, Symbolizer};
 
 // C is inlined in B, and B in A. `A_CALL` is a real call in A, on the line that also has the inlined call of B.
 const A: u64 = 0x10;
@@ -100,6 +100,26 @@ fn wrapper_is_left_out_of_whole_and_cut_stacks_alike() {
         true,
         &[(&[C_IN_W, B_IN_W, X], "C<-B X"), (&[C_IN_W, X], "C<-B X"), (&[C_IN_W], "C<-B"), (&[IN_W, X], "W X")],
     );
+}
+
+#[test]
+fn frames_of_several_addresses_may_be_pushed_in_turn() {
+    struct DepthByDepth(Listed<'static>);
+    impl Symbolizer for DepthByDepth {
+        fn symbolize(&self, _: &Mapping, addresses: &[u64], sink: &mut FrameSink<'_>) -> pprof_deck::Result<()> {
+            for depth in 0..3 {
+                for (address, chain) in self.0.0.iter().filter(|(_, chain)| depth < chain.len()) {
+                    addresses.binary_search(address).into_iter().for_each(|index| sink.push(index, &chain[depth]));
+                }
+            }
+            Ok(())
+        }
+    }
+    // A wrapper in the middle has to be remembered when the frame after it comes.
+    let mut symbols = program(true);
+    symbols.0.push((0x80, ["C", "W", "A"].map(|name| Frame::new(name).with_wrapper(name == "W")).into()));
+    let profile = profile(StackKind::Logical, &[&[C, X], &[0x80], &[C_IN_W]], &DepthByDepth(symbols));
+    assert_stacks(&profile, &[("C<-B<-A X", 1), ("C<-A", 2), ("C<-B", 3)]);
 }
 
 #[test]

@@ -2,11 +2,10 @@
 
 use super::demangle;
 use crate::FrameSink;
-use crate::profile::{FunctionRow, Symbols};
-use crate::symbolize::Answer;
+use crate::profile::{FunctionRow, LineRow, Symbols};
+use crate::symbolize::ChainFacts;
 use crate::util::intern::{Interner, Strings};
 use crate::util::parallel::Crew;
-use smallvec::SmallVec;
 
 /// A frame in the table.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -104,23 +103,17 @@ impl AnswerTable {
         sink: &mut FrameSink<'_>,
     ) -> bool {
         let mut copier = FunctionCopier::new(self, addresses.len());
-        let (mut find, mut any) = (self.finder(), false);
+        let (mut find, mut any, mut copies) = (self.finder(), false, Vec::new());
         for (index, (linked, address)) in linked.into_iter().zip(addresses).enumerate() {
             let Some(chain) = linked.and_then(&mut find).filter(|chain| chain.len > 0) else { continue };
             let entry = chain.past_entry.map_or(0, |past| address.wrapping_add_signed(-i64::from(past)));
             let lines = self.lines(chain);
-            let copies: SmallVec<[(u32, bool); 32]> =
-                lines.iter().map(|line| copier.function(line.function, sink.symbols())).collect();
-            let answers = lines.iter().zip(&copies).enumerate().map(|(depth, (line, &(function, wrapper)))| Answer {
-                function,
-                line: line.line.into(),
-                column: line.column.into(),
-                entry,
-                inlined: depth + 1 < lines.len(),
-                wrapper,
-                folded: chain.folded,
+            copies.clear();
+            copies.extend(lines.iter().map(|line| copier.function(line.function, sink.symbols())));
+            let frames = lines.iter().zip(&copies).map(|(line, &(function, wrapper))| {
+                (LineRow { function, line: line.line.into(), column: line.column.into() }, wrapper)
             });
-            sink.set_chain(index, answers);
+            sink.set_chain(index, frames, ChainFacts { entry, is_cut: false, folded: chain.folded });
             any = true;
         }
         any

@@ -1,0 +1,101 @@
+//! The frames that the symbolizers gave for each location.
+//!
+//! Their lines go straight into the profile's own lists. Only what the deck needs besides is kept here.
+
+use crate::profile::LineRow;
+use crate::util::intern::Lists;
+
+/// The most frames that one address can have. Compilers reach a few hundred.
+const MAX_CHAIN: usize = 10_000;
+
+/// What is known of an address's frames as a whole.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ChainFacts {
+    /// The address of the machine function, or 0.
+    pub entry: u64,
+    /// Whether the outermost frame is inlined, so that the chain stops short of its machine function.
+    pub is_cut: bool,
+    /// Whether the code stands for several functions.
+    pub folded: bool,
+}
+
+pub(crate) struct Answers {
+    /// For each location, its list among the profile's lines. That is 0, the empty list, if nobody knew the address.
+    lists: Vec<u32>,
+    facts: Vec<ChainFacts>,
+    /// Where the lines of compiler wrappers are among all the lists' items, in ascending order.
+    wrappers: Vec<usize>,
+}
+
+impl Answers {
+    pub fn new(locations: usize) -> Self {
+        Self { lists: vec![0; locations], facts: vec![ChainFacts::default(); locations], wrappers: Vec::new() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.lists.len()
+    }
+
+    /// The list of its frames, innermost first; 0 if it has none.
+    #[inline]
+    pub fn list(&self, location: u32) -> u32 {
+        self.lists[location as usize]
+    }
+
+    #[inline]
+    pub fn facts(&self, location: u32) -> ChainFacts {
+        self.facts[location as usize]
+    }
+
+    /// The location's frames, each with whether it is a wrapper.
+    pub fn frames(&self, location: u32, lines: &Lists<LineRow>) -> impl ExactSizeIterator<Item = (LineRow, bool)> {
+        lines.places(self.list(location)).map(|at| (lines.items()[at], self.wrappers.binary_search(&at).is_ok()))
+    }
+
+    /// Gives `to` the chain of `from`.
+    pub fn share(&mut self, from: u32, to: u32) {
+        (self.lists[to as usize], self.facts[to as usize]) = (self.list(from), self.facts(from));
+    }
+
+    /// Adds the next frame of a location, going outwards. `facts` are those of the frame by itself.
+    pub fn push(&mut self, location: u32, frame: (LineRow, bool), facts: ChainFacts, lines: &mut Lists<LineRow>) {
+        let list = self.list(location);
+        let (known, is_last) = (lines.places(list), list != 0 && list as usize + 1 == lines.len());
+        if is_last {
+            lines.reopen();
+        } else {
+            // A list must be contiguous, and another has been started since.
+            let [first, end] = [known.start, known.end].map(|at| self.wrappers.partition_point(|&place| place < at));
+            let shift = lines.items().len() - known.start;
+            (first..end).for_each(|wrapper| self.wrappers.push(self.wrappers[wrapper] + shift));
+            lines.items_mut().extend_from_within(known);
+        }
+        let folded = facts.folded || self.facts(location).folded;
+        self.extend(location, [frame].into_iter(), ChainFacts { folded, ..facts }, lines);
+    }
+
+    /// Appends `frames` to the list that is open, and makes that the location's chain.
+    #[inline]
+    pub fn extend(
+        &mut self,
+        location: u32,
+        frames: impl Iterator<Item = (LineRow, bool)>,
+        facts: ChainFacts,
+        lines: &mut Lists<LineRow>,
+    ) {
+        let limit = lines.open_start() + MAX_CHAIN;
+        let items = lines.items_mut();
+        for (line, is_wrapper) in frames {
+            if items.len() == limit {
+                // The machine function comes last, and matters more than the frames inside it.
+                items.pop();
+                self.wrappers.pop_if(|place| *place == items.len());
+            }
+            if is_wrapper {
+                self.wrappers.push(items.len());
+            }
+            items.push(line);
+        }
+        (self.lists[location as usize], self.facts[location as usize]) = (lines.close(), facts);
+    }
+}
