@@ -53,6 +53,7 @@ impl Labels {
 
     /// A copy of this set, with `key` set to a text.
     #[must_use]
+    #[inline]
     pub fn with_text(&self, key: impl AsRef<[u8]>, text: impl AsRef<[u8]>) -> Self {
         self.with(key.as_ref(), text.as_ref(), None)
     }
@@ -63,6 +64,7 @@ impl Labels {
     /// `alignment`, and `count` for others. It also allows one unit for each key: in a profile that has two, the key
     /// of the second becomes `key_unit`.
     #[must_use]
+    #[inline]
     pub fn with_number(&self, key: impl AsRef<[u8]>, number: i64, unit: &str) -> Self {
         let unit = match (unit, key.as_ref()) {
             ("", b"bytes" | b"request" | b"alignment") => "bytes",
@@ -92,12 +94,13 @@ impl Labels {
     pub(crate) fn from_stored<'a>(labels: impl Iterator<Item = (&'a str, LabelValue<'a>)>) -> Self {
         let mut encoded = Encoded::new();
         labels.for_each(|(key, value)| match value {
-            LabelValue::Text(text) => push_entry(&mut encoded, key, text, None),
-            LabelValue::Number(number, unit) => push_entry(&mut encoded, key, unit, Some(number)),
+            LabelValue::Text(text) => push_entry(&mut encoded, key.as_bytes(), text.as_bytes(), None),
+            LabelValue::Number(number, unit) => push_entry(&mut encoded, key.as_bytes(), unit.as_bytes(), Some(number)),
         });
         Self::sealed(&encoded)
     }
 
+    #[inline(always)]
     fn with(&self, key: &[u8], text: &[u8], number: Option<i64>) -> Self {
         let mut encoded = Encoded::new();
         push_with(&mut encoded, &self.encoded, key, text, number);
@@ -136,6 +139,11 @@ impl Encoded {
     fn new() -> Self {
         Self { room: SmallVec::from_buf([0; 128]), len: 0 }
     }
+
+    #[cold]
+    fn grow(&mut self, len: usize) {
+        self.room.resize(2 * len, 0);
+    }
 }
 
 impl std::ops::Deref for Encoded {
@@ -168,48 +176,63 @@ fn next_entry<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8], Option<i64
     Some((key, value, number))
 }
 
-/// Appends `entries` to `encoded`, with `key` set among them.
-#[inline]
+/// Appends `entries` to `encoded`, with `key` set among them. It is inlined because keys are mostly literals, whose
+/// checks and copies then cost next to nothing.
+#[inline(always)]
 fn push_with(encoded: &mut Encoded, entries: &[u8], key: &[u8], text: &[u8], number: Option<i64>) {
+    if key.is_ascii() && text.is_ascii() && !key.starts_with(RESERVED.as_bytes()) {
+        push_among(encoded, entries, key, text, number);
+    } else {
+        push_escaped(encoded, entries, key, text, number);
+    }
+}
+
+#[inline(never)]
+fn push_escaped(encoded: &mut Encoded, entries: &[u8], key: &[u8], text: &[u8], number: Option<i64>) {
     let (mut key, text) = (escape_bytes(key), escape_bytes(text));
     if key.starts_with(RESERVED) {
         key = format!("_{key}").into();
     }
+    push_among(encoded, entries, key.as_bytes(), text.as_bytes(), number);
+}
+
+#[inline(always)]
+fn push_among(encoded: &mut Encoded, entries: &[u8], key: &[u8], text: &[u8], number: Option<i64>) {
     let (mut rest, mut start, mut end) = (entries, 0, 0);
-    while let Some((other, ..)) = next_entry(&mut rest).filter(|(other, ..)| other.iter().le(key.as_bytes())) {
+    while let Some((other, ..)) = next_entry(&mut rest).filter(|(other, ..)| other.iter().le(key)) {
         end = entries.len() - rest.len();
-        if other != key.as_bytes() {
+        if other != key {
             start = end;
         }
     }
-    append(encoded, [&entries[..start]]);
-    push_entry(encoded, &key, &text, number);
-    append(encoded, [&entries[end..]]);
+    append(encoded, &entries[..start]);
+    push_entry(encoded, key, text, number);
+    append(encoded, &entries[end..]);
 }
 
-#[inline]
-fn push_entry(encoded: &mut Encoded, key: &str, text: &str, number: Option<i64>) {
-    let [key_len, text_len] = [key, text].map(|text| (text.len() as u32).to_le_bytes());
-    let tag = [if number.is_some() { NUMBER } else { TEXT }];
-    append(encoded, [&tag, &key_len, key.as_bytes(), &text_len, text.as_bytes()]);
+#[inline(always)]
+fn push_entry(encoded: &mut Encoded, key: &[u8], text: &[u8], number: Option<i64>) {
+    append(encoded, &[if number.is_some() { NUMBER } else { TEXT }]);
+    append(encoded, &(key.len() as u32).to_le_bytes());
+    append(encoded, key);
+    append(encoded, &(text.len() as u32).to_le_bytes());
+    append(encoded, text);
     if let Some(number) = number {
-        append(encoded, [&number.to_le_bytes()]);
+        append(encoded, &number.to_le_bytes());
     }
 }
 
 /// `SmallVec::extend_from_slice` is an insertion, which takes several times as long for a few bytes.
 #[inline(always)]
-fn append<const N: usize>(encoded: &mut Encoded, pieces: [&[u8]; N]) {
-    let mut at = encoded.len;
-    encoded.len += pieces.iter().map(|piece| piece.len()).sum::<usize>();
-    if encoded.len > encoded.room.len() {
-        encoded.room.resize(2 * encoded.len, 0);
+fn append(encoded: &mut Encoded, piece: &[u8]) {
+    let (start, end) = (encoded.len, encoded.len + piece.len());
+    if end > encoded.room.len() {
+        encoded.grow(end);
     }
-    let room = &mut encoded.room[..];
-    for piece in pieces.into_iter().filter(|piece| !piece.is_empty()) {
-        room[at..at + piece.len()].copy_from_slice(piece);
-        at += piece.len();
+    if !piece.is_empty() {
+        encoded.room[start..end].copy_from_slice(piece);
     }
+    encoded.len = end;
 }
 
 /// The empty set.

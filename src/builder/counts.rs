@@ -8,6 +8,7 @@ use crate::Diagnostics;
 use crate::util::prefetch::prefetch;
 use foldhash::fast::RandomState;
 use std::hash::{BuildHasher, Hasher};
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 const BATCH_ROWS: usize = 32;
@@ -35,8 +36,9 @@ pub(super) struct Counts {
     /// The top half of a key's hash, then its row's place in `words` plus 1; or 0. About half may be in use.
     slots: Vec<u64>,
     rows: usize,
-    /// Rows that are not counted yet. There is room for them, even if all are new.
+    /// Its first `filled` words are rows that are not counted yet. There is room for them, even if all are new.
     batch: Vec<u64>,
+    filled: usize,
     waiting: [Waiting; BATCH_ROWS],
     batched: usize,
     /// The place of the last row that was counted without waiting.
@@ -55,7 +57,8 @@ impl Counts {
             words: Vec::new(),
             slots: vec![0; slots_for(rows)],
             rows: 0,
-            batch: Vec::with_capacity(BATCH_WORDS),
+            batch: vec![0; BATCH_WORDS],
+            filled: 0,
             waiting: [Waiting::default(); BATCH_ROWS],
             batched: 0,
             last_place: 0,
@@ -77,11 +80,11 @@ impl Counts {
     /// The memory in use, if every waiting row turns out to be new.
     #[inline]
     pub fn bytes(&self) -> usize {
-        8 * (self.words.len() + self.batch.len() + self.slots.len())
+        8 * (self.words.len() + self.filled + self.slots.len())
     }
 
-    /// Counts a row of `len` words. `write` is given the [`bytes`](Self::bytes) in use; it appends the row to a vector,
-    /// hashes its key, and returns a limit on the bytes. No key may be the start of another.
+    /// Counts a row of `len` words. `write` is given the [`bytes`](Self::bytes) in use; it fills in the row, hashes
+    /// its key, and returns a limit on the bytes. No key may be the start of another.
     ///
     /// Returns false if `write` gave up, or if the row is new and would pass that limit.
     #[inline(always)]
@@ -89,26 +92,27 @@ impl Counts {
         &mut self,
         len: usize,
         diagnostics: &mut Diagnostics,
-        write: impl FnOnce(&mut Vec<u64>, usize, &mut KeyHasher<'_>) -> Option<usize>,
+        write: impl FnOnce(&mut [u64], usize, &mut KeyHasher<'_>) -> Option<usize>,
     ) -> bool {
-        if self.batched == BATCH_ROWS || self.batch.len() + len > self.batch.capacity() {
+        if self.batched == BATCH_ROWS || self.filled + len > self.batch.len() {
             self.flush(diagnostics);
+            self.batch.resize(len.max(self.batch.len()), 0);
         }
-        let (start, bytes, mut hasher) = (self.batch.len(), self.bytes(), self.hasher.build_hasher());
-        let Some(max_bytes) = write(&mut self.batch, bytes, &mut hasher) else {
-            self.batch.truncate(start);
-            self.batch.shrink_to(BATCH_WORDS);
+        let (start, bytes, mut hasher) = (self.filled, self.bytes(), self.hasher.build_hasher());
+        let Some(max_bytes) = write(&mut self.batch[start..start + len], bytes, &mut hasher) else {
+            self.shrink_batch();
             return false;
         };
         let hash = (hasher.finish() >> 32) as u32;
-        let fits = self.words.len() + self.batch.len() <= self.words.capacity()
+        self.filled += len;
+        let fits = self.words.len() + self.filled <= self.words.capacity()
             && 2 * (self.rows + self.batched) < self.slots.len()
             && self.bytes() <= max_bytes;
         if !fits {
             return self.add_now(hash, start, max_bytes, diagnostics);
         }
         prefetch(&self.slots, hash as usize & (self.slots.len() - 1));
-        self.waiting[self.batched] = Waiting { hash, traced: false, end: self.batch.len() };
+        self.waiting[self.batched] = Waiting { hash, traced: false, end: self.filled };
         self.batched += 1;
         true
     }
@@ -126,16 +130,21 @@ impl Counts {
     #[inline(never)]
     fn add_now(&mut self, hash: u32, start: usize, max_bytes: usize, diagnostics: &mut Diagnostics) -> bool {
         self.count_batch(diagnostics);
-        let row = start..self.batch.len();
+        let row = start..std::mem::take(&mut self.filled);
         let counted = self.find(hash, &row).is_ok() || self.make_room(row.len(), max_bytes);
         if counted {
             self.last_place = self.count(hash, row, diagnostics);
-        }
-        self.batch.clear();
-        if !counted {
-            self.batch.shrink_to(BATCH_WORDS);
+        } else {
+            self.shrink_batch();
         }
         counted
+    }
+
+    /// Gives back the room that a very deep stack has needed.
+    #[cold]
+    fn shrink_batch(&mut self) {
+        self.batch.truncate(self.filled.max(BATCH_WORDS));
+        self.batch.shrink_to_fit();
     }
 
     fn make_room(&mut self, len: usize, max_bytes: usize) -> bool {
@@ -172,7 +181,7 @@ impl Counts {
     pub fn shrink(&mut self, diagnostics: &mut Diagnostics) -> bool {
         self.flush(diagnostics);
         self.words.shrink_to_fit();
-        self.batch.shrink_to(BATCH_WORDS);
+        self.shrink_batch();
         let before = self.slots.len();
         self.resize_index(slots_for(self.rows + 1).min(before));
         self.slots.len() < before
@@ -195,19 +204,19 @@ impl Counts {
         while from < self.words.len()
             && let Some((len, old_len)) = edit(&mut self.words[from..])
         {
-            self.batch.extend_from_slice(&self.words[from..][..len]);
+            self.batch.resize(len.max(self.batch.len()), 0);
+            self.batch[..len].copy_from_slice(&self.words[from..][..len]);
             let mut hasher = self.hasher.build_hasher();
-            hash_key(&self.batch[self.columns..], &mut hasher);
+            hash_key(&self.batch[self.columns..len], &mut hasher);
             let hash = (hasher.finish() >> 32) as u32;
             match self.find(hash, &(0..len)) {
                 Ok(at) => self.add_values(at, 0, diagnostics),
                 Err(index) => {
                     self.occupy(index, hash, to);
-                    self.words[to..][..len].copy_from_slice(&self.batch);
+                    self.words[to..][..len].copy_from_slice(&self.batch[..len]);
                     to += len;
                 }
             }
-            self.batch.clear();
             from += old_len;
         }
         self.words.truncate(to);
@@ -216,7 +225,7 @@ impl Counts {
 
     pub fn flush(&mut self, diagnostics: &mut Diagnostics) {
         self.count_batch(diagnostics);
-        self.batch.clear();
+        self.filled = 0;
     }
 
     #[inline(never)]
@@ -229,10 +238,10 @@ impl Counts {
             // The likely place of the row, found with no branch to mispredict.
             let hit = |probe| {
                 let slot = self.slots[(hash as usize + probe) & mask];
-                slot as u32 & u32::from((slot >> 32) as u32 == hash).wrapping_neg()
+                select_unpredictable((slot >> 32) as u32 == hash, slot as u32, 0)
             };
-            let (at, last) = ((hit(0) | hit(1) | hit(2)).saturating_sub(1) as usize, row.len() - 1);
-            (0..4).for_each(|line| prefetch(&self.words, at + last.min(line * WORDS_PER_CACHE_LINE)));
+            let (at, last) = ((hit(0) | hit(1)).saturating_sub(1) as usize, row.len() - 1);
+            (0..3).for_each(|line| prefetch(&self.words, at + last.min(line * WORDS_PER_CACHE_LINE)));
             prefetch(&self.words, at + last);
         }
         for (&Waiting { hash, traced, .. }, row) in rows {
@@ -251,7 +260,7 @@ impl Counts {
         loop {
             let slot = self.slots[index];
             let at = (slot as u32).checked_sub(1).ok_or(index)? as usize;
-            if (slot >> 32) as u32 == hash && self.words[at + self.columns..].starts_with(key) {
+            if (slot >> 32) as u32 == hash && starts_with(&self.words[at + self.columns..], key) {
                 return Ok(at);
             }
             index = (index + 1) & mask;
@@ -288,6 +297,28 @@ impl Counts {
         self.slots[slot] = u64::from(hash) << 32 | (place as u64 + 1);
         self.rows += 1;
     }
+}
+
+/// Where a key ends cannot be predicted, so each loop over it costs a wrong guess, and `memcmp` has several. This shows
+/// `visit` four words at a time, with their place, in one loop. The last four may overlap those before them.
+/// Returns false, and shows nothing, if there are fewer.
+#[inline(always)]
+pub(super) fn for_each_four(words: &[u64], mut visit: impl FnMut(usize, &[u64; 4])) -> bool {
+    let Some(last) = words.last_chunk() else { return false };
+    let fours = words[..words.len() - 1].as_chunks().0;
+    fours.iter().enumerate().for_each(|(count, four)| visit(4 * count, four));
+    visit(words.len() - 4, last);
+    true
+}
+
+#[inline(always)]
+fn starts_with(words: &[u64], key: &[u64]) -> bool {
+    let Some(words) = words.get(..key.len()) else { return false };
+    let mut differences = [0; 2];
+    let is_long = for_each_four(key, |at, four| {
+        (words[at..at + 4].iter().zip(four).enumerate()).for_each(|(lane, (a, b))| differences[lane % 2] |= a ^ b);
+    });
+    if is_long { differences[0] | differences[1] == 0 } else { words.iter().eq(key) }
 }
 
 fn slots_for(rows: usize) -> usize {

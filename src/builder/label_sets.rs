@@ -6,8 +6,8 @@
 use crate::labels::{LabelValue, Labels, decode_labels};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
 use std::hash::BuildHasher;
-use std::ops::Range;
 
 /// So many sets are kept as the host's own objects, which compare by their address. Later ones are copied.
 const SHARED_SETS: usize = 1024;
@@ -20,13 +20,9 @@ const GUESSES: usize = 32;
 /// What a set costs in the vector and the index, with their spare room.
 const SET_BYTES: usize = 96;
 
-enum SetBytes {
-    Shared(Labels),
-    Copied(Range<usize>),
-}
-
 struct StoredSet {
-    bytes: SetBytes,
+    /// Where its bytes end in [`LabelSetTable::copies`].
+    end: usize,
     /// How many samples have it, for the count of those that lose it.
     samples: u64,
 }
@@ -34,6 +30,8 @@ struct StoredSet {
 #[derive(Default)]
 pub(super) struct LabelSetTable {
     sets: Vec<StoredSet>,
+    /// The first [`SHARED_SETS`], and the bytes of the others.
+    shared: Vec<Labels>,
     copies: Vec<u8>,
     /// Half of each set's hash, so that growing does not read the sets, and its number.
     index: HashTable<(u32, u32)>,
@@ -63,9 +61,9 @@ impl LabelSetTable {
 
     #[inline]
     fn encoded(&self, number: u32) -> &[u8] {
-        match &self.sets[number as usize].bytes {
-            SetBytes::Shared(labels) => labels.encoded(),
-            SetBytes::Copied(range) => &self.copies[range.clone()],
+        match self.shared.get(number as usize) {
+            Some(labels) => labels.encoded(),
+            None => &self.copies[self.sets[number as usize - 1].end..self.sets[number as usize].end],
         }
     }
 
@@ -101,13 +99,11 @@ impl LabelSetTable {
         }
         *bytes = bytes_with_it?;
         let number = self.sets.len() as u32;
-        let bytes = if self.sets.len() < SHARED_SETS {
-            SetBytes::Shared(labels.clone())
-        } else {
-            self.copies.extend_from_slice(encoded);
-            SetBytes::Copied(self.copies.len() - encoded.len()..self.copies.len())
-        };
-        self.sets.push(StoredSet { bytes, samples: 0 });
+        match self.sets.len() {
+            ..SHARED_SETS => self.shared.push(labels.clone()),
+            _ => self.copies.extend_from_slice(encoded),
+        }
+        self.sets.push(StoredSet { end: self.copies.len(), samples: 0 });
         self.streak += 1;
         match is_guess {
             true => self.guessed.push((half, number)),
@@ -128,18 +124,19 @@ impl LabelSetTable {
     }
 
     fn index_guesses(&mut self) {
-        let mut guessed = std::mem::take(&mut self.guessed);
-        let is_known = |&(half, number): &(u32, u32)| self.find(half, self.encoded(number)).is_some();
-        // The first pass does nothing but search, so the processor runs many of its searches at once.
-        let any_known = guessed.iter().filter(|guess| is_known(guess)).count() > 0;
-        self.streak = if any_known { 0 } else { self.streak };
-        for (half, number) in guessed.drain(..) {
-            match self.find(half, self.encoded(number)) {
-                Some(_) => self.streak = 0,
-                None => self.insert(half, number),
+        // This pass does nothing but search, so the processor runs many of its searches at once.
+        let has_hash = |&&(half, _): &&(u32, u32)| self.index.find(spread(half), |known| known.0 == half).is_some();
+        std::hint::black_box(self.guessed.iter().filter(has_hash).count());
+        let mut index = std::mem::take(&mut self.index);
+        for &(half, number) in &self.guessed {
+            let is_same = |&(hash, known): &(u32, u32)| hash == half && self.is(known, self.encoded(number));
+            match index.entry(spread(half), is_same, |&(half, _)| spread(half)) {
+                Entry::Occupied(_) => self.streak = 0,
+                Entry::Vacant(place) => _ = place.insert((half, number)),
             }
         }
-        self.guessed = guessed;
+        self.index = index;
+        self.guessed.clear();
     }
 
     #[inline]
@@ -158,13 +155,12 @@ impl LabelSetTable {
         self.index_guesses();
         *bytes -= self.costs().skip(kept).sum::<usize>();
         let samples = self.sets.drain(kept..).map(|set| set.samples).fold(0, u64::saturating_add);
-        self.copies.truncate(match self.sets.last() {
-            Some(StoredSet { bytes: SetBytes::Copied(range), .. }) => range.end,
-            _ => 0,
-        });
+        self.shared.truncate(kept);
+        self.copies.truncate(self.sets.last().map_or(0, |set| set.end));
         self.index.retain(|&mut (_, number)| (number as usize) < kept);
         self.index.shrink_to_fit(|&(half, _)| spread(half));
         self.sets.shrink_to_fit();
+        self.shared.shrink_to_fit();
         self.copies.shrink_to_fit();
         self.last = None;
         samples

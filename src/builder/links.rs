@@ -41,10 +41,9 @@ impl LinkSums {
     /// Returns false if the pair of row and link is new, and would take the sums past `max_bytes`.
     pub fn add(&mut self, place: u32, link: [u64; 3], values: &[i64], max_bytes: usize) -> bool {
         self.counts.add(self.row_len(), &mut self.ignored, |row, _, hasher| {
-            row.push(1);
-            row.extend(values.iter().map(|&value| value as u64));
             let key = [place.into(), link[0], link[1], link[2]];
-            row.extend(key);
+            let words = [1].into_iter().chain(values.iter().map(|&value| value as u64)).chain(key);
+            row.iter_mut().zip(words).for_each(|(word, value)| *word = value);
             hash_key(&key, hasher);
             Some(max_bytes)
         })

@@ -3,11 +3,11 @@
 //! A row is the values, a head, and for each segment a head and its entries. An entry is a raw PC, or the number of
 //! a named frame.
 
-use super::counts::KeyHasher;
+use super::counts::{KeyHasher, for_each_four};
 use super::sample::{Sample, Segment, SegmentEntries};
 use crate::placeholder::Placeholder;
 use crate::{AddressSpace, Epoch, Frame, StackKind};
-use std::hash::{Hash, Hasher};
+use std::hash::Hasher;
 
 /// The most entries that a head can count.
 pub(super) const MAX_LEN: usize = (1 << 29) - 1;
@@ -61,17 +61,34 @@ impl Head {
 
 const NAMED: u8 = 7;
 
+/// It also shows each run of `entries` to `copy`, with its place, so that copying needs no loop of its own.
 #[inline(always)]
-pub(super) fn hash_segment(head: u64, entries: &[u64], hasher: &mut impl Hasher) {
-    hasher.write_u64(head);
-    u64::hash_slice(entries, hasher);
+pub(super) fn hash_segment(
+    head: u64,
+    entries: &[u64],
+    hasher: &mut KeyHasher<'_>,
+    mut copy: impl FnMut(usize, &[u64]),
+) {
+    let pair = |low: u64, high: u64| u128::from(high) << 64 | u128::from(low);
+    // Two hashers, so that their multiplications overlap.
+    let mut second = hasher.clone();
+    let is_long = for_each_four(entries, |at, four| {
+        hasher.write_u128(pair(four[0], four[1]));
+        second.write_u128(pair(four[2], four[3]));
+        copy(at, four);
+    });
+    for (at, &entry) in entries.iter().enumerate().take_while(|_| !is_long) {
+        hasher.write_u128(entry.into());
+        copy(at, &[entry]);
+    }
+    hasher.write_u128(pair(head, second.finish()));
 }
 
 /// Hashes a stored row's head and segments, as adding a sample does while it writes them.
 pub(super) fn hash_key(mut key: &[u64], hasher: &mut KeyHasher<'_>) {
-    key.split_off_first().into_iter().for_each(|&head| hasher.write_u64(head));
+    key.split_off_first().into_iter().for_each(|&head| hasher.write_u128(head.into()));
     while let Some(&head) = key.split_off_first() {
-        hash_segment(head, key.split_off(..Head(head).len()).unwrap_or_default(), hasher);
+        hash_segment(head, key.split_off(..Head(head).len()).unwrap_or_default(), hasher, |_, _| {});
     }
 }
 

@@ -82,36 +82,42 @@ impl SampleTable {
     ) -> bool {
         let (referents, mut labels, mut expired) = (&mut self.referents, 0, false);
         let len = addend.values.len() + 1 + key.segment_count + key.depth;
-        let counted = self.counts.add(len, diagnostics, |row, row_bytes, hasher| {
-            let room = max_bytes.saturating_sub(row_bytes);
-            labels = key.labels.map_or(Some(0), |labels| Some(referents.labels(labels, room)? + 1))?;
-            row.extend(addend.values.iter().map(|&value| value as u64));
-            let head = Head::new(labels, key.root.map_or(0, |root| root as u8), key.segment_count).0;
-            row.push(head);
-            hasher.write_u64(head);
-            for segment in key.segments {
-                match segment {
-                    SegmentRef::Pcs { space, epoch, pcs, .. } => {
-                        let pin = referents.pin(space, epoch, room)?;
-                        expired |= referents.pins[pin as usize].expired();
-                        let head = Head::new(pin, segment.tag(), pcs.len()).0;
-                        // The copy cannot be read back without waiting for it, so the original is hashed.
-                        hash_segment(head, pcs, hasher);
-                        row.push(head);
-                        row.extend_from_slice(pcs);
-                    }
-                    SegmentRef::Named(frames) => {
-                        let head = Head::new(0, segment.tag(), frames.len()).0;
-                        row.push(head);
-                        for frame in frames {
-                            row.push(referents.frame(frame, room)?.into());
+        let counted = self.counts.add(
+            len,
+            diagnostics,
+            #[inline(always)]
+            |row, row_bytes, hasher| {
+                let room = max_bytes.saturating_sub(row_bytes);
+                labels = key.labels.map_or(Some(0), |labels| Some(referents.labels(labels, room)? + 1))?;
+                let (values, row) = row.split_at_mut(addend.values.len());
+                values.iter_mut().zip(addend.values).for_each(|(word, &value)| *word = value as u64);
+                let (head, mut row) = row.split_first_mut()?;
+                *head = Head::new(labels, key.root.map_or(0, |root| root as u8), key.segment_count).0;
+                hasher.write_u128((*head).into());
+                for segment in key.segments {
+                    let (head, entries) = row.split_off_mut(..=segment.len())?.split_first_mut()?;
+                    match segment {
+                        SegmentRef::Pcs { space, epoch, pcs, .. } => {
+                            let pin = referents.pin(space, epoch, room)?;
+                            expired |= referents.pins[pin as usize].expired();
+                            *head = Head::new(pin, segment.tag(), pcs.len()).0;
+                            hash_segment(*head, pcs, hasher, |at, run| {
+                                entries[at..at + run.len()].copy_from_slice(run)
+                            });
                         }
-                        hash_segment(head, &row[row.len() - frames.len()..], hasher);
+                        SegmentRef::Named(frames) => {
+                            *head = Head::new(0, segment.tag(), frames.len()).0;
+                            for (entry, frame) in entries.iter_mut().zip(frames) {
+                                *entry = referents.frame(frame, room)?.into();
+                            }
+                            hash_segment(*head, entries, hasher, |_, _| {});
+                        }
                     }
                 }
-            }
-            Some(if max_bytes == BEYOND_BUDGET { max_bytes } else { max_bytes.saturating_sub(referents.bytes) })
-        });
+                debug_assert!(row.is_empty());
+                Some(if max_bytes == BEYOND_BUDGET { max_bytes } else { max_bytes.saturating_sub(referents.bytes) })
+            },
+        );
         if counted && labels > 0 {
             self.referents.label_sets.count_samples(labels - 1, addend.samples);
         }
