@@ -4,8 +4,10 @@ use super::handler::{self, Event, MAX_DEPTH, Shared, Taken};
 use super::options::CpuOptions;
 use super::tables::Tables;
 use super::threads::{Threads, Whereabouts};
+use crate::linux::clock_nanos;
 use pprof_deck::{AddressSpace, Labels, ProfileBuilder, RawProfile, Sample};
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 /// After so many second walks in a row that mend nothing, stacks are copied only once for each look for threads.
 const MAX_FUTILE_WALKS: u32 = 8;
@@ -20,6 +22,8 @@ pub(super) struct Collector {
     addresses: Vec<u64>,
     futile_walks: u32,
     has_lost_signal: bool,
+    /// The CPU time of the last two looks at threads and libraries.
+    costs_of_looks: [u64; 2],
 }
 
 impl Collector {
@@ -34,11 +38,20 @@ impl Collector {
             addresses: Vec::new(),
             futile_walks: 0,
             has_lost_signal: false,
+            costs_of_looks: [0; 2],
         }
+    }
+
+    /// What looking less often would save each time. Samples have to be added anyway, and one look that compiled a
+    /// library says nothing of the next.
+    pub fn cost_of_look(&self) -> Duration {
+        Duration::from_nanos(self.costs_of_looks[0].min(self.costs_of_looks[1]))
     }
 
     /// Returns whether there were new threads, if it was to look for them.
     pub fn collect(&mut self, shared: &Shared, with_threads: bool) -> bool {
+        let own_time = || with_threads.then(|| clock_nanos(libc::CLOCK_THREAD_CPUTIME_ID)).flatten();
+        let began = own_time();
         let has_new_threads = with_threads && self.threads.look_for_new();
         // The libraries are looked at after the samples were taken, so those of a new one find its rules.
         let published: Vec<_> = shared.slots.published().collect();
@@ -47,6 +60,9 @@ impl Collector {
         let was_cut =
             published.iter().any(|&index| matches!(event(index), Event::Sample(taken) if taken.copy.is_some()));
         self.tables.refresh(shared, was_cut);
+        if let Some((began, ended)) = began.zip(own_time()) {
+            self.costs_of_looks = [ended.saturating_sub(began), self.costs_of_looks[0]];
+        }
 
         let mut exits = Vec::new();
         for index in published {

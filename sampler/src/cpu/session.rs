@@ -6,7 +6,7 @@ use super::options::CpuOptions;
 use super::tables::Tables;
 use super::threads::Threads;
 use crate::linux::fork::{NoFork, own_space};
-use crate::linux::{clock_nanos, thread_id};
+use crate::linux::thread_id;
 use pprof_deck::{Error, ErrorKind, RawProfile, Result};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -55,18 +55,15 @@ impl State {
     }
 
     fn collect_until_stopped(&self) {
-        let own_time = || Duration::from_nanos(clock_nanos(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0));
         self.collector().threads.set_own_id(thread_id());
-        let (mut next_look, mut last_new_thread, mut before) = (Instant::now(), Instant::now(), own_time());
+        let (mut next_look, mut last_new_thread) = (Instant::now(), Instant::now());
         while !self.is_stopping.load(Ordering::Acquire) {
             let now = Instant::now();
             if self.collector().collect(&self.shared, now >= next_look) {
                 last_new_thread = now;
             }
-            let after = own_time();
-            let cost = after.saturating_sub(std::mem::replace(&mut before, after));
             if now >= next_look {
-                next_look = now + pause(now - last_new_thread, cost);
+                next_look = now + pause(now - last_new_thread, self.collector().cost_of_look());
             }
             self.shared.wait(next_look.saturating_duration_since(Instant::now()));
         }

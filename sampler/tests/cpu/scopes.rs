@@ -26,7 +26,11 @@ fn scopes_nest_survive_panics_and_follow_a_future_across_threads() {
     let mut poll = move || assert!(future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
     poll();
     burn(100);
-    spawn("other", 1 << 20, poll).join().unwrap();
+    let poll_once_found = move || {
+        std::thread::sleep(Duration::from_millis(500));
+        poll();
+    };
+    spawn("other", 1 << 20, poll_once_found).join().unwrap();
 
     let profile = cpu.take().resolve(&());
     let is_linked = |sample: &SampleView<'_>| sample.label("user") == Some(LabelValue::Number(7, "count"));
