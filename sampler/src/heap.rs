@@ -137,24 +137,32 @@ impl<A> HeapProfiler<A> {
         }
     }
 
+    /// False for nearly all blocks that are not recorded. In a forked child it may read the parent's records.
     #[inline(always)]
+    fn may_hold(&self, block: *mut u8) -> bool {
+        // SAFETY: it is null or a leaked box.
+        unsafe { self.records.load(Acquire).as_ref() }
+            .is_some_and(|records| records.tracker.may_hold(block.addr() as u64))
+    }
+
+    /// Records the block if it is picked.
+    #[inline(never)]
     fn sample(&self, block: *mut u8, size: usize) -> *mut u8 {
-        if cfg!(supported) && is_picked(size) {
+        // SAFETY: only this thread has it, and a sampler does not allocate.
+        let is_picked = PICKER.with(|picker| unsafe {
+            if PICKER_INTERVAL.replace(self.interval) != self.interval {
+                *picker.get() = Sampler::new(self.interval);
+            }
+            (*picker.get()).sample(size as u64)
+        });
+        if is_picked {
             self.record(block, size);
         }
         block
     }
 
-    #[cold]
     #[inline(never)]
     fn record(&self, block: *mut u8, size: usize) {
-        if PICKER_INTERVAL.replace(self.interval) != self.interval {
-            // SAFETY: only this thread has it, and making a sampler does not allocate.
-            PICKER.with(|picker| unsafe { *picker.get() = Sampler::new(self.interval) });
-            if !is_picked(size) {
-                return;
-            }
-        }
         let Some(_inside) = Inside::enter().filter(|_| !block.is_null()) else { return };
         // The program may be between a system call and its look at `errno`.
         #[cfg(supported)]
@@ -178,28 +186,30 @@ impl<A> HeapProfiler<A> {
     }
 }
 
+/// Counts a block that is certainly not picked, and says whether it was one.
 #[inline(always)]
-fn is_picked(size: usize) -> bool {
-    // SAFETY: only this thread has it, and `sample` does not allocate.
-    PICKER.with(|picker| unsafe { (*picker.get()).sample(size as u64) })
+fn skips(size: usize) -> bool {
+    // SAFETY: only this thread has it, and `skip` does not allocate. No allocator is asked for 0 bytes.
+    !cfg!(supported)
+        || PICKER.with(|picker| unsafe {
+            std::hint::assert_unchecked(size != 0);
+            (*picker.get()).skip(size as u64)
+        })
 }
 
-// SAFETY: every call goes to `inner` as it came, and its result comes back unchanged. Recording does not unwind.
-unsafe impl<A: GlobalAlloc> GlobalAlloc for HeapProfiler<A> {
-    #[inline]
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+/// The rare calls are whole functions of their own. The usual ones then need no stack frame, and jump to `inner`.
+impl<A: GlobalAlloc> HeapProfiler<A> {
+    #[cold]
+    #[inline(never)]
+    unsafe fn alloc_sampled<const ZEROED: bool>(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are the same.
-        self.sample(unsafe { self.inner.alloc(layout) }, layout.size())
+        let block = unsafe { if ZEROED { self.inner.alloc_zeroed(layout) } else { self.inner.alloc(layout) } };
+        self.sample(block, layout.size())
     }
 
-    #[inline]
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promises are the same.
-        self.sample(unsafe { self.inner.alloc_zeroed(layout) }, layout.size())
-    }
-
-    #[inline]
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+    #[cold]
+    #[inline(never)]
+    unsafe fn dealloc_recorded(&self, block: *mut u8, layout: Layout) {
         // First, or another thread could get the address and record it.
         if let Some(records) = self.records() {
             records.tracker.free(block.addr() as u64);
@@ -208,8 +218,9 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for HeapProfiler<A> {
         unsafe { self.inner.dealloc(block, layout) }
     }
 
-    #[inline]
-    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+    #[cold]
+    #[inline(never)]
+    unsafe fn realloc_sampled(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller's promises are the same.
         let reallocate = || Some(unsafe { self.inner.realloc(block, layout, size) }).filter(|moved| !moved.is_null());
         let moved = match self.records() {
@@ -217,6 +228,42 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for HeapProfiler<A> {
             None => reallocate(),
         };
         self.sample(moved.unwrap_or(null_mut()), size)
+    }
+}
+
+// SAFETY: every call goes to `inner` as it came, and its result comes back unchanged. Recording does not unwind.
+unsafe impl<A: GlobalAlloc> GlobalAlloc for HeapProfiler<A> {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promises are the same.
+        unsafe { if skips(layout.size()) { self.inner.alloc(layout) } else { self.alloc_sampled::<false>(layout) } }
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promises are the same.
+        unsafe {
+            if skips(layout.size()) { self.inner.alloc_zeroed(layout) } else { self.alloc_sampled::<true>(layout) }
+        }
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promises are the same.
+        unsafe {
+            if self.may_hold(block) { self.dealloc_recorded(block, layout) } else { self.inner.dealloc(block, layout) }
+        }
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller's promises are the same.
+        unsafe {
+            match !self.may_hold(block) && skips(size) {
+                true => self.inner.realloc(block, layout, size),
+                false => self.realloc_sampled(block, layout, size),
+            }
+        }
     }
 }
 

@@ -45,3 +45,15 @@ fn extreme_intervals_pick_all_or_nothing() {
         assert_eq!((0..100).filter(|&size| sampler.sample(size)).count(), expected);
     }
 }
+
+#[test]
+fn skipping_first_picks_the_same_blocks() {
+    let (mut plain, mut skipping) = (Sampler::new(INTERVAL).with_seed(7), Sampler::new(INTERVAL).with_seed(7));
+    let mut skipped = 0;
+    for size in (0..10_000).map(|step| step % 200) {
+        let skips = skipping.skip(size);
+        assert_eq!(!skips && skipping.sample(size), plain.sample(size));
+        skipped += usize::from(skips);
+    }
+    assert!(skipped > 8000, "{skipped}");
+}

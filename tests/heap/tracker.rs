@@ -294,3 +294,14 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn may_hold_is_true_from_the_allocation_to_the_free() {
+    let tracker = Tracker::new(0);
+    let held = || (0..100).filter(|step| tracker.may_hold(step * 48)).count();
+    assert_eq!(held(), 0);
+    (0..100).for_each(|step| alloc(&tracker, step * 48, 8, "f"));
+    assert_eq!(held(), 100);
+    (0..100).for_each(|step| tracker.free(step * 48));
+    assert_eq!(held(), 0);
+}

@@ -1,7 +1,10 @@
-//! The program that is measured: a service that parses JSON requests into trees, keeps the last 4,000, and answers.
+//! The programs that are measured. Both do little but allocate.
 
 use serde_json::{Value, json};
 use std::io::BufRead;
+
+/// The argument that chooses each.
+pub const PROGRAMS: [&str; 2] = ["json", "syn"];
 
 const TAGS: [&str; 3] = ["a", "bb", "ccc"];
 const KEPT: usize = 4000;
@@ -20,17 +23,38 @@ fn cpu_nanos() -> i64 {
     time.tv_sec * 1_000_000_000 + time.tv_nsec
 }
 
-/// Works one round for each line of standard input, and prints its CPU time.
-pub fn serve() {
+/// A service that parses JSON requests into trees, keeps the last 4,000, and answers.
+fn json_service() -> impl FnMut() {
     let (requests, mut kept, mut served) = ((0..256).map(request).collect::<Vec<_>>(), vec![Value::Null; KEPT], 0);
-    for _ in std::io::stdin().lock().lines() {
-        let start = cpu_nanos();
+    move || {
         for _ in 0..REQUESTS_IN_A_ROUND {
             let tree: Value = serde_json::from_str(&requests[served % requests.len()]).unwrap();
             std::hint::black_box(tree["items"].clone().to_string());
             kept[served * 7919 % KEPT] = tree;
             served += 1;
         }
+    }
+}
+
+/// Parses and prints the source files of our builder, with syn and prettyplease.
+fn formatter() -> impl FnMut() {
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../src/builder")).unwrap();
+    let sources: Vec<_> = files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+    move || {
+        let trees: Vec<_> = sources.iter().map(|source| syn::parse_file(source).unwrap()).collect();
+        trees.iter().for_each(|tree| drop(std::hint::black_box(prettyplease::unparse(tree))));
+    }
+}
+
+/// Works one round for each line of standard input, and prints its CPU time.
+pub fn serve() {
+    let mut round: Box<dyn FnMut()> = match std::env::args().nth(1).as_deref() {
+        Some("syn") => Box::new(formatter()),
+        _ => Box::new(json_service()),
+    };
+    for _ in std::io::stdin().lock().lines() {
+        let start = cpu_nanos();
+        round();
         println!("{}", cpu_nanos() - start);
     }
 }

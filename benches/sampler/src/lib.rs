@@ -51,13 +51,17 @@ fn send_signals() {
 
 /// In nanoseconds, the kernel's delivery included.
 fn sample_cost(start: impl FnOnce() -> Stop, depth: usize) -> f64 {
-    let (stop, before) = (start(), nanos(libc::CLOCK_PROCESS_CPUTIME_ID));
+    let stop = start();
+    // What a profiler prepares at its first samples is not counted.
+    descend::<0>(depth, &send_signals);
+    std::thread::sleep(Duration::from_millis(100));
+    let before = nanos(libc::CLOCK_PROCESS_CPUTIME_ID);
     for _ in 0..BURSTS {
         descend::<0>(depth, &send_signals);
         std::thread::sleep(Duration::from_millis(2));
     }
     let spent = nanos(libc::CLOCK_PROCESS_CPUTIME_ID) - before;
-    spent / stop().min(BURSTS * SIGNALS_PER_BURST) as f64
+    spent / (stop() - SIGNALS_PER_BURST).min(BURSTS * SIGNALS_PER_BURST) as f64
 }
 
 /// What a busy program loses, in percent: the interruptions of its thread, and other threads' use of a processor.

@@ -8,24 +8,46 @@ use crate::util::lock;
 use crate::util::room::lock_with_room;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-/// With 2,000 blocks recorded (1 GiB at the usual interval), the counts let 0.8% of the other addresses by.
-const SLOT_BITS: u32 = 18;
+/// With 2,000 blocks recorded (1 GiB at the usual interval), each filter lets about 2% of the other addresses by.
+const SLOT_BITS: u32 = 17;
 const SLOTS: usize = 1 << SLOT_BITS;
-/// The summary has a bit for so many slots, which makes it 4 KiB. It lets 6% by, at the same number of blocks.
-const SLOTS_PER_BIT: usize = 8;
-const SUMMARY_BYTES: usize = SLOTS / SLOTS_PER_BIT / 8;
+const PAGE_BITS: u32 = 12;
 
-/// Two filters stand before the tables, for the frees of blocks that are not recorded. The host's own work pushes most
-/// of the 256 KiB of counts out of the caches, so the small summary answers first.
+/// How many blocks have each slot. A count that reaches 255 stays there.
 ///
-/// A shard's part of each filter is written under its lock, and read without: whatever hands a block to the thread
-/// that frees it also orders the write before the read.
+/// It needs no ordering: whatever hands a block to the thread that frees it also orders the write before the read.
+struct Filter(Box<[AtomicU8; SLOTS]>);
+
+impl Filter {
+    /// Built on the heap: the calling thread may have a small stack.
+    fn new() -> Self {
+        let zeros: Box<[AtomicU8]> = (0..SLOTS).map(|_| AtomicU8::new(0)).collect();
+        Self(zeros.try_into().expect("the length is SLOTS"))
+    }
+
+    #[inline]
+    fn has(&self, slot: usize) -> bool {
+        self.0[slot].load(Relaxed) != 0
+    }
+
+    fn count(&self, slot: usize, change: i8) {
+        let changed = |count: u8| (count < u8::MAX).then(|| count.wrapping_add_signed(change));
+        _ = self.0[slot].fetch_update(Relaxed, Relaxed, changed);
+    }
+}
+
+/// Two filters stand before the tables, for the frees of blocks that are not recorded.
 pub(super) struct LiveBlocks<T> {
-    /// Whether any of a group of slots has a count.
-    summary: Box<[AtomicU8; SUMMARY_BYTES]>,
-    /// How many blocks have each slot. A count that reaches 255 stays there.
-    counts: Box<[AtomicU8; SLOTS]>,
+    /// A cache line of it stands for 256 KiB of the host's memory, so it stays in the cache wherever the host is busy.
+    by_page: Filter,
+    /// For the neighbours of a recorded block, which may be freed again and again.
+    by_hash: Filter,
     shards: Box<[Shard<(u64, T)>]>,
+}
+
+#[inline]
+fn page_of(address: u64) -> usize {
+    (address >> PAGE_BITS) as usize % SLOTS
 }
 
 #[inline]
@@ -33,54 +55,45 @@ fn slot_of(address: u64) -> usize {
     (address.wrapping_mul(GOLDEN) >> (64 - SLOT_BITS)) as usize
 }
 
-/// Built on the heap: the calling thread may have a small stack.
-fn zeros<const LEN: usize>() -> Box<[AtomicU8; LEN]> {
-    let zeros: Box<[AtomicU8]> = (0..LEN).map(|_| AtomicU8::new(0)).collect();
-    zeros.try_into().expect("the length is LEN")
-}
-
 impl<T> LiveBlocks<T> {
     pub fn new() -> Self {
-        Self { summary: zeros(), counts: zeros(), shards: Shard::all() }
+        Self { by_page: Filter::new(), by_hash: Filter::new(), shards: Shard::all() }
     }
 
     /// False for most addresses that are not here, and for none that is.
     #[inline]
     pub fn may_hold(&self, address: u64) -> bool {
-        let slot = slot_of(address);
-        let group = slot / SLOTS_PER_BIT;
-        self.summary[group / 8].load(Relaxed) >> (group % 8) & 1 != 0 && self.counts[slot].load(Relaxed) != 0
+        self.by_page.has(page_of(address)) && self.has_hash(address)
+    }
+
+    #[cold]
+    #[inline]
+    fn has_hash(&self, address: u64) -> bool {
+        self.by_hash.has(slot_of(address))
     }
 
     /// Returns what was at that address before.
     pub fn insert(&self, address: u64, value: T) -> Option<T> {
-        let (slot, hash) = (slot_of(address), |block: &(u64, T)| mix(block.0));
-        let mut table = lock_with_room(&self.shards[slot / (SLOTS / SHARDS)].0, hash);
+        let hash = |block: &(u64, T)| mix(block.0);
+        let mut table = lock_with_room(&self.shards[slot_of(address) % SHARDS].0, hash);
         if let Some(block) = table.find_mut(mix(address), |block| block.0 == address) {
             return Some(std::mem::replace(&mut block.1, value));
         }
         table.insert_unique(mix(address), (address, value), hash);
-        self.set_count(slot, self.counts[slot].load(Relaxed).saturating_add(1));
+        self.count(address, 1);
         None
     }
 
     pub fn remove(&self, address: u64) -> Option<T> {
-        let slot = slot_of(address);
-        let mut table = lock(&self.shards[slot / (SLOTS / SHARDS)].0);
+        let mut table = lock(&self.shards[slot_of(address) % SHARDS].0);
         let ((_, value), _) = table.find_entry(mix(address), |block| block.0 == address).ok()?.remove();
-        let count = self.counts[slot].load(Relaxed);
-        if count < u8::MAX {
-            self.set_count(slot, count - 1);
-        }
+        self.count(address, -1);
         Some(value)
     }
 
-    fn set_count(&self, slot: usize, count: u8) {
-        self.counts[slot].store(count, Relaxed);
-        let group = slot / SLOTS_PER_BIT;
-        let any = self.counts[group * SLOTS_PER_BIT..][..SLOTS_PER_BIT].iter().any(|count| count.load(Relaxed) != 0);
-        let byte = &self.summary[group / 8];
-        byte.store(byte.load(Relaxed) & !(1 << (group % 8)) | u8::from(any) << (group % 8), Relaxed);
+    fn count(&self, address: u64, change: i8) {
+        self.by_page.count(page_of(address), change);
+        self.by_hash.count(slot_of(address), change);
     }
 }
 
@@ -93,7 +106,8 @@ mod tests {
         // GOLDEN times this is 1, so its small multiples share slot 0.
         let addresses = || (1..1000u64).map(|n| n.wrapping_mul(0xf1de_83e1_9937_733d));
         assert!(addresses().all(|address| slot_of(address) == 0));
-        let blocks = LiveBlocks::new();
+        let (blocks, in_one_page) = (LiveBlocks::new(), 0..1000);
+        let addresses = || addresses().chain(in_one_page.clone());
         assert!(addresses().all(|address| blocks.insert(address, ()).is_none()));
         assert!(addresses().all(|address| blocks.may_hold(address) && blocks.remove(address).is_some()));
     }
@@ -104,7 +118,8 @@ mod tests {
         let recorded = || (0..2000).map(|n| 0x7f00_0000_0000 + (mix(n) >> 38) * 16);
         recorded().for_each(|address| _ = blocks.insert(address, ()));
         let passed = || (0..100_000).filter(|n| blocks.may_hold(0x5500_0000_0000 + n * 48)).count();
-        assert!(passed() < 1000);
+        assert!(passed() < 100);
+        assert!(recorded().filter(|address| blocks.may_hold(address ^ 16)).count() < 50, "neighbours");
         recorded().for_each(|address| _ = blocks.remove(address));
         assert_eq!(passed(), 0);
     }

@@ -42,12 +42,18 @@ impl Sampler {
     /// Whether to record a block of `size` bytes.
     #[inline]
     pub fn sample(&mut self, size: u64) -> bool {
-        let size = size.max(1);
-        if size < self.next {
-            self.next -= size;
-            return false;
+        !self.skip(size) && self.reached(size)
+    }
+
+    /// The quick half of [`sample`](Self::sample), for a wrapper that passes most allocations on with a tail call. True
+    /// means that the block is counted and not picked. After false, nothing has changed: call `sample` for it.
+    #[inline]
+    pub fn skip(&mut self, size: u64) -> bool {
+        let is_short = size.max(1) < self.next;
+        if is_short {
+            self.next -= size.max(1);
         }
-        self.reached(size)
+        is_short
     }
 
     #[cold]
@@ -57,8 +63,7 @@ impl Sampler {
         }
         if self.next == 0 {
             self.draw();
-            if size < self.next {
-                self.next -= size;
+            if self.skip(size) {
                 return false;
             }
         }

@@ -114,12 +114,19 @@ impl Tracker {
     }
 
     /// Takes away the block at `address`, if one is recorded. Call it for every free: it never allocates, and for
-    /// nearly all blocks that were not sampled it is one multiplication and one load from 4 KiB, with no lock or write.
+    /// nearly all blocks that were not sampled it is only [`may_hold`](Self::may_hold).
     #[inline]
     pub fn free(&self, address: u64) {
-        if self.blocks.may_hold(address) {
+        if self.may_hold(address) {
             self.free_recorded(address);
         }
+    }
+
+    /// True for every recorded block, and for few other addresses. It mostly reads one byte, with no lock or write.
+    /// A wrapper that asks this first can pass all other frees on with a tail call.
+    #[inline]
+    pub fn may_hold(&self, address: u64) -> bool {
+        self.blocks.may_hold(address)
     }
 
     #[inline(never)]
@@ -146,7 +153,7 @@ impl Tracker {
     /// ```
     #[inline]
     pub fn realloc<T>(&self, address: u64, reallocate: impl FnOnce() -> Option<T>) -> Option<T> {
-        let old = if self.blocks.may_hold(address) { self.blocks.remove(address) } else { None };
+        let old = if self.may_hold(address) { self.blocks.remove(address) } else { None };
         let result = reallocate();
         match (old, &result) {
             (Some((site, weight)), Some(_)) => site.release(weight),

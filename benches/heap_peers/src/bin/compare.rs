@@ -1,12 +1,13 @@
-//! Has each build of the service work a round in turn, and compares the medians of their CPU times.
+//! Has each build of a program work a round in turn, and compares the medians of their CPU times.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
 /// Each start lays the heap out differently, which moves the time by more than the profiler does.
 const STARTS: usize = 9;
-const WARM_UP_ROUNDS: usize = 20;
-const ROUNDS: usize = 20;
+/// They fill the heap, and take the profilers past their first samples.
+const WARM_UP_ROUNDS: usize = 35;
+const ROUNDS: usize = 35;
 
 /// The title, the program, jemalloc's settings, and the row that it is compared with.
 const BUILDS: [(&str, &str, &str, usize); 5] = [
@@ -18,12 +19,16 @@ const BUILDS: [(&str, &str, &str, usize); 5] = [
 ];
 
 fn main() -> std::io::Result<()> {
+    heap_peers::PROGRAMS.into_iter().try_for_each(compare)
+}
+
+fn compare(work: &str) -> std::io::Result<()> {
     let mut times = BUILDS.map(|_| Vec::<i64>::new());
     for _ in 0..STARTS {
         let mut services = Vec::new();
         for (_, program, settings, _) in BUILDS {
             let mut command = Command::new(std::env::current_exe()?.with_file_name(program));
-            command.env("_RJEM_MALLOC_CONF", settings).stdin(Stdio::piped()).stdout(Stdio::piped());
+            command.arg(work).env("_RJEM_MALLOC_CONF", settings).stdin(Stdio::piped()).stdout(Stdio::piped());
             let mut service = command.spawn()?;
             let answers = BufReader::new(service.stdout.take().unwrap()).lines();
             services.push((service, answers));
@@ -44,7 +49,7 @@ fn main() -> std::io::Result<()> {
         times[times.len() / 2] as f64
     });
     for ((title, _, _, base), median) in BUILDS.into_iter().zip(medians) {
-        println!("{title:32} {:7.2} ms {:+6.1}%", median / 1e6, 100.0 * (median / medians[base] - 1.0));
+        println!("{work:5} {title:32} {:7.2} ms {:+6.1}%", median / 1e6, 100.0 * (median / medians[base] - 1.0));
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The service on jemalloc, with our profiler.
+//! The programs on jemalloc, with our profiler.
 
 use pprof_deck_sampler::HeapProfiler;
 use tikv_jemallocator::Jemalloc;

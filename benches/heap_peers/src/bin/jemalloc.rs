@@ -1,4 +1,4 @@
-//! The service on jemalloc.
+//! The programs on jemalloc.
 
 use tikv_jemallocator::Jemalloc;
 

@@ -1,4 +1,4 @@
-//! The service on the system's allocator, with our profiler.
+//! The programs on the system's allocator, with our profiler.
 
 use pprof_deck_sampler::HeapProfiler;
 use std::alloc::System;

@@ -1,4 +1,4 @@
-//! The service on the system's allocator.
+//! The programs on the system's allocator.
 
 use std::alloc::System;
 
