@@ -114,7 +114,8 @@ fn the_text_of_perf_script_has_the_totals_of_perf_report() {
     let perf = |words: &str| run(Command::new("perf").args(words.split(' ')).current_dir(&folder));
     for (record, scripts) in [
         ("-g", &["script", "script --header --ns -F +pid", "script -F comm,tid,time,ip,sym"][..]),
-        ("--sample-cpu", &["script", "script --show-mmap-events --show-task-events --show-round-events"]),
+        // With `--show-round-events` perf does not sort its buffers, so it finds all names only if there is one.
+        ("--sample-cpu --per-thread", &["script", "script --show-mmap-events --show-task-events --show-round-events"]),
         ("-d", &["script -F +misc,+addr,+insn", "script -F comm,tid,period,event,ip,sym", "script -F time,ip,sym"]),
         ("--call-graph=dwarf", &["script", "script -F +srcline"]),
     ] {
