@@ -12,8 +12,10 @@ use std::time::{Duration, Instant};
 
 /// Deeper stacks keep this many frames from the leaf.
 const MAX_DEPTH: usize = 1024;
-/// Our frames, the compiler's shims, and the standard library's layers that only pass a request on. Which of these are
-/// inlined into the program's own functions differs between builds, so only their names can tell them.
+/// `record` and the function that calls it, which are never inlined.
+const OWN_FRAMES: usize = 2;
+/// Our other frames, the compiler's shims, and the standard library's layers that only pass a request on. Which of
+/// these are inlined into the program's own functions differs between builds, so only names can tell them.
 const ALLOCATOR_FRAMES: &str = "<?pprof_deck_sampler::heap::.*|(__rustc::)?__r(ust|g)_(re)?alloc.*|\
     <?alloc::(alloc|raw_vec)::.*|core::alloc::.*";
 
@@ -146,7 +148,7 @@ impl<A> HeapProfiler<A> {
     }
 
     /// Records the block if it is picked.
-    #[inline(never)]
+    #[inline(always)]
     fn sample(&self, block: *mut u8, size: usize) -> *mut u8 {
         // SAFETY: only this thread has it, and a sampler does not allocate.
         let is_picked = PICKER.with(|picker| unsafe {
@@ -169,7 +171,7 @@ impl<A> HeapProfiler<A> {
         let _errno = crate::linux::KeptErrno::new();
         let no_fork = os::NoFork::try_new();
         // This thread's stack may be nearly used up.
-        let mut addresses = vec![0; MAX_DEPTH + 2];
+        let mut addresses = vec![0; 1 + OWN_FRAMES + MAX_DEPTH];
         let (len, is_whole, is_lasting) = os::capture(&mut addresses);
         os::with_room(|| {
             let (records, scope) = (self.records_or_new(), Scope::current());
@@ -177,8 +179,8 @@ impl<A> HeapProfiler<A> {
                 os::prepare_when_due();
                 records.refresh(is_lasting);
             }
-            // The first address is in `record`.
-            let sample = Sample::new(&records.space, &addresses[len.min(1)..len], &[]).kind(StackKind::ReturnAddresses);
+            let sample =
+                Sample::new(&records.space, &addresses[len.min(OWN_FRAMES)..len], &[]).kind(StackKind::ReturnAddresses);
             let sample = scope.labels().map_or(sample, |labels| sample.labels(labels));
             let block = Block::new(block.addr() as u64, size as u64);
             records.tracker.alloc(block, if is_whole { sample } else { sample.truncated() });
@@ -189,12 +191,8 @@ impl<A> HeapProfiler<A> {
 /// Counts a block that is certainly not picked, and says whether it was one.
 #[inline(always)]
 fn skips(size: usize) -> bool {
-    // SAFETY: only this thread has it, and `skip` does not allocate. No allocator is asked for 0 bytes.
-    !cfg!(supported)
-        || PICKER.with(|picker| unsafe {
-            std::hint::assert_unchecked(size != 0);
-            (*picker.get()).skip(size as u64)
-        })
+    // SAFETY: only this thread has it, and `skip` does not allocate.
+    !cfg!(supported) || PICKER.with(|picker| unsafe { (*picker.get()).skip(size as u64) })
 }
 
 /// The rare calls are whole functions of their own. The usual ones then need no stack frame, and jump to `inner`.

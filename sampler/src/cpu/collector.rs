@@ -42,8 +42,8 @@ impl Collector {
         }
     }
 
-    /// What looking less often would save each time. Samples have to be added anyway, and one look that compiled a
-    /// library says nothing of the next.
+    /// The cheaper of the last two looks, since one that compiled a library says nothing of the next. Adding samples is
+    /// left out: a longer pause would not make it cheaper.
     pub fn cost_of_look(&self) -> Duration {
         Duration::from_nanos(self.costs_of_looks[0].min(self.costs_of_looks[1]))
     }

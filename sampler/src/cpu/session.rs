@@ -15,7 +15,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 /// The time until the next look for new threads. One new thread is often followed by more, so it starts short and grows.
-/// Looking takes at most 4% of a processor at first, and then 0.5%.
+/// Looking takes about 4% of a processor at first, and then 0.5%.
 fn pause(since_new_thread: Duration, cost_of_look: Duration) -> Duration {
     let millis = Duration::from_millis;
     let affordable = cost_of_look * if since_new_thread < millis(250) { 25 } else { 200 };
