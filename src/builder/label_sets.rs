@@ -30,8 +30,9 @@ struct StoredSet {
 #[derive(Default)]
 pub(super) struct LabelSetTable {
     sets: Vec<StoredSet>,
-    /// The first [`SHARED_SETS`], and the bytes of the others.
+    /// The first [`SHARED_SETS`].
     shared: Vec<Labels>,
+    /// The bytes of the later sets.
     copies: Vec<u8>,
     /// Half of each set's hash, so that growing does not read the sets, and its number.
     index: HashTable<(u32, u32)>,

@@ -61,7 +61,8 @@ impl Head {
 
 const NAMED: u8 = 7;
 
-/// It also shows each run of `entries` to `copy`, with its place, so that copying needs no loop of its own.
+/// Hashes a segment, and gives its `entries` to `copy` in the same loop. That gets a few at a time, with their place,
+/// and may get some twice.
 #[inline(always)]
 pub(super) fn hash_segment(
     head: u64,

@@ -50,7 +50,7 @@ impl Profile {
                 });
             }
         }
-        new.lines.items_mut().reserve(self.lines.items().len());
+        new.lines.items_mut().reserve(locations.iter().map(|row| self.lines[row.lines].len()).sum());
         new.locations = locations
             .iter()
             .map(|row| {

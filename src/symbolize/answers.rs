@@ -61,7 +61,11 @@ impl Answers {
     pub fn push(&mut self, location: u32, frame: (LineRow, bool), facts: ChainFacts, lines: &mut Lists<LineRow>) {
         let list = self.list(location);
         let (known, is_last) = (lines.places(list), list != 0 && list as usize + 1 == lines.len());
-        if is_last {
+        let facts = ChainFacts { folded: facts.folded || self.facts(location).folded, ..facts };
+        if known.len() == MAX_CHAIN {
+            self.facts[location as usize] = facts;
+            return self.replace(known.end - 1, frame, lines);
+        } else if is_last {
             lines.reopen();
         } else {
             // A list must be contiguous, and another has been started since.
@@ -70,8 +74,18 @@ impl Answers {
             (first..end).for_each(|wrapper| self.wrappers.push(self.wrappers[wrapper] + shift));
             lines.items_mut().extend_from_within(known);
         }
-        let folded = facts.folded || self.facts(location).folded;
-        self.extend(location, [frame].into_iter(), ChainFacts { folded, ..facts }, lines);
+        self.extend(location, [frame].into_iter(), facts, lines);
+    }
+
+    /// Overwrites the outermost frame of a full chain. The machine function comes last, and matters most.
+    #[cold]
+    fn replace(&mut self, at: usize, (line, is_wrapper): (LineRow, bool), lines: &mut Lists<LineRow>) {
+        lines.items_mut()[at] = line;
+        match self.wrappers.binary_search(&at) {
+            Ok(place) if !is_wrapper => _ = self.wrappers.remove(place),
+            Err(place) if is_wrapper => self.wrappers.insert(place, at),
+            _ => {}
+        }
     }
 
     /// Appends `frames` to the list that is open, and makes that the location's chain.
@@ -84,17 +98,14 @@ impl Answers {
         lines: &mut Lists<LineRow>,
     ) {
         let limit = lines.open_start() + MAX_CHAIN;
-        let items = lines.items_mut();
         for (line, is_wrapper) in frames {
-            if items.len() == limit {
-                // The machine function comes last, and matters more than the frames inside it.
-                items.pop();
-                self.wrappers.pop_if(|place| *place == items.len());
+            let at = lines.items().len();
+            if at == limit {
+                self.replace(at - 1, (line, is_wrapper), lines);
+                continue;
             }
-            if is_wrapper {
-                self.wrappers.push(items.len());
-            }
-            items.push(line);
+            self.wrappers.extend(is_wrapper.then_some(at));
+            lines.items_mut().push(line);
         }
         (self.lists[location as usize], self.facts[location as usize]) = (lines.close(), facts);
     }

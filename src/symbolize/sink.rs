@@ -35,7 +35,8 @@ impl<'a> FrameSink<'a> {
 
     /// Adds the next frame, going outwards, of `addresses[index]`. An index past the end is ignored.
     ///
-    /// An address keeps its 9,999 innermost frames and its outermost.
+    /// An address keeps its 9,999 innermost frames and its outermost. Its entry is that of its last frame, and it is
+    /// folded if any frame is. Finish one address before the next: coming back to one copies its frames.
     pub fn push(&mut self, index: usize, frame: &Frame<'_>) {
         let facts = ChainFacts { entry: frame.entry(), is_cut: frame.is_inlined(), folded: frame.is_folded() };
         if let Some(&location) = self.locations.get(index) {

@@ -123,6 +123,16 @@ fn frames_of_several_addresses_may_be_pushed_in_turn() {
 }
 
 #[test]
+fn endless_chain_keeps_its_innermost_frames_and_its_outermost() {
+    let mut chain = vec![Frame::new("inner"); 9_999];
+    chain.extend([Frame::new("dropped").with_wrapper(true), Frame::new("outer")]);
+    // The second entry for `A` comes after another address, when the chain is full.
+    let symbols = Listed(vec![(A, chain), (X, vec![Frame::new("X")]), (A, vec![Frame::new("last")])]);
+    let expected = format!("{}last X", "inner<-".repeat(9_999));
+    assert_stacks(&profile(StackKind::Logical, &[&[A, X]], &symbols), &[(&expected, 1)]);
+}
+
+#[test]
 fn physical_neighbours_never_merge_and_keep_their_wrappers() {
     let profile = profile(StackKind::ReturnAddresses, &[&[C, B, A], &[C_IN_W]], &program(true));
     assert_stacks(&profile, &[("C<-B<-A B<-A A", 1), ("C<-B<-W", 2)]);

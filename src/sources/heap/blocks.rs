@@ -38,9 +38,9 @@ impl Filter {
 
 /// Two filters stand before the tables, for the frees of blocks that are not recorded.
 pub(super) struct LiveBlocks<T> {
-    /// A cache line of it stands for 256 KiB of the host's memory, so it stays in the cache wherever the host is busy.
+    /// By the address's page. Nearby addresses share a cache line here, so asking seldom misses the cache.
     by_page: Filter,
-    /// For the neighbours of a recorded block, which may be freed again and again.
+    /// By a hash of the whole address. It stops the other blocks in the page of a recorded one.
     by_hash: Filter,
     shards: Box<[Shard<(u64, T)>]>,
 }
