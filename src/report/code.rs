@@ -1,7 +1,7 @@
 //! What a mapping says of the code in it: whose it is, and what to call it where it has no name.
 
-use crate::profile::MappingView;
-use crate::util::text::file_name;
+use crate::profile::{LocationView, MappingView};
+use crate::util::text::{Printable, file_name};
 
 /// Longer than any real path. Each address's name repeats a part of it.
 const MAX_PATH: usize = 4096;
@@ -49,6 +49,20 @@ pub(super) fn module_name(mapping: Option<MappingView<'_>>) -> &str {
         Some(mapping) if is_jit(mapping) => "[JIT]",
         Some(mapping) if !file_name(mapping.path()).is_empty() => file_name(mapping.path()),
         _ => UNKNOWN,
+    }
+}
+
+/// What a report calls a location that has no name, such as `[libz.so]`, `[JIT]` or `[unknown]`. `None` if it has one.
+pub fn stand_in_name(location: &LocationView<'_>) -> Option<String> {
+    let mapping = location.mapping();
+    let has_no_name = |name: &str, file: &str| name.is_empty() || file.is_empty() && is_only_an_address(name, mapping);
+    location.frames().all(|frame| has_no_name(frame.name(), frame.file())).then(|| in_brackets(module_name(mapping)))
+}
+
+pub(super) fn in_brackets(module: &str) -> String {
+    match module.starts_with('[') {
+        true => Printable(module).to_string(),
+        false => format!("[{}]", Printable(module)),
     }
 }
 

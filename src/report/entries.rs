@@ -1,6 +1,6 @@
 //! Turns a profile's frames into a report's entries: the functions, lines or modules that values add up to.
 
-use super::code::{CodeKind, address_name, is_only_an_address, module_name};
+use super::code::{CodeKind, address_name, in_brackets, is_only_an_address, module_name};
 use super::namesakes::{self, Home, PartKey};
 use super::options::{Grouping, ReportOptions};
 use crate::placeholder::Placeholder;
@@ -190,8 +190,8 @@ impl<'a> EntryMaker<'a> {
         let (own_name, module) = (Printable(&address_name(address, mapping)).to_string(), module_name(mapping));
         let name = match self.options.grouping {
             Grouping::Address => own_name.clone(),
-            _ if self.options.grouping == Grouping::Module || module.starts_with('[') => Printable(module).to_string(),
-            _ => format!("[{}]", Printable(module)),
+            Grouping::Module => Printable(module).to_string(),
+            _ => in_brackets(module),
         };
         let hidden = self.is_hidden(&own_name) || name.starts_with('[') && self.options.hidden.contains(&name);
         let (name, once) = (self.entries.texts.intern(&name), self.options.grouping != Grouping::Address);

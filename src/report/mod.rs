@@ -27,6 +27,7 @@ mod options;
 mod stacks;
 mod text;
 
+pub use code::stand_in_name;
 pub use functions::FunctionTotal;
 pub use options::{Grouping, ReportOptions};
 pub use stacks::Report;

@@ -251,6 +251,21 @@ fn names_that_only_stand_in_for_an_address_count_as_unnamed() {
 }
 
 #[test]
+fn unnamed_code_of_every_kind_is_chosen_by_the_name_that_top_shows() {
+    let samples: [(i64, &str, &[u64]); 4] =
+        [(8, "a", &[0x2010]), (4, "a", &[0x3010]), (2, "a", &[KERNEL + 0x10]), (1, "a", &[0x9000])];
+    let profile = recording(&Names(&[]), &samples);
+    let all = ["8 8 [libz.so]", "4 4 [JIT]", "2 2 [kernel.kallsyms]", "1 1 [unknown]"];
+    let top = |flags: &str| top(&profile, &format!("--no-symbolize {flags}"));
+    assert_eq!(top(""), all);
+    for row in all {
+        let (name, others) = (&row[4..], Vec::from_iter(all.into_iter().filter(|other| *other != row)));
+        assert_eq!(top(&format!("--focus {name}")), [row]);
+        assert_eq!(top(&format!("--ignore {name}")), others);
+    }
+}
+
+#[test]
 fn hiding_functions_leaves_a_process_of_the_same_name() {
     let names = Names(&[(0x1010, &["main"]), (0x1020, &["shop::sell"])]);
     let profile = recording(&names, &[(1, "shop", &[0x1020, 0x1010]), (3, "db", &[0x1010])]);

@@ -3,6 +3,7 @@
 use crate::short::shortest;
 use foldhash::HashMap;
 use pprof_deck::SampleView;
+use pprof_deck::report::stand_in_name;
 
 /// Finds texts in functions' names, as they are stored or as `top` shows them.
 pub struct NameFilter<'a> {
@@ -28,20 +29,11 @@ impl<'a> NameFilter<'a> {
         found
     }
 
-    /// Code without a name also goes by the name that `top` gives it: its file's in brackets, or `[unknown]`.
+    /// Code without a name also goes by the name that `top` gives it.
     pub fn matches_stack(&mut self, sample: &SampleView<'_>) -> bool {
         sample.locations().any(|location| {
-            let file = location.mapping().and_then(|mapping| mapping.path().rsplit(['/', '\\']).next());
-            let file = file.filter(|file| !file.is_empty());
             location.frames().any(|frame| self.matches(frame.name()))
-                || location.frames().all(|frame| is_address(frame.name(), file))
-                    && self.matches(&format!("[{}]", file.unwrap_or("unknown")))
+                || stand_in_name(&location).is_some_and(|name| self.matches(&name))
         })
     }
-}
-
-/// `0x7f12`, or `file+0x12`.
-fn is_address(name: &str, file: Option<&str>) -> bool {
-    let number = file.map_or(Some(name), |file| name.strip_prefix(file)?.strip_prefix('+'));
-    number.is_some_and(|number| number.starts_with("0x"))
 }
