@@ -130,6 +130,44 @@ fn python_equals_perf_script_with_and_without_trampolines() {
 }
 
 #[test]
+#[ignore = "needs perf, CPython 3.13 and root"]
+fn python_with_a_jitdump_is_walked_through_its_trampolines() {
+    let lab = Lab::with("true");
+    lab.record(&format!(
+        r#"{RECORD},32768 -k mono "$PPROF_DECK_TOOLS/cpython/bin/python" -X perf_jit "$SOURCES/script.py""#
+    ));
+    let pid = lab.shell("perf script -i perf.data -G -F pid | awk 'NR == 1 { printf $1 }'");
+    let _dump = tempfile::TempPath::try_from_path(format!("/tmp/jit-{pid}.dump")).unwrap();
+    let (profile, said) = lab.convert("perf.data");
+    assert!(whole_share(&profile) > 0.9, "{said}");
+    let mut stacks = count_by(&profile, names);
+    stacks.retain(|stack, _| stack.contains("py::round_trip") && stack.ends_with("_start"));
+    assert!(!stacks.is_empty() && stacks.keys().all(|stack| stack.contains("py::<module>")), "{stacks:?}");
+}
+
+#[test]
+#[ignore = "needs perf, Go and root"]
+fn go_is_whole_or_cut_and_never_skips_a_caller() {
+    let in_middle = "main.middle main.main runtime.main runtime.goexit";
+    let whole_leaf = format!("main.leaf {in_middle}");
+    // Without `.debug_frame`, nothing shows that the leaf has no frame.
+    for (flags, in_leaf) in [("", whole_leaf.as_str()), ("-ldflags=-w", "main.leaf [truncated]")] {
+        let lab = Lab::with(&format!(r#"go build {flags} -o chain "$SOURCES/chain.go""#));
+        lab.record(&format!("{RECORD} ./chain"));
+        let mut stacks = count_by(&lab.convert("perf.data").0, names);
+        stacks.retain(|stack, _| stack.starts_with("main."));
+        assert!(stacks.contains_key(in_leaf) && stacks.contains_key(in_middle), "{flags}: {stacks:?}");
+        for stack in stacks.keys() {
+            let is_true = match stack.strip_suffix("[truncated]") {
+                Some(start) => whole_leaf.contains(start),
+                None => whole_leaf.ends_with(stack),
+            };
+            assert!(is_true, "{flags}: {stack}");
+        }
+    }
+}
+
+#[test]
 #[ignore = "needs perf, cc and root"]
 fn the_command_unwinds_files_pipes_compressed_recordings_and_another_machines() {
     let lab = Lab::with(r#"mkdir bin; cc -O2 -fomit-frame-pointer -DSPIN=spin -pthread "$SOURCES/work.c" -o bin/work"#);
