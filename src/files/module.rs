@@ -53,6 +53,17 @@ impl Module {
         !self.has_path() && self.build_id.is_empty() && self.file.is_none() && self.path.as_os_str() != "[vdso]"
     }
 
+    /// Whether its path is one that a JIT's code can have.
+    pub fn may_be_jit_memory(&self) -> bool {
+        let private = ["//anon", "[anon", "[heap]", "[stack", "/anon_hugepage"];
+        // .NET maps its code from a memfd, or before that from shared memory, so as to have a writable view elsewhere.
+        let shared = ["/memfd:", "/dev/shm/shm-dotnet", "/dev/zero", "/SYSV"];
+        let path = path_text(&self.path);
+        let has_such_a_path = path.is_empty() || private.iter().chain(&shared).any(|start| path.starts_with(start));
+        // A memfd with a build id is a library that was loaded from memory.
+        has_such_a_path && self.build_id().is_none()
+    }
+
     /// `jemalloc_pprof` and pprof write such a mapping for addresses that they have already translated.
     pub fn has_link_time_addresses(&self) -> bool {
         self.range == (0..u64::MAX) && self.file_offset == 0

@@ -129,7 +129,7 @@ impl Live {
         let (fresh, gone) = (without(&listing.mappings, &self.listed), without(&self.listed, &listing.mappings));
         let missed = listing.missed_a_library || self.lately_missed;
         let all_gone = || gone.iter().chain(&self.lately_gone);
-        let is_library = |mapping: &&Arc<Mapping>| !mapping.module().is_anonymous();
+        let is_library = |mapping: &&Arc<Mapping>| !mapping.is_jit_memory();
 
         let since_stretch = self.horizon.stretch;
         let doubt = |mapping: &Arc<Mapping>, range| Doubt { mapping: mapping.clone(), range, since_stretch };

@@ -131,10 +131,15 @@ impl Mapping {
     /// Whether an address that is in both gets the same name from each.
     pub(super) fn means_the_same_as(&self, other: &Self) -> bool {
         let (own, other_module) = (&self.module, &other.module);
-        own.is_anonymous() && other_module.is_anonymous()
+        self.is_jit_memory() && other.is_jit_memory()
             || (&own.path, &own.build_id, self.offset_of(0))
                 == (&other_module.path, &other_module.build_id, other.offset_of(0))
                 && (own.build_id().is_some() || own.evidence().stamp == other_module.evidence().stamp)
+    }
+
+    /// Whether this mapping of a live process is no library. One that was loaded from a memfd has a stamp.
+    pub(super) fn is_jit_memory(&self) -> bool {
+        self.module.is_anonymous() || self.module.may_be_jit_memory() && self.module.evidence().stamp.is_none()
     }
 
     fn is_vdso(&self) -> bool {

@@ -1,12 +1,11 @@
 //! The calling process on Linux, where the dynamic loader tells what `/proc` cannot: whether anything has happened.
 
 use super::elf_loader::{LoadedObject, LoadedObjects, load_counts, permanent_objects};
-use super::procfs::ProcFolder;
+use super::procfs::{ProcFolder, may_be_elf_file};
 use crate::space::live::{Lister, LoadCounts, Loader, MappingList};
 use crate::util::lock;
 use crate::{Mapping, Result};
 use std::io::Read;
-use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -113,9 +112,8 @@ impl Lister for OwnProcess {
 /// A library is mapped a moment before the loader lists it, so the lists do not say which mappings are the loader's.
 /// But other kinds of file, such as .NET's assemblies, never are.
 fn may_be_elf(mapping: &Mapping) -> bool {
-    let mut magic = [0; 4];
     match mapping.file() {
-        Some(file) => file.read_exact_at(&mut magic, 0).is_err() || magic == *b"\x7fELF",
+        Some(file) => may_be_elf_file(file),
         None => mapping.build_id().is_some() || mapping.module().evidence().stamp.is_some(),
     }
 }

@@ -108,6 +108,10 @@ impl ProcFolder {
             });
             return mapping.with_build_id(build_id.unwrap_or_default());
         };
+        // A JIT's shared memory changes all the time, and to hold it open would keep it from being freed.
+        if mapping.module().may_be_jit_memory() && !may_be_elf_file(&file) {
+            return mapping.with_evidence(seen);
+        }
         let stamp = file.metadata().ok().map(|metadata| FileStamp::new(&metadata, mapping.path()));
         mapping = mapping.with_evidence(Evidence { stamp, ..seen });
         mapping = mapping.with_build_id(id::elf::build_id_of_file(&file).unwrap_or_default());
@@ -154,6 +158,12 @@ impl Lister for ProcFolder {
     }
 }
 
+/// False only if the file can be read, and starts otherwise.
+pub(super) fn may_be_elf_file(file: &File) -> bool {
+    let mut magic = [0; 4];
+    open::read_at(file, &mut magic, 0).is_none() || magic == *b"\x7fELF"
+}
+
 /// The map is read in pieces while the process runs, so a range that changed in between may come twice. The later
 /// line holds.
 fn without_outdated(lines: Vec<ProcMapsLine<'_>>) -> Vec<ProcMapsLine<'_>> {
@@ -168,7 +178,7 @@ fn without_outdated(lines: Vec<ProcMapsLine<'_>>) -> Vec<ProcMapsLine<'_>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::AddressSpace;
+    use crate::{AddressSpace, Counter, ProfileBuilder, Sample};
 
     #[test]
     fn range_that_grew_while_the_map_was_read_leaves_no_hole() {
@@ -178,5 +188,35 @@ mod tests {
         fs::write(folder.path().join("maps"), grown).unwrap();
         space.refresh().unwrap();
         assert_eq!(space.tree().find(0x1000).map(|(mapping, _)| mapping.range()), Some(0x1000..0x3000));
+    }
+
+    /// A page of a file is sampled. Then the file grows, and is mapped as `later` says. Is the sample in doubt?
+    fn is_doubted_after_a_write(path: &str, content: &str, later: (&str, &str)) -> bool {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("file");
+        fs::create_dir(folder.path().join("map_files")).unwrap();
+        let map = |(range, offset), content: &str| {
+            fs::write(&file, content).unwrap();
+            _ = std::os::unix::fs::symlink(&file, folder.path().join("map_files").join(range));
+            let line = format!("{range} r-xs {offset} 00:01 {} {path} (deleted)\n", file.metadata().unwrap().ino());
+            fs::write(folder.path().join("maps"), line).unwrap();
+        };
+        map(("1000-2000", "0"), content);
+        let space = AddressSpace::listed_by(Box::new(ProcFolder::in_folder(folder.path().into(), 8))).unwrap();
+        let mut builder = ProfileBuilder::new([("samples", "count")]).unwrap();
+        builder.add(Sample::new(&space, &[0x1010], &[1])).unwrap();
+        map(later, &format!("{content} and more"));
+        builder.take().resolve(&()).diagnostics().count(Counter::AmbiguousSample) > 0
+    }
+
+    #[test]
+    fn jit_that_writes_to_its_shared_memory_is_not_taken_for_another_library() {
+        for later in [("1000-2000", "0"), ("1000-3000", "0"), ("1000-2000", "5000")] {
+            for path in ["/memfd:doublemapper", "/dev/shm/shm-dotnet-7", "/dev/zero", "/SYSV00000000"] {
+                assert!(!is_doubted_after_a_write(path, "code", later), "{path} {later:?}");
+            }
+            assert!(is_doubted_after_a_write("/memfd:library", "\x7fELF", later), "{later:?}");
+            assert!(is_doubted_after_a_write("/opt/app.dll", "MZ..", later), "{later:?}");
+        }
     }
 }

@@ -4,7 +4,7 @@ use super::dump::{DumpByAddress, DumpByOffset};
 use super::perf_map::{MapPath, PerfMap};
 use super::process;
 use crate::files::paths::under;
-use crate::files::{Module, Search, jitdump, windows_path};
+use crate::files::{Search, jitdump, windows_path};
 use crate::symbolize::native::listing::ListingChoice;
 use crate::util::text::{file_name, path_text};
 use std::path::{Path, PathBuf};
@@ -18,7 +18,7 @@ pub(in crate::symbolize::native) fn choose(search: &mut Search<'_>) -> Option<Li
     }
     let path = path_text(&module.path);
     let in_name = file_name(&path).strip_prefix("perf-").and_then(|rest| rest.strip_suffix(".map")?.parse().ok());
-    let pid: u32 = in_name.or_else(|| module.pid.filter(|_| is_anonymous(module)))?;
+    let pid: u32 = in_name.or_else(|| module.pid.filter(|_| module.may_be_jit_memory()))?;
     let usual = if in_name.is_some() { module.path.clone() } else { format!("/tmp/perf-{pid}.map").into() };
     let places = map_places(search, &usual);
     let found = places.iter().find(|place| match std::fs::metadata(&place.path) {
@@ -48,24 +48,6 @@ pub(in crate::symbolize::native) fn choose(search: &mut Search<'_>) -> Option<Li
 fn saved_dumps(search: &Search<'_>, pid: u32) -> Vec<PathBuf> {
     let folders = search.debug_dirs().iter().cloned().chain(search.sysroot().map(|root| root.join("tmp")));
     folders.map(|folder| folder.join(format!("jit-{pid}.dump"))).collect()
-}
-
-fn is_anonymous(module: &Module) -> bool {
-    let path = path_text(&module.path);
-    // .NET maps its code from a memfd, or before that from shared memory, so as to have a writable view elsewhere.
-    let prefixes = [
-        "//anon",
-        "[anon",
-        "[heap]",
-        "[stack",
-        "/memfd:",
-        "/dev/zero",
-        "/anon_hugepage",
-        "/SYSV",
-        "/dev/shm/shm-dotnet",
-    ];
-    // A memfd with a build id is a library that was loaded from memory.
-    module.build_id().is_none() && (path.is_empty() || prefixes.iter().any(|prefix| path.starts_with(prefix)))
 }
 
 /// Where the module's map may be, best first. `usual` is its path on the profiled system.
