@@ -160,8 +160,11 @@ fn a_compressed_recording_of_many_rounds_stays_in_order() {
 #[ignore = "needs perf, cc and root"]
 fn lost_records_are_in_the_profile() {
     let lab = Lab::new();
-    // The program stops its own perf, so that the buffer of two pages runs over.
-    lab.record("-e cpu-clock -g -m 2 bash -c 'kill -STOP $PPID; ./alpha; kill -CONT $PPID; sleep 0.2; ./beta'");
+    // The program stops its own perf, so that the buffer of two pages runs over. It stays on one CPU, since each CPU
+    // has a buffer, and the kernel tells of a loss only with the next record that fits in that buffer.
+    let cpu = lab.shell("awk '{ printf $39 }' /proc/self/stat");
+    let script = "kill -STOP $PPID; ./alpha; kill -CONT $PPID; sleep 0.2; ./beta";
+    lab.record(&format!("-e cpu-clock -g -m 2 -F 20000 taskset -c {cpu} bash -c '{script}'"));
     let reported =
         lab.shell("perf script -i perf.data --show-lost-events -F tid | awk '/_LOST / { n += $NF } END { print n }'");
     let file = std::fs::File::open(lab.0.path().join("perf.data")).unwrap();
