@@ -84,8 +84,10 @@ fn compare(lab: &Lab, program: &str) {
     println!("{program}: {outcomes:?}\n{example}");
     let count = |outcome| outcomes.get(outcome).copied().unwrap_or(0);
     let agreed = count("equal") + count("goes on from perf's end");
+    // Now and then perf skips a true caller, such as the loader's `_dl_start`. A short recording may hold one of those.
+    let may_differ = (count("equal") / 200).max(1);
     assert!(
-        agreed >= 100 && 200 * count("differs") <= count("equal") && 20 * count("whole only here") <= agreed,
+        agreed >= 100 && count("differs") <= may_differ && 20 * count("whole only here") <= agreed,
         "{program}: {outcomes:?}\n{example}"
     );
 }
