@@ -84,10 +84,8 @@ fn compare(lab: &Lab, program: &str) {
     println!("{program}: {outcomes:?}\n{example}");
     let count = |outcome| outcomes.get(outcome).copied().unwrap_or(0);
     let agreed = count("equal") + count("goes on from perf's end");
-    // Now and then perf skips a true caller, such as the loader's `_dl_start`. A short recording may hold one of those.
-    let may_differ = (count("equal") / 200).max(1);
     assert!(
-        agreed >= 100 && count("differs") <= may_differ && 20 * count("whole only here") <= agreed,
+        agreed >= 100 && 200 * count("differs") <= count("equal") && 20 * count("whole only here") <= agreed,
         "{program}: {outcomes:?}\n{example}"
     );
 }
@@ -111,9 +109,7 @@ fn cpp_with_signals_exceptions_and_threads_equals_perf_script() {
 #[ignore = "needs perf and root"]
 fn rustc_and_a_rust_program_equal_perf_script() {
     let lab = Lab::with("true");
-    lab.record(&format!(
-        r#"{RECORD},65528 -F 300 "$(rustc --print sysroot)/bin/rustc" -O --edition=2024 "$SOURCES/busy.rs""#
-    ));
+    lab.record(&format!(r#"{RECORD},65528 "$(rustc --print sysroot)/bin/rustc" -O --edition=2024 "$SOURCES/busy.rs""#));
     compare(&lab, "rustc");
     lab.record(&format!("{RECORD} ./busy 300"));
     compare(&lab, "busy.rs");
