@@ -1,9 +1,13 @@
-//! Generates the protobuf types. protox parses the schemas, so no `protoc` is needed.
+//! Generates the protobuf types from the compiled schemas in `proto/`, so that no schema compiler is needed.
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=proto");
-    let otlp = std::env::var_os("CARGO_FEATURE_OTLP").map(|_| "otlp_1_10.proto");
-    let schemas = protox::compile(["profile.proto"].into_iter().chain(otlp), ["proto"])?;
-    prost_build::Config::new().compile_fds(schemas)?;
+    let otlp = std::env::var_os("CARGO_FEATURE_OTLP").map(|_| "otlp_1_10");
+    for schema in ["profile"].into_iter().chain(otlp) {
+        prost_build::Config::new()
+            .file_descriptor_set_path(format!("proto/{schema}.binpb"))
+            .skip_protoc_run()
+            .compile_protos(&[format!("proto/{schema}.proto")], &["proto"])?;
+    }
     Ok(())
 }

@@ -66,7 +66,13 @@ pub mod report;
 #[cfg(feature = "unwind")]
 pub mod unwind;
 
-pub use sources::{heap, import, queue, system, threads, trace};
+#[cfg(feature = "import")]
+pub use sources::import;
+#[cfg(feature = "system")]
+pub use sources::system;
+#[cfg(feature = "trace")]
+pub use sources::trace;
+pub use sources::{heap, queue, threads};
 
 pub use builder::{ProfileBuilder, RawProfile, Sample, Segment, StackKind};
 #[cfg(feature = "otlp")]
