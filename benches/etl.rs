@@ -3,47 +3,25 @@
 //! The made-up traces have nothing but samples and their stacks, which are the costliest records: 8 processors, 64
 //! threads, 20,000 distinct stacks of 30 frames, and a kernel part for every fourth sample. They are read from a file.
 
+#[path = "measure/allocator.rs"]
+mod allocator;
+mod measure;
 #[path = "../tests/system/etl/writer.rs"]
 mod writer;
 
+use allocator::{IN_USE, PEAK};
+use measure::{medians, timed};
 use pprof_deck::system::etl::{self, EtlOptions};
-use std::alloc::{GlobalAlloc, Layout, System};
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Instant;
+use std::sync::atomic::Ordering::Relaxed;
 use writer::{Format, RUNDOWN, Trace};
 
 const RUNS: usize = 5;
 const STACKS: u64 = 20_000;
 const DEPTH: u64 = 30;
 const KERNEL: u64 = 0xffff_f800_0000_0000;
-
-struct Counting;
-
-static LIVE: AtomicUsize = AtomicUsize::new(0);
-static PEAK: AtomicUsize = AtomicUsize::new(0);
-
-// SAFETY: Every call is passed on as it is.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // There is one thread, so this needs no locked instruction, which would show in the times.
-        LIVE.store(LIVE.load(Relaxed) + layout.size(), Relaxed);
-        PEAK.store(PEAK.load(Relaxed).max(LIVE.load(Relaxed)), Relaxed);
-        // SAFETY: The caller's promises hold for this call too.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        LIVE.store(LIVE.load(Relaxed) - layout.size(), Relaxed);
-        // SAFETY: The block came from `System`, with this layout.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 fn write_trace(path: &Path, samples: u64, compressed: bool) {
     let mut trace = Trace::new(Format { compressed, buffer_len: 1 << 16, ..Format::default() });
@@ -81,32 +59,14 @@ fn record_bytes(path: &Path) -> u64 {
     starts.filter_map(|at| word(at + 48)).map(|filled| filled as u64 - 72).sum()
 }
 
-/// The seconds of CPU that this process has used; not a number where we cannot ask.
-fn cpu_seconds() -> f64 {
-    #[cfg(unix)]
-    {
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: The pointer is to a local that outlives the call.
-        unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
-        time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
-    }
-    #[cfg(not(unix))]
-    f64::NAN
-}
-
 fn measure(what: &str, path: &Path) {
-    let (records, before) = (record_bytes(path) as f64 / 1e6, LIVE.load(Relaxed));
+    let (records, before) = (record_bytes(path) as f64 / 1e6, IN_USE.load(Relaxed));
     PEAK.store(before, Relaxed);
     let runs = [0; RUNS].map(|_| {
-        let start = (Instant::now(), cpu_seconds());
-        drop(etl::read(File::open(path).unwrap(), &EtlOptions::new()).unwrap());
-        [start.0.elapsed().as_secs_f64(), cpu_seconds() - start.1]
+        let (_, time) = timed(|| etl::read(File::open(path).unwrap(), &EtlOptions::new()).unwrap());
+        [time.wall, time.cpu]
     });
-    let [by_clock, by_cpu] = [0, 1].map(|kind| {
-        let mut seconds = runs.map(|run| run[kind]);
-        seconds.sort_by(f64::total_cmp);
-        records / seconds[RUNS / 2]
-    });
+    let [by_clock, by_cpu] = medians(runs).map(|seconds| records / seconds);
     let (file, peak) = (path.metadata().unwrap().len() as f64 / 1e6, (PEAK.load(Relaxed) - before) as f64 / 1e6);
     println!("{what:32} {file:8.1} {records:11.1} {by_clock:12.0} {by_cpu:12.0} {peak:8.1}");
 }

@@ -3,42 +3,27 @@
 //! It builds the program in `tests/fixtures/go/stacks`, so it needs `go`. Our time also covers making the profile,
 //! which addr2line does not do. "Naming alone" takes off the time for the same profile without names.
 
+mod measure;
+
+use measure::{medians, timed};
 use object::{Object, ObjectSection};
 use pprof_deck::{AddressSpace, Mapping, NativeSymbolizer, ProfileBuilder, Sample, Symbolizer};
 use std::path::Path;
-use std::time::Duration;
 
-/// Both sides use one thread, and other work on the machine does not count.
-#[cfg(unix)]
-fn cpu_time() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: The call writes only `time`.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-}
-
-#[cfg(not(unix))]
-fn cpu_time() -> Duration {
-    std::time::UNIX_EPOCH.elapsed().unwrap()
-}
-
-/// The time of one run, and the frames that it found.
-type Run = (Duration, usize);
+/// The CPU milliseconds of one run, and the frames that it found.
+type Run = [f64; 2];
 
 fn ours(symbolizer: &dyn Symbolizer, binary: &Path, text: &Mapping, addresses: &[u64]) -> Run {
     let (space, mut builder) = (AddressSpace::new(), ProfileBuilder::new([("samples", "count")]).unwrap());
     space.map(Mapping::new(text.range(), text.file_offset(), binary)).unwrap();
     addresses.iter().for_each(|&address| builder.add(Sample::new(&space, &[address], &[1])).unwrap());
-    let started = cpu_time();
-    let profile = builder.take().resolve(symbolizer);
-    (
-        cpu_time() - started,
-        profile.samples().flat_map(|sample| sample.frames()).filter(|frame| frame.line() > 0).count(),
-    )
+    let (profile, time) = timed(|| builder.take().resolve(symbolizer));
+    let frames = profile.samples().flat_map(|sample| sample.frames()).filter(|frame| frame.line() > 0);
+    [1e3 * time.cpu, frames.count() as f64]
 }
 
 fn peer(file: &object::File<'_>, addresses: &[u64]) -> Run {
-    let started = cpu_time();
+    let started = measure::cpu_seconds();
     let dwarf = gimli::Dwarf::load(|id| {
         let bytes = file.section_by_name(id.name()).map_or(Ok(&[][..]), |section| section.data());
         bytes.map(|bytes| gimli::EndianSlice::new(bytes, gimli::NativeEndian))
@@ -50,12 +35,7 @@ fn peer(file: &object::File<'_>, addresses: &[u64]) -> Run {
             count += usize::from(frame.function.is_some());
         }
     }
-    (cpu_time() - started, count)
-}
-
-fn median(mut runs: Vec<Run>) -> Run {
-    runs.sort_unstable();
-    runs[runs.len() / 2]
+    [1e3 * (measure::cpu_seconds() - started), count as f64]
 }
 
 fn main() {
@@ -78,16 +58,9 @@ fn main() {
             unnamed.push(ours(&(), &binary, &text, &addresses));
             theirs.push(peer(&file, &addresses));
         }
-        let (ours, unnamed, peer) = (median(named), median(unnamed), median(theirs));
-        let naming = peer.0.as_secs_f64() / ours.0.saturating_sub(unnamed.0).as_secs_f64();
-        let ratio = peer.0.as_secs_f64() / ours.0.as_secs_f64();
-        println!(
-            "{:6} addresses: pprof-deck {:8.2?} ({} frames), addr2line {:8.2?} ({} frames), ratio {ratio:.2}; naming alone {naming:.2}",
-            addresses.len(),
-            ours.0,
-            ours.1,
-            peer.0,
-            peer.1
-        );
+        let [[ours, our_frames], [unnamed, _], [peer, peer_frames]] = [named, unnamed, theirs].map(medians);
+        print!("{:6} addresses: pprof-deck {ours:.2} ms ({our_frames} frames), ", addresses.len());
+        print!("addr2line {peer:.2} ms ({peer_frames} frames), ");
+        println!("ratio {:.2}; naming alone {:.2}", peer / ours, peer / (ours - unnamed));
     }
 }

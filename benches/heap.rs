@@ -4,9 +4,12 @@
 //! holder. It stops there, and makes no paths or profile. Memory is the peak of what the allocator has handed out.
 //! `growth` is the time for each object over that of the smallest graph, so 1 is linear.
 
-mod meter;
+#[path = "measure/allocator.rs"]
+mod allocator;
+mod measure;
 
-use meter::{IN_USE, PEAK, cpu_nanoseconds};
+use allocator::{IN_USE, PEAK};
+use measure::{cpu_seconds, median};
 use pprof_deck::heap::{Block, ObjectGraph, RootKind, Sampler, Tracker};
 use pprof_deck::{AddressSpace, Sample};
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -20,10 +23,10 @@ const MAX_PEER_OBJECTS: u64 = 2_000_000;
 
 /// Nanoseconds and peak bytes, for each of `count` items.
 fn measure(count: u64, work: impl FnOnce()) -> (f64, f64) {
-    let (before, start) = (IN_USE.load(Relaxed), cpu_nanoseconds());
+    let (before, start) = (IN_USE.load(Relaxed), cpu_seconds());
     PEAK.store(before, Relaxed);
     work();
-    ((cpu_nanoseconds() - start) / count as f64, (PEAK.load(Relaxed) - before) as f64 / count as f64)
+    (1e9 * (cpu_seconds() - start) / count as f64, (PEAK.load(Relaxed) - before) as f64 / count as f64)
 }
 
 fn address(object: u64) -> u64 {
@@ -185,9 +188,7 @@ fn frees_in_a_service() {
                 let with = serve(random(2 * round), &|block| waited(black_box(free), block));
                 with - serve(random(2 * round + 1), &|block| waited(black_box(&|_| {}), block))
             };
-            let mut rounds: Vec<f64> = (0..ROUNDS).map(beyond).collect();
-            rounds.sort_by(f64::total_cmp);
-            rounds[rounds.len() / 2]
+            median((0..ROUNDS).map(beyond))
         });
         println!("{name:36} {ours:7.1} {peer:28.1}");
     }

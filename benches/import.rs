@@ -3,12 +3,14 @@
 //! `cargo bench --bench import [-- FILE]`, where FILE is in the count format. Without it, the profile is made up: a
 //! random walk over a call tree, so that neighbouring samples share callers as real ones do.
 
+mod measure;
+
 use foldhash::HashMap;
+use measure::{Contender, Time, compare, timed};
 use pprof_deck::import::{self, ImportOptions, Imported};
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 const SAMPLES: usize = 200_000;
 const ROUNDS: usize = 15;
@@ -65,28 +67,6 @@ fn ours(path: &Path, threads: usize) -> Imported {
     import::read(File::open(path).unwrap(), &ImportOptions::new().with_threads(threads)).unwrap()
 }
 
-/// The CPU time of all threads, where the OS tells it.
-fn cpu_time() -> Duration {
-    #[cfg(unix)]
-    {
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: `time` is valid for the write.
-        unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
-        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-    }
-    #[cfg(not(unix))]
-    Duration::ZERO
-}
-
-/// Lowers `best` to the wall and CPU time of `work`, in milliseconds, without the dropping of its result.
-fn measure<T>(best: &mut [f64; 2], work: impl FnOnce() -> T) {
-    let (wall, cpu) = (Instant::now(), cpu_time());
-    let _result = std::hint::black_box(work());
-    for (best, time) in best.iter_mut().zip([wall.elapsed(), cpu_time() - cpu]) {
-        *best = best.min(time.as_secs_f64() * 1e3);
-    }
-}
-
 fn main() {
     let made_up = tempfile::NamedTempFile::new().unwrap();
     let given = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
@@ -96,21 +76,13 @@ fn main() {
     let path = given.as_ref().map_or(made_up.path(), Path::new);
     let (counts, profile) = (peer(path), ours(path, 2).resolve(&()));
     assert_eq!((profile.samples().len(), profile.totals()[0]), (counts.len(), counts.values().sum()));
-    println!(
-        "{} MB, {} distinct stacks; the best of {ROUNDS}",
-        path.metadata().unwrap().len() / 1_000_000,
-        counts.len()
-    );
+    println!("{} MB, {} distinct stacks", path.metadata().unwrap().len() / 1_000_000, counts.len());
 
-    let mut best = [[f64::MAX; 2]; 3];
-    for _ in 0..ROUNDS {
-        measure(&mut best[0], || peer(path));
-        measure(&mut best[1], || ours(path, 1));
-        measure(&mut best[2], || ours(path, 2));
-    }
-    for (name, [wall, cpu]) in ["parser and hash map", "import::read", "import::read, 2 threads"].into_iter().zip(best)
-    {
-        let (wall_ratio, cpu_ratio) = (best[0][0] / wall, best[0][1] / cpu);
-        println!("{name:24} {wall:6.1} ms ({wall_ratio:.2}x) {cpu:6.1} ms of CPU ({cpu_ratio:.2}x)");
-    }
+    let milliseconds = |time: Time| [1e3 * time.wall, 1e3 * time.cpu];
+    let contenders: Vec<Contender<'_, 2>> = vec![
+        ("pprof-deck, 2 threads", Box::new(|| milliseconds(timed(|| ours(path, 2)).1))),
+        ("pprof-deck", Box::new(|| milliseconds(timed(|| ours(path, 1)).1))),
+        ("parser and hash map", Box::new(|| milliseconds(timed(|| peer(path)).1))),
+    ];
+    compare(ROUNDS, ["ms", "ms CPU"], contenders);
 }

@@ -3,8 +3,10 @@
 //! `cargo bench --features otlp --bench otlp [-- FILE]`, where FILE is a pprof profile to add to the made-up ones.
 
 mod made_up;
+mod measure;
 
-use made_up::{Extra, medians, timed};
+use made_up::Extra;
+use measure::{medians, timed};
 use pprof_deck::{OtlpRevision, Profile, WriteOptions};
 
 const STACKS: usize = 60_000;
@@ -20,8 +22,9 @@ fn compare(name: &str, profile: &Profile) {
             }
             bytes
         };
-        let ([pprof, otlp], sizes) =
-            (medians(ROUNDS, |format| timed(|| write(format))), [0, 1].map(|f| write(f).len() >> 10));
+        let round = |_| [0, 1].map(|format| 1e3 * timed(|| write(format)).1.cpu);
+        let [pprof, otlp] = medians((0..ROUNDS).map(round));
+        let sizes = [0, 1].map(|format| write(format).len() >> 10);
         println!("{name}, {how}: pprof {pprof:.1} ms, OTLP {otlp:.1} ms, ratio {:.2}; {sizes:?} KiB", otlp / pprof);
     }
 }

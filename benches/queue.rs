@@ -3,12 +3,15 @@
 //! Both carry the same fields. The peer's array is filled beforehand, as if the unwinder wrote straight into it.
 //! Each figure is the median of many short rounds, with a drain between them that is not timed.
 
+mod measure;
+
 use crossbeam_queue::ArrayQueue;
+use measure::{medians, timed};
 use pprof_deck::queue::{Pushed, QueueOptions, QueuedSample, SampleQueue};
 use pprof_deck::{AddressSpace, Labels, ProfileBuilder};
 use std::hint::black_box;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const PUSHES: usize = 1_000;
 const ROUNDS: usize = 501;
@@ -32,19 +35,12 @@ fn round(threads: usize, push: impl Fn() -> bool + Sync) -> f64 {
         while ready.load(SeqCst) < threads {
             std::thread::yield_now();
         }
-        let start = Instant::now();
-        assert!((0..PUSHES).all(|_| push()));
-        start.elapsed().as_nanos() as f64 / PUSHES as f64
+        1e9 * timed(|| assert!((0..PUSHES).all(|_| push()))).1.wall / PUSHES as f64
     };
     std::thread::scope(|scope| {
         let others: Vec<_> = (1..threads).map(|_| scope.spawn(run)).collect();
         (run() + others.into_iter().map(|other| other.join().unwrap()).sum::<f64>()) / threads as f64
     })
-}
-
-fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
 }
 
 fn main() {
@@ -66,10 +62,9 @@ fn main() {
             assert_eq!(ours.drain(&mut builder).unwrap(), threads * PUSHES);
             let other = round(threads, || peer.push(*black_box(&fixed)).is_ok());
             assert_eq!(std::iter::from_fn(|| black_box(peer.pop())).count(), threads * PUSHES);
-            (own, other)
+            [own, other]
         });
-        let (own, other) = both.unzip();
-        let (own, other) = (median(own), median(other));
+        let [own, other] = medians(both);
         println!("{threads:7}  {len:6}  {own:8.1}  {other:14.1}  {:17.2}", own / other);
     }
 }

@@ -5,7 +5,7 @@
 //! A second table shows the memory for traces that have the same stacks and differ in length.
 
 #[cfg(target_os = "linux")]
-mod cost;
+mod measure;
 
 #[cfg(target_os = "linux")]
 fn main() {
@@ -19,7 +19,7 @@ fn main() {
 
 #[cfg(target_os = "linux")]
 mod linux {
-    use crate::cost::{Cost, median, run};
+    use crate::measure::{medians, run};
     use std::io::{BufWriter, Write};
     use std::path::{Path, PathBuf};
     use std::process::{ChildStdin, Command};
@@ -28,8 +28,8 @@ mod linux {
     const STACKS: u64 = 20_000;
     const DEPTH: u64 = 16;
 
-    fn typical(command: &mut Command) -> Cost {
-        median(&Vec::from_iter((0..RUNS).map(|_| run(command, drop))))
+    fn typical(command: &mut Command) -> [f64; 3] {
+        medians((0..RUNS).map(|_| run(command, drop)))
     }
 
     fn convert(input: &Path, output: &Path) -> Command {

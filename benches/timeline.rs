@@ -3,9 +3,12 @@
 //! The stacks are a recording's, from lines of the form `1 @ 0x… 0x…`, or else made up. The contenders take turns, and
 //! each figure is a median of CPU time. The peer is a foldhash map from stacks to sums.
 
-mod meter;
+#[path = "measure/allocator.rs"]
+mod allocator;
+mod measure;
 
-use meter::{IN_USE, cpu_nanoseconds};
+use allocator::IN_USE;
+use measure::{Contender, timed};
 use pprof_deck::{AddressSpace, Labels, ProfileBuilder, Sample, TraceLink};
 use std::hint::black_box;
 use std::sync::atomic::Ordering::Relaxed;
@@ -108,27 +111,6 @@ fn fill_map(map: &mut Map, stacks: &Stacks, labelled: bool) {
     }
 }
 
-fn timed(work: impl FnOnce()) -> f64 {
-    let start = cpu_nanoseconds();
-    work();
-    cpu_nanoseconds() - start
-}
-
-type Contender<'a> = (&'a str, Box<dyn FnMut() -> f64 + 'a>);
-
-/// Prints each one's median for `count` samples, and how many times the first's that is.
-fn compare(title: &str, count: usize, mut contenders: Vec<Contender<'_>>) {
-    let rounds: Vec<Vec<f64>> = (0..ROUNDS).map(|_| contenders.iter_mut().map(|(_, run)| run()).collect()).collect();
-    let median = |at: usize| {
-        let mut times: Vec<f64> = rounds.iter().map(|round| round[at]).collect();
-        *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
-    };
-    println!("{title}");
-    for (at, (name, _)) in contenders.iter().enumerate() {
-        println!("  {name:40} {:7.1} ns {:6.2}x", median(at) / count as f64, median(at) / median(0));
-    }
-}
-
 const EXTRAS: [(&str, Extra); 4] = [
     ("plain", Extra::Nothing),
     ("time", Extra::Time),
@@ -140,48 +122,53 @@ fn main() {
     let path = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
     let (stacks, space) = (&path.map_or_else(Stacks::made_up, |path| Stacks::recorded(&path)), &AddressSpace::new());
     let (count, new_builder) = (stacks.ends.len(), || ProfileBuilder::cpu(Duration::from_millis(10)));
+    let each = move |work: &mut dyn FnMut()| [1e9 * timed(work).1.cpu / count as f64];
+    let compare = |title: &str, contenders| {
+        println!("{title}");
+        measure::compare(ROUNDS, ["ns"], contenders);
+    };
 
     // Neither side's time includes freeing what it has counted.
     for (title, is_kept) in [("the first interval", false), ("later intervals", true)] {
-        let ours = |(name, extra)| -> Contender<'_> {
+        let ours = |(name, extra)| -> Contender<'_, 1> {
             let mut kept = new_builder();
             let run = move || {
                 drop(kept.take());
                 let builder = if is_kept { &mut kept } else { &mut new_builder() };
-                timed(|| fill(builder, space, stacks, count, extra))
+                each(&mut || fill(builder, space, stacks, count, extra))
             };
             (name, Box::new(run))
         };
-        let peer = |name, labelled| -> Contender<'_> {
+        let peer = |name, labelled| -> Contender<'_, 1> {
             let mut kept = Map::default();
             let run = move || {
                 kept.clear();
                 let map = if is_kept { &mut kept } else { &mut Map::default() };
-                timed(|| fill_map(map, stacks, labelled))
+                each(&mut || fill_map(map, stacks, labelled))
             };
             (name, Box::new(run))
         };
-        compare(title, count, EXTRAS.into_iter().map(ours).chain([peer("foldhash map", false)]).collect());
+        compare(title, EXTRAS.into_iter().map(ours).chain([peer("foldhash map", false)]).collect());
         let labelled = vec![ours(("ours", Extra::NewLabel)), peer("foldhash map, labels as numbers", true)];
-        compare("  with a new label on every sample", count, labelled);
+        compare("  with a new label on every sample", labelled);
     }
 
-    let whole_job = |name, count| -> Contender<'_> {
-        let job = move || {
+    let whole_job = |name, count| -> Contender<'_, 1> {
+        let mut job = move || {
             let mut builder = new_builder();
             fill(&mut builder, space, stacks, count, Extra::NewLabel);
             black_box(builder.take().resolve(&()));
         };
-        (name, Box::new(move || timed(job)))
+        (name, Box::new(move || each(&mut job)))
     };
-    compare("new labels, added and resolved", count, vec![whole_job("a tenth", count / 10), whole_job("all", count)]);
+    compare("new labels, added and resolved", vec![whole_job("a tenth", count / 10), whole_job("all", count)]);
 
     let mut builder = new_builder();
     let resolve = move || {
         fill(&mut builder, space, stacks, count, Extra::Nothing);
-        timed(|| drop(builder.take().resolve(&())))
+        each(&mut || drop(builder.take().resolve(&())))
     };
-    compare("resolving, without names", count, vec![("plain", Box::new(resolve))]);
+    compare("resolving, without names", vec![("plain", Box::new(resolve))]);
 
     let bytes = EXTRAS.map(|(_, extra)| {
         let (before, mut builder) = (IN_USE.load(Relaxed), new_builder());

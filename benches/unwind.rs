@@ -6,7 +6,7 @@
 //! profile of addresses. The commands take turns, and each figure is a median.
 
 #[cfg(target_os = "linux")]
-mod cost;
+mod measure;
 
 #[cfg(target_os = "linux")]
 fn main() {
@@ -20,7 +20,7 @@ fn main() {
 
 #[cfg(target_os = "linux")]
 mod linux {
-    use crate::cost::{median, run};
+    use crate::measure::{medians, run};
     use std::path::{Path, PathBuf};
     use std::process::Command;
 
@@ -76,7 +76,7 @@ mod linux {
             }
         }
 
-        let costs = Vec::from_iter(costs.iter().map(|costs| median(costs)));
+        let costs = Vec::from_iter(costs.into_iter().map(medians));
         println!("{:.0} MB\n{:24}   wall s    CPU s      MiB", megabytes(&input), "");
         for ((name, ..), [wall, cpu, memory]) in rows.iter().zip(&costs) {
             println!("{name:24} {wall:8.3} {cpu:8.3} {memory:8.1}");

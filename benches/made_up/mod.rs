@@ -1,4 +1,4 @@
-//! A made-up profile of any size, and a way to time jobs side by side.
+//! A made-up profile of any size.
 
 use pprof_deck::{AddressSpace, Frame, FrameSink, Labels, Mapping, Profile, ProfileBuilder, Result, Sample};
 use pprof_deck::{Symbolizer, TraceLink};
@@ -72,30 +72,4 @@ pub fn profile(stacks: usize, extra: Extra, mut seed: u64) -> Profile {
         all.push(stack);
     }
     builder.take().resolve(&Inlined)
-}
-
-/// The time that `job` takes: CPU time where that can be had, so that other programs matter less.
-pub fn timed<T>(job: impl FnOnce() -> T) -> Duration {
-    #[cfg(unix)]
-    let now = || {
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: it writes only to `time`.
-        unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &raw mut time) };
-        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-    };
-    #[cfg(not(unix))]
-    let now = std::time::Instant::now;
-    let start = now();
-    let _result = std::hint::black_box(job());
-    now() - start
-}
-
-/// The median times of two jobs that take turns, in milliseconds.
-pub fn medians(rounds: usize, job: impl Fn(usize) -> Duration) -> [f64; 2] {
-    let pairs: Vec<_> = (0..rounds).map(|_| [job(0), job(1)]).collect();
-    [0, 1].map(|side| {
-        let mut times: Vec<_> = pairs.iter().map(|pair| pair[side]).collect();
-        times.sort_unstable();
-        times[rounds / 2].as_secs_f64() * 1e3
-    })
 }

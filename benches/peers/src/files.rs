@@ -1,12 +1,12 @@
 //! File to file, each run in a new process, and a check that both sides found the same frames.
 
-use crate::measure::{self, Contender};
+use crate::ROUNDS;
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
+use peers::measure::{self, Contender};
 use pprof_deck::Profile;
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::process::Command;
 
 pub fn compare(stacks: &str, our_command: &str, flags: &[&str]) -> Result<()> {
     let [ours, theirs] = ["ours", "peer"].map(|name| Path::new(stacks).with_extension(format!("{name}.pb.gz")));
@@ -15,9 +15,9 @@ pub fn compare(stacks: &str, our_command: &str, flags: &[&str]) -> Result<()> {
             "pprof-deck",
             Box::new(|| run(Command::new(our_command).args(["convert", stacks]).args(flags).arg("-o"), &ours)),
         ),
-        ("peer", Box::new(|| run(Command::new(std::env::current_exe()?).args(["convert", stacks]), &theirs))),
+        ("peer", Box::new(|| run(Command::new(std::env::current_exe().unwrap()).args(["convert", stacks]), &theirs))),
     ];
-    measure::compare(["ms", "ms CPU", "MiB", "KiB file"], contenders)?;
+    measure::compare(ROUNDS, ["ms", "ms CPU", "MiB", "KiB file"], contenders);
 
     let (ours, theirs) = (Profile::read(std::fs::File::open(ours)?)?, Profile::read(std::fs::File::open(theirs)?)?);
     ensure!(ours.totals() == theirs.totals(), "the totals differ");
@@ -52,18 +52,7 @@ fn chains(profile: &Profile) -> HashMap<u64, Vec<(&str, i64)>> {
 }
 
 /// Wall and CPU milliseconds, peak resident MiB, and the KiB of `out`, which becomes the last argument.
-fn run(command: &mut Command, out: &Path) -> Result<[f64; 4]> {
-    let start = Instant::now();
-    let pid = command.arg(out).stderr(Stdio::null()).spawn()?.id();
-    let mut status = 0;
-    // SAFETY: `rusage` is plain numbers, and both pointers are valid for writing.
-    let usage = unsafe {
-        let mut usage = std::mem::zeroed::<libc::rusage>();
-        ensure!(libc::wait4(pid as i32, &mut status, 0, &mut usage) > 0 && status == 0, "{command:?} failed");
-        usage
-    };
-    let wall = start.elapsed().as_secs_f64() * 1e3;
-    let cpu =
-        [usage.ru_utime, usage.ru_stime].iter().map(|time| time.tv_sec as f64 * 1e3 + time.tv_usec as f64 / 1e3).sum();
-    Ok([wall, cpu, usage.ru_maxrss as f64 / 1024.0, out.metadata()?.len() as f64 / 1024.0])
+fn run(command: &mut Command, out: &Path) -> [f64; 4] {
+    let [wall, cpu, memory] = measure::run(command.arg(out), drop);
+    [1e3 * wall, 1e3 * cpu, memory, out.metadata().unwrap().len() as f64 / 1024.0]
 }

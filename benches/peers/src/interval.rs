@@ -1,9 +1,10 @@
 //! A continuous profiler's next interval: count, name, encode and compress, with warm symbolizers.
 
+use crate::ROUNDS;
 use crate::input::{Recording, Samples};
-use crate::measure::{self, Contender, timed};
 use crate::peer::{Counts, Pipeline, count};
 use anyhow::Result;
+use peers::measure::{self, Contender, timed};
 use pprof_deck::{AddressSpace, NativeSymbolizer, ProfileBuilder, Sample, StackKind, WriteOptions};
 
 /// Turns an interval's samples into a gzipped profile, and remembers what it can for the next.
@@ -13,17 +14,17 @@ pub fn compare(recording: &Recording) -> Result<()> {
     let (space, earlier) = (&recording.space()?, &without_a_twentieth(&recording.samples));
     // Each round warms a new profiler with the earlier interval, and then measures the whole recording twice.
     let round = |mut profiler: Profiler<'_>| {
-        profiler(earlier)?;
-        let (bytes, wall, cpu) = timed(|| profiler(&recording.samples));
-        let (bytes_again, wall_again, _) = timed(|| profiler(&recording.samples));
-        bytes.and(bytes_again).map(|_| [wall * 1e3, cpu * 1e3, wall_again * 1e3])
+        profiler(earlier).unwrap();
+        let [(_, next), (_, again)] = [(); 2].map(|()| timed(|| profiler(&recording.samples).unwrap()));
+        [next.wall * 1e3, next.cpu * 1e3, again.wall * 1e3]
     };
     let contenders: Vec<Contender<'_, 3>> = vec![
-        ("pprof-deck, 2 threads", Box::new(|| round(ours(space, 2)?))),
-        ("pprof-deck", Box::new(|| round(ours(space, 1)?))),
+        ("pprof-deck, 2 threads", Box::new(|| round(ours(space, 2).unwrap()))),
+        ("pprof-deck", Box::new(|| round(ours(space, 1).unwrap()))),
         ("peer", Box::new(|| round(peer(recording)))),
     ];
-    measure::compare(["ms with 5% new addresses", "ms CPU", "ms with none"], contenders)
+    measure::compare(ROUNDS, ["ms with 5% new addresses", "ms CPU", "ms with none"], contenders);
+    Ok(())
 }
 
 fn ours(space: &AddressSpace, threads: usize) -> Result<Profiler<'_>> {

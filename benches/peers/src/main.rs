@@ -5,10 +5,11 @@ mod chart;
 mod files;
 mod input;
 mod interval;
-mod measure;
 mod peer;
 
 use anyhow::{Result, bail};
+
+const ROUNDS: usize = 15;
 
 const USAGE: &str = "usage: peers COMMAND, where STACKS is a file from workloads/record.py
   files STACKS PPROF_DECK [FLAG...]  file to file, cold, against that `pprof-deck` command

@@ -42,7 +42,7 @@ impl Pipeline {
         }
         drop(counts);
         self.symbols.extend(maps, &self.pcs)?;
-        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         gzip.write_all(&encode::encode(maps, &self.pcs, &self.symbols, &samples))?;
         Ok(gzip.finish()?)
     }

@@ -6,5 +6,5 @@ use tikv_jemallocator::Jemalloc;
 static ALLOCATOR: Jemalloc = Jemalloc;
 
 fn main() {
-    heap_peers::serve();
+    peers::sampler::heap::serve();
 }

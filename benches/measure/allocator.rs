@@ -1,4 +1,4 @@
-//! The CPU time and the heap of the benchmark that includes this.
+//! Counts the heap of the benchmark that includes this.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -42,20 +42,5 @@ unsafe impl GlobalAlloc for Counting {
         resized(layout.size(), size);
         // SAFETY: as in `alloc`.
         unsafe { System.realloc(block, layout, size) }
-    }
-}
-
-/// CPU time, the kernel's included, where the OS has it.
-pub fn cpu_nanoseconds() -> f64 {
-    #[cfg(unix)]
-    // SAFETY: all zeros are a time, and the call only writes to it.
-    unsafe {
-        let mut time: libc::timespec = std::mem::zeroed();
-        libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time);
-        time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
-    }
-    #[cfg(not(unix))]
-    {
-        std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as f64
     }
 }

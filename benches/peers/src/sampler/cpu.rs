@@ -1,5 +1,6 @@
 //! One measurement of one profiler, in a process of its own.
 
+use crate::measure::{median, seconds};
 use std::hint::black_box;
 use std::time::Duration;
 
@@ -19,10 +20,7 @@ pub fn measure(what: &str, start: impl FnOnce() -> Stop) {
 }
 
 fn nanos(clock: libc::clockid_t) -> f64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: it writes only `time`.
-    unsafe { libc::clock_gettime(clock, &mut time) };
-    time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
+    1e9 * seconds(clock)
 }
 
 /// Runs `work` under so many frames, of three functions in turn.
@@ -88,9 +86,4 @@ fn overhead(start: impl FnOnce() -> Stop) -> f64 {
     let usual = median(steps.clone());
     let work: f64 = steps.iter().map(|&step| if step > usual + 1500.0 { usual } else { step }).sum();
     100.0 * (thread / work - 1.0 + (process - thread) / wall)
-}
-
-pub fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }

@@ -1,5 +1,6 @@
 //! The programs that are measured. Both do little but allocate.
 
+use crate::measure::timed;
 use serde_json::{Value, json};
 use std::io::BufRead;
 
@@ -14,13 +15,6 @@ fn request(seed: usize) -> String {
     let item = |n: usize| json!({"sku": format!("item-{}", n * seed), "count": n, "tags": &TAGS[n % 3..]});
     let items: Vec<_> = (0..10 + seed % 50).map(item).collect();
     json!({"user": {"id": seed, "name": format!("user {seed}")}, "items": items}).to_string()
-}
-
-fn cpu_nanos() -> i64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: it writes one `timespec`.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
-    time.tv_sec * 1_000_000_000 + time.tv_nsec
 }
 
 /// A service that parses JSON requests into trees, keeps the last 4,000, and answers.
@@ -46,15 +40,13 @@ fn formatter() -> impl FnMut() {
     }
 }
 
-/// Works one round for each line of standard input, and prints its CPU time.
+/// Works one round for each line of standard input, and prints its CPU seconds.
 pub fn serve() {
     let mut round: Box<dyn FnMut()> = match std::env::args().nth(1).as_deref() {
         Some("syn") => Box::new(formatter()),
         _ => Box::new(json_service()),
     };
     for _ in std::io::stdin().lock().lines() {
-        let start = cpu_nanos();
-        round();
-        println!("{}", cpu_nanos() - start);
+        println!("{}", timed(&mut round).1.cpu);
     }
 }

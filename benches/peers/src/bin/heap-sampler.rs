@@ -19,15 +19,15 @@ const BUILDS: [(&str, &str, &str, usize); 5] = [
 ];
 
 fn main() -> std::io::Result<()> {
-    heap_peers::PROGRAMS.into_iter().try_for_each(compare)
+    peers::sampler::heap::PROGRAMS.into_iter().try_for_each(compare)
 }
 
 fn compare(work: &str) -> std::io::Result<()> {
-    let mut times = BUILDS.map(|_| Vec::<i64>::new());
+    let mut times = BUILDS.map(|_| Vec::new());
     for _ in 0..STARTS {
         let mut services = Vec::new();
         for (_, program, settings, _) in BUILDS {
-            let mut command = Command::new(std::env::current_exe()?.with_file_name(program));
+            let mut command = Command::new(std::env::current_exe()?.with_file_name(format!("heap-{program}")));
             command.arg(work).env("_RJEM_MALLOC_CONF", settings).stdin(Stdio::piped()).stdout(Stdio::piped());
             let mut service = command.spawn()?;
             let answers = BufReader::new(service.stdout.take().unwrap()).lines();
@@ -36,20 +36,17 @@ fn compare(work: &str) -> std::io::Result<()> {
         for round in 0..WARM_UP_ROUNDS + ROUNDS {
             for ((service, answers), times) in services.iter_mut().zip(&mut times) {
                 writeln!(service.stdin.as_ref().unwrap())?;
-                let nanos: i64 = answers.next().unwrap()?.parse().unwrap();
-                times.extend((round >= WARM_UP_ROUNDS).then_some(nanos));
+                let seconds: f64 = answers.next().unwrap()?.parse().unwrap();
+                times.extend((round >= WARM_UP_ROUNDS).then_some(seconds));
             }
         }
         for (mut service, _) in services {
             service.wait()?;
         }
     }
-    let medians = times.map(|mut times| {
-        times.sort_unstable();
-        times[times.len() / 2] as f64
-    });
+    let medians = times.map(peers::measure::median);
     for ((title, _, _, base), median) in BUILDS.into_iter().zip(medians) {
-        println!("{work:5} {title:32} {:7.2} ms {:+6.1}%", median / 1e6, 100.0 * (median / medians[base] - 1.0));
+        println!("{work:5} {title:32} {:7.2} ms {:+6.1}%", median * 1e3, 100.0 * (median / medians[base] - 1.0));
     }
     Ok(())
 }

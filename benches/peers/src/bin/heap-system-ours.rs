@@ -7,5 +7,5 @@ use std::alloc::System;
 static ALLOCATOR: HeapProfiler<System> = HeapProfiler::new(System, 512 << 10);
 
 fn main() {
-    heap_peers::serve();
+    peers::sampler::heap::serve();
 }

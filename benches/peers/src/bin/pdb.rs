@@ -1,22 +1,24 @@
-//! Cold lookups in a PDB: each round opens the files anew, from the page cache. See `run.sh`.
+//! Cold lookups in a PDB: each round opens the files anew, from the page cache.
+//!
+//! In `benches/peers`: `cargo run --release --features pdb --bin pdb -- IMAGE...`. Each image needs its PDB beside it.
 //!
 //! Our time includes building the profile's tables. The peers only return their frames.
 
 use object::{Object, ObjectSection};
 use pdb_addr2line::{ContextPdbData, TypeFormatterFlags, pdb::PDB};
+use peers::measure::{medians, timed};
 use pprof_deck::{AddressSpace, Mapping, NativeSymbolizer, Profile, ProfileBuilder, Sample, StackKind};
 use std::error::Error;
 use std::fs::File;
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 const ROUNDS: usize = 15;
 /// llvm-symbolizer needs over a millisecond for an address.
 const MAX_FOR_LLVM: usize = 2_000;
 
-/// The time, and the number of frames with a line, which shows that all did the same work.
-type Measured = Result<(Duration, usize), Box<dyn Error>>;
+/// The wall seconds, and the number of frames with a line, which shows that all did the same work.
+type Measured = Result<[f64; 2], Box<dyn Error>>;
 
 struct Input<'a> {
     image: &'a Path,
@@ -25,21 +27,20 @@ struct Input<'a> {
     addresses: Vec<u64>,
 }
 
-fn profile(input: &Input<'_>) -> Result<(Duration, Profile), Box<dyn Error>> {
+fn profile(input: &Input<'_>) -> Result<(f64, Profile), Box<dyn Error>> {
     let (space, mut builder) = (AddressSpace::new(), ProfileBuilder::new([("samples", "count")])?);
     space.map(Mapping::new(input.base..input.base + (1 << 32), 0, input.image))?;
     for &address in &input.addresses {
         builder.add(Sample::new(&space, &[address], &[1]).kind(StackKind::Adjusted))?;
     }
-    let start = Instant::now();
-    let profile = builder.take().resolve(&NativeSymbolizer::new());
-    Ok((start.elapsed(), profile))
+    let (profile, time) = timed(|| builder.take().resolve(&NativeSymbolizer::new()));
+    Ok((time.wall, profile))
 }
 
 fn ours(input: &Input<'_>) -> Measured {
     let (time, profile) = profile(input)?;
     let frames = profile.samples().flat_map(|sample| sample.locations()).flat_map(|location| location.frames());
-    Ok((time, frames.filter(|frame| frame.line() != 0).count()))
+    Ok([time, frames.filter(|frame| frame.line() != 0).count() as f64])
 }
 
 /// Two numbers stand for "no line", and pdb-addr2line passes them on.
@@ -48,7 +49,12 @@ fn line(frame: &pdb_addr2line::Frame<'_>) -> i64 {
 }
 
 fn pdb_addr2line(input: &Input<'_>) -> Measured {
-    let (start, mut count) = (Instant::now(), 0);
+    let (frames, time) = timed(|| count_with_pdb_addr2line(input));
+    Ok([time.wall, frames? as f64])
+}
+
+fn count_with_pdb_addr2line(input: &Input<'_>) -> Result<usize, Box<dyn Error>> {
+    let mut count = 0;
     let data = ContextPdbData::try_from_pdb(PDB::open(File::open(input.image.with_extension("pdb"))?)?)?;
     // We do not format signatures either.
     let flags = TypeFormatterFlags::default() | TypeFormatterFlags::NO_ARGUMENTS;
@@ -57,20 +63,19 @@ fn pdb_addr2line(input: &Input<'_>) -> Measured {
         let frames = context.find_frames((address - input.base) as u32)?.map(|found| found.frames).unwrap_or_default();
         count += frames.iter().filter(|frame| line(frame) != 0).count();
     }
-    Ok((start.elapsed(), count))
+    Ok(count)
 }
 
 fn llvm_symbolizer(input: &Input<'_>) -> Measured {
     let mut command = Command::new("llvm-symbolizer-19");
     command.arg("--obj").arg(input.image).args(input.addresses.iter().map(|address| format!("{address:#x}")));
-    let start = Instant::now();
-    let output = command.output()?;
-    let time = start.elapsed();
+    let (output, time) = timed(|| command.output());
+    let output = output?;
     if !output.status.success() {
         return Err(String::from_utf8_lossy(&output.stderr).into());
     }
     let text = String::from_utf8_lossy(&output.stdout);
-    Ok((time, text.lines().filter(|line| line.ends_with(":0") && !line.ends_with(":0:0")).count()))
+    Ok([time.wall, text.lines().filter(|line| line.ends_with(":0") && !line.ends_with(":0:0")).count() as f64])
 }
 
 /// The number of addresses whose inlined frames have other files or lines in pdb-addr2line.
@@ -91,17 +96,19 @@ fn differences(input: &Input<'_>) -> Result<usize, Box<dyn Error>> {
 }
 
 fn compare(input: &Input<'_>) -> Result<(), Box<dyn Error>> {
-    let (mut own, mut peer) = (ours(input)?, pdb_addr2line(input)?);
-    for _ in 1..ROUNDS {
-        (own, peer) = (own.min(ours(input)?), peer.min(pdb_addr2line(input)?));
+    let (mut own, mut peer) = (Vec::new(), Vec::new());
+    for _ in 0..ROUNDS {
+        own.push(ours(input)?);
+        peer.push(pdb_addr2line(input)?);
     }
+    let [own, peer] = [own, peer].map(medians);
     let mut rows = vec![("pprof-deck", own), ("pdb-addr2line", peer)];
     if input.addresses.len() <= MAX_FOR_LLVM {
         rows.push(("llvm-symbolizer", llvm_symbolizer(input)?));
     }
     println!("{} addresses; {} have other inlined frames in pdb-addr2line", input.addresses.len(), differences(input)?);
-    for (name, (time, frames)) in rows {
-        let (ms, ratio) = (time.as_secs_f64() * 1e3, time.div_duration_f64(own.0));
+    for (name, [time, frames]) in rows {
+        let (ms, ratio) = (time * 1e3, time / own[0]);
         println!("  {name:16} {ms:9.2} ms {ratio:8.1} x ours {frames:8} frames");
     }
     Ok(())

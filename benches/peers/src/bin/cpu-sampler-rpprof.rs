@@ -1,6 +1,6 @@
 //! Measures rpprof, which exports a symbol that pprof-rs has too, and so cannot be in its program.
 
-use sampler_peers::{HERTZ, measure};
+use peers::sampler::cpu::{HERTZ, measure};
 
 fn main() {
     measure(&std::env::args().next_back().unwrap(), || {

@@ -6,5 +6,5 @@ use std::alloc::System;
 static ALLOCATOR: System = System;
 
 fn main() {
-    heap_peers::serve();
+    peers::sampler::heap::serve();
 }

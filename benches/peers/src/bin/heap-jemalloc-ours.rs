@@ -7,5 +7,5 @@ use tikv_jemallocator::Jemalloc;
 static ALLOCATOR: HeapProfiler<Jemalloc> = HeapProfiler::new(Jemalloc, 512 << 10);
 
 fn main() {
-    heap_peers::serve();
+    peers::sampler::heap::serve();
 }

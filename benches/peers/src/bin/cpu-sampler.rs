@@ -1,12 +1,13 @@
 //! What a sample costs, and what profiling at 100 Hz costs a program, beside pprof-rs and rpprof. Linux only.
 //!
-//! `cd benches/sampler && cargo build --release && target/release/sampler-peers`
+//! In `benches/peers`: `cargo build --release --features cpu && target/release/cpu-sampler`
 //!
 //! Each measurement has a process of its own, and the profilers take turns. Times are the CPU time of the whole
 //! process, so a profiler's own threads count.
 
+use peers::measure::medians;
+use peers::sampler::cpu::{HERTZ, Stop, measure};
 use pprof_deck_sampler::CpuProfiler;
-use sampler_peers::{HERTZ, Stop, measure, median};
 use std::process::Command;
 
 const PROFILERS: [&str; 4] = ["none", "pprof-deck", "pprof-rs", "rpprof"];
@@ -40,13 +41,12 @@ fn start(profiler: &str) -> Stop {
 fn compare(what: &str) -> [f64; PROFILERS.len()] {
     let once = |profiler| {
         let own = std::env::current_exe().unwrap();
-        let program = if profiler == "rpprof" { own.with_file_name("rpprof-peer") } else { own };
+        let program = if profiler == "rpprof" { own.with_file_name("cpu-sampler-rpprof") } else { own };
         let output = Command::new(program).args([profiler, what]).output().unwrap();
         assert!(output.status.success(), "{profiler}: {}", output.status);
         String::from_utf8(output.stdout).unwrap().parse::<f64>().unwrap()
     };
-    let rounds = [(); ROUNDS].map(|()| PROFILERS.map(once));
-    std::array::from_fn(|profiler| median(rounds.map(|round| round[profiler]).into()))
+    medians((0..ROUNDS).map(|_| PROFILERS.map(once)))
 }
 
 fn main() {
