@@ -39,6 +39,7 @@
 //! | `unwind` | The module `unwind`, and stack copies in [`system`] |
 //! | `perf`, `etl` | The modules `system::perf` and `system::etl` |
 //! | `otlp` | `Profile::write_otlp`, `Profile::read_otlp` and `OtlpRevision` |
+//! | `flamegraph` | `report::write_flame_graph`, which brings in the CDDL-licensed `inferno` |
 //! | `cli`, `download` | The command, with all of the above; and its symbol download |
 //!
 //! The crate opens no socket, prints nothing, keeps no global state, and starts no thread unless an option allows it.

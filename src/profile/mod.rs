@@ -10,6 +10,7 @@ pub(crate) mod logical;
 mod merge;
 mod order;
 mod row_index;
+pub(crate) mod sample_type;
 mod sum;
 mod tables;
 mod view;

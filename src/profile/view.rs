@@ -23,6 +23,11 @@ impl Profile {
         let total = |column| self.samples().map(|sample| i128::from(sample.values()[column])).sum::<i128>();
         (0..self.columns()).map(|column| clamp(total(column))).collect()
     }
+
+    /// Whether any sample has a value below 0, as those of a [diff](Self::diff) do where something shrank.
+    pub fn has_negative_values(&self) -> bool {
+        self.samples.values.iter().any(|&value| value < 0)
+    }
 }
 
 /// A sample of a [`Profile`].

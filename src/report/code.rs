@@ -2,6 +2,8 @@
 
 use crate::profile::{LocationView, MappingView};
 use crate::util::text::{Printable, file_name};
+use crate::{Frame, Profile};
+use foldhash::HashSet;
 
 /// Longer than any real path. Each address's name repeats a part of it.
 const MAX_PATH: usize = 4096;
@@ -52,13 +54,50 @@ pub(super) fn module_name(mapping: Option<MappingView<'_>>) -> &str {
     }
 }
 
-/// What a report calls a location that has no name, such as `[libz.so]`, `[JIT]` or `[unknown]`. `None` if it has one.
-pub fn stand_in_name(location: &LocationView<'_>) -> Option<String> {
-    let mapping = location.mapping();
-    let has_no_name = |name: &str, file: &str| name.is_empty() || file.is_empty() && is_only_an_address(name, mapping);
-    location.frames().all(|frame| has_no_name(frame.name(), frame.file())).then(|| in_brackets(module_name(mapping)))
+/// What decides the name of a frame in a report.
+pub(super) struct ReportedFrame<'a> {
+    /// The function's name, or else its system name. Empty if it has neither.
+    pub name: &'a str,
+    pub file: &'a str,
+    pub address: u64,
+    pub mapping: Option<MappingView<'a>>,
 }
 
+impl<'a> ReportedFrame<'a> {
+    /// `frame` is `None` for a location without frames.
+    pub fn new(location: LocationView<'a>, frame: Option<Frame<'a>>) -> Self {
+        let frame = frame.unwrap_or_default();
+        let name = if frame.name().is_empty() { frame.system_name() } else { frame.name() };
+        Self { name, file: frame.file(), address: location.address(), mapping: location.mapping() }
+    }
+
+    /// One for each frame of a location, and at least one.
+    pub fn all_of(location: LocationView<'a>) -> impl Iterator<Item = Self> {
+        let mut frames = location.frames();
+        (0..frames.len().max(1)).map(move |_| Self::new(location, frames.next()))
+    }
+
+    pub fn is_unnamed(&self) -> bool {
+        self.name.is_empty() || self.file.is_empty() && is_only_an_address(self.name, self.mapping)
+    }
+}
+
+/// The keys of a profile's labels.
+pub(super) struct LabelKeys(HashSet<String>);
+
+impl LabelKeys {
+    pub fn of(profile: &Profile) -> Self {
+        let keys: HashSet<u32> = profile.label_sets.items().iter().map(|label| label.key).collect();
+        Self(keys.into_iter().filter(|&key| key != 0).map(|key| profile.symbols.strings[key].into()).collect())
+    }
+
+    /// Whether [`Profile::labels_to_frames`] made this frame from a label. Such a frame has the key for its file.
+    pub fn made(&self, frame: &ReportedFrame<'_>) -> bool {
+        frame.mapping.is_none() && self.0.contains(frame.file)
+    }
+}
+
+/// What a report calls all of a module's code that has no name: `[libz.so]`, `[JIT]` or `[unknown]`.
 pub(super) fn in_brackets(module: &str) -> String {
     match module.starts_with('[') {
         true => Printable(module).to_string(),
@@ -78,7 +117,7 @@ pub(super) fn address_name(address: u64, mapping: Option<MappingView<'_>>) -> St
 
 /// Whether a function's name only stands in for a missing one. A symbolized mapping calls such an address
 /// `file+0xoffset`; outside all mappings it is a number or `[unknown]`.
-pub(super) fn is_only_an_address(name: &str, mapping: Option<MappingView<'_>>) -> bool {
+fn is_only_an_address(name: &str, mapping: Option<MappingView<'_>>) -> bool {
     let number = match mapping.map(|mapping| mapping.path()).filter(|path| (1..=MAX_PATH).contains(&path.len())) {
         Some(path) => name.strip_prefix(file_name(path)).and_then(|rest| rest.strip_prefix('+')),
         None if name == UNKNOWN => return true,

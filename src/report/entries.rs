@@ -1,7 +1,8 @@
 //! Turns a profile's frames into a report's entries: the functions, lines or modules that values add up to.
 
-use super::code::{CodeKind, address_name, in_brackets, is_only_an_address, module_name};
-use super::namesakes::{self, Home, PartKey};
+use super::code::{CodeKind, LabelKeys, ReportedFrame, address_name, in_brackets, module_name};
+use super::name_filter::Hiding;
+use super::namesakes::{self, Definition, PartKey};
 use super::options::{Grouping, ReportOptions};
 use crate::placeholder::Placeholder;
 use crate::profile::{LineRow, LocationRow, MappingView};
@@ -11,7 +12,7 @@ use crate::{Frame, LabelValue, Profile};
 use foldhash::{HashMap, HashSet};
 use std::ops::Range;
 
-/// Its texts are numbers in [`ReportEntries::texts`].
+/// One function, line, module or label value. `name` and `file` are numbers in [`ReportEntries::texts`].
 #[derive(Clone, Copy, Default)]
 pub(super) struct ReportEntry {
     pub name: u32,
@@ -22,9 +23,11 @@ pub(super) struct ReportEntry {
 
 #[derive(Clone, Default)]
 pub(super) struct ReportEntries {
-    /// Safe to print.
+    /// Names and paths, with their control characters escaped.
     pub texts: Strings,
     pub list: Vec<ReportEntry>,
+    /// The names of the frames that stand for labels, and not for functions.
+    pub label_values: HashSet<u32>,
 }
 
 impl ReportEntries {
@@ -34,8 +37,8 @@ impl ReportEntries {
     }
 }
 
-/// A frame of a report's stack: the number of its entry, and whether it is marked as inlined.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+/// A frame of a report's stack: the number of its entry, and in the lowest bit whether it is marked as inlined.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct EntryCall(u32);
 
 impl EntryCall {
@@ -54,171 +57,155 @@ impl EntryCall {
 
 /// What becomes of one frame of the profile.
 #[derive(Clone, Copy)]
-struct FrameStep {
+struct ConvertedFrame {
     call: EntryCall,
-    hidden: bool,
-    /// Whether it stands for a whole module, so that a repeat says nothing.
-    once: bool,
+    is_hidden: bool,
+    /// Whether its entry is a whole module. Several calls of such an entry in a row are shown as one.
+    is_module: bool,
 }
 
-/// Works out each location's entries once, however many stacks it is in.
+/// Converts each location's frames once, however many stacks it is in.
 pub(super) struct EntryMaker<'a> {
     pub entries: ReportEntries,
     profile: &'a Profile,
     options: &'a ReportOptions,
     mappings: Vec<MappingView<'a>>,
-    homes: HashMap<PartKey, Home<'a>>,
-    label_keys: HashSet<&'a str>,
+    /// Where the functions that share a name are defined.
+    definitions: HashMap<PartKey, Definition<'a>>,
+    hiding: Hiding,
+    label_keys: LabelKeys,
     /// An entry's number, by its name, its file and its line.
-    numbers: HashMap<(u32, u32, i64), usize>,
-    /// For a text of the profile, known by its address: the number of its printable form, and whether it is hidden.
-    known_texts: HashMap<*const str, (u32, bool)>,
-    steps: Vec<FrameStep>,
-    /// Each location's range of `steps`, outermost first; empty until it is needed.
+    entry_numbers: HashMap<(u32, u32, i64), usize>,
+    /// The number in `entries.texts` of each text of the profile. The key is its address, which is quick to hash.
+    text_numbers: HashMap<*const str, u32>,
+    frames: Vec<ConvertedFrame>,
+    /// Each location's range of `frames`, outermost first; empty until a stack needs it.
     by_location: Vec<Range<usize>>,
 }
 
 impl<'a> EntryMaker<'a> {
     pub fn new(profile: &'a Profile, options: &'a ReportOptions) -> Self {
         let mappings: Vec<_> = profile.mappings().collect();
-        let homes = (options.grouping == Grouping::Function).then(|| namesakes::homes(profile, &mappings));
-        let (entries, numbers, known_texts, steps) = Default::default();
-        let (homes, by_location) = (homes.unwrap_or_default(), vec![0..0; profile.locations.len()]);
-        let keys: HashSet<u32> = profile.label_sets.items().iter().map(|label| label.key).collect();
-        let label_keys = keys.into_iter().filter(|&key| key != 0).map(|key| &profile.symbols.strings[key]).collect();
-        Self { entries, profile, options, mappings, homes, label_keys, numbers, known_texts, steps, by_location }
+        let by_function = options.grouping == Grouping::Function;
+        Self {
+            entries: ReportEntries::default(),
+            profile,
+            options,
+            definitions: if by_function { namesakes::definitions(profile, &mappings) } else { HashMap::default() },
+            mappings,
+            hiding: Hiding::new(profile, &options.hidden),
+            label_keys: LabelKeys::of(profile),
+            entry_numbers: HashMap::default(),
+            text_numbers: HashMap::default(),
+            frames: Vec::new(),
+            by_location: vec![0..0; profile.locations.len()],
+        }
     }
 
-    /// Fills `path` with the calls of a stack of locations: root first, and at least one.
-    pub fn of_stack(&mut self, stack: &[u32], path: &mut Vec<EntryCall>) {
-        path.clear();
+    /// Appends the calls of a stack of locations to `path`, root first. `path` is not left empty.
+    pub fn add_stack(&mut self, stack: &[u32], path: &mut Vec<EntryCall>) {
         for &location in stack.iter().rev() {
-            let steps = self.steps_of(location);
-            for step in self.steps[steps].iter().filter(|step| !step.hidden) {
-                if !step.once || path.last() != Some(&step.call) {
-                    path.push(step.call);
+            if self.by_location[location as usize].is_empty() {
+                self.convert_location(location);
+            }
+            for frame in &self.frames[self.by_location[location as usize].clone()] {
+                let is_repeat = frame.is_module && path.last() == Some(&frame.call);
+                if !frame.is_hidden && !is_repeat {
+                    path.push(frame.call);
                 }
             }
         }
         if path.is_empty() {
             path.push(match stack.last() {
-                Some(&root) => self.steps[self.by_location[root as usize].start].call,
-                None => self.of_text(Placeholder::NoStack.name()),
+                Some(&root) => self.frames[self.by_location[root as usize].start].call,
+                None => {
+                    let name = self.text_number(Placeholder::NoStack.name());
+                    self.call_of_name(name)
+                }
             });
         }
     }
 
-    pub fn of_label(&mut self, value: Option<LabelValue<'a>>) -> EntryCall {
-        match value {
-            Some(LabelValue::Text(text)) => self.of_text(text),
-            Some(LabelValue::Number(number, _)) => {
-                let name = self.entries.texts.intern(&number.to_string());
-                EntryCall::new(self.number(ReportEntry { name, ..ReportEntry::default() }, 0), false)
-            }
-            None => self.of_text("[none]"),
+    /// The frame that stands for a label's value.
+    pub fn label_call(&mut self, value: LabelValue<'a>) -> EntryCall {
+        let name = match value {
+            LabelValue::Text(text) => self.text_number(text),
+            LabelValue::Number(number, _) => self.entries.texts.intern(&number.to_string()),
+        };
+        self.entries.label_values.insert(name);
+        self.call_of_name(name)
+    }
+
+    fn call_of_name(&mut self, name: u32) -> EntryCall {
+        EntryCall::new(self.entry_number(ReportEntry { name, ..ReportEntry::default() }, 0), false)
+    }
+
+    #[cold]
+    fn convert_location(&mut self, id: u32) {
+        let (location, start) = (&self.profile.locations[id as usize], self.frames.len());
+        let lines = &self.profile.lines[location.lines];
+        for depth in 0..lines.len().max(1) {
+            let frame = self.convert_frame(location, lines.iter().nth_back(depth), depth > 0);
+            self.frames.push(frame);
         }
+        self.by_location[id as usize] = start..self.frames.len();
     }
 
-    fn of_text(&mut self, text: &'a str) -> EntryCall {
-        let (name, _) = self.known_text(text);
-        EntryCall::new(self.number(ReportEntry { name, ..ReportEntry::default() }, 0), false)
-    }
-
-    fn steps_of(&mut self, id: u32) -> Range<usize> {
-        if self.by_location[id as usize].is_empty() {
-            let (location, start) = (&self.profile.locations[id as usize], self.steps.len());
-            let lines = &self.profile.lines[location.lines];
-            for depth in 0..lines.len().max(1) {
-                let step = self.step(location, lines.iter().nth_back(depth), depth > 0);
-                self.steps.push(step);
-            }
-            self.by_location[id as usize] = start..self.steps.len();
-        }
-        self.by_location[id as usize].clone()
-    }
-
-    fn step(&mut self, location: &LocationRow, line: Option<&LineRow>, inlined: bool) -> FrameStep {
+    /// `line` is `None` for a location without frames.
+    fn convert_frame(&mut self, location: &LocationRow, line: Option<&LineRow>, inlined: bool) -> ConvertedFrame {
         let (symbols, grouping) = (&self.profile.symbols, &self.options.grouping);
         let mapping = location.mapping.map(|id| self.mappings[id as usize]);
-        let mut entry = ReportEntry { kind: CodeKind::of(mapping), ..ReportEntry::default() };
-        let named = line.and_then(|line| {
-            let function = &symbols.functions[line.function as usize];
-            let mut names = [function.name, function.system_name].into_iter().map(|text| &symbols.strings[text]);
-            Some((names.find(|name| !name.is_empty())?, &symbols.strings[function.file], line))
-        });
-        let Some((name, file, line)) = named else {
-            return self.unnamed_step(location.address, mapping, entry, inlined);
-        };
+        let function = line.map(|line| symbols.functions[line.function as usize]).unwrap_or_default();
+        let name = &symbols.strings[if function.name == 0 { function.system_name } else { function.name }];
+        let frame = ReportedFrame { name, file: &symbols.strings[function.file], address: location.address, mapping };
 
-        let ((printable, hidden), mut file_key) = (self.known_text(name), 0);
-        if *grouping != Grouping::Address && file.is_empty() && is_only_an_address(name, mapping) {
-            let step = self.unnamed_step(location.address, mapping, entry, inlined);
-            return FrameStep { hidden: hidden || step.hidden, ..step };
-        }
-        // The frame of a label has its key for a file. A program is often named as its functions' namespace is.
-        let hidden = hidden && !(mapping.is_none() && self.label_keys.contains(file));
-        entry.name = printable;
-        match grouping {
-            Grouping::Function => {
-                let home = self.homes.get(&(line.function, location.mapping)).copied().unwrap_or_default();
-                (entry.file, entry.line) = (self.known_text(home.file).0, home.line);
+        let mut entry = ReportEntry { kind: CodeKind::of(mapping), ..ReportEntry::default() };
+        let (mut file_key, mut is_module) = (0, false);
+        match (grouping, line) {
+            (Grouping::Address, _) if name.is_empty() => {
+                entry.name = self.entries.texts.intern(&Printable(&address_name(frame.address, mapping)).to_string());
+            }
+            (Grouping::Address, _) => entry.name = self.text_number(name),
+            (Grouping::Module, _) => {
+                // A placeholder such as `[lost samples]` says more than `[unknown]`.
+                let is_placeholder = mapping.is_none() && name.starts_with('[');
+                entry.name = self.text_number(if is_placeholder { name } else { module_name(mapping) });
+                is_module = true;
+            }
+            _ if frame.is_unnamed() => {
+                entry.name = self.entries.texts.intern(&in_brackets(module_name(mapping)));
+                is_module = true;
+            }
+            (Grouping::Function, Some(line)) => {
+                let definition = self.definitions.get(&(line.function, location.mapping)).copied().unwrap_or_default();
+                entry.name = self.text_number(name);
+                (entry.file, entry.line) = (self.text_number(definition.file), definition.line);
                 file_key = entry.file;
             }
-            Grouping::Line => {
-                (entry.file, entry.line) = (self.known_text(file).0, line.line);
+            (Grouping::Line, Some(line)) => {
+                entry.name = self.text_number(name);
+                (entry.file, entry.line) = (self.text_number(frame.file), line.line);
                 // Two builds have their sources in different folders.
-                file_key = self.known_text(file_name(file)).0;
+                file_key = self.text_number(file_name(frame.file));
             }
-            // A placeholder such as `[lost samples]` says more than `[unknown]`.
-            Grouping::Module if mapping.is_some() || !name.starts_with('[') => {
-                entry.name = self.known_text(module_name(mapping)).0;
-            }
-            _ => {}
+            _ => entry.name = self.text_number(name),
         }
-        let once = *grouping == Grouping::Module;
-        let call = EntryCall::new(self.number(entry, file_key), inlined && self.options.inline_marks && !once);
-        FrameStep { call, hidden, once }
-    }
-
-    fn unnamed_step(
-        &mut self,
-        address: u64,
-        mapping: Option<MappingView<'a>>,
-        entry: ReportEntry,
-        inlined: bool,
-    ) -> FrameStep {
-        let (own_name, module) = (Printable(&address_name(address, mapping)).to_string(), module_name(mapping));
-        let name = match self.options.grouping {
-            Grouping::Address => own_name.clone(),
-            Grouping::Module => Printable(module).to_string(),
-            _ => in_brackets(module),
-        };
-        let hidden = self.is_hidden(&own_name) || name.starts_with('[') && self.options.hidden.contains(&name);
-        let (name, once) = (self.entries.texts.intern(&name), self.options.grouping != Grouping::Address);
-        let call = EntryCall::new(
-            self.number(ReportEntry { name, ..entry }, 0),
-            inlined && self.options.inline_marks && !once,
-        );
-        FrameStep { call, hidden, once }
-    }
-
-    fn known_text(&mut self, text: &'a str) -> (u32, bool) {
-        if let Some(&known) = self.known_texts.get(&std::ptr::from_ref(text)) {
-            return known;
+        if self.label_keys.made(&frame) {
+            self.entries.label_values.insert(entry.name);
         }
-        let printable = Printable(text).to_string();
-        let known = (self.entries.texts.intern(&printable), self.is_hidden(&printable));
-        self.known_texts.insert(text, known);
-        known
+        let is_marked = inlined && self.options.inline_marks && !is_module;
+        let call = EntryCall::new(self.entry_number(entry, file_key), is_marked);
+        ConvertedFrame { call, is_hidden: self.hiding.hides(&frame), is_module }
     }
 
-    fn is_hidden(&self, name: &str) -> bool {
-        self.options.hidden.iter().any(|text| name.contains(text))
+    fn text_number(&mut self, text: &'a str) -> u32 {
+        let intern = || self.entries.texts.intern(&Printable(text).to_string());
+        *self.text_numbers.entry(text).or_insert_with(intern)
     }
 
     /// `file_key` stands for the entry's file in telling it from others.
-    fn number(&mut self, entry: ReportEntry, file_key: u32) -> usize {
-        *self.numbers.entry((entry.name, file_key, entry.line)).or_insert_with(|| {
+    fn entry_number(&mut self, entry: ReportEntry, file_key: u32) -> usize {
+        *self.entry_numbers.entry((entry.name, file_key, entry.line)).or_insert_with(|| {
             self.entries.list.push(entry);
             self.entries.list.len() - 1
         })

@@ -70,6 +70,7 @@ struct RunningTotal {
     cumulative: i128,
     inlined: bool,
     called: bool,
+    /// The last stack that counted towards `cumulative`, so that a recursive function counts once in it.
     last_path: Option<u32>,
 }
 

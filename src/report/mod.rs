@@ -1,4 +1,4 @@
-//! A profile as people read it: folded stacks, totals by function, and plain text.
+//! A profile as people read it: folded stacks, totals by function, plain text, and flame graphs.
 //!
 //! ```
 //! use pprof_deck::report::{Report, ReportOptions};
@@ -18,17 +18,25 @@
 //! # Ok::<(), pprof_deck::Error>(())
 //! ```
 
+mod amount;
 mod code;
 mod entries;
+#[cfg(feature = "flamegraph")]
+mod flame;
 mod folded;
 mod functions;
+mod name_filter;
 mod namesakes;
 mod options;
+mod short;
 mod stacks;
 mod text;
 
-pub use code::stand_in_name;
+pub use amount::format_amount;
+#[cfg(feature = "flamegraph")]
+pub use flame::{FlameGraphOptions, write_flame_graph};
 pub use functions::FunctionTotal;
 pub use options::{Grouping, ReportOptions};
+pub use short::{ShortNames, short_name};
 pub use stacks::Report;
 pub use text::write_text;

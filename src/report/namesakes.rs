@@ -2,16 +2,16 @@
 //!
 //! A profile has no id for a function. It has a row for each name, source file and start line, and one function has
 //! several rows if its body comes from several files, through macros or `#include`. So the rows of a name are first
-//! joined where they look like parts of one function. If more than one function is left, each gets its [`Home`].
+//! joined where they look like parts of one function. If more than one function is left, each gets its [`Definition`].
 
 use super::code::module_name;
 use crate::Profile;
 use crate::profile::{FunctionRow, MappingView};
 use foldhash::HashMap;
 
-/// What tells a function from its namesakes.
+/// Where a function is defined, which tells it from others of its name.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Home<'a> {
+pub(super) struct Definition<'a> {
     /// Its source file, or else its module.
     pub file: &'a str,
     /// Where it starts; 0 unless one module has namesakes that start on different lines.
@@ -27,17 +27,18 @@ struct FunctionPart<'a> {
     row: FunctionRow,
     /// The numbers of the mapping's path and build id.
     module: (u32, u32),
+    /// The lowest line that any of its code is on.
     first_line: i64,
     /// The lowest and the highest address where it was not inlined.
     span: Option<(u64, u64)>,
-    home: Home<'a>,
+    definition: Definition<'a>,
 }
 
-/// Only functions that have a namesake are listed.
-pub(super) fn homes<'a>(profile: &'a Profile, mappings: &[MappingView<'a>]) -> HashMap<PartKey, Home<'a>> {
+/// The definition of each part of the functions that share their name with another.
+pub(super) fn definitions<'a>(profile: &'a Profile, mappings: &[MappingView<'a>]) -> HashMap<PartKey, Definition<'a>> {
     let mut parts = parts(profile, mappings);
     parts.sort_unstable_by_key(|part| (part.row.name, part.module, part.row.start_line, part.span, part.key));
-    let mut homes = HashMap::default();
+    let mut definitions = HashMap::default();
     for parts in parts.chunk_by_mut(|a, b| a.row.name == b.row.name).filter(|parts| parts.len() > 1) {
         let global = parts.iter().any(|part| is_global(&profile.symbols.strings[part.row.system_name]));
         let mut lines_differ = false;
@@ -45,13 +46,13 @@ pub(super) fn homes<'a>(profile: &'a Profile, mappings: &[MappingView<'a>]) -> H
             lines_differ |= join(in_module, global);
         }
         if !lines_differ {
-            parts.iter_mut().for_each(|part| part.home.line = 0);
+            parts.iter_mut().for_each(|part| part.definition.line = 0);
         }
         if (lines_differ || !global) && adopt_first_spelling(parts) > 1 {
-            homes.extend(parts.iter().map(|part| (part.key, part.home)));
+            definitions.extend(parts.iter().map(|part| (part.key, part.definition)));
         }
     }
-    homes
+    definitions
 }
 
 fn parts<'a>(profile: &'a Profile, mappings: &[MappingView<'a>]) -> Vec<FunctionPart<'a>> {
@@ -74,7 +75,7 @@ fn parts<'a>(profile: &'a Profile, mappings: &[MappingView<'a>]) -> Vec<Function
                     module,
                     first_line: i64::MAX,
                     span: None,
-                    home: Home { file, line: row.start_line },
+                    definition: Definition { file, line: row.start_line },
                 }
             });
             if line.line > 0 {
@@ -98,7 +99,7 @@ fn is_global(symbol: &str) -> bool {
         || symbol.starts_with("_Z") && !symbol.contains("_GLOBAL__N") && !is_static()
 }
 
-/// Gives one home to the parts of each function. `parts` have one name and one module, and are in the order of their
+/// Gives one definition to the parts of each function. `parts` have one name and one module, and are in the order of their
 /// start lines and then of their addresses. Returns whether they have more than one start line.
 fn join(parts: &mut [FunctionPart<'_>], global: bool) -> bool {
     let mut start_lines = 0;
@@ -107,39 +108,42 @@ fn join(parts: &mut [FunctionPart<'_>], global: bool) -> bool {
             continue;
         }
         start_lines += 1;
-        // A line above the function's start must be in another file than the function.
-        let is_guest = |part: &FunctionPart<'_>| part.row.file == 0 || part.first_line < part.row.start_line;
-        let host = parts.iter().find(|part| !is_guest(part)).unwrap_or(&parts[0]).home;
-        let (mut reached, mut last_home) = (0, host);
+        // Such a part's file is not the one that defines the function: it is unknown, or has lines above the start.
+        let is_from_other_file = |part: &FunctionPart<'_>| part.row.file == 0 || part.first_line < part.row.start_line;
+        let main = parts.iter().find(|part| !is_from_other_file(part)).unwrap_or(&parts[0]).definition;
+        // The highest address, and the definition, of the function that the last part belonged to.
+        let (mut reached, mut last_definition) = (0, main);
         for part in parts {
             match part.span {
-                _ if global || is_guest(part) => part.home = host,
-                // The code of two functions does not interleave.
-                Some((low, high)) if low <= reached => (part.home, reached) = (last_home, reached.max(high)),
-                Some((_, high)) => (last_home, reached) = (part.home, high),
+                _ if global || is_from_other_file(part) => part.definition = main,
+                // The code of two functions does not interleave, so parts that overlap are of one function.
+                Some((low, high)) if low <= reached => {
+                    (part.definition, reached) = (last_definition, reached.max(high))
+                }
+                Some((_, high)) => (last_definition, reached) = (part.definition, high),
                 None => {}
             }
         }
     }
     // Code that only a symbol table names belongs to the function that the debug info knows, if there is just one.
-    let mut known = parts.iter().filter(|part| part.row.file != 0).map(|part| part.home);
+    let mut known = parts.iter().filter(|part| part.row.file != 0).map(|part| part.definition);
     if let Some(only) = known.next().filter(|&first| known.all(|other| other == first)) {
-        parts.iter_mut().for_each(|part| part.home = only);
+        parts.iter_mut().for_each(|part| part.definition = only);
     }
     start_lines > 1
 }
 
-/// Makes homes equal whose paths differ only by `.` and `..`. Returns how many different homes are left.
+/// Makes definitions equal whose paths differ only by `.` and `..`. Returns how many different definitions are left.
 fn adopt_first_spelling(parts: &mut [FunctionPart<'_>]) -> usize {
     let mut spellings = HashMap::default();
     for part in parts {
         let mut folders = Vec::new();
-        for step in part.home.file.split(['/', '\\']).filter(|step| !matches!(*step, "" | ".")) {
+        for step in part.definition.file.split(['/', '\\']).filter(|step| !matches!(*step, "" | ".")) {
             if step != ".." || folders.pop().is_none() {
                 folders.push(step);
             }
         }
-        part.home = *spellings.entry((folders, part.home.line)).or_insert(part.home);
+        part.definition = *spellings.entry((folders, part.definition.line)).or_insert(part.definition);
     }
     spellings.len()
 }

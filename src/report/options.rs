@@ -52,9 +52,8 @@ impl ReportOptions {
         self
     }
 
-    /// Leaves out the functions whose names contain `text`, such as an allocator's, so that they count towards their
-    /// callers. What they call stays, and so do the [frames of labels](crate::Profile::labels_to_frames) and the root
-    /// of a stack that has nothing else. Each call adds a text.
+    /// Leaves out the frames whose whole or short names contain `text`, as [`Profile::hide`](crate::Profile::hide)
+    /// does, but only from the report. Each call adds a text.
     #[must_use]
     pub fn with_hidden(mut self, text: impl Into<String>) -> Self {
         self.hidden.push(text.into());

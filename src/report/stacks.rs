@@ -4,7 +4,7 @@ use super::entries::{EntryCall, EntryMaker, ReportEntries};
 use super::options::{Grouping, ReportOptions};
 use crate::util::intern::ListInterner;
 use crate::util::text::Printable;
-use crate::{Error, Frame, Profile, Result};
+use crate::{Error, Frame, LabelValue, Profile, Result};
 use std::borrow::Cow;
 
 /// A small file can put a long inline chain into a deep stack, and so stand for their product.
@@ -21,9 +21,9 @@ pub struct Report {
     sample_type: (String, String),
     notes: Vec<String>,
     pub(super) entries: ReportEntries,
-    /// Root first.
+    /// The distinct stacks, each root first.
     pub(super) paths: ListInterner<EntryCall>,
-    /// A path and its sum, which is not 0, in the order of the names.
+    /// The number of each path and its sum, which is not 0, sorted by the paths' names.
     pub(super) rows: Vec<(u32, i64)>,
 }
 
@@ -34,7 +34,21 @@ impl Report {
     ///
     /// If the profile has no such sample type, or more than 2²⁸ frames in all its samples together.
     pub fn new(profile: &Profile, options: &ReportOptions) -> Result<Self> {
-        let (column, (name, unit)) = find_column(profile, options.sample_type.as_deref())?;
+        Self::with_root_label(profile, options, None)
+    }
+
+    /// Puts the value of the label with the key `root_label` at the root of each stack that has such a label.
+    pub(super) fn with_root_label(
+        profile: &Profile,
+        options: &ReportOptions,
+        root_label: Option<&str>,
+    ) -> Result<Self> {
+        let column = match &options.sample_type {
+            Some(name) => profile.sample_index(name)?,
+            None => profile.default_sample_index(),
+        };
+        let (name, unit) =
+            profile.sample_types().nth(column).ok_or_else(|| Error::invalid("the profile has no sample types"))?;
         let sample_type = (Printable(name).to_string(), Printable(unit).to_string());
         check_size(profile)?;
         let mut notes = Vec::new();
@@ -47,9 +61,13 @@ impl Report {
         let (mut path, mut sums) = (Vec::new(), Vec::<i128>::new());
         let samples = profile.samples().zip(profile.samples.stacks.iter());
         for (sample, stack) in samples.filter(|(sample, _)| sample.values()[column] != 0) {
-            match &options.grouping {
-                Grouping::Label(key) => path = vec![maker.of_label(sample.label(key))],
-                _ => maker.of_stack(stack, &mut path),
+            path.clear();
+            if let Grouping::Label(key) = &options.grouping {
+                path.push(maker.label_call(sample.label(key).unwrap_or(LabelValue::Text("[none]"))));
+            } else {
+                let root = root_label.and_then(|key| sample.label(key)).filter(|&value| value != LabelValue::Text(""));
+                path.extend(root.map(|value| maker.label_call(value)));
+                maker.add_stack(stack, &mut path);
             }
             let number = paths.intern(&path) as usize;
             sums.resize(sums.len().max(number + 1), 0);
@@ -91,21 +109,6 @@ impl std::fmt::Debug for Report {
         let mut debug = f.debug_struct("Report");
         debug.field("sample_type", &self.sample_type).field("stacks", &self.rows.len()).finish_non_exhaustive()
     }
-}
-
-fn find_column<'a>(profile: &'a Profile, wanted: Option<&str>) -> Result<(usize, (&'a str, &'a str))> {
-    // Backends refuse these characters, so our readers and budgets replace them.
-    let plain = |name: &str| name.replace([':', '-'], "_");
-    let types = || profile.sample_types().enumerate();
-    let found = match wanted {
-        Some(wanted) => (types().find(|&(_, (name, _))| name == wanted))
-            .or_else(|| types().find(|&(_, (name, _))| plain(name) == plain(wanted))),
-        None => types().nth(profile.default_sample_index()),
-    };
-    found.ok_or_else(|| {
-        let (wanted, types) = (wanted.unwrap_or_default(), profile.header.type_list());
-        Error::invalid(format!("\"{wanted}\" is none of the sample types {types}"))
-    })
 }
 
 pub(super) fn check_size(profile: &Profile) -> Result<()> {

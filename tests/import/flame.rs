@@ -3,6 +3,7 @@
 use crate::command::Folder;
 use crate::questions::machine;
 use crate::{bytes, named};
+use pprof_deck::report::{FlameGraphOptions, write_flame_graph};
 
 fn draw(stacks: &[(&[&str], i64)]) -> String {
     Folder::with(&[("in", &bytes(&named(stacks)))]).stdout("convert in -f svg")
@@ -30,6 +31,24 @@ fn an_inlined_frame_has_a_mark_and_a_colour_of_its_own() {
         ["all (4 calls, 100%)", "f (1 calls, 25.00%)", "f [inlined] (3 calls, 75.00%)", "main (4 calls, 100.00%)"];
     assert_eq!(titles(&svg), expected);
     assert_ne!(frames(&svg)[1].1, frames(&svg)[2].1);
+}
+
+#[test]
+fn the_library_draws_the_graph_of_the_command() {
+    let profile = machine();
+    let folder = Folder::with(&[("in", &bytes(&profile))]);
+    let titled = || FlameGraphOptions::new().with_title("in");
+    for (flags, options) in [
+        ("", titled()),
+        (
+            "-s samples --hide parse --full-names",
+            titled().with_sample_type("samples").with_hidden("parse").with_full_names(true),
+        ),
+    ] {
+        let mut svg = Vec::new();
+        write_flame_graph(&profile, &mut svg, &options).unwrap();
+        assert_eq!(String::from_utf8(svg).unwrap(), folder.stdout(&format!("convert in -f svg {flags}")), "{flags}");
+    }
 }
 
 #[test]
@@ -63,6 +82,8 @@ fn processes_are_roots_and_kernel_and_jit_code_have_colours() {
     assert!(titles(&svg).contains(&"web (70.00ms, 46.67%)") && titles(&svg).contains(&"db (80.00ms, 53.33%)"));
     assert_eq!([color("main")[2], color("schedule")[2], color("render")[2]], [70, 235, 90]);
     assert_eq!(titles(&svg).iter().filter(|title| title.starts_with("[unknown] (")).count(), 1);
+    let by_thread = folder.stdout("convert in -f svg --root-label tid --drop-label tid");
+    assert!(by_thread.contains("<title>1 (") && !by_thread.contains("<title>db ("));
     assert!(!folder.stdout("convert in -f svg --label process=db").contains("<title>db ("));
 }
 

@@ -98,6 +98,25 @@ fn hidden_functions_count_towards_their_callers_and_no_value_is_lost() {
 }
 
 #[test]
+fn a_report_and_a_whole_profile_hide_the_same_frames() {
+    let functions =
+        named(&[(&["*Set<int>::add(int)", "work", "main"], 5), (&["*Set::add", "Set<char>::add(char)"], 1)]);
+    let addresses = read("x profile: total 1\n1 @ 0x1011 0x9001\nMAPPED_LIBRARIES:\n1000-2000: /lib/a.so (@3000)\n");
+    for (profile, text, expected) in [
+        (&functions, "Set::add", "Set<char>::add(char) 1\nmain;work 5\n"),
+        (&functions, "(int)", "Set<char>::add(char);Set::add 1\nmain;work 5\n"),
+        (&addresses, "[a.so]", "0x9000 1\n"),
+        (&addresses, "[unknown]", "a.so+0x3010 1\n"),
+        (&addresses, "0x", "0x9000 1\n"),
+    ] {
+        assert_eq!(folded(profile, &ReportOptions::new().with_hidden(text)), expected, "{text}");
+        let mut whole = profile.clone();
+        whole.hide([text]);
+        assert_eq!(folded(&whole, &ReportOptions::new()), expected, "{text}");
+    }
+}
+
+#[test]
 fn text_shows_everything_and_obeys_nothing() {
     let mut builder = ProfileBuilder::cpu(Duration::from_millis(10));
     builder.set_time(UNIX_EPOCH + Duration::from_secs(1_700_000_000), Duration::from_secs(2));

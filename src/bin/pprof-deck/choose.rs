@@ -1,9 +1,8 @@
 //! The options that choose samples and reshape their stacks.
 
 use crate::failure::{Failure, Result};
-use crate::name_filter::NameFilter;
 use clap::Args;
-use pprof_deck::{Error, ErrorKind, Frame, LabelValue, Profile, SampleView};
+use pprof_deck::{Error, ErrorKind, LabelValue, Profile, SampleView};
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -33,7 +32,7 @@ pub struct Choosing {
     no_inline: bool,
     /// Put these labels' values at the root of each stack, the first outermost
     #[arg(long, value_name = "KEY,…", value_delimiter = ',')]
-    pub root_label: Vec<String>,
+    root_label: Vec<String>,
     /// Remove this label, so that samples that differ only in it add up; may be a list, or repeated
     #[arg(long, value_name = "KEY", value_delimiter = ',')]
     pub drop_label: Vec<String>,
@@ -101,11 +100,11 @@ impl Choosing {
     /// Applies the other options, but for `--hide`. Returns what the user should be told.
     pub fn shape_stacks(&self, profile: &mut Profile) -> Option<String> {
         let had_samples = profile.samples().len() > 0;
-        for (texts, wanted) in [(&self.focus, true), (&self.ignore, false)] {
-            if !texts.is_empty() {
-                let mut filter = NameFilter::new(texts);
-                profile.retain_samples(|sample| filter.matches_stack(&sample) == wanted);
-            }
+        if !self.focus.is_empty() {
+            profile.focus(&self.focus);
+        }
+        if !self.ignore.is_empty() {
+            profile.ignore(&self.ignore);
         }
         if self.no_inline {
             profile.retain_frames(|frame| !frame.is_inlined());
@@ -113,28 +112,24 @@ impl Choosing {
         if !self.root_label.is_empty() {
             profile.labels_to_frames(&self.root_label);
         }
-        if !self.drop_label.is_empty() {
-            profile.map_labels(|labels| self.drop_label.iter().fold(labels.clone(), |rest, key| rest.without(key)));
-        }
+        // The frame of a label is known by its key, so a root's label stays until `--hide` has been applied.
+        drop_labels(profile, self.drop_label.iter().filter(|key| !self.root_label.contains(key)));
         (had_samples && profile.samples().len() == 0).then(|| "--focus and --ignore leave no sample".into())
     }
 
-    /// Applies `--hide` to a profile that is written whole.
+    /// Applies `--hide` to a profile that is written whole. A report hides frames by itself.
     pub fn hide_frames(&self, profile: &mut Profile) {
         if !self.hide.is_empty() {
-            let mut filter = NameFilter::new(&self.hide);
-            let is_label = |frame: &Frame<'_>| self.root_label.iter().any(|key| key == frame.file());
-            profile.retain_frames(|frame| is_label(frame) || !filter.matches(frame.name()));
+            profile.hide(&self.hide);
         }
+        drop_labels(profile, self.drop_label.iter().filter(|key| self.root_label.contains(key)));
     }
+}
 
-    /// Applies the part of `--hide` that a report cannot, since it knows no short names.
-    pub fn hide_short_names(&self, profile: &mut Profile) {
-        let mut filter = NameFilter::new(&self.hide);
-        let mut only_short = |name: &str| filter.matches(name) && !filter.is_in_full_name(name);
-        if !self.hide.is_empty() && profile.samples().flat_map(|sample| sample.frames()).any(|f| only_short(f.name())) {
-            profile.retain_frames(|frame| !only_short(frame.name()));
-        }
+fn drop_labels<'a>(profile: &mut Profile, keys: impl Iterator<Item = &'a String>) {
+    let keys: Vec<_> = keys.collect();
+    if !keys.is_empty() {
+        profile.map_labels(|labels| keys.iter().fold(labels.clone(), |rest, key| rest.without(key)));
     }
 }
 
@@ -148,7 +143,7 @@ fn parse_seconds(text: &str) -> std::result::Result<Duration, &'static str> {
     seconds.ok_or("it must be a number of seconds, such as 2.5")
 }
 
-/// Without `value`, any will do.
+/// Whether the sample has this label. Without `value`, any value will do.
 fn has_label(sample: &SampleView<'_>, key: &str, value: Option<&str>) -> bool {
     sample.labels().filter(|(own, _)| *own == key).any(|(_, own)| match (own, value) {
         (_, None) => true,

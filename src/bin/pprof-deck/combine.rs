@@ -66,12 +66,10 @@ impl<'a> Inputs<'a> {
 
     fn load(&self, path: &Path) -> Result<Profile> {
         let mut profile = self.loader.load(path)?;
-        // Backends cannot query a type such as `cycles:P`. Our own readers write `cycles_P`, and the two must merge.
-        let with_colon = profile.sample_types().find(|(name, _)| name.contains(':'));
-        if let Some((name, _)) = with_colon {
-            self.note(path, &format!("the sample type {name:?} becomes {:?}, for backends", name.replace(':', "_")));
-            profile.rewrite(|kind, name| (kind == TextKind::SampleType).then(|| name.replace(':', "_")));
+        if let Some((name, _)) = profile.sample_types().find(|(name, _)| name.contains(':')) {
+            self.note(path, &format!("in the sample type {name:?}, each colon becomes \"_\", for backends"));
         }
+        profile.replace_colons_in_sample_types();
         self.choosing.choose_samples(&mut profile, input_name(path))?.iter().for_each(|text| self.note(path, text));
         Ok(profile)
     }

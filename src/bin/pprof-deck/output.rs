@@ -4,12 +4,11 @@ use crate::args::{Backend, Common, Format, Writing};
 use crate::choose::Choosing;
 use crate::destination::Destination;
 use crate::failure::{Failure, Result};
-use crate::flame::{FlameGraph, add_label_roots};
 use crate::input::input_name;
 use crate::progress::Progress;
 use crate::summary::{note, summarize};
-use crate::view::{View, is_difference};
-use pprof_deck::report::{self, Grouping};
+use crate::view::{View, sample_index};
+use pprof_deck::report::{self, FlameGraphOptions, Grouping};
 use pprof_deck::{Budget, OtlpRevision, Profile, WriteOptions};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -93,11 +92,16 @@ impl<'a> Output<'a> {
             }
             Format::Text => self.send(|out| report::write_text(&profile, out))?,
             Format::Folded => {
-                let view = self.view(Grouping::Address, self.writing.mark_inlined);
-                let report = view.report(&mut profile, self.choosing, self.common)?;
+                let Writing { sample_type, mark_inlined, .. } = self.writing;
+                let view = View {
+                    sample_type: sample_type.as_deref(),
+                    grouping: Grouping::Address,
+                    inline_marks: *mark_inlined,
+                };
+                let report = view.report(&profile, self.choosing, self.common)?;
                 self.send(|out| report.write_folded(out))?;
             }
-            Format::Svg => self.draw(&mut profile)?,
+            Format::Svg => self.draw(&profile)?,
         }
         drop(progress);
         summarize(&profile, self.common);
@@ -106,23 +110,24 @@ impl<'a> Output<'a> {
         Ok(())
     }
 
-    fn draw(&self, profile: &mut Profile) -> Result<()> {
-        let is_difference = self.is_difference || is_difference(profile);
-        let label_values = &add_label_roots(profile, &self.choosing.root_label, is_difference);
-        let view = self.view(if is_difference { Grouping::Name } else { Grouping::Function }, !is_difference);
-        let report = &view.report(profile, self.choosing, self.common)?;
+    fn draw(&self, profile: &Profile) -> Result<()> {
         let name = |path: &Path| input_name(path).file_name().unwrap_or(path.as_os_str()).display().to_string();
-        let source = &match self.inputs {
+        let title = match self.inputs {
             [only] => name(only),
             [base, new] if self.is_difference => format!("{} to {}", name(base), name(new)),
             all => format!("{} profiles", all.len()),
         };
-        let graph = FlameGraph { report, source, is_difference, full_names: self.writing.full_names, label_values };
-        self.send(|out| Ok(graph.write(out)?))
-    }
-
-    fn view(&self, grouping: Grouping, inline_marks: bool) -> View<'_> {
-        View { sample_type: self.writing.sample_type.as_deref(), grouping, inline_marks }
+        let options = FlameGraphOptions::new().with_title(title).with_difference(self.is_difference);
+        let options = options.with_full_names(self.writing.full_names);
+        let mut options = self.choosing.hide.iter().fold(options, FlameGraphOptions::with_hidden);
+        if let Some(name) = &self.writing.sample_type {
+            sample_index(profile, name)?;
+            options = options.with_sample_type(name);
+        }
+        // A profile that cannot be drawn is no fault of the output file.
+        let mut svg = Vec::new();
+        report::write_flame_graph(profile, &mut svg, &options)?;
+        self.send(|out| Ok(out.write_all(&svg)?))
     }
 
     fn send(&self, write: impl FnOnce(&mut dyn Write) -> pprof_deck::Result<()>) -> Result<()> {
@@ -144,11 +149,9 @@ impl<'a> Output<'a> {
 
 /// Some backends would count a CPU profile twice, as samples and as time.
 fn keep_sample_type(profile: &mut Profile, wanted: &str) -> Result<()> {
-    let is_exact = profile.sample_types().any(|(name, _)| name == wanted);
-    let plain = |name: &str| name.replace([':', '-'], "_");
-    profile
-        .retain_sample_types(|(name, _)| name == wanted || !is_exact && plain(name) == plain(wanted))
-        .map_err(|error| Failure::Usage(format!("--sample-type {wanted}: {error}")))
+    let wanted = sample_index(profile, wanted)?;
+    let mut columns = 0..;
+    Ok(profile.retain_sample_types(|_| columns.next() == Some(wanted))?)
 }
 
 fn guess_format(path: &Path, common: &Common) -> Result<Format> {

@@ -2,8 +2,8 @@
 
 use crate::args::Common;
 use crate::failure::tell;
-use crate::quantity::quantity;
 use pprof_deck::Profile;
+use pprof_deck::report::format_amount;
 
 const MAX_TOTALS: usize = 8;
 
@@ -21,7 +21,7 @@ pub fn summarize(profile: &Profile, common: &Common) {
     }
     let totals = profile.sample_types().zip(profile.totals()).take(MAX_TOTALS);
     let totals =
-        totals.map(|((name, unit), total)| format!("{} {}", quantity(total.into(), unit), name.escape_debug()));
+        totals.map(|((name, unit), total)| format!("{} {}", format_amount(total.into(), unit), name.escape_debug()));
     let stacks = profile.samples().len();
     let plural = if stacks == 1 { "" } else { "s" };
     tell(format_args!("{} in {stacks} distinct stack{plural}", totals.collect::<Vec<_>>().join(", ")));

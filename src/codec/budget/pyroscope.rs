@@ -2,6 +2,7 @@
 
 use crate::placeholder::Placeholder;
 use crate::profile::LabelRow;
+use crate::profile::sample_type::pyroscope_spelling;
 use crate::{Error, ErrorKind, Frame, Profile, Result};
 
 pub(super) fn adapt(profile: &mut Profile) -> Result<()> {
@@ -12,7 +13,7 @@ pub(super) fn adapt(profile: &mut Profile) -> Result<()> {
     header.period_type = header.period_type.take().or_else(|| header.sample_types.last().cloned());
     let types = header.sample_types.iter_mut().chain(&mut header.period_type);
     for text in types.flat_map(|column| [&mut column.name, &mut column.unit]).chain([&mut header.default_sample_type]) {
-        *text = text.replace(['-', ':'], "_");
+        *text = pyroscope_spelling(text);
     }
 
     profile.change_label_sets(|profile, set| {

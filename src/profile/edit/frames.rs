@@ -12,26 +12,48 @@ impl Profile {
     ///
     /// An address without a name has no frames, and stays. A stack that loses everything becomes `[no stack]`.
     pub fn retain_frames(&mut self, mut keep: impl FnMut(&Frame<'_>) -> bool) {
-        let mut lines = Vec::new();
-        let stays = (0..self.locations.len()).map(|id| {
-            let row = self.locations[id];
-            let frames = LocationView::new(self, &row).frames().zip(&self.lines[row.lines]);
-            lines.extend(frames.filter(|(frame, _)| keep(frame)).map(|(_, &line)| line));
-            let is_hidden = lines.is_empty() && !self.lines[row.lines].is_empty();
-            self.locations[id] = LocationRow { lines: self.lines.push(lines.drain(..)), ..row };
-            !is_hidden
-        });
-        let stays: Vec<bool> = stays.collect();
-        let no_stack = self.push_placeholder(Placeholder::NoStack.name());
-        self.change_stacks(|profile, _, stack| {
-            let depth = stack.len();
-            stack.retain(|entry| stays[entry.location as usize]);
-            if stack.is_empty() && depth > 0 {
-                stack.push(no_stack.into());
+        self.filter_frames(
+            |_, frame| frame.is_none_or(|frame| keep(&frame)),
+            |profile, _| {
                 profile.diagnostics.add(Counter::EmptyStack, 1);
+                profile.push_placeholder(Placeholder::NoStack.name())
+            },
+        );
+    }
+
+    /// Keeps the frames that `keep` accepts. For a location without frames, it is asked with `None`. A stack that
+    /// loses everything gets the location that `replace` returns for its old root.
+    pub(crate) fn filter_frames(
+        &mut self,
+        mut keep: impl for<'a> FnMut(LocationView<'a>, Option<Frame<'a>>) -> bool,
+        mut replace: impl FnMut(&mut Self, LocationRow) -> u32,
+    ) {
+        let (mut lines, mut stays) = (Vec::new(), Vec::with_capacity(self.locations.len()));
+        for id in 0..self.locations.len() {
+            let row = self.locations[id];
+            let (location, old) = (LocationView::new(self, &row), &self.lines[row.lines]);
+            let frames = location.frames().zip(old);
+            lines.extend(frames.filter(|&(frame, _)| keep(location, Some(frame))).map(|(_, &line)| line));
+            stays.push(if old.is_empty() { keep(location, None) } else { !lines.is_empty() });
+            if !lines.is_empty() {
+                self.locations[id].lines = self.lines.push(lines.drain(..));
+            }
+        }
+        self.change_stacks(|profile, _, stack| {
+            let root = stack.last().map(|entry| profile.locations[entry.location as usize]);
+            stack.retain(|entry| stays[entry.location as usize]);
+            if let Some(root) = root.filter(|_| stack.is_empty()) {
+                stack.push(replace(profile, root).into());
             }
         });
         self.compact_in_place();
+    }
+
+    /// Adds a copy of a location without its inlined calls.
+    pub(crate) fn push_outermost_frame(&mut self, row: LocationRow) -> u32 {
+        let lines = self.lines[row.lines].last().copied().map_or(row.lines, |line| self.lines.push([line]));
+        self.locations.push(LocationRow { lines, ..row });
+        self.locations.len() as u32 - 1
     }
 
     /// Puts a frame for each label with one of these keys at the root of its sample's stack, as `pprof -tagroot`

@@ -3,9 +3,8 @@
 use super::columns::{percent, write_table};
 use super::options::TopOptions;
 use super::rows::{RowKey, RowNames, Total};
-use crate::short::shortest;
 use foldhash::{HashMap, HashSet};
-use pprof_deck::report::{FunctionTotal, Report};
+use pprof_deck::report::{FunctionTotal, Report, short_name};
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
@@ -54,7 +53,7 @@ pub fn write(report: &Report, text: &str, options: &TopOptions, out: &mut dyn Wr
 fn matching<'a>(all: &[FunctionTotal<'a>], text: &str, names: &RowNames<'_>) -> Vec<FunctionTotal<'a>> {
     let rows_where = |fits: &dyn Fn(&str) -> bool| -> Vec<_> {
         let any_fits = |row: &&FunctionTotal<'_>| {
-            fits(row.name()) || fits(&shortest(row.name())) || fits(&names.of(RowKey::from(*row)))
+            fits(row.name()) || fits(&short_name(row.name())) || fits(&names.of(RowKey::from(*row)))
         };
         all.iter().filter(any_fits).copied().collect()
     };

@@ -1,8 +1,7 @@
 //! The options of `top`.
 
-use crate::quantity::quantity;
 use clap::Args;
-use pprof_deck::report::Grouping;
+use pprof_deck::report::{Grouping, format_amount};
 use std::path::PathBuf;
 
 #[derive(Args)]
@@ -44,7 +43,7 @@ impl TopOptions {
     }
 
     pub fn amount(&self, value: impl Into<i128>, unit: &str) -> String {
-        if self.exact { value.into().to_string() } else { quantity(value.into(), unit) }
+        if self.exact { value.into().to_string() } else { format_amount(value.into(), unit) }
     }
 
     /// The heading of the last column.

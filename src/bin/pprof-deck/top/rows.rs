@@ -1,14 +1,14 @@
 //! What the tables share: the total, and the name of each row.
 
 use super::options::TopOptions;
-use crate::view::ShownNames;
 use foldhash::HashMap;
 use pprof_deck::Frame;
-use pprof_deck::report::{FunctionTotal, Grouping, Report};
+use pprof_deck::report::{FunctionTotal, Grouping, Report, ShortNames};
 
+/// The sum of a report.
 pub struct Total {
     pub net: i128,
-    /// In a diff, growth and shrinkage may cancel. This is the two together, and shares are of it.
+    /// What shares are of. In a diff, where growth and shrinkage cancel in `net`, it is the sum of their sizes.
     pub size: i128,
 }
 
@@ -57,19 +57,23 @@ impl<'a> From<Frame<'a>> for RowKey<'a> {
     }
 }
 
+/// Gives each row the shortest text that tells it from the others.
 pub struct RowNames<'a> {
     options: &'a TopOptions,
-    names: ShownNames<'a>,
+    /// Empty if names are shown whole.
+    names: ShortNames<'a>,
     /// How many rows have each name, and how many each name with each file.
     by_name: HashMap<&'a str, usize>,
     by_file: HashMap<(&'a str, &'a str), usize>,
-    /// How many files of one function's namesakes end in each way.
+    /// For a name and the end of a path, how many of the files that have a function of this name end so.
     by_ending: HashMap<(&'a str, &'a str), usize>,
 }
 
 impl<'a> RowNames<'a> {
     pub fn new(keys: impl IntoIterator<Item = RowKey<'a>>, options: &'a TopOptions) -> Self {
-        let (mut by_name, mut by_file, mut by_ending) = <(HashMap<_, _>, HashMap<_, _>, HashMap<_, _>)>::default();
+        let mut by_name = HashMap::default();
+        let mut by_file = HashMap::default();
+        let mut by_ending = HashMap::default();
         for key in keys {
             *by_name.entry(key.name).or_insert(0) += 1;
             *by_file.entry((key.name, key.file)).or_insert(0) += 1;
@@ -78,14 +82,15 @@ impl<'a> RowNames<'a> {
             endings(file).for_each(|ending| *by_ending.entry((name, ending)).or_insert(0) += 1);
         }
         let full = options.full_names || matches!(options.by, Grouping::Module | Grouping::Label(_));
-        Self { options, names: ShownNames::new(by_name.keys().copied(), full), by_name, by_file, by_ending }
+        let names = if full { ShortNames::default() } else { ShortNames::new(by_name.keys().copied()) };
+        Self { options, names, by_name, by_file, by_ending }
     }
 
     /// `parse`; `init (a.c)` for one of several; `parse parser.c:12` for a line.
     pub fn of(&self, RowKey { name, file, line }: RowKey<'_>) -> String {
         let own_ending = endings(file).find(|&ending| self.by_ending.get(&(name, ending)) == Some(&1));
         let place = own_ending.filter(|_| !self.options.full_names).unwrap_or(file);
-        let shown = self.names.of(name);
+        let shown = self.names.get(name);
         match self.options.by {
             _ if file.is_empty() => shown.into(),
             Grouping::Line if line == 0 => format!("{shown} {place}"),

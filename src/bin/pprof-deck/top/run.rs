@@ -6,7 +6,7 @@ use crate::choose::missing_label;
 use crate::combine::{Inputs, about_both};
 use crate::failure::{Failure, Result};
 use crate::summary::{note, summarize};
-use crate::view::{View, is_difference};
+use crate::view::View;
 use pprof_deck::report::{Grouping, Report};
 use pprof_deck::{Error, ErrorKind, Profile};
 use std::io::{self, BufWriter, Write};
@@ -16,19 +16,20 @@ pub fn run(path: &Path, options: &TopOptions, inputs: &Inputs<'_>) -> Result<()>
     if options.callers.is_some() && matches!(options.by, Grouping::Label(_)) {
         return Err(Failure::Usage("labels have no callers; use --callers with --label KEY=VALUE instead".into()));
     }
-    let report = |profile: &mut Profile, sample_type: Option<&str>| {
-        let by_name = options.by == Grouping::Function && (options.base.is_some() || is_difference(profile));
+    let report = |profile: &Profile, sample_type: Option<&str>| {
+        // Two builds have the same function in different files and lines.
+        let by_name = options.by == Grouping::Function && (options.base.is_some() || profile.has_negative_values());
         let grouping = if by_name { Grouping::Name } else { options.by.clone() };
         View { sample_type, grouping, inline_marks: true }.report(profile, inputs.choosing, inputs.common)
     };
-    let (base, mut profile) = match &options.base {
+    let (base, profile) = match &options.base {
         Some(base) => inputs.pair(base, path, options.normalize).map(|[base, new]| (Some(base), new))?,
         None => (None, inputs.one(path)?),
     };
     if let Grouping::Label(key) = &options.by {
         missing_label(&profile, key, None).into_iter().for_each(|text| note(text, inputs.common));
     }
-    let new = report(&mut profile, options.sample_type.as_deref())?;
+    let new = report(&profile, options.sample_type.as_deref())?;
     if let Some((base, base_path)) = base.as_ref().zip(options.base.as_ref())
         && !base.sample_types().any(|column| column == new.sample_type())
     {
@@ -36,7 +37,7 @@ pub fn run(path: &Path, options: &TopOptions, inputs: &Inputs<'_>) -> Result<()>
         let message = format!("the sample types differ: only the second has {name}/{unit}");
         return Err(about_both(base_path, path, Error::new(ErrorKind::Mismatch, message)));
     }
-    let base = base.map(|mut base| report(&mut base, Some(new.sample_type().0))).transpose()?;
+    let base = base.map(|base| report(&base, Some(new.sample_type().0))).transpose()?;
     write(base.as_ref(), &new, options).map_err(|error| Failure::at(Path::new("standard output"), error))?;
     summarize(&profile, inputs.common);
     Ok(())

@@ -3,6 +3,7 @@
 //! inferno takes a frame's label, tooltip and colour all from one name, and reads marks and counts into that name. So
 //! it is given numbers for names, and our texts are put into its drawing afterwards.
 
+use crate::Frame;
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 use std::fmt::Write;
@@ -19,9 +20,12 @@ for (const text of document.querySelectorAll("text[data-label]"))
     Object.defineProperty(text.parentNode.firstChild, "textContent", { value: text.dataset.label + "()" });
 ]]></script>"#;
 
-pub struct Bar {
+/// A frame as it is drawn.
+pub struct Bar<'a> {
     pub parent: usize,
     pub width: u128,
+    /// Orders the siblings that have one label.
+    pub frame: Frame<'a>,
     pub label: String,
     pub tooltip: String,
     pub color: Color,
@@ -29,16 +33,19 @@ pub struct Bar {
 
 /// The first of `bars` is the root, and a parent comes before its children. Siblings are drawn in the order of their
 /// labels.
-pub fn draw(bars: &[Bar], title: &str, subtitle: &str) -> io::Result<String> {
+pub fn draw(bars: &[Bar<'_>], title: &str, subtitle: &str) -> io::Result<String> {
     let mut order: Vec<usize> = (1..bars.len()).collect();
-    order.sort_by_key(|&bar| &bars[bar].label);
+    order.sort_by_key(|&bar| {
+        let Bar { label, frame, .. } = &bars[bar];
+        (label, frame.name(), frame.file(), frame.line(), frame.is_inlined())
+    });
     let (mut names, mut palette) = (vec![String::new(); bars.len()], PaletteMap::default());
     order.iter().enumerate().for_each(|(rank, &bar)| names[bar] = format!("f{rank:09}"));
     names.iter().zip(bars).for_each(|(name, bar)| _ = palette.insert(name, bar.color));
 
     let mut options = Options::default();
     options.title = allowed_in_xml(title);
-    options.subtitle = Some(subtitle.into());
+    options.subtitle = Some(allowed_in_xml(subtitle));
     // With the root at the top, a tall graph opens at its widest part.
     options.direction = Direction::Inverted;
     // The end of a qualified name says the most.
@@ -52,8 +59,8 @@ pub fn draw(bars: &[Bar], title: &str, subtitle: &str) -> io::Result<String> {
     filled.ok_or_else(|| io::Error::other("this version of inferno draws frames in a way that is not known"))
 }
 
-/// A line for each bar that is wider than its children. The root is not.
-fn folded_lines(bars: &[Bar], names: &[String]) -> Vec<String> {
+/// inferno's input: a folded stack for each bar that is wider than its children. The root never is.
+fn folded_lines(bars: &[Bar<'_>], names: &[String]) -> Vec<String> {
     let mut own: Vec<u128> = bars.iter().map(|bar| bar.width).collect();
     bars.iter().skip(1).for_each(|bar| own[bar.parent] -= bar.width);
     // inferno adds up in 64 bits.
@@ -68,7 +75,7 @@ fn folded_lines(bars: &[Bar], names: &[String]) -> Vec<String> {
 }
 
 /// Each frame is `<g><title>NAME (…)</title><rect …/><text …>LABEL</text></g>`.
-fn fill_in(svg: &str, bars: &[Bar], order: &[usize]) -> Option<String> {
+fn fill_in(svg: &str, bars: &[Bar<'_>], order: &[usize]) -> Option<String> {
     let mut pieces = svg.split("<g><title>");
     let mut filled = String::from(pieces.next()?);
     for piece in pieces {

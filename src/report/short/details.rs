@@ -31,11 +31,17 @@ pub struct Detail {
     pub range: Range<usize>,
 }
 
-/// The name without any of its details.
-pub fn shortest(name: &str) -> String {
+/// A function's name without its return type, template arguments and parameters. Different names may get the same one;
+/// [`ShortNames`](super::ShortNames) keeps them apart.
+///
+/// ```
+/// assert_eq!(pprof_deck::report::short_name("void ns::Set<int>::add(int) const"), "ns::Set::add");
+/// ```
+pub fn short_name(name: &str) -> String {
     replace_details(name, &details(name), |_| String::new())
 }
 
+/// The name with what `with` returns in the place of each detail.
 pub fn replace_details(name: &str, details: &[Detail], mut with: impl FnMut(&Detail) -> String) -> String {
     let (mut short, mut done) = (String::new(), 0);
     for detail in details {
@@ -46,7 +52,7 @@ pub fn replace_details(name: &str, details: &[Detail], mut with: impl FnMut(&Det
     short + &name[done..]
 }
 
-/// In order, and apart. A name whose brackets do not match has none.
+/// The details of a name, from left to right. They do not overlap. A name whose brackets do not match has none.
 pub fn details(name: &str) -> Vec<Detail> {
     let mut scan = NameScan { name, details: Vec::new(), open: 0, word_start: 0, has_parameters: false };
     let (mut at, mut after_word) = (0, false);
@@ -64,7 +70,7 @@ pub fn is_word_byte(byte: u8) -> bool {
 struct NameScan<'a> {
     name: &'a str,
     details: Vec<Detail>,
-    /// How many of the brackets that stay are open.
+    /// How many brackets are open, not counting those of details, which are skipped whole.
     open: usize,
     /// Where the text after the last space outside all brackets starts.
     word_start: usize,
@@ -72,7 +78,8 @@ struct NameScan<'a> {
 }
 
 impl NameScan<'_> {
-    /// Reads one token. Returns where the next starts, and whether a list there would belong to this one.
+    /// Reads one token. Returns where the next starts, and its `after_word`: whether a bracket there would open this
+    /// token's template arguments or parameters.
     fn step(&mut self, at: usize, after_word: bool) -> Option<(usize, bool)> {
         let (before, rest) = self.name.split_at(at);
         let is_turbofish = || {
@@ -81,23 +88,25 @@ impl NameScan<'_> {
         };
         Some(match rest.as_bytes()[0] {
             byte if is_word_byte(byte) => (self.word(at), true),
-            b'<' if after_word => self.leave_out(DetailKind::List, at..at + closed(rest)?),
+            b'<' if after_word => self.leave_out(DetailKind::List, at..at + bracket_length(rest)?),
             // A space keeps `operator<` apart from its template arguments.
             b' ' if after_word && before.ends_with('<') && rest.starts_with(" <") => {
-                self.leave_out(DetailKind::List, at..at + 1 + closed(&rest[1..])?)
+                self.leave_out(DetailKind::List, at..at + 1 + bracket_length(&rest[1..])?)
             }
             b' ' if after_word && rest.starts_with(" [clone ") => {
-                self.leave_out(DetailKind::Other, at..at + 1 + closed(&rest[1..])?)
+                self.leave_out(DetailKind::Other, at..at + 1 + bracket_length(&rest[1..])?)
             }
-            b':' if after_word && is_turbofish() => self.leave_out(DetailKind::List, at..at + 2 + closed(&rest[2..])?),
+            b':' if after_word && is_turbofish() => {
+                self.leave_out(DetailKind::List, at..at + 2 + bracket_length(&rest[2..])?)
+            }
             b'[' if after_word && rest.starts_with("[abi:") => {
-                self.leave_out(DetailKind::Other, at..at + closed(rest)?)
+                self.leave_out(DetailKind::Other, at..at + bracket_length(rest)?)
             }
             b'[' if after_word && rest.starts_with("[go.shape") => {
-                self.leave_out(DetailKind::List, at..at + closed(rest)?)
+                self.leave_out(DetailKind::List, at..at + bracket_length(rest)?)
             }
             b'(' if after_word && (self.open == 0 || before.ends_with("lambda")) && !before.ends_with("decltype") => {
-                self.parameters(at..at + closed(rest)?)
+                self.parameters(at..at + bracket_length(rest)?)
             }
             b'(' | b'[' | b'{' | b'<' | b'`' if !after_word || !rest.starts_with('`') => {
                 self.open += 1;
@@ -137,6 +146,7 @@ impl NameScan<'_> {
         }
     }
 
+    /// Leaves out a parameter list with its qualifiers. The first one shows that the words before the name are a type.
     fn parameters(&mut self, mut list: Range<usize>) -> (usize, bool) {
         let qualifier = |rest: &str| {
             let ends =
@@ -161,7 +171,7 @@ impl NameScan<'_> {
         self.leave_out(DetailKind::List, list)
     }
 
-    /// The type in `<Type as path::Trait>` already says which crate the code is from.
+    /// Leaves out the path of a trait. The type in `<Type as path::Trait>` already says which crate the code is from.
     fn trait_path(&mut self, at: usize) -> (usize, bool) {
         let length = self.name[at..].bytes().take_while(|&byte| is_word_byte(byte) || byte == b':').count();
         match self.name[at..at + length].trim_end_matches(':').rfind("::") {
@@ -172,7 +182,7 @@ impl NameScan<'_> {
 }
 
 /// The length of the bracket that `text` starts with, up to and with its closing one.
-fn closed(text: &str) -> Option<usize> {
+fn bracket_length(text: &str) -> Option<usize> {
     let (bytes, mut round, mut angle) = (text.as_bytes(), 0usize, 0usize);
     let by_angles = bytes[0] == b'<';
     for (at, byte) in bytes.iter().enumerate() {

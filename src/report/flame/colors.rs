@@ -1,6 +1,6 @@
 //! The colours of a flame graph's frames.
 
-use super::tree::Node;
+use super::tree::Weight;
 use inferno::flamegraph::color::Color;
 
 pub const GREY: Color = Color { r: 215, g: 215, b: 215 };
@@ -40,13 +40,13 @@ impl FrameKind {
     }
 }
 
-pub const CHANGE_LEGEND: &str =
-    "width: all changes below a frame   red: grew   blue: shrank   pale: changes that cancel";
+pub const CHANGE_LEGEND: [&str; 4] =
+    ["width: all changes below a frame", "red: grew", "blue: shrank", "pale: changes that cancel"];
 
 /// Red or blue, and paler the more of the changes in the frame cancel.
-pub fn change_color(node: &Node<'_>) -> Color {
-    let (r, g, b) = if node.net() > 0 { (240, 110, 100) } else { (105, 150, 240) };
-    let strength = node.net().unsigned_abs() as f64 / node.width() as f64;
+pub fn change_color(weight: Weight) -> Color {
+    let (r, g, b) = if weight.net() > 0 { (240, 110, 100) } else { (105, 150, 240) };
+    let strength = weight.net().unsigned_abs() as f64 / weight.width() as f64;
     let mix = |full: u8| (225.0 + (f64::from(full) - 225.0) * strength) as u8;
     Color { r: mix(r), g: mix(g), b: mix(b) }
 }

@@ -1,7 +1,7 @@
 //! Short names for functions, as `top` and the flame graph show them.
 
-mod apart;
 mod details;
+mod distinct;
 
-pub use apart::short_names;
-pub use details::shortest;
+pub use details::short_name;
+pub use distinct::ShortNames;
