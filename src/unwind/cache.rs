@@ -1,4 +1,7 @@
 //! Keeps each file's rules once, for all the mappings of all processes, within a limit.
+//!
+//! There are two tables. `files` has the compiled rules by the file's identity, which takes I/O to find out. `bindings`
+//! remembers for each mapping which of those files it is.
 
 use super::code::{FileRules, MappedRules};
 use super::elf;
@@ -22,7 +25,9 @@ struct CompiledFile {
     rules: Option<(Arc<FileRules>, Layout)>,
     /// The path of the first mapping, for notes.
     name: String,
+    /// The paths that the search tried, and what it missed.
     trail: Trail,
+    /// False if something was missing or damaged, so that a later search may find more.
     is_final: bool,
     bytes: usize,
     last_used: AtomicU64,
@@ -123,7 +128,8 @@ impl RuleCache {
     }
 }
 
-/// A mapping starts and ends at pages that it may share with other segments, so an address in its code is translated.
+/// What to add to a run-time address to get the link-time address. It is found at an address inside the code, since the
+/// first and last page of a mapping may also hold other segments.
 fn shift_of(module: &Module, layout: &Layout) -> Option<u64> {
     let (range, translate) = (&module.range, layout.translator(module));
     let len = range.end.saturating_sub(range.start);
@@ -140,6 +146,7 @@ fn shift_of(module: &Module, layout: &Layout) -> Option<u64> {
 }
 
 impl CachedRules {
+    /// The rules of a mapping that was seen before, unless it is time to search for its file again.
     fn bound(&mut self, mapping: &Arc<Mapping>) -> Option<MappedRules> {
         let binding = self.bindings.get(&(Arc::as_ptr(mapping) as usize))?;
         self.clock += 1;
@@ -157,7 +164,7 @@ impl CachedRules {
         self.bindings.insert(binding.mapping.as_ptr() as usize, binding);
     }
 
-    /// The files that were used longest ago make room.
+    /// Over the limit, it drops the files that were used longest ago.
     fn insert(&mut self, key: RulesKey, file: Arc<CompiledFile>, max_bytes: usize) {
         self.remove(&key);
         while self.bytes + file.bytes > max_bytes

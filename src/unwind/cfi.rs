@@ -12,7 +12,8 @@ use std::ops::Range;
 
 type SectionBytes<'a> = EndianSlice<'a, LittleEndian>;
 
-/// A common entry's instructions run again for each function. Real ones have a few bytes.
+/// The instructions of a common information entry (CIE) run again for each function, so a huge one would take quadratic
+/// time. Real ones have a few bytes.
 const MAX_COMMON_ENTRY_BYTES: usize = 1024;
 
 #[derive(Clone, Copy)]
@@ -82,9 +83,9 @@ impl CfiCompiler {
             _ => section.cie_from_offset(bases, offset).inspect(|entry| last = Some(entry.clone())),
         };
         let (mut functions, mut entries) = (Vec::new(), section.entries(bases));
-        while let Some(entry) = self.noting(entries.next()).flatten() {
+        while let Some(entry) = self.note_damage(entries.next()).flatten() {
             if let CieOrFde::Fde(partial) = entry
-                && let Some(entry) = self.noting(partial.parse(&mut common))
+                && let Some(entry) = self.note_damage(partial.parse(&mut common))
                 && let Some(range) = place(entry.initial_address()..entry.end_address())
             {
                 functions.push((range.start, range.end, entry.offset()));
@@ -92,7 +93,7 @@ impl CfiCompiler {
         }
         functions.sort_unstable();
         for (start, end, offset) in functions {
-            if let Some(entry) = self.noting(section.fde_from_offset(bases, offset.into(), &mut common)) {
+            if let Some(entry) = self.note_damage(section.fde_from_offset(bases, offset.into(), &mut common)) {
                 self.add_function(section, bases, &entry, start..end);
             }
             if self.rules.memory() > self.max_bytes {
@@ -102,7 +103,8 @@ impl CfiCompiler {
         Ok(())
     }
 
-    fn noting<T>(&mut self, outcome: gimli::Result<T>) -> Option<T> {
+    /// Keeps the first error in `damage`.
+    fn note_damage<T>(&mut self, outcome: gimli::Result<T>) -> Option<T> {
         outcome.inspect_err(|&error| self.damage = self.damage.or(Some(error))).ok()
     }
 
@@ -134,7 +136,7 @@ impl CfiCompiler {
             Ok(())
         };
         let outcome = (entry.cie().entry_len() <= MAX_COMMON_ENTRY_BYTES).then(&mut add_rows);
-        if outcome.and_then(|outcome| self.noting(outcome)).is_none() {
+        if outcome.and_then(|outcome| self.note_damage(outcome)).is_none() {
             self.rules.add(range, &damaged);
         }
     }
@@ -198,7 +200,9 @@ fn translate(
         }
     }
     // glibc's `_dl_runtime_resolve` leaves the 16 bytes that the stub has pushed out of its frame.
-    if let (Cpu::Aarch64, Cfa::Register(31, bytes), Recovery::SavedAt(8)) = (cpu, rule.cfa, rule.return_address) {
+    if let (Cpu::Aarch64, Cfa::Register(base, bytes), Recovery::SavedAt(8)) = (cpu, rule.cfa, rule.return_address)
+        && base == cpu.sp()
+    {
         let return_address = if bytes < 0 { Recovery::Register(Cpu::LR) } else { Recovery::SavedAt(-8) };
         return Some(FrameRule::new(Cfa::Register(cpu.sp(), bytes.checked_add(16)?), return_address));
     }

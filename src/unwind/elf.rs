@@ -101,14 +101,15 @@ fn debug_frame(
     let mut bytes = read(image, outline)?;
     if bytes.is_none() && !outline.has_dwarf() {
         // Few files need a debug file to be unwound, so its absence is not worth a note.
-        let mut unheard = crate::files::Trail::default();
-        let file = debug_file::of_elf(image, outline, &mut search.beside_on(&mut unheard));
+        let mut discarded_trail = crate::files::Trail::default();
+        let file = debug_file::of_elf(image, outline, &mut search.beside_on(&mut discarded_trail));
         bytes = file.map(|file| read(&file, &file.outline()?)).transpose()?.flatten();
     }
     Ok(bytes.map(|bytes| (CfiSection::DebugFrame, bytes)))
 }
 
-/// Nothing calls the entry point, and a loader's has no rule that says so. It ends where the next function starts.
+/// Marks the code at the entry point as the outermost frame, up to the next function that has rules. The dynamic
+/// loader's entry code has no rule of its own.
 fn entry_rule(image: &OpenFile, known: &[RuleSet]) -> Option<RuleSet> {
     let entry = image.head().u64_at(ENTRY_FIELD).filter(|&entry| entry != 0 && !known.is_empty())?;
     let has_rule = |&address: &u64| known.iter().any(|set| set.find(address).is_some());

@@ -18,6 +18,7 @@ pub(super) struct MachineFrame {
     pub cpu: Cpu,
     pub pc: u64,
     values: [u64; REGISTER_COUNT],
+    /// A bit for each register whose value is known.
     known: u32,
     /// The registers whose value is still on the stack, at the address in `values`. Few are ever needed.
     on_stack: u32,
@@ -110,7 +111,8 @@ impl MachineFrame {
         Ok(())
     }
 
-    /// The frame pointer points at the slot in which the function has saved its caller's.
+    /// The CFA where the stack pointer is not exact. The frame pointer points at the slot in which the function has
+    /// saved its caller's, and the rule gives that slot's offset from the CFA.
     #[cold]
     fn cfa_by_record(&self, rule: &FrameRule, memory: &mut impl Memory) -> Result<u64, StackEnd> {
         let fp = self.cpu.fp();
@@ -118,6 +120,7 @@ impl MachineFrame {
         Ok(self.get(fp, memory)?.wrapping_add_signed(-i64::from(offset)))
     }
 
+    /// Sets the stack pointer, and the registers that were saved in another way than by a push.
     #[cold]
     fn restore_moved(
         &mut self,

@@ -1,4 +1,7 @@
 //! Steps through code that has no rules, where the stack itself shows the way.
+//!
+//! A *frame record* is the pair of words that a frame pointer points at: the caller's frame pointer, and the return
+//! address.
 
 use super::code::CodeMap;
 use super::end::StackEnd;
@@ -23,10 +26,12 @@ pub(super) fn return_address(cpu: Cpu, word: u64, map: &mut impl CodeMap) -> Opt
 
 /// Where Linux's `rt_sigframe` has the interrupted registers, from the stack pointer that the handler returns with.
 mod signal_frame {
+    /// `uc_link`, which the kernel sets to 0.
     pub const X86_LINK: u64 = 8;
     pub const X86_REGISTERS: u64 = 40;
     /// The DWARF numbers of the saved registers, in their order. The program counter follows them.
     pub const X86_ORDER: [u8; 16] = [8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7];
+    /// The segment registers, with `cs` first.
     pub const X86_SEGMENTS: u64 = X86_REGISTERS + 18 * 8;
     pub const X86_USER_CODE_SEGMENT: u64 = 0x33;
     /// Points at the floating-point state, which lies just above the frame.

@@ -112,12 +112,12 @@ pub(super) struct RuleSetBuilder {
     end: u64,
     rule_ids: HashMap<FrameRule, u32>,
     expression_ids: HashMap<Box<[u8]>, ExpressionId>,
-    /// Of the rules and expressions.
+    /// The memory of the rules and expressions.
     bytes: usize,
 }
 
 impl RuleSetBuilder {
-    /// Addresses that have a rule already keep it, and those out of reach get none.
+    /// Addresses that have a rule already keep it. Those more than 4 GiB past the first get none.
     pub fn add(&mut self, range: Range<u64>, rule: &FrameRule) {
         let start = range.start.max(self.end);
         if self.set.rows.is_empty() {

@@ -1,4 +1,4 @@
-//! The unwinder's public face.
+//! `Unwinder`, which walks copies of stacks and makes tables for signal handlers.
 
 use super::cache::RuleCache;
 use super::code::{Code, CodeMap, MappedRules};

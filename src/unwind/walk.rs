@@ -1,4 +1,20 @@
 //! The walk from the sampled frame outwards. It takes no lock, allocates nothing and does not panic.
+//!
+//! Each step turns a frame's registers into its caller's. A compiler leaves a *rule* for each instruction that says how:
+//!
+//! ```text
+//! f:  push %rbx        CFA = rsp + 8     return address at CFA - 8
+//!     call g           CFA = rsp + 16    return address at CFA - 8, rbx at CFA - 16
+//! ```
+//!
+//! The *CFA*, or canonical frame address, is the stack pointer before the call of `f`, and so is the caller's. Where an
+//! address has no rule, the step is, in this order:
+//!
+//! 1. out of a signal frame, if the stack holds one;
+//! 2. in an interrupted function, to the return address on top of the stack, if a trial walk from there is whole;
+//! 3. along the frame pointer, if it passes the checks in `no_rules.rs`.
+//!
+//! Otherwise the stack is cut: a missing frame is better than an invented one.
 
 use super::code::{CodeMap, FramePointers};
 use super::end::StackEnd;
@@ -25,7 +41,7 @@ pub(super) fn walk(
 struct StackWalk<'a, C, M> {
     map: &'a mut C,
     memory: &'a mut M,
-    /// A trial tests a guess, and makes none of its own.
+    /// Whether this walk only tests a guessed caller (step 2). It then guesses no other.
     is_trial: bool,
 }
 
@@ -63,9 +79,9 @@ impl<C: CodeMap, M: Memory> StackWalk<'_, C, M> {
             };
 
             // All addresses but the first are looked up one byte earlier. No call precedes an interrupted instruction,
-            // or a signal trampoline, so those make up for it.
-            let is_exact = was_interrupted || has_signal_rule || outcome.is_ok() && frame.is_interrupted;
-            if !emit(pc.wrapping_add((is_exact && depth > 0).into())) {
+            // or a signal trampoline, so 1 is added to those.
+            let needs_plus_one = was_interrupted || has_signal_rule || outcome.is_ok() && frame.is_interrupted;
+            if !emit(pc.wrapping_add((needs_plus_one && depth > 0).into())) {
                 return StackEnd::TooDeep;
             }
             if let Err(end) = outcome {

@@ -13,7 +13,7 @@ const SLOT_BITS: u32 = 17;
 const SLOTS: usize = 1 << SLOT_BITS;
 const PAGE_BITS: u32 = 12;
 
-/// How many blocks have each slot. A count that reaches 255 stays there.
+/// A counting Bloom filter with one hash: how many recorded blocks fall into each slot. A count that reaches 255 stays.
 ///
 /// It needs no ordering: whatever hands a block to the thread that frees it also orders the write before the read.
 struct Filter(Box<[AtomicU8; SLOTS]>);
@@ -36,7 +36,7 @@ impl Filter {
     }
 }
 
-/// Two filters stand before the tables, for the frees of blocks that are not recorded.
+/// Hash tables by address. Nearly all freed blocks were never recorded, and two filters say so without taking a lock.
 pub(super) struct LiveBlocks<T> {
     /// By the address's page. Nearby addresses share a cache line here, so asking seldom misses the cache.
     by_page: Filter,

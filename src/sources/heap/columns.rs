@@ -2,11 +2,11 @@
 
 use crate::{Counter, Diagnostics};
 
-/// An object graph has the last two.
+/// The sample types of a tracker, as Go names them. An object graph has only the last two.
 pub(super) const COLUMNS: [(&str, &str); 4] =
     [("alloc_objects", "count"), ("alloc_space", "bytes"), ("inuse_objects", "count"), ("inuse_space", "bytes")];
 
-/// A value of a profile: `sum`, or the limit, which is then counted.
+/// `sum` as a sample's value. One that does not fit becomes `i64::MAX`, and counts as saturated.
 pub(super) fn clamp(sum: u128, diagnostics: &mut Diagnostics) -> i64 {
     sum.try_into().unwrap_or_else(|_| {
         diagnostics.add(Counter::Saturated, 1);

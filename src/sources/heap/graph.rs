@@ -1,6 +1,7 @@
 //! Collects objects and roots as a heap walk reports them.
 
 use super::columns::COLUMNS;
+use super::objects::{Object, ReportedHeap, RootKind};
 use super::paths::Paths;
 use super::walk;
 use crate::util::intern::Strings;
@@ -11,43 +12,13 @@ const DEFAULT_MAX_PATHS: usize = 1 << 16;
 /// Objects and references are numbered in 32 bits.
 const MAX_COUNT: usize = 4_000_000_000;
 
-/// What holds a root. It is the outermost frame of the paths from that root.
-///
-/// Of two paths that are equally short, the one whose kind comes first here is shown. Leave weak references out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum RootKind {
-    /// `[static]`: a static field or a global.
-    Static,
-    /// `[stack]`: a local variable or a register.
-    Stack,
-    /// `[handle]`: a strong or pinning handle that the runtime or native code holds.
-    Handle,
-    /// `[other root]`: anything else that keeps an object alive.
-    Other,
-    /// `[finalizer queue]`: it gets only the objects that no other kind of root reaches, by however long a path.
-    Finalizer,
-}
-
-impl RootKind {
-    pub(super) fn frame(self) -> &'static str {
-        match self {
-            Self::Static => "[static]",
-            Self::Stack => "[stack]",
-            Self::Handle => "[handle]",
-            Self::Other => "[other root]",
-            Self::Finalizer => "[finalizer queue]",
-        }
-    }
-}
-
 /// Turns a walk of a garbage-collected heap into a profile of who keeps what alive.
 ///
 /// The columns are `inuse_objects` and `inuse_space`. Each object counts once, under the types on a shortest path from
 /// a root to it. So the flat view is the statistics by type, and the callers of a type are what holds it. Objects that
 /// no root reaches are under `[unreachable]`.
 ///
-/// A loop is cut out of a path if all its types were on the path before it. A list of a million `PathNode`s is one frame,
+/// A loop is cut out of a path if all its types were on the path before it. A list of a million `Node`s is one frame,
 /// but `List → Object[] → Customer → List → Object[] → Order` stays whole. Past 64 frames, `[...]` stands for the rest
 /// of the way.
 ///
@@ -70,36 +41,16 @@ impl RootKind {
 /// # Ok::<(), pprof_deck::Error>(())
 /// ```
 pub struct ObjectGraph {
-    heap: Heap,
+    heap: ReportedHeap,
     names: Strings,
     max_paths: usize,
     time: Option<SystemTime>,
 }
 
-/// The graph as it was reported. A name is a number in the graph's strings.
-#[derive(Default)]
-pub(super) struct Heap {
-    pub objects: Vec<Object>,
-    /// The ids that the objects refer to, in the objects' order.
-    pub references: Vec<u64>,
-    /// References that came by themselves: from, to.
-    pub links: Vec<(u64, u64)>,
-    pub roots: Vec<(u64, RootKind, u32)>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Object {
-    pub id: u64,
-    pub size: u64,
-    pub name: u32,
-    /// Its references start where those of the object before it end.
-    pub references_end: u32,
-}
-
 impl ObjectGraph {
     /// An empty graph.
     pub fn new() -> Self {
-        Self { heap: Heap::default(), names: Strings::default(), max_paths: DEFAULT_MAX_PATHS, time: None }
+        Self { heap: ReportedHeap::default(), names: Strings::default(), max_paths: DEFAULT_MAX_PATHS, time: None }
     }
 
     /// Keeps the `paths` that lead to the most bytes. The other objects are shown as their root, `[...]` and their
@@ -131,7 +82,7 @@ impl ObjectGraph {
         size: u64,
         references: impl IntoIterator<Item = u64>,
     ) -> Result<()> {
-        let Heap { objects, references: all, .. } = &mut self.heap;
+        let ReportedHeap { objects, references: all, .. } = &mut self.heap;
         make_room(objects, "objects")?;
         let start = all.len();
         for reference in references {
@@ -148,7 +99,7 @@ impl ObjectGraph {
 
     /// Adds a reference that the host learns of apart from its object: from the key of a weak table to its value, say.
     pub fn add_reference(&mut self, from: u64, to: u64) {
-        self.heap.links.push((from, to));
+        self.heap.extra_references.push((from, to));
     }
 
     /// Says that the object `id` is a root. A `name` that is not empty, such as a field's or a thread's, is a frame

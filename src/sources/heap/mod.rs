@@ -28,6 +28,7 @@
 mod blocks;
 mod columns;
 mod graph;
+mod objects;
 mod paths;
 mod sampler;
 mod shard;
@@ -36,6 +37,7 @@ mod tracker;
 mod walk;
 mod weight;
 
-pub use graph::{ObjectGraph, RootKind};
+pub use graph::ObjectGraph;
+pub use objects::RootKind;
 pub use sampler::Sampler;
 pub use tracker::{Block, Tracker};

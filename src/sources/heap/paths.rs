@@ -1,4 +1,8 @@
 //! The tree of paths from the roots, by type. It stays small, however long the paths between objects are.
+//!
+//! A *path* is a node of the tree, and counts the objects that end it. If the static `Sessions` holds a `List` of 1,000
+//! `Session`s, the tree is `[static]` → `Sessions` → `List` (1 object) → `Session` (1,000 objects). A *step* leads from
+//! the path of an object to the path of one that it refers to. A *gap* is the frame `[...]`, for steps that are left out.
 
 use super::columns::clamp;
 use crate::util::intern::Strings;
@@ -18,6 +22,7 @@ enum PathRole {
     Root,
     /// A type that is not further up on the path.
     First,
+    /// A type that is further up too, where cutting the loop would have hidden another type.
     Repeat,
     Gap,
     /// A type under a gap. What it holds goes under the same gap.
@@ -44,14 +49,14 @@ pub(super) struct Paths {
     /// Apart from `steps`, because a root's name may be a type's too.
     roots: HashMap<(u32, u32), u32>,
     /// How many more steps may be stored, beyond those of roots and gaps.
-    room: usize,
+    steps_left: usize,
 }
 
 impl Paths {
-    pub fn new(names: Strings, room: usize) -> Self {
+    pub fn new(names: Strings, steps_left: usize) -> Self {
         let top =
             RetainerNode { parent: TOP, name: 0, root: TOP, objects: 0, bytes: 0, depth: 0, role: PathRole::Root };
-        Self { names, nodes: vec![top], steps: HashMap::default(), roots: HashMap::default(), room }
+        Self { names, nodes: vec![top], steps: HashMap::default(), roots: HashMap::default(), steps_left }
     }
 
     /// The path of a root: its kind, and its name unless that is empty.
@@ -96,15 +101,15 @@ impl Paths {
         }
         let path = match earlier {
             Some(earlier) if !loses_a_type => earlier,
-            // A root's own objects need no room: there are no more such paths than there would be after a gap.
+            // What a root holds directly is exempt from the limit: a gap before it would save no path.
             _ if role == PathRole::Root => return self.child(holder, name, PathRole::First),
-            _ if self.room == 0 => self.after_gap(root, name),
+            _ if self.steps_left == 0 => self.after_gap(root, name),
             _ if depth == MAX_DEPTH => self.after_gap(holder, name),
             Some(_) => self.push(holder, name, PathRole::Repeat),
             None => self.push(holder, name, PathRole::First),
         };
-        if self.room > 0 {
-            self.room -= 1;
+        if self.steps_left > 0 {
+            self.steps_left -= 1;
             self.steps.insert((holder, name), path);
         }
         path

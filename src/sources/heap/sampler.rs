@@ -42,22 +42,23 @@ impl Sampler {
     /// Whether to record a block of `size` bytes.
     #[inline]
     pub fn sample(&mut self, size: u64) -> bool {
-        !self.skip(size) && self.reached(size)
+        !self.skip(size) && self.pick_or_start(size)
     }
 
     /// The quick half of [`sample`](Self::sample), for a wrapper that passes most allocations on with a tail call. True
     /// means that the block is counted and not picked. After false, nothing has changed: call `sample` for it.
     #[inline]
     pub fn skip(&mut self, size: u64) -> bool {
-        let is_short = size.max(1) < self.next;
-        if is_short {
+        let ends_before_pick = size.max(1) < self.next;
+        if ends_before_pick {
             self.next -= size.max(1);
         }
-        is_short
+        ends_before_pick
     }
 
+    /// For a block that reaches the next pick, or is the first that the sampler sees.
     #[cold]
-    fn reached(&mut self, size: u64) -> bool {
+    fn pick_or_start(&mut self, size: u64) -> bool {
         if self.interval == 0 {
             return true;
         }
@@ -71,6 +72,7 @@ impl Sampler {
         true
     }
 
+    /// Chooses the distance to the next pick, from an exponential distribution.
     fn draw(&mut self) {
         if self.random == 0 {
             let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! The distinct stacks that allocate, each with its sums.
+//! Allocation *sites*: the distinct pairs of a stack and its labels, each with its sums.
 //!
 //! Nothing is allocated or freed while one of these locks is held, since an allocator hook needs them.
 
@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 /// After this many addresses that no refresh could map, stacks hold junk, and asking the OS again is wasted.
-const MAX_STRAYS: usize = 1024;
+const MAX_JUNK_ADDRESSES: usize = 1024;
 const RECENT_SPACES: usize = 8;
 
 /// A stack and its labels. Its live blocks hold it, and so does the table: a free never drops one.
@@ -75,15 +75,23 @@ pub(super) struct Sites {
     bytes: AtomicUsize,
     pub max_bytes: usize,
     /// Addresses that stayed unmapped after a refresh.
-    strays: Mutex<HashTable<u64>>,
+    junk_addresses: Mutex<HashTable<u64>>,
     /// For each address space's id, the size of the epoch that a site pinned last. The latest is first.
     last_pinned: Mutex<[(usize, TreeSize); RECENT_SPACES]>,
 }
 
 impl Sites {
     pub fn new(max_bytes: usize) -> Self {
-        let (hasher, over_budget, count, bytes, strays, last_pinned) = Default::default();
-        Self { shards: Shard::all(), hasher, over_budget, count, bytes, max_bytes, strays, last_pinned }
+        Self {
+            shards: Shard::all(),
+            hasher: RandomState::default(),
+            over_budget: Arc::default(),
+            count: AtomicU64::new(0),
+            bytes: AtomicUsize::new(0),
+            max_bytes,
+            junk_addresses: Mutex::default(),
+            last_pinned: Mutex::default(),
+        }
     }
 
     /// The site of a stack, and whether its labels found no room. They go before stacks do: the last quarter of the
@@ -132,7 +140,8 @@ impl Sites {
         Some(new)
     }
 
-    /// The memory of the mappings that `stack` would keep alive, beyond those that the last new site does.
+    /// The memory of the mappings that `stack` would keep alive. Epochs share most of theirs, so only what has changed
+    /// since the last new site counts.
     fn mapping_bytes(&self, stack: &OwnedStack) -> usize {
         let recent = *lock(&self.last_pinned);
         let bytes = stack.pins().filter_map(|pin| {
@@ -154,13 +163,14 @@ impl Sites {
     /// A library may be unloaded before the next snapshot, so it must be found now, while it is on the stack.
     fn find_libraries(&self, stack: &OwnedStack) {
         stack.for_each_unmapped(|space, pc| {
-            let has_pc = |strays: &HashTable<u64>| strays.find(mix(pc), |&stray| stray == pc).is_some();
-            let is_hopeless = |strays: &HashTable<u64>| strays.len() >= MAX_STRAYS || has_pc(strays);
-            if is_hopeless(&lock(&self.strays)) {
+            let has_pc = |junk_addresses: &HashTable<u64>| junk_addresses.find(mix(pc), |&junk| junk == pc).is_some();
+            let is_not_worth_a_refresh =
+                |junk_addresses: &HashTable<u64>| junk_addresses.len() >= MAX_JUNK_ADDRESSES || has_pc(junk_addresses);
+            if is_not_worth_a_refresh(&lock(&self.junk_addresses)) {
                 return;
             }
             if space.try_refresh() && space.tree().find(pc).is_none() {
-                lock_with_room(&self.strays, |&stray| mix(stray)).insert_unique(mix(pc), pc, |&stray| mix(stray));
+                lock_with_room(&self.junk_addresses, |&junk| mix(junk)).insert_unique(mix(pc), pc, |&junk| mix(junk));
             }
         });
     }
@@ -186,6 +196,6 @@ impl Sites {
             lock_to_copy(&shard.0, &mut idle).extract_if(is_idle).for_each(|site| idle.push(site));
             self.bytes.fetch_sub(idle.drain(..).map(|site| site.bytes).sum(), Relaxed);
         }
-        lock(&self.strays).clear();
+        lock(&self.junk_addresses).clear();
     }
 }

@@ -1,7 +1,8 @@
 //! Visits each object of a graph once, breadth first from the roots.
+//!
+//! The host's ids are first replaced by *numbers*, which are positions in the list of objects.
 
-use super::RootKind;
-use super::graph::{Heap, Object};
+use super::objects::{Object, ReportedHeap, RootKind};
 use super::paths::Paths;
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
@@ -14,9 +15,9 @@ const NONE: u32 = u32::MAX;
 const BATCH: usize = 64;
 
 /// Counts every object under its path, and notes what was wrong with the graph.
-pub(super) fn walk(heap: Heap, paths: &mut Paths, notes: &mut Vec<String>) {
-    let Heap { objects, mut references, links, mut roots } = heap;
-    let (index, repeats) = Index::new(&objects);
+pub(super) fn walk(heap: ReportedHeap, paths: &mut Paths, notes: &mut Vec<String>) {
+    let ReportedHeap { objects, mut references, extra_references, mut roots } = heap;
+    let (index, repeats) = ObjectIndex::new(&objects);
     let mut dangling = index.replace_ids(&mut references);
     let mut find = |id| {
         let number = index.find(id);
@@ -27,18 +28,18 @@ pub(super) fn walk(heap: Heap, paths: &mut Paths, notes: &mut Vec<String>) {
     let mut search = RootSearch {
         objects: &objects,
         references: &references,
-        more: HashMap::default(),
+        extra_references: HashMap::default(),
         seen: vec![0; objects.len().div_ceil(64)],
         queue: VecDeque::new(),
     };
     for &(first, repeat) in &repeats {
         search.mark(repeat);
-        let more = search.references_of(repeat);
-        search.more.entry(first).or_default().extend(more);
+        let extra = search.references_of(repeat);
+        search.extra_references.entry(first).or_default().extend(extra);
     }
-    for (from, to) in links {
+    for (from, to) in extra_references {
         if let Some((from, to)) = find(from).and_then(|from| Some((from, find(to)?))) {
-            search.more.entry(from).or_default().push(to);
+            search.extra_references.entry(from).or_default().push(to);
         }
     }
     roots.sort_by_key(|&(_, kind, _)| kind as u8);
@@ -73,8 +74,8 @@ struct RootSearch<'a> {
     objects: &'a [Object],
     /// Object numbers, or `NONE`.
     references: &'a [u64],
-    /// References that are not stored with their object.
-    more: HashMap<u32, Vec<u32>>,
+    /// By object: the references that came from `add_reference`, or from adding the object again.
+    extra_references: HashMap<u32, Vec<u32>>,
     /// A bit for each object.
     seen: Vec<u64>,
     /// Objects that are marked but not yet counted, each with the path of what refers to it.
@@ -106,8 +107,8 @@ impl<'a> RootSearch<'a> {
             targets.iter_mut().for_each(|own| _ = own.peek());
             for ((number, holder, object), own) in batch.drain(..).zip(targets.drain(..)) {
                 let path = paths.count(holder, object.name, object.size);
-                let more = if self.more.is_empty() { None } else { self.more.remove(&number) };
-                for target in own.chain(more.into_iter().flatten()) {
+                let extra = if self.extra_references.is_empty() { None } else { self.extra_references.remove(&number) };
+                for target in own.chain(extra.into_iter().flatten()) {
                     if self.mark(target) {
                         self.queue.push_back((target, path));
                     }
@@ -118,21 +119,21 @@ impl<'a> RootSearch<'a> {
 }
 
 /// Finds an object's number by its id: open addressing, at most half full.
-struct Index<'a> {
+struct ObjectIndex<'a> {
     objects: &'a [Object],
     slots: Vec<u32>,
     hasher: RandomState,
 }
 
-impl<'a> Index<'a> {
+impl<'a> ObjectIndex<'a> {
     /// Also returns the objects whose id an earlier one has: the first, and the repeat.
     fn new(objects: &'a [Object]) -> (Self, Vec<(u32, u32)>) {
         let mut index = Self { objects, slots: vec![NONE; 2 * objects.len() + 1], hasher: RandomState::default() };
         let mut repeats = Vec::new();
         for (batch, first) in objects.chunks(BATCH).zip((0..=u32::MAX).step_by(BATCH)) {
-            let homes = index.homes(batch.iter().map(|object| object.id));
-            for ((object, home), number) in batch.iter().zip(homes).zip(first..) {
-                let slot = index.slot_of(object.id, home);
+            let first_slots = index.first_slots(batch.iter().map(|object| object.id));
+            for ((object, first_slot), number) in batch.iter().zip(first_slots).zip(first..) {
+                let slot = index.slot_of(object.id, first_slot);
                 match index.slots[slot] {
                     NONE => index.slots[slot] = number,
                     earlier => repeats.push((earlier, number)),
@@ -142,20 +143,22 @@ impl<'a> Index<'a> {
         (index, repeats)
     }
 
+    /// The slot at which the search for `id` starts.
     #[inline]
-    fn home(&self, id: u64) -> usize {
+    fn first_slot(&self, id: u64) -> usize {
         ((u128::from(self.hasher.hash_one(id)) * self.slots.len() as u128) >> 64) as usize
     }
 
-    /// The home slots of up to `BATCH` ids. It also reads what is in them, to have it in the cache.
+    /// The first slots of up to `BATCH` ids. It also reads what is in them, to have it in the cache.
     #[inline]
-    fn homes(&self, ids: impl Iterator<Item = u64>) -> [usize; BATCH] {
-        let mut homes = [0; BATCH];
-        homes.iter_mut().zip(ids).for_each(|(home, id)| *home = self.home(id));
-        let (numbers, last) = (homes.map(|home| self.slots[home] as usize), self.objects.len().saturating_sub(1));
+    fn first_slots(&self, ids: impl Iterator<Item = u64>) -> [usize; BATCH] {
+        let mut first_slots = [0; BATCH];
+        first_slots.iter_mut().zip(ids).for_each(|(first_slot, id)| *first_slot = self.first_slot(id));
+        let (numbers, last) =
+            (first_slots.map(|first_slot| self.slots[first_slot] as usize), self.objects.len().saturating_sub(1));
         let held = numbers.iter().filter_map(|&number| self.objects.get(number.min(last)));
         std::hint::black_box(held.fold(0, |sum, object| sum ^ object.id));
-        homes
+        first_slots
     }
 
     /// The slot that has `id`, or the free one where it belongs.
@@ -168,16 +171,16 @@ impl<'a> Index<'a> {
     }
 
     fn find(&self, id: u64) -> Option<u32> {
-        Some(self.slots[self.slot_of(id, self.home(id))]).filter(|&number| number != NONE)
+        Some(self.slots[self.slot_of(id, self.first_slot(id))]).filter(|&number| number != NONE)
     }
 
     /// Puts numbers in the place of ids. Returns how many, other than 0, are no object's.
     fn replace_ids(&self, ids: &mut [u64]) -> u64 {
         let mut dangling = 0;
         for batch in ids.chunks_mut(BATCH) {
-            let homes = self.homes(batch.iter().copied());
-            for (id, home) in batch.iter_mut().zip(homes) {
-                let number = self.slots[self.slot_of(*id, home)];
+            let first_slots = self.first_slots(batch.iter().copied());
+            for (id, first_slot) in batch.iter_mut().zip(first_slots) {
+                let number = self.slots[self.slot_of(*id, first_slot)];
                 dangling += u64::from(number == NONE && *id != 0);
                 *id = number.into();
             }
