@@ -23,8 +23,9 @@ FLOORS = [
     ["files", "profile"],
     ["space", "codec"],
     ["builder", "symbolize", "unwind"],
-    ["resolve"],
+    ["resolve", "sources/shared"],
     ["report", *(f"sources/{name}" for name in ["import", "system", "trace", "heap", "threads", "queue"])],
+    ["import"],
 ]
 
 # Released names that two modules have, and types that stand in for each other on different systems or features.

@@ -11,7 +11,7 @@ mod writer;
 
 use allocator::{IN_USE, PEAK};
 use measure::{medians, timed};
-use pprof_deck::system::etl::{self, EtlOptions};
+use pprof_deck::import::{self, ImportOptions};
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
@@ -63,7 +63,7 @@ fn measure(what: &str, path: &Path) {
     let (records, before) = (record_bytes(path) as f64 / 1e6, IN_USE.load(Relaxed));
     PEAK.store(before, Relaxed);
     let runs = [0; RUNS].map(|_| {
-        let (_, time) = timed(|| etl::read(File::open(path).unwrap(), &EtlOptions::new()).unwrap());
+        let (_, time) = timed(|| import::open(path, &ImportOptions::new()).unwrap());
         [time.wall, time.cpu]
     });
     let [by_clock, by_cpu] = medians(runs).map(|seconds| records / seconds);

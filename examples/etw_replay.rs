@@ -1,5 +1,5 @@
 //! Shows the author of a live ETW consumer how each event maps onto [`pprof_deck::system`], by replaying an export.
-//! To read an `.etl` file, call `pprof_deck::system::etl::read` instead.
+//! To read an `.etl` file, call `pprof_deck::import::open` instead.
 //!
 //! ```sh
 //! cargo run --release --example etw_replay EVENTS.jsonl OUT.pb.gz

@@ -37,7 +37,7 @@
 //! |---|---|
 //! | `native` (default) | `NativeSymbolizer`, with `WantedFile` and `FileKind` |
 //! | `unwind` | The module `unwind`, and stack copies in [`system`] |
-//! | `perf`, `etl` | The modules `system::perf` and `system::etl` |
+//! | `perf`, `etl` | perf.data and `.etl` traces in [`import`]. `perf` includes `unwind` |
 //! | `otlp` | `Profile::write_otlp`, `Profile::read_otlp` and `OtlpRevision` |
 //! | `flamegraph` | `report::write_flame_graph`, which brings in the CDDL-licensed `inferno` |
 //! | `cli`, `download` | The command, with all of the above; and its symbol download |
@@ -63,12 +63,12 @@ mod space;
 mod symbolize;
 mod util;
 
+#[cfg(feature = "import")]
+pub mod import;
 pub mod report;
 #[cfg(feature = "unwind")]
 pub mod unwind;
 
-#[cfg(feature = "import")]
-pub use sources::import;
 #[cfg(feature = "system")]
 pub use sources::system;
 #[cfg(feature = "trace")]

@@ -3,7 +3,7 @@
 //! The first byte may put a format's header in front, so that every reader is reached at once.
 #![no_main]
 
-use pprof_deck::import::{self, ImportOptions, Imported};
+use pprof_deck::import::{self, ImportOptions};
 use pprof_deck::report::{self, Report, ReportOptions};
 use pprof_deck::{Profile, WriteOptions};
 use std::io::sink;
@@ -35,10 +35,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Some((&choice, rest)) = bytes.split_first() else { return };
     let input = HEADERS.get(usize::from(choice) % 16).map_or(rest.to_vec(), |header| [header, rest].concat());
     // The paths in a map then name no file of this machine.
-    let options = ImportOptions::new().with_sysroot("/dev/null");
+    let options = ImportOptions::new().with_symbolizer(&pprof_deck::NativeSymbolizer::new().with_sysroot("/dev/null"));
     let Ok(imported) = import::read(&input[..], &options) else { return };
-    let raw = matches!(imported, Imported::Raw(_));
     let profile = imported.resolve(&());
+    // Only raw stacks have addresses and no names.
+    let raw = input.windows(4).any(|bytes| bytes == b"@ 0x")
+        && profile.samples().flat_map(|sample| sample.locations()).any(|at| at.frames().next().is_none());
     Profile::read(&plain(&profile)[..]).unwrap();
 
     _ = report::write_text(&profile, sink());

@@ -2,13 +2,16 @@
 #![no_main]
 
 use pprof_deck::Profile;
-use pprof_deck::system::perf::{self, PerfOptions};
+use pprof_deck::import::{self, ImportOptions};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let options = PerfOptions::new().with_timeline(bytes.len().is_multiple_of(16));
-    let Ok((raw, summary)) = perf::read_stream(bytes, &options) else { return };
+    // The recording's paths then name no file of this machine.
+    let symbolizer = pprof_deck::NativeSymbolizer::new().with_sysroot("/dev/null");
+    let options = ImportOptions::new().with_symbolizer(&symbolizer).with_timeline(bytes.len().is_multiple_of(16));
+    let Ok(imported) = import::read(bytes, &options) else { return };
+    let Some(summary) = imported.summary().cloned() else { return };
     let mut file = Vec::new();
-    raw.resolve(&()).write_gzip(&mut file).unwrap();
+    imported.resolve(&()).write_gzip(&mut file).unwrap();
     let counts = summary.processes().iter().map(|process| process.samples());
     let total = counts.chain([summary.unowned(), summary.lost()]).fold(0, u64::saturating_add);
     assert_eq!(Profile::read(&file[..]).unwrap().totals()[0], total.try_into().unwrap_or(i64::MAX), "{summary}");

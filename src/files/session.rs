@@ -4,12 +4,9 @@ use super::bytes::OpenFile;
 use super::folders::KnownIds;
 use super::id::file::canonical;
 use super::locator::WantedFile;
-use super::module::{Evidence, Module};
-use super::open::open_regular;
 use crate::Result;
 use crate::util::parallel::Crew;
 use foldhash::HashMap;
-use std::borrow::Cow;
 use std::fs::File;
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
@@ -21,8 +18,6 @@ type Locate = dyn Fn(&WantedFile) -> Result<Option<File>> + Send + Sync;
 pub(crate) struct SearchOptions {
     pub debug_dirs: Vec<PathBuf>,
     pub sysroot: Option<PathBuf>,
-    /// The files that the user vouches for, by their absolute paths.
-    pub binaries: Vec<PathBuf>,
     pub threads: usize,
     /// The root of the running kernel's `/proc` and `/sys`; `None` where that is not Linux.
     pub running_kernel: Option<PathBuf>,
@@ -47,18 +42,16 @@ impl SearchOptions {
             }
         };
         let perf_cache = folder("PERF_BUILDID_DIR").or_else(|| in_home(".debug"));
-        let (debug_dirs, sysroot, binaries, locator, known_ids) = Default::default();
         let running_kernel = cfg!(any(target_os = "linux", target_os = "android")).then(|| "/".into());
         Self {
-            debug_dirs,
-            sysroot,
-            binaries,
+            debug_dirs: Vec::new(),
+            sysroot: None,
             threads: 1,
             running_kernel,
             debuginfod_caches,
             perf_cache,
-            locator,
-            known_ids,
+            locator: None,
+            known_ids: Arc::default(),
         }
     }
 
@@ -79,23 +72,11 @@ pub(crate) struct Session<'a> {
     pub options: &'a SearchOptions,
     pub crew: Crew,
     by_id: OnceLock<HashMap<String, Vec<PathBuf>>>,
-    /// One for each of [`SearchOptions::binaries`], opened when it is first needed.
-    binaries: Vec<OnceLock<Option<Arc<File>>>>,
 }
 
 impl<'a> Session<'a> {
     pub fn new(options: &'a SearchOptions) -> Self {
-        let binaries = vec![OnceLock::new(); options.binaries.len()];
-        Self { options, crew: Crew::new(options.threads), by_id: OnceLock::new(), binaries }
-    }
-
-    /// Gives a module the file that the user has named for it, if there is one.
-    pub fn vouch<'m>(&self, module: &'m Module) -> Cow<'m, Module> {
-        let named = self.options.binaries.iter().zip(&self.binaries).find(|(path, _)| **path == module.path);
-        let Some((path, file)) = named.filter(|_| module.file.is_none()) else { return Cow::Borrowed(module) };
-        let file = file.get_or_init(|| open_regular(path).ok().map(Arc::new)).clone();
-        let evidence = Some(Arc::new(Evidence { named_by_user: true, ..Evidence::NONE }));
-        Cow::Owned(Module { file, evidence, ..module.clone() })
+        Self { options, crew: Crew::new(options.threads), by_id: OnceLock::new() }
     }
 
     /// The files directly in the debug dirs that have this id, whatever their names.

@@ -2,8 +2,10 @@
 
 pub mod heap;
 #[cfg(feature = "import")]
-pub mod import;
+pub(crate) mod import;
 pub mod queue;
+#[cfg(feature = "import")]
+pub(crate) mod shared;
 #[cfg(feature = "system")]
 pub mod system;
 pub mod threads;

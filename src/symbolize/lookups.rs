@@ -47,6 +47,11 @@ impl<'a> Lookups<'a> {
         Self { symbols, lines, answers, modules, note_bytes }
     }
 
+    #[cfg(feature = "import")]
+    pub(crate) fn modules_mut(&mut self) -> impl Iterator<Item = &mut Arc<Mapping>> {
+        self.modules.iter_mut().map(|lookup| &mut lookup.module)
+    }
+
     /// Each module with its addresses, as [`Symbolizer::symbolize`](crate::Symbolizer::symbolize) would get them.
     pub fn iter(&self) -> impl Iterator<Item = (&Mapping, &[u64])> {
         let open = self.modules.iter().filter(|lookup| !lookup.addresses.is_empty());

@@ -89,7 +89,7 @@ impl RuleCache {
             return MappedRules::default();
         }
         let (mut dumps, session) = (lock(&self.compiling), Session::new(&self.options));
-        let module = &*session.vouch(mapping.module());
+        let module = mapping.module();
         let key = Identity::of(&Search::new(module, &session, &mut Trail::default()), || None).key;
         let key = (key, jitdump::pid_in_name(&module.path).map(|_| module.file_offset));
         let known = lock(&self.entries).files.get(&key).cloned();

@@ -84,11 +84,6 @@ impl Unwinder {
         UnwindTable { spans }
     }
 
-    #[cfg(feature = "perf")]
-    pub(crate) fn search_options(&self) -> &SearchOptions {
-        &self.0.options
-    }
-
     /// Which files gave no rules, or not all, and why.
     pub(crate) fn notes(&self) -> Vec<String> {
         self.0.notes()

@@ -221,10 +221,6 @@ fn a_binary_without_a_build_id_is_used_beside_a_sysroot() {
         let folded = folder.stdout(&format!("convert {input} --binary app --sysroot root -f folded"));
         assert!(folded.starts_with("other"), "{input}: {folded}");
     }
-    let options = pprof_deck::import::ImportOptions::new().with_binary(folder.0.path().join("app")).with_sysroot(&root);
-    let imported = pprof_deck::import::read(raw.as_bytes(), &options).unwrap();
-    let profile = imported.resolve(&pprof_deck::NativeSymbolizer::new().with_sysroot(root));
-    assert!(listing(&profile)[0].contains("other"));
 }
 
 #[test]

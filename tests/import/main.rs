@@ -11,6 +11,8 @@ mod flame;
 mod formats;
 mod maps;
 mod named_text;
+#[cfg(feature = "native")]
+mod opening;
 #[cfg(all(feature = "native", target_os = "linux"))]
 mod producers;
 #[cfg(feature = "cli")]

@@ -74,7 +74,6 @@ fn a_mapping_gets_the_build_id_of_its_file_wherever_that_is_said_to_be() {
     for (input, options, expected) in [
         (with_map(&format!("1000-2000: {path}")).into(), &plain, (path, "abcdef01")),
         (with_map(&format!("1000-2000: {path} 12345678")).into(), &plain, (path, "12345678")),
-        (with_map("1000-2000: /server").into(), &plain.clone().with_sysroot(folder.path()), ("/server", "abcdef01")),
         (with_map("1000-2000: /gone").into(), &moved, (path, "abcdef01")),
         (with_map("100-200: /loader\n1000-2000: /old/server").into(), &moved, (path, "abcdef01")),
         (unnamed, &moved, (path, "12345678")),

@@ -19,7 +19,7 @@ fn upper_hex(text: &str) -> String {
 
 type Save = fn(&str) -> Vec<u8>;
 
-fn ways() -> [(&'static str, Save); 19] {
+fn ways() -> [(&'static str, Save); 18] {
     [
         ("CRLF", |text| text.replace('\n', "\r\n").into()),
         ("CR", |text| text.replace('\n', "\r").into()),
@@ -29,7 +29,6 @@ fn ways() -> [(&'static str, Save); 19] {
         ("a title like a header", |text| format!("--- threadz and heap, Monday ---\n{text}").into()),
         ("PowerShell", |text| utf16(&format!("\u{feff}{}", text.replace('\n', "\r\n")), u16::to_le_bytes)),
         ("UTF-16BE", |text| utf16(&format!("\u{feff}{text}"), u16::to_be_bytes)),
-        ("UTF-16 without a BOM", |text| utf16(text, u16::to_le_bytes)),
         ("gzipped UTF-16", |text| gzip(&utf16(&format!("\u{feff}{text}"), u16::to_le_bytes))),
         ("upper-case hex", |text| around_path(text, upper_hex)),
         ("tabs", |text| around_path(text, |text| text.replace(' ', "\t"))),

@@ -55,16 +55,12 @@ fn profile(folder: &Path, launcher: &[&str], double_mapped: bool, output: Output
 /// The code is in a memfd, and only the dump names it.
 #[cfg(all(feature = "perf", feature = "unwind"))]
 fn record(folder: &Path) {
-    use pprof_deck::system::perf::{self, PerfOptions};
+    use pprof_deck::import::{self, ImportOptions};
     let mut command = Command::new("perf");
     command.args("record -N -k mono -e cpu-clock -F 999 -o perf.data dotnet out/jit.dll spin".split(' '));
     command.envs([("DOTNET_PerfMapEnabled", "2"), ("DOTNET_PerfMapStubGranularity", "2")]);
     run(command.env("DOTNET_PerfMapJitDumpPath", folder).current_dir(folder));
-    let (raw, _) = perf::read(
-        std::fs::File::open(folder.join("perf.data")).unwrap(),
-        &PerfOptions::new().with_unwinder(pprof_deck::unwind::Unwinder::new()),
-    )
-    .unwrap();
+    let raw = import::open(folder.join("perf.data"), &ImportOptions::new()).unwrap();
     let profile = raw.resolve(&NativeSymbolizer::new());
     let spinning =
         profile.samples().filter(|sample| sample.frames().any(|frame| frame.name().contains("Program::Spin")));

@@ -7,7 +7,7 @@ use std::process::Command;
 #[ignore = "needs node and perf"]
 fn recording_has_functions_and_lines_with_or_without_perf_inject() {
     use pprof_deck::NativeSymbolizer;
-    use pprof_deck::system::perf::{self, PerfOptions};
+    use pprof_deck::import::{self, ImportOptions};
 
     let folder = tempfile::tempdir().unwrap();
     let script = r#"perf record -N -k mono -e cpu-clock -F 999 -o direct.data node --perf-prof "$1"
@@ -18,11 +18,7 @@ fn recording_has_functions_and_lines_with_or_without_perf_inject() {
         .arg(project("tests/fixtures/runtimes/spin.js"))
         .current_dir(&folder));
     for (name, source) in [("direct.data", "jit-"), ("injected.data", "jitted-")] {
-        let (raw, _) = perf::read(
-            std::fs::File::open(folder.path().join(name)).unwrap(),
-            &PerfOptions::new().with_unwinder(pprof_deck::unwind::Unwinder::new()),
-        )
-        .unwrap();
+        let raw = import::open(folder.path().join(name), &ImportOptions::new()).unwrap();
         let profile = raw.resolve(&NativeSymbolizer::new());
         let samples_in = |function: &str, lines: std::ops::RangeInclusive<i64>| -> i64 {
             let is_there =

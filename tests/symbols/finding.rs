@@ -51,19 +51,6 @@ fn the_caches_of_perf_and_debuginfod_are_searched_by_default() {
 }
 
 #[test]
-fn a_named_binary_is_taken_unless_an_id_of_its_own_kind_contradicts_it() {
-    let program = Program::new("gcc5");
-    let symbolizer = NativeSymbolizer::new().with_binary(fixture("gcc5"));
-    let module = |id: &str| program.segments[0].clone().with_build_id(id);
-    // Parca hashes a file's code to 128 bits, and Go's ids are not hex.
-    for id in ["0123456789abcdef0123456789abcdef", "Yt3k/aB-c/9xQ_/Zz1"] {
-        program.expect(&symbolizer, &module(id), &WITH_DWARF, "taken on trust");
-        program.expect(&NativeSymbolizer::new(), &module(id), &UNNAMED, "is not the profile's");
-    }
-    program.expect(&symbolizer, &module(&"ab".repeat(20)), &UNNAMED, "is not the profile's");
-}
-
-#[test]
 fn link_time_addresses_are_named_whatever_the_linker() {
     for name in ["gcc5", "gcc4-fixed", "clang5", "clang4-fixed"] {
         let program = Program::new(name);

@@ -4,10 +4,9 @@ use crate::pipe::Field::{self, Pair, Word};
 use crate::pipe::{CPU_CLOCK, IN_KERNEL, IN_USER, KERNEL, Pipe, USER};
 use crate::support::project;
 use crate::{count_by, label, rows};
+use pprof_deck::import::{self, ImportOptions};
 use pprof_deck::system::Summary;
-use pprof_deck::system::perf::{self, PerfOptions};
-use pprof_deck::{Counter, ErrorKind, Profile, Result};
-use std::io::Cursor;
+use pprof_deck::{Counter, Error, ErrorKind, Profile, Result};
 
 const STORED: [&str; 3] = ["plain", "pipe", "zstd"];
 
@@ -16,7 +15,11 @@ fn stored(file: &str) -> Vec<u8> {
 }
 
 fn read(bytes: &[u8]) -> Result<(Profile, Summary)> {
-    perf::read(Cursor::new(bytes), &PerfOptions::new()).map(|(raw, summary)| (raw.resolve(&()), summary))
+    let imported = import::read(bytes, &ImportOptions::new())?;
+    let Some(summary) = imported.summary().cloned() else {
+        return Err(Error::new(ErrorKind::Unsupported, "no recording"));
+    };
+    Ok((imported.resolve(&()), summary))
 }
 
 #[test]
@@ -31,7 +34,8 @@ fn stored_recordings_give_the_counts_of_perf_script_from_files_and_streams() {
         assert_eq!(profile.totals()[1], profile.totals()[0] * profile.period().unwrap().1);
         let main = profile.mappings().next().unwrap();
         assert_eq!((main.path(), main.build_id().map(str::len)), ("/mnt/work", Some(40)));
-        assert_eq!(rows(&perf::read_stream(&bytes[..], &PerfOptions::new()).unwrap().0.resolve(&())), rows(&profile));
+        let opened = import::open(project(&format!("tests/fixtures/system/{name}.data")), &ImportOptions::new());
+        assert_eq!(rows(&opened.unwrap().resolve(&())), rows(&profile));
     }
 }
 
@@ -126,7 +130,6 @@ fn an_error_names_its_cause_and_its_byte() {
     unfinished[48..56].fill(0);
     let cases = [
         (vec![], "the input is empty"),
-        (b"heap profile: 1".to_vec(), "this is not perf.data"),
         (unfinished, "perf record was killed"),
         ([Pipe::new(&[CPU_CLOCK]).bytes, vec![0; 8]].concat(), "the record at byte 168: its size is 0 bytes"),
         (with(9, USER, &[Word(1), Pair(5, 5), Word(1), Word(1 << 61)]), "the record at byte 168: it is too short"),

@@ -3,7 +3,7 @@
 use crate::pipe::Field::{Pair, Text, Word};
 use crate::pipe::{Attr, CPU_CLOCK, DEFERRED, IN_KERNEL, IN_USER, KERNEL, Pipe, USER, USUAL_FIELDS};
 use crate::{SECOND, count_by, frames, label, rows};
-use pprof_deck::system::perf::PerfOptions;
+use pprof_deck::import::ImportOptions;
 use pprof_deck::{Counter, Profile};
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
@@ -245,7 +245,7 @@ fn times_are_dated_by_the_recordings_clock_or_else_by_its_end() {
         }
         [13, 15].into_iter().for_each(|seconds| pipe.sample(seconds * SECOND, USER, 0x10, &[]));
         pipe.exit(18 * SECOND);
-        let options = end.map(wall).into_iter().fold(PerfOptions::new(), PerfOptions::with_end_time);
+        let options = end.map(wall).into_iter().fold(ImportOptions::new(), ImportOptions::with_time);
         let sums = pipe.profile_with(&options);
         assert_eq!((sums.start_time(), sums.duration().as_secs()), (end.map(|_| wall(start)), 2));
 
@@ -288,8 +288,9 @@ fn a_round_too_large_to_hold_is_read_again_from_its_file_in_order() {
     }
     (0..2).for_each(|_| pipe.record(68, 0, &[]));
     (601..=700).for_each(|time| pipe.sample(time, USER, time, &[0; 200].map(|_: u64| IN_KERNEL)));
-    let read = pprof_deck::system::perf::read(std::io::Cursor::new(&pipe.bytes), &PerfOptions::new());
-    let profile = read.unwrap().0.resolve(&());
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, &pipe.bytes).unwrap();
+    let profile = pprof_deck::import::open(&file, &ImportOptions::new()).unwrap().resolve(&());
     assert_eq!((rows(&profile).len(), profile.diagnostics().count(Counter::LateEvent)), (700, 0));
     assert_eq!(rows(&profile), rows(&pipe.profile()));
 }

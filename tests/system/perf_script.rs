@@ -167,8 +167,8 @@ fn lost_records_are_in_the_profile() {
     lab.record(&format!("-e cpu-clock -g -m 2 -F 20000 taskset -c {cpu} bash -c '{script}'"));
     let reported =
         lab.shell("perf script -i perf.data --show-lost-events -F tid | awk '/_LOST / { n += $NF } END { print n }'");
-    let file = std::fs::File::open(lab.0.path().join("perf.data")).unwrap();
-    let (raw, summary) = pprof_deck::system::perf::read(file, &Default::default()).unwrap();
+    let raw = pprof_deck::import::open(lab.0.path().join("perf.data"), &Default::default()).unwrap();
+    let summary = raw.summary().unwrap().clone();
     let reported: u64 = reported.trim().parse().unwrap();
     let total = lab.shell("perf report -i perf.data --stats | awk '/LOST_SAMPLES/ { n = $3 } END { print n + 0 }'");
     assert!(

@@ -2,8 +2,7 @@
 
 use crate::lab::{Lab, names};
 use crate::{count_by, label};
-use pprof_deck::system::perf::{self, PerfOptions};
-use pprof_deck::unwind::Unwinder;
+use pprof_deck::import::{self, ImportOptions};
 use pprof_deck::{Counter, Profile};
 use std::collections::{BTreeMap, HashMap};
 
@@ -18,9 +17,9 @@ fn frame(path: &str, offset: u64) -> (String, u64) {
 
 /// By tid and time. The flag says whether the stack is whole.
 fn our_stacks(lab: &Lab) -> HashMap<(String, u64), (Stack, bool)> {
-    let file = std::fs::File::open(lab.0.path().join("perf.data")).unwrap();
-    let options = PerfOptions::new().with_timeline(true).with_unwinder(Unwinder::new());
-    let profile = perf::read(file, &options).unwrap().0.resolve(&());
+    let file = lab.0.path().join("perf.data");
+    let options = ImportOptions::new().with_timeline(true);
+    let profile = import::open(file, &options).unwrap().resolve(&());
     let mut stacks = HashMap::new();
     for sample in profile.samples() {
         let mapped = sample.locations().filter_map(|at| Some((at.mapping()?, at.address())));
@@ -198,13 +197,11 @@ fn the_command_unwinds_files_pipes_compressed_recordings_and_another_machines() 
 fn the_size_that_the_summary_asks_for_gives_whole_stacks() {
     let lab = Lab::with(r#"cc -O2 "$SOURCES/tasks.c" -o tasks"#);
     lab.record(&format!("{RECORD} ./tasks deep"));
-    let file = std::fs::File::open(lab.0.path().join("perf.data")).unwrap();
-    let cut = perf::read(&file, &PerfOptions::new().with_unwinder(Unwinder::new())).unwrap().0.resolve(&());
+    let file = lab.0.path().join("perf.data");
+    let cut = import::open(&file, &ImportOptions::new()).unwrap().resolve(&());
     let [short, truncated] =
         [Counter::ShortStackCopy, Counter::Truncated].map(|counter| cut.diagnostics().count(counter));
     assert!(whole_share(&cut) < 0.2 && short == truncated, "{}", cut.diagnostics());
-    let unread = perf::read(&file, &PerfOptions::new()).unwrap().0.resolve(&());
-    assert!(whole_share(&unread) == 0.0 && unread.comments().any(|comment| comment.contains("not unwound")));
 
     let (_, said) = lab.convert("perf.data");
     let size = said.split_once("--call-graph dwarf,").expect(&said).1.split('`').next().unwrap();

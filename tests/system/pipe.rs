@@ -1,7 +1,7 @@
 //! Writes recordings as `perf record -o -` does, for the records that are hard to provoke.
 
 use pprof_deck::Profile;
-use pprof_deck::system::perf::{self, PerfOptions};
+use pprof_deck::import::{self, ImportOptions};
 
 pub const KERNEL: u16 = 1;
 pub const USER: u16 = 2;
@@ -126,10 +126,10 @@ impl Pipe {
     }
 
     pub fn profile(&self) -> Profile {
-        self.profile_with(&PerfOptions::new())
+        self.profile_with(&ImportOptions::new())
     }
 
-    pub fn profile_with(&self, options: &PerfOptions) -> Profile {
-        perf::read_stream(&self.bytes[..], options).unwrap().0.resolve(&())
+    pub fn profile_with(&self, options: &ImportOptions) -> Profile {
+        import::read(&self.bytes[..], options).unwrap().resolve(&())
     }
 }

@@ -29,7 +29,7 @@ impl Common {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Input")]
 pub struct Reading {
-    /// The program that was profiled, if the input has no memory map or the program has moved
+    /// One of the profiled binaries, if the input has no memory map or the file has moved
     #[arg(long, value_name = "FILE")]
     pub binary: Option<PathBuf>,
     /// What the addresses of raw stacks stand for [default: logical for text from Go, else physical]

@@ -2,14 +2,14 @@
 
 use crate::args::{Common, Reading, Stacks};
 use crate::download::Downloads;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, tell};
 use crate::progress::Progress;
-use crate::{etl, perf};
-use pprof_deck::import::{self, ImportOptions, Imported};
-use pprof_deck::{NativeSymbolizer, Profile};
+use pprof_deck::import::{self, ImportOptions};
+use pprof_deck::{ErrorKind, NativeSymbolizer, Profile};
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
+use std::time::SystemTime;
 
 /// What messages call an input.
 pub fn input_name(path: &Path) -> &Path {
@@ -37,9 +37,6 @@ impl<'a> Loader<'a> {
         if let Some(root) = &reading.sysroot {
             symbolizer = symbolizer.with_sysroot(root);
         }
-        if let Some(binary) = &reading.binary {
-            symbolizer = symbolizer.with_binary(binary);
-        }
         let (symbolizer, downloads) = Downloads::attach(symbolizer, &reading.download, common.threads(), common.quiet)?;
         Ok(Self { reading, common, symbolizer, downloads })
     }
@@ -47,62 +44,50 @@ impl<'a> Loader<'a> {
     pub fn load(&self, path: &Path) -> Result<Profile> {
         let progress = Progress::new(self.common);
         self.downloads.show_on(progress.bar());
-        let imported = self.read(path, &progress)?;
+        let options = self.options().with_name(input_name(path).to_string_lossy()).with_progress(progress.reading());
+        let imported = match path == Path::new("-") {
+            true => import::read(io::stdin().lock(), &stdin_time().into_iter().fold(options, ImportOptions::with_time)),
+            false => import::open(path, &options),
+        };
+        let imported = imported.map_err(|error| match error.kind() {
+            ErrorKind::InvalidArgument => Failure::Usage(error.to_string()),
+            _ => Failure::Work(error),
+        })?;
+        if let Some(summary) = imported.summary().filter(|_| !self.common.quiet) {
+            progress.interrupt(|| if self.common.verbose { tell(format_args!("{summary:#}")) } else { tell(summary) });
+        }
+
         progress.step("naming addresses");
-        Ok(match imported {
-            Imported::Pprof(profile) if self.reading.no_symbolize => profile,
-            imported if self.reading.no_symbolize => imported.resolve(&()),
-            Imported::Pprof(profile) if self.reading.resymbolize => profile.resymbolize(&self.symbolizer),
-            imported => imported.resolve(&self.symbolizer),
+        Ok(if self.reading.no_symbolize {
+            imported.without_symbolizing()
+        } else if self.reading.resymbolize {
+            imported.resymbolize(&self.symbolizer)
+        } else {
+            imported.resolve(&self.symbolizer)
         })
     }
 
-    fn read(&self, path: &Path, progress: &Progress) -> Result<Imported> {
-        let name = input_name(path);
-        let failure = |error: io::Error| Failure::at(name, error);
-        if path != Path::new("-") && path.is_dir() {
-            // `perf record --threads` and `--kcore` write a folder.
-            return perf::read(name, io::empty(), Some(0), (self.reading, self.common), progress, &self.symbolizer)
-                .map(Imported::Raw);
-        }
-        let (input, size): (Box<dyn Read>, _) = if path == Path::new("-") {
-            (Box::new(io::stdin().lock()), None)
-        } else {
-            let file = File::open(path).map_err(failure)?;
-            let size = file.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len());
-            (Box::new(file), size)
-        };
-        let mut input = progress.reading(input, size);
-        let mut magic = Vec::new();
-        input.by_ref().take(etl::START_LEN).read_to_end(&mut magic).map_err(failure)?;
-        let input = magic.as_slice().chain(input);
-
-        if magic.get(..8).is_some_and(perf::is_magic) {
-            return perf::read(name, input, size, (self.reading, self.common), progress, &self.symbolizer)
-                .map(Imported::Raw);
-        }
-        if etl::is_trace(&magic) {
-            return etl::read(name, input, size, (self.reading, self.common), progress).map(Imported::Raw);
-        }
-        if !self.reading.pid.is_empty() {
-            return Err(Failure::Usage(format!("--pid is for perf.data and .etl files, and {name:?} is neither")));
-        }
-        let written = size.and_then(|_| path.metadata().ok()?.modified().ok());
-        let options = written.into_iter().fold(self.options(), ImportOptions::with_time);
-        Ok(import::read_with(input, &options.with_name(name.to_string_lossy()), &self.symbolizer)?)
-    }
-
     fn options(&self) -> ImportOptions {
-        let mut options = ImportOptions::new().with_threads(self.common.threads()).with_timeline(self.reading.timeline);
-        if let Some(binary) = &self.reading.binary {
+        let Reading { binary, stacks, pid, timeline, .. } = self.reading;
+        let mut options = ImportOptions::new().with_symbolizer(&self.symbolizer);
+        if let Some(binary) = binary {
             options = options.with_binary(binary);
         }
-        if let Some(root) = &self.reading.sysroot {
-            options = options.with_sysroot(root);
-        }
-        if let Some(stacks) = self.reading.stacks {
+        if let Some(stacks) = *stacks {
             options = options.with_logical_stacks(stacks == Stacks::Logical);
         }
-        options
+        if !pid.is_empty() {
+            options = options.with_pids(pid.iter().copied());
+        }
+        options.with_threads(self.common.threads()).with_timeline(*timeline)
     }
+}
+
+/// When standard input was last written, if it is a file.
+fn stdin_time() -> Option<SystemTime> {
+    #[cfg(unix)]
+    let handle = std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned();
+    #[cfg(windows)]
+    let handle = std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned();
+    File::from(handle.ok()?).metadata().ok().filter(|metadata| metadata.is_file())?.modified().ok()
 }

@@ -2,7 +2,7 @@
 
 use crate::args::Common;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -37,16 +37,17 @@ impl Progress {
         Self { bar, ticker: thread.map(|thread| (stop, thread)) }
     }
 
-    /// Follows how much of `input` has been read.
-    pub fn reading<R: Read>(&self, input: R, size: Option<u64>) -> indicatif::ProgressBarIter<R> {
-        match size {
-            Some(size) => {
-                self.bar.set_length(size);
-                self.show("{spinner} reading [{bar:30}] {bytes} of {total_bytes}");
+    /// Begins to show how much of an input has been read. Returns the callback that is told that.
+    pub fn reading(&self) -> impl Fn(u64, Option<u64>) + Send + Sync + 'static {
+        let bar = self.bar();
+        show(&bar, "{spinner} reading {bytes}");
+        move |done, all| {
+            if let Some(all) = all.filter(|&all| bar.length() != Some(all)) {
+                bar.set_length(all);
+                show(&bar, "{spinner} reading [{bar:30}] {bytes} of {total_bytes}");
             }
-            None => self.show("{spinner} reading {bytes}"),
+            bar.set_position(done);
         }
-        self.bar.wrap_read(input)
     }
 
     /// A handle, for work that draws on the bar from other threads.
@@ -62,13 +63,13 @@ impl Progress {
     /// Begins work whose length is not known.
     pub fn step(&self, what: &'static str) {
         self.bar.set_message(what);
-        self.show("{spinner} {msg} {elapsed}");
+        show(&self.bar, "{spinner} {msg} {elapsed}");
     }
+}
 
-    fn show(&self, template: &str) {
-        if let Ok(style) = ProgressStyle::with_template(template) {
-            self.bar.set_style(style.progress_chars("=> "));
-        }
+fn show(bar: &ProgressBar, template: &str) {
+    if let Ok(style) = ProgressStyle::with_template(template) {
+        bar.set_style(style.progress_chars("=> "));
     }
 }
 

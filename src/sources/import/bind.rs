@@ -3,28 +3,30 @@
 use super::go;
 use super::local_file::LocalFiles;
 use super::map::{MapEntry, MemoryMap};
-use super::options::ImportOptions;
-use crate::files::{Evidence, open};
+use crate::files::Evidence;
 use crate::profile::Header;
-use crate::util::text::{file_name, path_text};
-use crate::{AddressSpace, Error, Profile, RawProfile, Result, Symbolizer};
-use std::fs::File;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use crate::sources::shared::named_binary::{BinaryMatch, NamedBinary};
+use crate::sources::shared::options::ImportOptions;
+use crate::util::text::{path_from_text, path_text, start_of};
+use crate::{AddressSpace, Error, Mapping, Profile, RawProfile, Result};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 #[cfg(feature = "native")]
 use super::layout::{is_go, layout};
 
 #[cfg(not(feature = "native"))]
-fn is_go(_: &Path) -> bool {
+fn is_go(_: &std::path::Path) -> bool {
     false
 }
 
 #[cfg(not(feature = "native"))]
-fn layout(_: &Path, _: &[go::Witness], _: &dyn Symbolizer) -> Result<Vec<crate::Mapping>> {
+fn layout(_: &std::path::Path, _: &[go::Witness], _: &ImportOptions) -> Result<Vec<Mapping>> {
     Err(Error::new(crate::ErrorKind::Unsupported, "the input has no memory map, and making one needs \"native\""))
 }
+
+/// A stored profile can give one long text to any number of mappings. This bounds the copies.
+const MAX_PATH_BYTES: usize = 4096;
 
 /// A file of raw stacks, as it was read.
 pub(super) struct RawStacks {
@@ -38,15 +40,11 @@ pub(super) struct RawStacks {
 }
 
 /// Fills the samples' address space, from the input's map or from the binary.
-pub(super) fn raw_stacks(
-    stacks: RawStacks,
-    options: &ImportOptions,
-    symbolizer: &dyn Symbolizer,
-) -> Result<RawProfile> {
+pub(super) fn raw_stacks(stacks: RawStacks, options: &ImportOptions) -> Result<RawProfile> {
     let RawStacks { mut raw, mut header, space, map: MemoryMap { entries, mut notes, .. }, comments } = stacks;
     let witnesses = comments.as_ref().map_or(&[][..], |comments| &comments.witnesses);
-    let binary = options.binary.as_deref().map(open).transpose()?;
-    let main = main_path(&entries, binary.as_ref().map(|(path, _)| &**path));
+    let binary = options.open_binary()?;
+    let main = main_path(&entries, binary.as_ref());
 
     let mut files = LocalFiles::new(options, &mut notes);
     for entry in &entries {
@@ -55,8 +53,8 @@ pub(super) fn raw_stacks(
     }
     let local_main = main.as_deref().map(|path| files.local_path(path));
     match &binary {
-        Some((path, file)) if main.is_none() => {
-            let code = layout(path, witnesses, symbolizer)?;
+        Some(NamedBinary { path, file, .. }) if main.is_none() => {
+            let code = layout(path, witnesses, options)?;
             let is_in_code = |pc| code.iter().any(|segment| segment.range().contains(&pc));
             if raw.addresses().next().is_some() && !raw.addresses().any(is_in_code) {
                 let cure = "if it is position-independent, add the process's /proc/PID/maps under MAPPED_LIBRARIES:";
@@ -74,7 +72,7 @@ pub(super) fn raw_stacks(
         _ => {}
     }
 
-    let program = binary.map(|(path, _)| path).or(local_main);
+    let program = binary.map(|binary| binary.path).or(local_main);
     let from_go = || !witnesses.is_empty() || program.as_deref().is_some_and(is_go);
     raw.set_all_logical(options.logical.unwrap_or_else(|| comments.is_some() && from_go()));
     set_missing_time(&mut header, options);
@@ -84,37 +82,39 @@ pub(super) fn raw_stacks(
 }
 
 /// Lets a profile without a time end when its input was written.
-pub(super) fn set_missing_time(header: &mut Header, options: &ImportOptions) {
+pub(crate) fn set_missing_time(header: &mut Header, options: &ImportOptions) {
     let written = options.time.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
     if let Some(end) = written.and_then(|time| i64::try_from(time.as_nanos()).ok()).filter(|_| header.time_nanos == 0) {
         header.time_nanos = end.saturating_sub(header.duration_nanos.max(0)).max(0);
     }
 }
 
-/// Puts the binary, if there is one, in the place of a pprof profile's main file. The build id stays, and is checked.
-pub(super) fn rename_main(profile: &mut Profile, options: &ImportOptions) -> Result<()> {
-    let Some((binary, _)) = options.binary.as_deref().map(open).transpose()? else { return Ok(()) };
+/// Gives the binary's path to the mappings of a stored profile that it stands for. The build id stays, and is checked.
+pub(crate) fn stored_profile(profile: &mut Profile, binary: &NamedBinary) -> Result<()> {
     // pprof gives a profile without a map one mapping that starts at 0.
-    let Some(&main) = profile.mappings.first().filter(|row| row.start > 0 || row.path != 0) else {
+    if profile.mappings.first().is_none_or(|row| row.start == 0 && row.path == 0) {
         return Err(Error::invalid("it has no memory map to put the binary in; give --binary with the raw stacks"));
-    };
-    let old = Some(main.path).filter(|&path| path != 0);
-    let path = profile.symbols.strings.intern(&path_text(&binary));
-    profile.mappings[0].path = path;
-    profile.mappings.iter_mut().filter(|row| Some(row.path) == old).for_each(|row| row.path = path);
+    }
+    let text = |id| start_of(&profile.symbols.strings[id], MAX_PATH_BYTES);
+    let modules = profile.mappings.iter();
+    let modules =
+        modules.map(|row| Mapping::new(0..0, 0, path_from_text(text(row.path))).with_build_id(text(row.build_id)));
+    // In profile.proto, the main program is the first mapping.
+    let chosen =
+        binary.choose(modules).filter(|&(_, reason)| reason > BinaryMatch::Program).map_or(0, |(index, _)| index);
+    let old_path = Some(profile.mappings[chosen].path).filter(|&path| path != 0);
+    let path = profile.symbols.strings.intern(&path_text(&binary.path));
+    profile.mappings[chosen].path = path;
+    profile.mappings.iter_mut().filter(|row| Some(row.path) == old_path).for_each(|row| row.path = path);
     Ok(())
 }
 
-/// Also gives the path as a profile should store it: one that holds in any working directory.
-fn open(binary: &Path) -> Result<(PathBuf, Arc<File>)> {
-    let opened = open::open_regular(binary).and_then(|file| Ok((std::path::absolute(binary)?, Arc::new(file))));
-    opened.map_err(|error| Error::from(error).at(binary.display()))
-}
-
-/// The map's file that has the binary's name, or else the first that is no library.
-fn main_path(entries: &[MapEntry], binary: Option<&Path>) -> Option<PathBuf> {
-    let mappings = || entries.iter().map(|entry| &entry.mapping);
-    let name = |path: &Path| file_name(&path_text(path)).to_owned();
-    let namesake = binary.map(name).and_then(|wanted| mappings().find(|mapping| name(mapping.path()) == wanted));
-    namesake.or_else(|| mappings().find(|mapping| mapping.main_rank() > 0)).map(|mapping| mapping.path().into())
+/// The map's file that the binary stands for. Without a binary, the first that is no library.
+fn main_path(entries: &[MapEntry], binary: Option<&NamedBinary>) -> Option<PathBuf> {
+    let mut mappings = entries.iter().map(|entry| &entry.mapping);
+    let index = match binary {
+        Some(binary) => binary.choose(mappings)?.0,
+        None => mappings.position(|mapping| mapping.main_rank() > 0)?,
+    };
+    Some(entries[index].mapping.path().into())
 }

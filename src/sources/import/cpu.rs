@@ -27,7 +27,7 @@ pub(super) enum CpuProducer {
 
 /// The size and byte order of a file's numbers.
 #[derive(Clone, Copy)]
-pub(super) struct Word {
+pub(crate) struct Word {
     bytes: usize,
     big_endian: bool,
 }
@@ -42,7 +42,7 @@ impl Word {
     }
 
     /// Who wrote the records under a symbol list that start with `head`. The rewriter states a period of 1 µs.
-    pub fn writer(self, head: &[u8]) -> CpuProducer {
+    pub(super) fn writer(self, head: &[u8]) -> CpuProducer {
         let period = head.chunks_exact(self.bytes).nth(3).map(|word| self.value(word));
         if period == Some(1) { CpuProducer::Rewriter } else { CpuProducer::Profiler }
     }

@@ -11,7 +11,7 @@ const MODULE_MARKS: [(&str, &str); 2] = [("_[k]", "[kernel.kallsyms]"), ("_[j]",
 const INLINED_MARK: &str = "_[i]";
 
 /// A name may start with `#`, as Ruby's do.
-pub(super) fn is_comment(line: &[u8]) -> bool {
+pub(crate) fn is_comment(line: &[u8]) -> bool {
     matches!(line, [b'#'] | [b'#', b' ' | b'\t' | b'#', ..])
 }
 
@@ -23,7 +23,7 @@ fn split(line: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 /// Whether a text that starts with these lines is folded stacks. Unless they are all of it, the last may be cut.
-pub(super) fn fits(lines: &[&[u8]], is_all: bool) -> bool {
+pub(crate) fn fits(lines: &[&[u8]], is_all: bool) -> bool {
     let has_callers = |line: &[u8]| line.contains(&b';');
     let whole = match lines {
         // One deep stack can fill all that we have seen.
@@ -94,7 +94,7 @@ impl TitleOrStack {
     }
 }
 
-pub(super) fn read(lines: &mut Lines<'_>) -> Result<Profile> {
+pub(crate) fn read(lines: &mut Lines<'_>) -> Result<Profile> {
     let (mut stacks, mut notes, mut first) = (NamedStacks::new(), Vec::new(), None::<TitleOrStack>);
     let (mut records, mut with_two_numbers, mut rounded) = (0u64, 0u64, 0u64);
     let mut stack = Vec::new();

@@ -4,6 +4,7 @@ use super::go::Witness;
 use crate::files::id::file::{BinaryFormat, build_ids};
 use crate::files::open::open_regular;
 use crate::files::{LoadSegment, OpenFile, Outline};
+use crate::sources::shared::options::ImportOptions;
 use crate::{AddressSpace, Error, ErrorKind, Mapping, ProfileBuilder, Result, Sample, StackKind, Symbolizer};
 use foldhash::HashMap;
 use std::path::Path;
@@ -54,9 +55,8 @@ fn code_segments(binary: &Path) -> Result<Vec<Mapping>> {
 }
 
 /// The binary's code, where Go's comments show that it was loaded; without those, where it was linked.
-pub(super) fn layout(binary: &Path, witnesses: &[Witness], symbolizer: &dyn Symbolizer) -> Result<Vec<Mapping>> {
-    let segments = code_segments(binary)?;
-    let program = Program { symbolizer, segments };
+pub(super) fn layout(binary: &Path, witnesses: &[Witness], options: &ImportOptions) -> Result<Vec<Mapping>> {
+    let program = Program { symbolizer: &options.symbolizer(), segments: code_segments(binary)? };
     let bias = program.bias(witnesses)?.ok_or_else(|| {
         let Witness { address, function, line } = &witnesses[0];
         let message =

@@ -9,7 +9,7 @@ const BUFFER_BYTES: usize = 128 << 10;
 const MAX_LINE_BYTES: usize = 32 << 20;
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
-pub(super) struct Lines<'a> {
+pub(crate) struct Lines<'a> {
     input: &'a mut dyn Read,
     buffer: Vec<u8>,
     /// `buffer[start..end]` has not been handed out, and `buffer[start..searched]` has no line ending.

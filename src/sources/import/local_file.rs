@@ -1,14 +1,13 @@
 //! Decides whether this host's file at a memory map's path is the one that ran, and takes its build id if it may be.
 
 use super::map::MapEntry;
-use super::options::ImportOptions;
 use crate::Mapping;
 use crate::files::verdict::{FileOrigin, Verdict, judge_stamp};
 use crate::files::{Evidence, FileStamp, Inode, id, open};
+use crate::sources::shared::named_binary::NamedBinary;
+use crate::sources::shared::options::ImportOptions;
 use foldhash::HashMap;
-use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 #[cfg(feature = "native")]
 use super::layout::offset_of_page;
@@ -35,13 +34,13 @@ impl<'a> LocalFiles<'a> {
 
     /// Where this host has a file of the profiled system.
     pub fn local_path(&self, path: &Path) -> PathBuf {
-        let root = self.options.sysroot.as_ref();
+        let root = self.options.sysroot();
         root.map_or_else(|| path.into(), |root| root.join(path.strip_prefix("/").unwrap_or(path)))
     }
 
     /// The entry's mapping, with all that can be learned of its file. `binary` is a file that the user gave for it.
-    pub fn identify(&mut self, entry: &MapEntry, binary: Option<&(PathBuf, Arc<File>)>) -> Mapping {
-        let path = binary.map_or(entry.mapping.path(), |(path, _)| path);
+    pub fn identify(&mut self, entry: &MapEntry, binary: Option<&NamedBinary>) -> Mapping {
+        let path = binary.map_or(entry.mapping.path(), |binary| &binary.path);
         let local = if binary.is_some() { path.into() } else { self.local_path(path) };
         let offset = if entry.lacks_offset { self.offset(entry, &local) } else { entry.mapping.file_offset() };
         let mapping = Mapping::new(entry.mapping.range(), offset, path);
@@ -67,7 +66,7 @@ impl<'a> LocalFiles<'a> {
         };
         let mapping = mapping.with_build_id(build_id.unwrap_or_default()).with_evidence(evidence);
         match binary {
-            Some((_, file)) => mapping.with_file(file.clone()),
+            Some(binary) => mapping.with_file(binary.file.clone()),
             None => mapping,
         }
     }

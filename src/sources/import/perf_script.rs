@@ -2,12 +2,12 @@
 
 use super::lines::Lines;
 use super::named::NamedStacks;
-use super::options::ImportOptions;
 use super::scanner::quoted;
 use super::script_junk::JunkCheck;
 use super::script_line::{FrameLine, SampleLine, SampleMark, starts_extra_field};
 use super::{bind, folded, records};
 use crate::profile::Header;
+use crate::sources::shared::options::ImportOptions;
 use crate::util::intern::Interner;
 use crate::{Error, Frame, Profile, Result, escape_bytes};
 
@@ -102,7 +102,7 @@ impl ScriptReader {
     }
 }
 
-pub(super) fn read(lines: &mut Lines<'_>, mark: SampleMark, options: &ImportOptions) -> Result<Profile> {
+pub(crate) fn read(lines: &mut Lines<'_>, mark: SampleMark, options: &ImportOptions) -> Result<Profile> {
     let mut reader = ScriptReader {
         mark,
         keeps_times: options.timeline,

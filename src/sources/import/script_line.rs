@@ -15,7 +15,7 @@ const SPACES: [char; 2] = [' ', '\t'];
 
 /// What marks the line of a sample. A text has one kind, so that no frame's name is taken for the other.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum SampleMark {
+pub(crate) enum SampleMark {
     Time,
     Event,
 }
@@ -207,7 +207,7 @@ impl FrameLine {
 }
 
 /// Whether most of these lines are frames, as when perf was asked for neither times nor events.
-pub(super) fn are_bare_frames(lines: &[&[u8]]) -> bool {
+pub(crate) fn are_bare_frames(lines: &[&[u8]]) -> bool {
     let is_frame = |line: &[u8]| {
         let digits = line.iter().take_while(|byte| byte.is_ascii_hexdigit()).count();
         (4..=16).contains(&digits) && matches!(line[digits..], [b' ', b'A'..=b'z', ..])

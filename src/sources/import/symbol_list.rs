@@ -2,9 +2,9 @@
 
 use super::bind::{self, RawStacks};
 use super::lines::Lines;
-use super::options::ImportOptions;
 use super::scanner::{Scanner, after_0x, hex, quoted};
 use super::{cpu, text};
+use crate::sources::shared::options::ImportOptions;
 use crate::util::intern::Strings;
 use crate::{Error, Frame, FrameSink, Mapping, Profile, Result, Symbolizer, escape_bytes};
 use foldhash::HashMap;
@@ -19,12 +19,12 @@ struct ListedNames {
     by_address: HashMap<u64, u32>,
 }
 
-pub(super) fn is_title(line: &[u8]) -> bool {
+pub(crate) fn is_title(line: &[u8]) -> bool {
     let mut line = Scanner::new(line);
     line.eat("--- symbol") && line.rest().is_empty()
 }
 
-pub(super) fn read(lines: &mut Lines<'_>, options: &ImportOptions) -> Result<Profile> {
+pub(crate) fn read(lines: &mut Lines<'_>, options: &ImportOptions) -> Result<Profile> {
     while lines.next()?.is_some_and(|line| !is_title(line)) {}
     let (list, comments) = ListedNames::read(lines)?;
     let mut stacks = read_stacks(lines, options)?;
@@ -37,8 +37,9 @@ pub(super) fn read(lines: &mut Lines<'_>, options: &ImportOptions) -> Result<Pro
         stacks.space.map_in_place(everything);
     }
     // Where no map says how a binary was loaded, it could only give wrong names.
-    let options = ImportOptions { binary: None, logical: Some(false), ..options.clone() };
-    Ok(bind::raw_stacks(stacks, &options, &())?.resolve(&list))
+    let mut options = options.clone().with_logical_stacks(false);
+    options.binary = None;
+    Ok(bind::raw_stacks(stacks, &options)?.resolve(&list))
 }
 
 /// What follows `--- profile`, `--- heap` or the like. google-pprof calls every kind a profile.

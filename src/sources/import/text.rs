@@ -9,7 +9,7 @@ use super::{contention, count, go, heap, jemalloc, map, threads};
 use crate::{Error, ErrorKind, Result};
 
 /// The most text that may stand above the header.
-pub(super) const MAX_TITLE_BYTES: u64 = 64 << 10;
+pub(crate) const MAX_TITLE_BYTES: u64 = 64 << 10;
 
 /// Gives `None` for a line that is not the format's header.
 type Start = fn(Scanner<'_>) -> Result<Option<Box<dyn TextFormat>>>;
@@ -17,7 +17,7 @@ type Start = fn(Scanner<'_>) -> Result<Option<Box<dyn TextFormat>>>;
 const FORMATS: [Start; 4] = [count::start, heap::start, contention::start, threads::start];
 
 /// Whether only a text of raw stacks has such a line.
-pub(super) fn is_header_or_record(line: &[u8]) -> bool {
+pub(crate) fn is_header_or_record(line: &[u8]) -> bool {
     let is_header = |start: &Start| matches!(start(Scanner::new(line)), Ok(Some(_)));
     is_record(line) || FORMATS.iter().any(is_header) || matches!(jemalloc::rate(Scanner::new(line)), Ok(Some(_)))
 }

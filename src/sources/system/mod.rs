@@ -41,9 +41,9 @@ mod tally;
 mod waiting;
 
 #[cfg(feature = "etl")]
-pub mod etl;
+pub(crate) mod etl;
 #[cfg(feature = "perf")]
-pub mod perf;
+pub(crate) mod perf;
 
 pub use event::Event;
 pub use profiler::SystemProfiler;

@@ -6,6 +6,7 @@ use crate::files::{SearchOptions, Session};
 use crate::{FrameSink, Lookups, Mapping, Result, Symbolizer, WantedFile};
 use std::fs::File;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 const DEFAULT_LIMITS: CacheSize = CacheSize { answers: 64 << 20, debug_data: 256 << 20, files: 64 };
 const PASSES: [Pass; 2] = [Pass::Vmlinux, Pass::Main];
@@ -32,14 +33,14 @@ const PASSES: [Pass; 2] = [Pass::Vmlinux, Pass::Main];
 pub struct NativeSymbolizer {
     pub(super) options: SearchOptions,
     limits: CacheSize,
-    cache: Cache,
+    cache: Arc<Cache>,
 }
 
 impl NativeSymbolizer {
     /// A symbolizer that also searches `/usr/lib/debug` and the local caches of debuginfod and perf, and starts no
     /// thread.
     pub fn new() -> Self {
-        Self { options: SearchOptions::new(), limits: DEFAULT_LIMITS, cache: Cache::default() }
+        Self { options: SearchOptions::new(), limits: DEFAULT_LIMITS, cache: Arc::default() }
     }
 
     /// Adds a folder of binaries or debug files, by build id or by name. Folders are searched in the order in which
@@ -47,24 +48,14 @@ impl NativeSymbolizer {
     #[must_use]
     pub fn with_debug_dir(mut self, path: impl Into<PathBuf>) -> Self {
         self.options.debug_dirs.push(path.into());
-        Self { cache: Cache::default(), ..self }
+        Self { cache: Arc::default(), ..self }
     }
 
     /// Says where the profiled system's `/` is. This host's own files are then used only if their build id matches.
     #[must_use]
     pub fn with_sysroot(mut self, path: impl Into<PathBuf>) -> Self {
         self.options.sysroot = Some(path.into());
-        Self { cache: Cache::default(), ..self }
-    }
-
-    /// Vouches for this host's file at `path`: it names the mappings that have this path, whatever the sysroot and the
-    /// file's times, unless it has a build id of the same kind as theirs that differs. Where no id confirms it, the
-    /// diagnostics warn of that.
-    #[must_use]
-    pub fn with_binary(mut self, path: impl Into<PathBuf>) -> Self {
-        let path = path.into();
-        self.options.binaries.push(std::path::absolute(&path).unwrap_or(path));
-        self
+        Self { cache: Arc::default(), ..self }
     }
 
     /// Has `locator` asked for each file that is in none of the places that we search. It returns the file, or `None`;
@@ -88,7 +79,7 @@ impl NativeSymbolizer {
         locator: impl Fn(&WantedFile) -> Result<Option<File>> + Send + Sync + 'static,
     ) -> Self {
         self.options.set_locator(Box::new(locator));
-        Self { cache: Cache::default(), ..self }
+        Self { cache: Arc::default(), ..self }
     }
 
     /// Lets a call read files and debug info on up to this many threads, the caller's included. They end before it
@@ -125,10 +116,16 @@ impl NativeSymbolizer {
         self
     }
 
-    /// For an unwinder that is to look in the same places.
-    #[cfg(feature = "unwind")]
+    /// For an unwinder or a reader that is to look in the same places.
+    #[cfg(any(feature = "unwind", feature = "import"))]
     pub(crate) fn search_options(&self) -> &SearchOptions {
         &self.options
+    }
+
+    /// A symbolizer with the same options and the same cache.
+    #[cfg(feature = "import")]
+    pub(crate) fn share(&self) -> Self {
+        Self { options: self.options.clone(), limits: self.limits, cache: self.cache.clone() }
     }
 
     /// A reply for each module.
@@ -138,9 +135,7 @@ impl NativeSymbolizer {
         session: &Session<'_>,
         modules: impl Iterator<Item = (&'a Mapping, &'a [u64])>,
     ) -> Vec<Reply> {
-        let modules: Vec<_> =
-            modules.map(|(mapping, addresses)| (session.vouch(mapping.module()), addresses)).collect();
-        let requests: Vec<_> = modules.iter().map(|(module, addresses)| (&**module, *addresses)).collect();
+        let requests: Vec<_> = modules.map(|(mapping, addresses)| (mapping.module(), addresses)).collect();
         Grouper { session, cache: &self.cache, limits: &self.limits }.run(pass, &requests)
     }
 }

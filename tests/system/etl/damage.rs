@@ -3,7 +3,7 @@
 use super::writer::{Format, Trace};
 use super::{APP, machine, notes, read, try_read};
 use crate::support::reread;
-use pprof_deck::system::etl::EtlOptions;
+use pprof_deck::import::ImportOptions;
 
 /// A header's buffer, then three with one sample each.
 fn three_buffers(compressed: bool) -> (Vec<u8>, Vec<usize>) {
@@ -21,9 +21,10 @@ fn three_buffers(compressed: bool) -> (Vec<u8>, Vec<usize>) {
 fn cut_file_gives_its_whole_buffers_or_an_error_and_names_the_byte() {
     for compressed in [false, true] {
         let (bytes, starts) = three_buffers(compressed);
-        for len in (0..bytes.len()).filter(|len| len % 7 == 0 || starts.contains(len)) {
+        // The first 80 bytes tell that it is a trace.
+        for len in (80..bytes.len()).filter(|len| len % 7 == 0 || starts.contains(len)) {
             let whole = starts[1..].iter().filter(|&&start| start <= len).count();
-            match try_read(&bytes[..len], &EtlOptions::new()) {
+            match try_read(&bytes[..len], &ImportOptions::new()) {
                 Ok((profile, _)) => {
                     assert_eq!(profile.totals()[0], whole as i64);
                     let note = format!("byte {}: the file ends", starts[whole]);
@@ -73,7 +74,7 @@ fn any_wrong_byte_gives_an_error_or_every_sample_of_the_summary() {
         for at in (0..bytes.len()).step_by(if compressed { 2 } else { 5 }).filter(|&at| bytes[at] != 0xff) {
             let mut bytes = bytes.clone();
             bytes[at] ^= [0xff, 0x80, 0x01][at % 3];
-            let Ok((profile, summary)) = try_read(&bytes, &EtlOptions::new()) else { continue };
+            let Ok((profile, summary)) = try_read(&bytes, &ImportOptions::new()) else { continue };
             let counted = summary.unowned() + summary.processes().iter().map(|process| process.samples()).sum::<u64>();
             assert_eq!(profile.totals()[0], counted as i64, "byte {at}");
         }

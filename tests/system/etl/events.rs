@@ -4,7 +4,7 @@ use super::writer::{Clock, END, Format, RUNDOWN, START, START_SECONDS, Trace};
 use super::{APP, APP_ID, ROWS, machine, notes, read, try_read};
 use crate::support::project;
 use crate::{count_by, label, rows};
-use pprof_deck::system::etl::{self, EtlOptions};
+use pprof_deck::import::{self, ImportOptions};
 use pprof_deck::{Counter, ErrorKind};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -14,8 +14,7 @@ fn every_form_of_a_trace_gives_the_same_profile() {
         for (pointer_len, compressed, version) in (0..20).map(|n| (4 << (n % 2), n % 4 > 1, 2 + n / 4)) {
             let format = Format { pointer_len, clock, compressed, version, ..Format::default() };
             let bytes = machine(format).finish();
-            let (profile, summary) = try_read(&bytes, &EtlOptions::new()).unwrap();
-            assert!(etl::is_trace(&bytes[..80]));
+            let (profile, summary) = try_read(&bytes, &ImportOptions::new()).unwrap();
             assert_eq!(rows(&profile), ROWS, "{format:?}");
             assert_eq!((profile.totals(), summary.idle(), notes(&profile)), (vec![6, 6_000_000], 1, "".into()));
             assert_eq!(profile.diagnostics().count(Counter::LateEvent), 0);
@@ -140,7 +139,7 @@ fn lost_events_are_counted_and_no_stack_is_joined_across_them() {
 
 #[test]
 fn pids_select_and_the_timeline_has_dates() {
-    let options = EtlOptions::new().with_pids([300]).with_timeline(true);
+    let options = ImportOptions::new().with_pids([300]).with_timeline(true);
     let (profile, summary) = try_read(&machine(Format::default()).finish(), &options).unwrap();
     assert_eq!(
         (rows(&profile), summary.processes().len()),
@@ -155,7 +154,7 @@ fn pids_select_and_the_timeline_has_dates() {
 fn trace_that_lacks_something_says_how_to_record_it() {
     let mut trace = Trace::default();
     trace.process(1, START, 300, "app.exe");
-    let error = try_read(&trace.finish(), &EtlOptions::new()).unwrap_err();
+    let error = try_read(&trace.finish(), &ImportOptions::new()).unwrap_err();
     assert!(error.kind() == ErrorKind::NotFound && error.to_string().contains("wpr -start CPU"), "{error}");
     trace.sample(10, 7, 0x10, 0);
     let notes = notes(&read(&trace.finish()));
@@ -171,7 +170,7 @@ fn images_keep_the_keys_and_pdb_names_that_symbol_stores_need() {
     trace.image_ids(1, (300, 0x1000), (0x51, 0x2000), APP_ID, r"D:\out\other name.pdb");
     trace.image(2, START, (300, 0x4000), (0x52, 0x3000), r"\Device\HarddiskVolume2\unmerged.dll");
     trace.sample_with_stack(10, APP, &[0x1010, 0x4010]);
-    let (raw, _) = etl::read(std::io::Cursor::new(trace.finish()), &EtlOptions::new()).unwrap();
+    let raw = import::read(&trace.finish()[..], &ImportOptions::new()).unwrap();
     let (sender, asked) = std::sync::mpsc::channel();
     raw.resolve(&pprof_deck::NativeSymbolizer::new().with_locator(move |wanted| {
         sender.send(format!("{} {:?} {:x?}", wanted.name(), wanted.build_id(), wanted.image_key())).unwrap();

@@ -8,21 +8,23 @@ mod events;
 mod real;
 mod writer;
 
-use pprof_deck::Profile;
+use pprof_deck::import::{self, ImportOptions};
 use pprof_deck::system::Summary;
-use pprof_deck::system::etl::{self, EtlOptions};
+use pprof_deck::{Error, ErrorKind, Profile};
 use writer::{END, FINAL_RUNDOWN, Format, RUNDOWN, START, Trace};
 
 const APP_ID: &str = "00112233445566778899AABBCCDDEEFF1A";
 /// The pid and tid of the usual thread.
 const APP: (u32, u32) = (300, 7);
 
-fn try_read(bytes: &[u8], options: &EtlOptions) -> pprof_deck::Result<(Profile, Summary)> {
-    etl::read(std::io::Cursor::new(bytes), options).map(|(raw, summary)| (raw.resolve(&()), summary))
+fn try_read(bytes: &[u8], options: &ImportOptions) -> pprof_deck::Result<(Profile, Summary)> {
+    let imported = import::read(bytes, options)?;
+    let Some(summary) = imported.summary().cloned() else { return Err(Error::new(ErrorKind::Unsupported, "no trace")) };
+    Ok((imported.resolve(&()), summary))
 }
 
 fn read(bytes: &[u8]) -> Profile {
-    try_read(bytes, &EtlOptions::new()).unwrap().0
+    try_read(bytes, &ImportOptions::new()).unwrap().0
 }
 
 fn notes(profile: &Profile) -> String {

@@ -4,7 +4,7 @@ use super::{notes, try_read};
 use crate::etw::example;
 use crate::support::{go_pprof, shared};
 use crate::{count_by, label};
-use pprof_deck::system::etl::EtlOptions;
+use pprof_deck::import::ImportOptions;
 use pprof_deck::{Counter, Profile, SampleView};
 
 /// Each sample's labels, and its addresses in their files. The export has no .NET events, and so no mappings for them.
@@ -28,7 +28,7 @@ fn stacks(profile: &Profile) -> std::collections::BTreeMap<String, i64> {
 #[ignore = "needs ../shared and go"]
 fn real_trace_gives_the_known_figures_and_the_stacks_of_its_export() {
     let bytes = std::fs::read(shared("data/etw/net452-x64.etl")).unwrap();
-    let (profile, summary) = try_read(&bytes, &EtlOptions::new()).unwrap();
+    let (profile, summary) = try_read(&bytes, &ImportOptions::new()).unwrap();
     assert_eq!((profile.totals(), notes(&profile)), (vec![6320, 6_320_000_000], "".into()));
     let busiest = &summary.processes()[0];
     assert_eq!((busiest.pid(), busiest.name(), busiest.samples()), (3676, Some("Test.x64.exe"), 5129));

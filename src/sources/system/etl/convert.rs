@@ -5,9 +5,9 @@ use super::columns::{SourceColumn, columns};
 use super::header::TraceHeader;
 use super::images::{ImageEvent, Images};
 use super::merge::RecordOrigin;
-use super::options::EtlOptions;
 use super::payload::{Payload, Phase};
 use super::survey::Survey;
+use crate::sources::shared::options::ImportOptions;
 use crate::system::{Event, StackPart, Summary, SystemProfiler, ThreadSample};
 use crate::{RawProfile, Result};
 use std::time::{Duration, SystemTime};
@@ -19,7 +19,7 @@ const MAX_TRACKING_BYTES: usize = 1 << 30;
 
 pub(super) struct EventFeed<'a> {
     trace: &'a TraceHeader,
-    options: &'a EtlOptions,
+    options: &'a ImportOptions,
     profiler: SystemProfiler,
     /// By source.
     columns: Vec<SourceColumn>,
@@ -34,7 +34,7 @@ pub(super) struct EventFeed<'a> {
 }
 
 impl<'a> EventFeed<'a> {
-    pub fn new(trace: &'a TraceHeader, survey: &Survey, options: &'a EtlOptions) -> Result<Self> {
+    pub fn new(trace: &'a TraceHeader, survey: &Survey, options: &'a ImportOptions) -> Result<Self> {
         let (columns, mut builder) = columns(survey)?;
         builder.set_max_memory(options.max_memory.unwrap_or(usize::MAX));
         let values = vec![0; builder.sample_types().len()];

@@ -17,14 +17,6 @@ const CLOCK_CPU_CYCLES: u32 = 3;
 /// Windows counts the date in units of 100 ns from the year 1601. This is 1970.
 const UNIX_EPOCH_FILETIME: u64 = 116_444_736_000_000_000;
 
-/// Says whether a file that starts with these bytes is an `.etl` trace. The format has no magic number, so this needs
-/// the first 80 bytes.
-pub fn is_trace(start: &[u8]) -> bool {
-    // The first record has a system header of 32 or 64 bits, and group and opcode 0.
-    let is_header = matches!(start.get(buffer::HEADER_LEN..), Some([_, 0, 1 | 2, 0xc0, _, _, 0, 0, ..]));
-    is_header && BufferHeader::parse(start).is_some()
-}
-
 pub(super) struct TraceHeader {
     pub clock: TickScale,
     /// Of the kernel.
@@ -43,8 +35,8 @@ pub(super) struct TraceHeader {
 
 impl TraceHeader {
     pub fn parse(start: &[u8]) -> Result<Self> {
-        if !is_trace(start) {
-            return Err(Error::malformed("byte 0: this is not the start of an .etl trace"));
+        if BufferHeader::parse(start).is_none() {
+            return Err(Error::malformed("byte 0: the trace's first buffer is damaged"));
         }
         let records = &start[buffer::HEADER_LEN..];
         let record = EtwRecord::parse(&records[..record::len_of(records).unwrap_or(records.len())]);

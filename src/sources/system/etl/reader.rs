@@ -3,12 +3,13 @@
 use super::convert::EventFeed;
 use super::header::{self, TraceHeader};
 use super::merge::BufferList;
-use super::options::EtlOptions;
 use super::payload::Payload;
 use super::survey::Survey;
+use crate::sources::shared::ReadSeek;
+use crate::sources::shared::options::ImportOptions;
 use crate::system::Summary;
 use crate::{Error, ErrorKind, RawProfile, Result};
-use std::io::{Read, Seek};
+use std::io::Read;
 
 const NO_SAMPLES: &str = "the trace has no CPU samples; record them as an administrator, with `wpr -start CPU -filemode` \
                           and `wpr -stop trace.etl`, or with `PerfView collect`";
@@ -24,10 +25,10 @@ const NO_SAMPLES: &str = "the trace has no CPU samples; record them as an admini
 /// # Errors
 ///
 /// If it is not a trace, its header is damaged, or it has no samples.
-pub fn read(mut input: impl Read + Seek, options: &EtlOptions) -> Result<(RawProfile, Summary)> {
+pub(crate) fn read(mut input: &mut dyn ReadSeek, options: &ImportOptions) -> Result<(RawProfile, Summary)> {
     let mut start = Vec::new();
     input.rewind()?;
-    input.by_ref().take(header::START_LEN as u64).read_to_end(&mut start)?;
+    (&mut input).take(header::START_LEN as u64).read_to_end(&mut start)?;
     let trace = TraceHeader::parse(&start)?;
     let buffers = BufferList::read(&mut input, &trace)?;
 

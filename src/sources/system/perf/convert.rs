@@ -2,20 +2,18 @@
 
 use super::abi::{CpuMode, has, kind, misc};
 use super::attr::Meaning;
+use super::binary_match::BinaryMatcher;
 use super::fields::FieldReader;
 use super::header::RecordingHeader;
 use super::huge_pages;
 use super::images::ImageMaker;
-#[cfg(feature = "unwind")]
 use super::jit::JitProcesses;
 use super::mmap::MmapRecord;
-#[cfg(feature = "native")]
-use super::named_binary::NamedBinary;
-use super::options::PerfOptions;
 use super::rounds::KernelRecord;
 use super::sample::SampleRecord;
 use super::sampling::Sampling;
 use crate::files::jitdump::pid_in_name;
+use crate::sources::shared::options::ImportOptions;
 use crate::system::clock::TimeSpan;
 use crate::system::event::Event;
 use crate::system::sample::NO_ID;
@@ -31,10 +29,8 @@ const AFTER_THE_END: u64 = u64::MAX << 32;
 pub(super) struct Converter {
     sampling: Sampling,
     images: ImageMaker,
-    #[cfg(feature = "unwind")]
-    jits: Option<JitProcesses>,
-    #[cfg(feature = "native")]
-    binary: Option<NamedBinary>,
+    jits: JitProcesses,
+    binary: Option<BinaryMatcher>,
     end_time: Option<SystemTime>,
     /// The times of the first and the newest record.
     start: Option<u64>,
@@ -43,7 +39,7 @@ pub(super) struct Converter {
 }
 
 impl Converter {
-    pub fn new(header: &RecordingHeader, options: &PerfOptions) -> Result<Box<Self>> {
+    pub fn new(header: &RecordingHeader, options: &ImportOptions) -> Result<Box<Self>> {
         let mut sampling = Sampling::new(header, options)?;
         let profiler = &mut sampling.counts.profiler;
         profiler.set_timeline(options.timeline && header.events.iter().any(|event| event.has(has::TIME)));
@@ -54,11 +50,9 @@ impl Converter {
         Ok(Box::new(Self {
             sampling,
             images: ImageMaker::new(header, options),
-            #[cfg(feature = "unwind")]
-            jits: options.unwinder.as_ref().map(|unwinder| JitProcesses::new(unwinder.search_options())),
-            #[cfg(feature = "native")]
-            binary: options.binary.as_deref().map(NamedBinary::open).transpose()?,
-            end_time: options.end_time,
+            jits: JitProcesses::new(options.symbolizer().search_options()),
+            binary: options.binary.as_deref().map(BinaryMatcher::open).transpose()?,
+            end_time: options.time,
             start: None,
             now: 0,
             has_named_idle: false,
@@ -125,7 +119,7 @@ impl Converter {
     fn name(&mut self, time: u64, flags: u16, mut body: FieldReader<'_>) -> Result<()> {
         let (pid, tid, name) = (body.u32()?, body.u32()?, body.text());
         if flags & misc::COMM_EXEC != 0 {
-            self.close_jit(pid);
+            self.jits.close(pid);
             return self.add(time, Event::exec(pid, name));
         }
         if pid == tid {
@@ -141,7 +135,7 @@ impl Converter {
         }
         self.add(time, Event::thread_end(pid, tid))?;
         if !self.sampling.counts.profiler.engine.machine.has_process(pid) {
-            self.close_jit(pid);
+            self.jits.close(pid);
         }
         Ok(())
     }
@@ -173,8 +167,7 @@ impl Converter {
     fn user_image(&mut self, header: &RecordingHeader, time: u64, mmap: &MmapRecord<'_>) -> Result<Option<Mapping>> {
         let mapping = self.images.in_process(header, mmap, time);
         if pid_in_name(mapping.path()).is_some() {
-            #[cfg(feature = "unwind")]
-            self.jits.iter_mut().for_each(|jits| jits.open(header, mmap.pid, mapping.path()));
+            self.jits.open(header, mmap.pid, mapping.path());
             return Ok(None);
         }
         self.load_jit_code(mmap.pid, time)?;
@@ -192,11 +185,21 @@ impl Converter {
     }
 
     fn with_named_binary(&mut self, mapping: Mapping) -> Mapping {
-        #[cfg(feature = "native")]
-        if let Some(binary) = &mut self.binary {
-            return binary.offer(mapping);
+        match &mut self.binary {
+            Some(binary) => binary.offer(mapping),
+            None => mapping,
         }
-        mapping
+    }
+
+    pub fn begin_round(&mut self, header: &RecordingHeader) {
+        if header.is_pipe {
+            self.jits.reread();
+        }
+    }
+
+    #[inline]
+    fn load_jit_code(&mut self, pid: u32, time: u64) -> Result<()> {
+        self.jits.catch_up(pid, time, &mut self.sampling.counts.profiler)
     }
 
     /// A BPF program or a trampoline comes or goes.
@@ -224,10 +227,8 @@ impl Converter {
         let warning = findings.warning();
         let mut notes = Vec::from_iter(findings.notes(header));
         notes.extend(self.date(header));
-        #[cfg(feature = "unwind")]
-        notes.extend(self.jits.take().into_iter().flat_map(|jits| jits.notes));
-        #[cfg(feature = "native")]
-        notes.extend(self.binary.as_ref().and_then(NamedBinary::note));
+        notes.extend(std::mem::take(&mut self.jits.notes));
+        notes.extend(self.binary.as_ref().and_then(BinaryMatcher::note));
 
         let (mut raw, summary) = self.sampling.counts.profiler.finish();
         warning.into_iter().for_each(|warning| raw.add_comment(warning));
@@ -264,32 +265,4 @@ impl Converter {
 
 fn has_off_cpu_event(header: &RecordingHeader) -> bool {
     header.events.iter().any(|event| event.meaning == Meaning::OffCpu)
-}
-
-#[cfg(feature = "unwind")]
-impl Converter {
-    pub fn begin_round(&mut self, header: &RecordingHeader) {
-        self.jits.iter_mut().filter(|_| header.is_pipe).for_each(JitProcesses::reread);
-    }
-
-    #[inline]
-    fn load_jit_code(&mut self, pid: u32, time: u64) -> Result<()> {
-        self.jits.as_mut().map_or(Ok(()), |jits| jits.catch_up(pid, time, &mut self.sampling.counts.profiler))
-    }
-
-    fn close_jit(&mut self, pid: u32) {
-        self.jits.iter_mut().for_each(|jits| jits.close(pid));
-    }
-}
-
-/// Without an unwinder, nothing says where to look for jitdump files.
-#[cfg(not(feature = "unwind"))]
-impl Converter {
-    pub fn begin_round(&mut self, _: &RecordingHeader) {}
-
-    fn load_jit_code(&mut self, _: u32, _: u64) -> Result<()> {
-        Ok(())
-    }
-
-    fn close_jit(&mut self, _: u32) {}
 }

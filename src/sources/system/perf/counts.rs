@@ -3,12 +3,13 @@
 use super::chain::CallChain;
 use super::columns::Columns;
 use super::header::RecordingHeader;
-use super::options::PerfOptions;
+use crate::sources::shared::options::ImportOptions;
 use crate::system::clock::TimeSpan;
 use crate::system::event::Event;
 use crate::system::placed::SamplePlace;
 use crate::system::profiler::SystemProfiler;
 use crate::system::sample::{NO_ID, SampleHead};
+use crate::unwind::Unwinder;
 use crate::{ProfileBuilder, Result};
 use std::time::Duration;
 
@@ -67,7 +68,7 @@ fn clamp(value: u64) -> i64 {
 }
 
 impl PerfCounts {
-    pub fn new(header: &RecordingHeader, options: &PerfOptions) -> Result<Self> {
+    pub fn new(header: &RecordingHeader, options: &ImportOptions, unwinder: &Unwinder) -> Result<Self> {
         let columns = Columns::new(&header.events);
         let mut builder = ProfileBuilder::new(columns.types.iter().map(|(name, unit)| (name.as_str(), *unit)))?;
         builder.set_max_memory(options.max_memory.unwrap_or(usize::MAX));
@@ -77,8 +78,7 @@ impl PerfCounts {
         // Each record says whether it is the kernel's.
         profiler.set_kernel_start(u64::MAX);
         // It does no unwinding itself, but reports the files that had no rules.
-        #[cfg(feature = "unwind")]
-        options.unwinder.iter().for_each(|unwinder| profiler.set_unwinder(unwinder.clone()));
+        profiler.set_unwinder(unwinder.clone());
         if let Some(pids) = &options.pids {
             profiler.set_pids(pids.iter().copied());
         }

@@ -25,8 +25,6 @@ pub(super) struct RecordingNotes {
     pub foreign: u64,
     pub without_stacks: bool,
     pub has_branch_stacks: bool,
-    /// Whether there are stack copies, and no unwinder.
-    pub has_unused_copies: bool,
     /// Stack copies that were unwound; those that were too small; and the largest size among the latter.
     pub copies: u64,
     pub short_copies: u64,
@@ -68,16 +66,11 @@ impl RecordingNotes {
 
     /// What everyone who opens the profile should know.
     pub fn warning(&self) -> Option<String> {
-        if self.has_branch_stacks {
-            return Some(format!(
+        self.has_branch_stacks.then(|| {
+            format!(
                 "user stacks are missing: this recording has branch records (--call-graph lbr), which are not unwound; \
                  record with `perf record --call-graph dwarf`, or {FRAME_POINTERS} and record with `--call-graph fp`"
-            ));
-        }
-        self.has_unused_copies.then(|| {
-            "user stacks are missing: this recording has DWARF stack dumps (--call-graph dwarf), which are not unwound; \
-             read it with an unwinder, or record with `perf record --call-graph fp`"
-                .into()
+            )
         })
     }
 

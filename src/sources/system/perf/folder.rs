@@ -6,10 +6,10 @@
 use super::abi::kind;
 use super::file::{Magic, read_header};
 use super::header::RecordingHeader;
-use super::options::PerfOptions;
 use super::records::{RecordHead, RecordReader};
 use super::stream::RecordIntake;
 use crate::files::open::open_regular;
+use crate::sources::shared::options::ImportOptions;
 use crate::system::summary::Summary;
 use crate::{Error, ErrorKind, RawProfile, Result};
 use std::cmp::Reverse;
@@ -41,7 +41,7 @@ impl FolderPart {
     }
 }
 
-pub(super) fn read(folder: &Path, options: &PerfOptions) -> Result<(RawProfile, Summary)> {
+pub(crate) fn read_folder(folder: &Path, options: &ImportOptions) -> Result<(RawProfile, Summary)> {
     let mut file = open_regular(&folder.join("data")).map_err(|error| match error.kind() {
         std::io::ErrorKind::NotFound => Error::new(
             ErrorKind::NotFound,
@@ -50,11 +50,10 @@ pub(super) fn read(folder: &Path, options: &PerfOptions) -> Result<(RawProfile, 
         _ => Error::from(error).at("data"),
     })?;
     let read = Magic::read(&mut file).and_then(|magic| read_header(&mut file, &magic));
-    let (header, data) = read.map_err(|error| error.at("data"))?;
-    let mut options = options.clone();
-    options.kallsyms = Some(folder.join("kcore_dir/kallsyms")).filter(|path| path.is_file()).map(Into::into);
+    let (mut header, data) = read.map_err(|error| error.at("data"))?;
+    header.kallsyms = Some(folder.join("kcore_dir/kallsyms")).filter(|path| path.is_file()).map(Into::into);
     if !header.is_split {
-        return super::stream::read(RecordReader::new(file, data, header.big_endian).seekable(), header, &options)
+        return super::stream::read(RecordReader::new(file, data, header.big_endian).seekable(), header, options)
             .map_err(|error| error.at("data"));
     }
 
@@ -65,7 +64,7 @@ pub(super) fn read(folder: &Path, options: &PerfOptions) -> Result<(RawProfile, 
             parts.push(FolderPart { name, records: RecordReader::new(file, 0..len, header.big_endian) });
         }
     }
-    merge(parts, RecordIntake::new(header, &options))
+    merge(parts, RecordIntake::new(header, options))
 }
 
 /// A part that is missing would lose its samples in silence.

@@ -17,7 +17,6 @@ const CLOCK_REALTIME: u32 = 0;
 #[derive(Default)]
 pub(super) struct RecordingHeader {
     pub big_endian: bool,
-    #[cfg_attr(not(feature = "unwind"), allow(dead_code, reason = "only the reader of jitdumps asks"))]
     pub is_pipe: bool,
     /// Whether the kernel's records are in other files of the same folder.
     pub is_split: bool,
@@ -32,6 +31,8 @@ pub(super) struct RecordingHeader {
     pub host: Option<String>,
     pub release: Option<String>,
     pub architecture: Option<String>,
+    /// The kernel's symbols, as `perf record --kcore` saved them in the recording's folder.
+    pub kallsyms: Option<std::sync::Arc<std::path::Path>>,
     /// A time on the records' clock when the recording began, and the same time in nanoseconds since 1970.
     clock_reading: Option<(u64, u64)>,
     /// Of `by_id` and `build_ids`.

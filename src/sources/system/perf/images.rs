@@ -2,9 +2,9 @@
 
 use super::header::RecordingHeader;
 use super::mmap::MmapRecord;
-use super::options::PerfOptions;
 use crate::Mapping;
 use crate::files::{Evidence, Inode};
+use crate::sources::shared::options::ImportOptions;
 use crate::util::text::{hex, path_from_bytes};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -23,15 +23,15 @@ pub(super) struct ImageMaker {
 }
 
 impl ImageMaker {
-    pub fn new(header: &RecordingHeader, options: &PerfOptions) -> Self {
-        let (kernel_release, kallsyms) = (header.release.as_deref().map(Into::into), options.kallsyms.clone());
+    pub fn new(header: &RecordingHeader, options: &ImportOptions) -> Self {
+        let (kernel_release, kallsyms) = (header.release.as_deref().map(Into::into), header.kallsyms.clone());
         // Many machines are called `localhost`, so the kernel must agree too.
         let is_local = this_machine().is_some_and(|(host, release)| {
             (Some(host), Some(release)) == (header.host.clone(), header.release.clone())
         });
         Self {
             is_local,
-            end_time: options.end_time,
+            end_time: options.time,
             kernel_evidence: Arc::new(Evidence { kernel_release, kallsyms, ..Evidence::NONE }),
         }
     }

@@ -9,11 +9,10 @@ use super::fields::FieldReader;
 use super::findings::RecordingNotes;
 use super::header::RecordingHeader;
 use super::off_cpu::BlockedThreads;
-use super::options::PerfOptions;
 use super::rounds::KernelRecord;
 use super::sample::{RegisterSet, SampleRecord};
-#[cfg(feature = "unwind")]
 use super::unwinding::SampleUnwinder;
+use crate::sources::shared::options::ImportOptions;
 use crate::system::placed::SamplePlace;
 use crate::system::sample::NO_ID;
 use crate::{Error, Result};
@@ -31,23 +30,21 @@ pub(super) struct Sampling {
     /// The last value of each counter: by tid, or 0 where threads do not count by themselves, and then by id.
     counters: HashMap<u32, HashMap<u64, u64>>,
     counter_count: usize,
-    #[cfg(feature = "unwind")]
-    unwinder: Option<SampleUnwinder>,
+    unwinder: SampleUnwinder,
 }
 
 impl Sampling {
-    pub fn new(header: &RecordingHeader, options: &PerfOptions) -> Result<Self> {
-        let (findings, chain, deferred, blocked, counters) = Default::default();
+    pub fn new(header: &RecordingHeader, options: &ImportOptions) -> Result<Self> {
+        let unwinder = options.symbolizer().unwinder();
         Ok(Self {
-            counts: PerfCounts::new(header, options)?,
-            findings,
-            chain,
-            deferred,
-            blocked,
-            counters,
+            counts: PerfCounts::new(header, options, &unwinder)?,
+            findings: RecordingNotes::default(),
+            chain: CallChain::default(),
+            deferred: DeferredSamples::default(),
+            blocked: BlockedThreads::default(),
+            counters: HashMap::default(),
             counter_count: 0,
-            #[cfg(feature = "unwind")]
-            unwinder: options.unwinder.as_ref().map(|unwinder| SampleUnwinder::new(unwinder, header)),
+            unwinder: SampleUnwinder::new(unwinder, header),
         })
     }
 
@@ -129,18 +126,11 @@ impl Sampling {
             if sample.register_set == RegisterSet::None && self.chain.user.is_empty() {
                 return;
             }
-            #[cfg(feature = "unwind")]
-            if let Some(unwinder) = &self.unwinder {
-                let diagnostics = &mut self.counts.profiler.engine.tally.diagnostics;
-                return unwinder.unwind((event, sample), place, &mut self.chain, (&mut self.findings, diagnostics));
-            }
-            (self.chain.truncated, self.findings.has_unused_copies) = (true, true);
+            let diagnostics = &mut self.counts.profiler.engine.tally.diagnostics;
+            self.unwinder.unwind((event, sample), place, &mut self.chain, (&mut self.findings, diagnostics));
         } else if has_user_chain {
             self.findings.check_frame_pointers(&self.chain.user, place);
-            #[cfg(feature = "unwind")]
-            if let Some(unwinder) = &mut self.unwinder {
-                unwinder.add_leaf_caller((event, sample), place, &mut self.chain);
-            }
+            self.unwinder.add_leaf_caller((event, sample), place, &mut self.chain);
         } else if !event.has(has::CALLCHAIN) {
             self.findings.without_stacks = true;
         } else if event.has(has::BRANCH_STACK) {

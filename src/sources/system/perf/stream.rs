@@ -3,10 +3,10 @@
 use super::abi::kind;
 use super::convert::Converter;
 use super::header::RecordingHeader;
-use super::options::PerfOptions;
 use super::records::{RecordHead, RecordReader, at_byte};
 use super::rounds::{KernelRecord, ReadAgain, Rounds};
 use super::sample::SampleRecord;
+use crate::sources::shared::options::ImportOptions;
 use crate::system::summary::Summary;
 use crate::{Error, ErrorKind, RawProfile, Result};
 use std::io::Read;
@@ -14,7 +14,7 @@ use std::io::Read;
 pub(super) fn read(
     mut records: RecordReader<impl Read>,
     header: RecordingHeader,
-    options: &PerfOptions,
+    options: &ImportOptions,
 ) -> Result<(RawProfile, Summary)> {
     if header.is_split {
         let message = "its samples are in the other files of its folder; name that folder as the input";
@@ -30,7 +30,7 @@ pub(super) fn read(
 
 pub(super) struct RecordIntake<'a> {
     pub header: RecordingHeader,
-    options: &'a PerfOptions,
+    options: &'a ImportOptions,
     rounds: Rounds,
     /// Made for the first record that is due, when a pipe has described its events.
     converter: Option<Box<Converter>>,
@@ -38,7 +38,7 @@ pub(super) struct RecordIntake<'a> {
 }
 
 impl<'a> RecordIntake<'a> {
-    pub fn new(header: RecordingHeader, options: &'a PerfOptions) -> Self {
+    pub fn new(header: RecordingHeader, options: &'a ImportOptions) -> Self {
         Self { header, options, rounds: Rounds::default(), converter: None, samples_of_unknown_events: 0 }
     }
 

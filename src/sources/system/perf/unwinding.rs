@@ -65,8 +65,8 @@ pub(super) struct SampleUnwinder {
 }
 
 impl SampleUnwinder {
-    pub fn new(unwinder: &Unwinder, header: &RecordingHeader) -> Self {
-        Self { unwinder: unwinder.clone(), processor: Processor::of(header), scratch: Vec::new() }
+    pub fn new(unwinder: Unwinder, header: &RecordingHeader) -> Self {
+        Self { unwinder, processor: Processor::of(header), scratch: Vec::new() }
     }
 
     /// Replaces the user part of `chain` by the frames of the sample's stack copy.
