@@ -2,8 +2,8 @@
 
 use super::bytes::OpenFile;
 use super::module::Module;
+use super::module_kind::ModuleKind;
 use super::outline::{ImageKind, LoadSegment, Outline};
-use crate::util::text::path_text;
 
 const PAGE_SIZES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
 
@@ -83,8 +83,7 @@ impl Layout {
 }
 
 fn kernel_shift(bases: &[(&str, u64)], module: &Module) -> Option<u64> {
-    let path = path_text(&module.path);
-    let &(_, linked) = bases.iter().find(|(name, _)| path.strip_prefix("[kernel.kallsyms]") == Some(name))?;
+    let &(_, linked) = bases.iter().find(|(base, _)| module.kind() == ModuleKind::Kernel { base })?;
     Some(linked.wrapping_sub(module.kernel_base()))
 }
 

@@ -12,12 +12,14 @@ pub(crate) mod id;
 #[cfg(any(feature = "native", feature = "perf"))]
 pub(crate) mod jitdump;
 mod module;
+pub(crate) mod module_kind;
 pub(crate) mod open;
 mod stamp;
 mod traced;
 pub(crate) mod verdict;
 
 pub(crate) use module::{Evidence, Inode, Module};
+pub(crate) use module_kind::ModuleKind;
 pub(crate) use stamp::FileStamp;
 #[cfg(feature = "etl")]
 pub(crate) use traced::TracedFunctions;

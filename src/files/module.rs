@@ -1,9 +1,9 @@
 //! What is known of a module's file before it is looked for.
 #![cfg_attr(not(feature = "native"), allow(dead_code, reason = "only the search reads the evidence"))]
 
+use super::module_kind::ModuleKind;
 use super::stamp::FileStamp;
 use super::traced::TracedFunctions;
-use crate::util::text::path_text;
 use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -41,27 +41,23 @@ impl Module {
         self.evidence().live_range.is_some()
     }
 
-    /// Whether the path is more than a word for anonymous memory.
+    pub fn kind(&self) -> ModuleKind<'_> {
+        ModuleKind::of_bytes(self.path.as_os_str().as_encoded_bytes())
+    }
+
+    /// Whether the path is more than a word for some kind of memory.
     pub fn has_path(&self) -> bool {
-        let path = path_text(&self.path);
-        let in_brackets = path.starts_with('[') && path.ends_with(']') || path.starts_with("[kernel.kallsyms]");
-        !(path.is_empty() || in_brackets || path == "//anon")
+        self.kind().is_file()
     }
 
     /// Whether there is nothing to look for a binary by.
     pub fn is_anonymous(&self) -> bool {
-        !self.has_path() && self.build_id.is_empty() && self.file.is_none() && self.path.as_os_str() != "[vdso]"
+        self.build_id.is_empty() && self.file.is_none() && !self.has_path() && self.kind() != ModuleKind::Vdso
     }
 
-    /// Whether its path is one that a JIT's code can have.
+    /// Whether it is memory that a JIT may have put code in.
     pub fn may_be_jit_memory(&self) -> bool {
-        let private = ["//anon", "[anon", "[heap]", "[stack", "/anon_hugepage"];
-        // .NET maps its code from a memfd, or before that from shared memory, so as to have a writable view elsewhere.
-        let shared = ["/memfd:", "/dev/shm/shm-dotnet", "/dev/zero", "/SYSV"];
-        let path = path_text(&self.path);
-        let has_such_a_path = path.is_empty() || private.iter().chain(&shared).any(|start| path.starts_with(start));
-        // A memfd with a build id is a library that was loaded from memory.
-        has_such_a_path && self.build_id().is_none()
+        self.build_id.is_empty() && (self.kind().is_anonymous() || self.kind() == ModuleKind::MemoryFile)
     }
 
     /// `jemalloc_pprof` and pprof write such a mapping for addresses that they have already translated.
@@ -72,8 +68,8 @@ impl Module {
     /// Some programs copy their code to anonymous huge pages at the same addresses. If this mapping is such a copy,
     /// gives the neighbour that is a part of the same file, and the file offset that this mapping stands for.
     pub fn moved_from<'a>(&self, before: Option<&'a Self>, after: Option<&'a Self>) -> Option<(&'a Self, u64)> {
-        let is_huge = self.path.as_os_str().as_encoded_bytes().starts_with(b"/anon_hugepage");
-        let is_file = |part: &&Self| part.has_path() && part.path != self.path;
+        let is_huge = self.kind() == ModuleKind::HugePages;
+        let is_file = |part: &&Self| part.has_path();
         let offset = |part: &'a Self| {
             let distance = i128::from(self.range.start) - i128::from(part.range.start);
             Some((part, u64::try_from(i128::from(part.file_offset) + distance).ok()?))
@@ -81,7 +77,7 @@ impl Module {
         let before = before.filter(|part| part.range.end == self.range.start).filter(is_file).and_then(offset);
         let after = after.filter(|part| part.range.start == self.range.end).filter(is_file).and_then(offset);
         match (before, after) {
-            _ if self.has_path() && !is_huge => None,
+            _ if self.has_path() => None,
             // The part after it may be of the next segment, whose offsets are shifted by a few pages.
             (Some(before), Some(after)) if before.0.path == after.0.path => Some(before),
             // Any other anonymous code next to a file is a JIT's.

@@ -1,5 +1,6 @@
 //! What a mapping says of the code in it: whose it is, and what to call it where it has no name.
 
+use crate::files::module_kind::{KERNEL_PATH, ModuleKind};
 use crate::profile::{LocationView, MappingView};
 use crate::util::text::{Printable, file_name};
 use crate::{Frame, Profile};
@@ -8,7 +9,6 @@ use foldhash::HashSet;
 /// Longer than any real path. Each address's name repeats a part of it.
 const MAX_PATH: usize = 4096;
 const UNKNOWN: &str = "[unknown]";
-const KERNEL: &str = "[kernel.kallsyms]";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum CodeKind {
@@ -20,11 +20,9 @@ pub(super) enum CodeKind {
 
 impl CodeKind {
     pub fn of(mapping: Option<MappingView<'_>>) -> Self {
-        /// The last page of x86-64 Linux's address space runs in user mode.
-        const VSYSCALL: &str = "[vsyscall]";
         let Some(mapping) = mapping else { return Self::User };
-        let (path, in_upper_half) = (mapping.path(), mapping.range().start >= 1 << 63);
-        if path.starts_with(KERNEL) || in_upper_half && path != VSYSCALL {
+        let (kind, in_upper_half) = (ModuleKind::of(mapping.path()), mapping.range().start >= 1 << 63);
+        if kind.is_kernel() || in_upper_half && kind != ModuleKind::KernelPage {
             Self::Kernel
         } else if is_jit(mapping) {
             Self::Jit
@@ -34,20 +32,14 @@ impl CodeKind {
     }
 }
 
-/// Anonymous memory, or one of the files that perf's tools put in its place.
 fn is_jit(mapping: MappingView<'_>) -> bool {
-    let anonymous = ["//anon", "[anon", "[jit]", "[JIT]", "/memfd:", "/dev/zero", "/dev/shm/shm-dotnet"];
-    let stand_ins = [("perf-", ".map"), ("jit-", ".dump"), ("jitted-", ".so")];
-    let (path, file) = (mapping.path(), file_name(mapping.path()));
-    // A memfd with a build id is a library that was loaded from memory.
-    mapping.build_id().is_none() && anonymous.iter().any(|start| path.starts_with(start))
-        || stand_ins.iter().any(|(start, end)| file.starts_with(start) && file.ends_with(end))
+    ModuleKind::of(mapping.path()).is_jit(mapping.build_id().is_some())
 }
 
 /// A module's name, which is the same in every process and on every machine.
 pub(super) fn module_name(mapping: Option<MappingView<'_>>) -> &str {
     match mapping.filter(|mapping| mapping.path().len() <= MAX_PATH) {
-        Some(mapping) if mapping.path().starts_with(KERNEL) => KERNEL,
+        Some(mapping) if matches!(ModuleKind::of(mapping.path()), ModuleKind::Kernel { .. }) => KERNEL_PATH,
         Some(mapping) if is_jit(mapping) => "[JIT]",
         Some(mapping) if !file_name(mapping.path()).is_empty() => file_name(mapping.path()),
         _ => UNKNOWN,

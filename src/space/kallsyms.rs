@@ -100,13 +100,3 @@ pub(crate) fn build_id(root: &Path, module: &str) -> Option<String> {
         }
     })
 }
-
-/// Whether a mapping's path is the name of code that the kernel generated. perf gives each such symbol a mapping.
-pub(crate) fn is_generated(path: &str) -> bool {
-    let is_tag = |rest: &str| rest.split('_').next().is_some_and(|tag| tag.len() == 16);
-    let prefixes = ["bpf_trampoline_", "bpf_dispatcher_", "bpf__"];
-    let generated = path.strip_prefix("bpf_prog_").is_some_and(is_tag)
-        || prefixes.iter().any(|prefix| path.starts_with(prefix))
-        || ["ftrace_trampoline", "kprobe_insn_page", "kprobe_optinsn_page"].contains(&path);
-    generated && !path.contains(['/', '\\'])
-}

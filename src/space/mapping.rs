@@ -1,7 +1,6 @@
 //! A file, or anonymous code, at a range of addresses.
 
-use super::kallsyms::is_generated;
-use crate::files::{Evidence, FileStamp, Inode, Module};
+use crate::files::{Evidence, FileStamp, Inode, Module, ModuleKind};
 use crate::util::text::{file_name, path_text};
 use std::fs::File;
 use std::ops::Range;
@@ -143,16 +142,14 @@ impl Mapping {
     }
 
     fn is_vdso(&self) -> bool {
-        self.module.path.as_os_str() == "[vdso]"
+        self.module.kind() == ModuleKind::Vdso
     }
 
     /// Whether it is looked up by file offset, so that a profile may show it at other addresses. The code of JITs and
     /// of the Linux kernel is looked up by its run-time address.
     pub(crate) fn is_movable(&self) -> bool {
-        let path = path_text(self.path());
-        let by_address = path.is_empty() || path.starts_with('[') || is_generated(&path);
         // Every mapping of a live process has its pid, but a JIT's has no build id.
-        self.is_vdso() || !by_address && (self.pid().is_none() || self.build_id().is_some())
+        self.is_vdso() || self.module.has_path() && (self.pid().is_none() || self.build_id().is_some())
     }
 
     /// `None` if the build id says which file this is.
@@ -179,10 +176,8 @@ impl Mapping {
         }
         let path = path_text(&self.module.path);
         let name = file_name(&path).to_ascii_lowercase();
-        let library = [".so", ".dll", ".sys", ".dylib", ".ko"].iter().any(|end| name.ends_with(end));
-        let unnamed = name.is_empty() || path.starts_with('[') || path.starts_with("//") || name.starts_with("memfd:");
-        let kernel = name.contains(".ko.") || is_generated(&path);
-        u8::from(!(library || unnamed || kernel || name.contains(".so.")))
+        let is_library = [".so", ".dll", ".dylib"].iter().any(|end| name.ends_with(end)) || name.contains(".so.");
+        u8::from(self.module.kind() == ModuleKind::Binary && !is_library && !name.is_empty())
     }
 }
 

@@ -1,6 +1,7 @@
 //! The text of `/proc/PID/maps`.
 
 use super::mapping::Mapping;
+use crate::files::ModuleKind;
 use crate::util::text::{escape_bytes, path_from_bytes};
 use crate::{Error, Result};
 use std::ops::Range;
@@ -56,7 +57,7 @@ impl<'a> ProcMapsLine<'a> {
 pub(super) fn restore_moved_code(lines: &mut [ProcMapsLine<'_>]) {
     for at in 0..lines.len() {
         let line = &lines[at];
-        if !line.executable || line.inode != 0 && !line.path.starts_with(b"/anon_hugepage") {
+        if !line.executable || line.inode != 0 && ModuleKind::of_bytes(line.path) != ModuleKind::HugePages {
             continue;
         }
         let neighbours = [at.checked_sub(1), Some(at + 1)].map(|at| lines.get(at?));

@@ -1,5 +1,6 @@
 //! The attributes of OpenTelemetry's semantic conventions, and our own for what those cannot say.
 
+use crate::files::ModuleKind;
 use crate::profile::MappingFlags;
 
 pub(super) const IS_FOLDED: &str = "pprof.location.is_folded";
@@ -61,12 +62,10 @@ fn extension(path: &str) -> &str {
 
 /// The frame type of a mapping's code, where its path tells.
 pub(super) fn frame_type_of_mapping(path: &str) -> Option<&'static str> {
-    let is_module = path.ends_with(".ko") || path.contains(".ko.") || extension(path).eq_ignore_ascii_case("sys");
-    if path.starts_with("[kernel") || path.ends_with("vmlinux") || path.ends_with("ntoskrnl.exe") || is_module {
-        return Some("kernel");
+    match ModuleKind::of(path) {
+        ModuleKind::Binary | ModuleKind::Vdso | ModuleKind::KernelPage => Some("native"),
+        kind => kind.is_kernel().then_some("kernel"),
     }
-    let is_generated = ["[", "//anon", "/memfd:", "/tmp/perf-"].iter().any(|start| path.starts_with(start));
-    (path == "[vdso]" || !path.is_empty() && !is_generated).then_some("native")
 }
 
 /// The frame type of a function, where the name of its source file tells.

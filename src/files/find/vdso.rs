@@ -2,10 +2,11 @@
 
 use crate::files::bytes::OpenFile;
 use crate::files::module::Module;
+use crate::files::module_kind::ModuleKind;
 use std::sync::Arc;
 
 pub(super) fn is_vdso(module: &Module) -> bool {
-    module.path.as_os_str() == "[vdso]"
+    module.kind() == ModuleKind::Vdso
 }
 
 /// Whether a module without a build id is known to be this kernel's vDSO, for processes as wide as ours.
@@ -35,7 +36,7 @@ pub(super) fn own_image() -> Option<Arc<OpenFile>> {
         let len = header.e_shoff as usize + usize::from(header.e_shnum) * usize::from(header.e_shentsize);
         std::slice::from_raw_parts(start.cast::<u8>(), len)
     };
-    Some(OpenFile::from_bytes(bytes.to_vec(), "[vdso]"))
+    Some(OpenFile::from_bytes(bytes.to_vec(), crate::files::module_kind::VDSO_PATH))
 }
 
 #[cfg(not(any(target_os = "linux", target_os = "android")))]

@@ -1,6 +1,6 @@
 //! A live process, through `/proc`.
 
-use crate::files::{self, Evidence, FileStamp, id, open};
+use crate::files::{self, Evidence, FileStamp, ModuleKind, id, open};
 use crate::space::live::{Lister, MappingList};
 use crate::space::proc_maps::{self, ProcMapsLine};
 use crate::util::text::path_from_bytes;
@@ -93,7 +93,7 @@ impl ProcFolder {
     fn describe(&mut self, line: &ProcMapsLine<'_>, main: bool, header: Option<u64>) -> Mapping {
         let pid = self.other.as_ref().map_or_else(std::process::id, |(pid, _)| *pid);
         let mut mapping = line.mapping().with_pid(pid).with_main(main);
-        if line.inode == 0 && line.path != b"[vdso]" {
+        if line.inode == 0 && mapping.module().kind() != ModuleKind::Vdso {
             return mapping;
         }
         let inode = (line.device, line.inode);

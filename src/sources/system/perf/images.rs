@@ -3,14 +3,13 @@
 use super::header::RecordingHeader;
 use super::mmap::MmapRecord;
 use crate::Mapping;
+use crate::files::module_kind::{KERNEL_PATH, ModuleKind, VDSO_PATH};
 use crate::files::{Evidence, Inode};
 use crate::sources::shared::options::ImportOptions;
 use crate::util::text::{hex, path_from_bytes};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-const KERNEL: &[u8] = b"[kernel.kallsyms]";
-const VDSO: &[u8] = b"[vdso]";
 /// How far the time of day may drift from the records' clock during a recording.
 const CLOCK_DRIFT: Duration = Duration::from_secs(1);
 
@@ -39,15 +38,15 @@ impl ImageMaker {
     /// `time` is on the records' clock.
     pub fn in_process(&self, header: &RecordingHeader, mmap: &MmapRecord<'_>, time: u64) -> Mapping {
         let range = mmap.range.clone();
-        if mmap.is_anonymous() {
+        if mmap.kind().is_anonymous() {
             // A profile stores no pid, so the path says where the names are. With this offset, parts of a region that
             // has grown are alike.
             return Mapping::new(range, mmap.range.start, format!("/tmp/perf-{}.map", mmap.pid)).with_pid(mmap.pid);
         }
-        if mmap.path == VDSO {
+        if mmap.kind() == ModuleKind::Vdso {
             // A 64-bit kernel has another vDSO for 32-bit processes, and perf has its build id under this name.
             let is_wide = header.architecture.as_deref().is_some_and(|name| name.contains("64") || name == "s390x");
-            let path = if is_wide && range.end <= 1 << 32 { b"[vdso32]" } else { VDSO };
+            let path = if is_wide && range.end <= 1 << 32 { b"[vdso32]" } else { VDSO_PATH.as_bytes() };
             let mapping = Mapping::new(range, 0, path_from_bytes(path)).with_build_id(build_id(header, mmap, path));
             return mapping.with_evidence(self.kernel_evidence.clone());
         }
@@ -59,7 +58,7 @@ impl ImageMaker {
         }
         let mapping = Mapping::new(range, mmap.offset, path_from_bytes(mmap.path));
         // .NET runs its JIT's code from such a file.
-        if mmap.path.starts_with(b"/memfd:") || mmap.path.starts_with(b"/dev/shm/shm-dotnet") {
+        if mmap.kind() == ModuleKind::MemoryFile {
             return mapping.with_pid(mmap.pid);
         }
         let inode = mmap.inode.filter(|_| self.is_local);
@@ -85,19 +84,19 @@ impl ImageMaker {
     }
 
     pub fn in_kernel(&self, header: &RecordingHeader, mmap: &MmapRecord<'_>) -> Mapping {
-        let mapping = if mmap.path.starts_with(KERNEL) {
+        let mapping = if matches!(mmap.kind(), ModuleKind::Kernel { .. }) {
             // The offset is the address of the symbol that the name ends with.
             let start = if mmap.range.contains(&mmap.offset) { mmap.offset } else { mmap.range.start };
-            Mapping::new(start..mmap.range.end, 0, path_from_bytes(mmap.path))
-                .with_build_id(build_id(header, mmap, KERNEL))
+            Mapping::new(start..mmap.range.end, 0, path_from_bytes(mmap.path)).with_build_id(build_id(
+                header,
+                mmap,
+                KERNEL_PATH.as_bytes(),
+            ))
         } else {
             // kallsyms knows `/lib/modules/…/snd-pcm.ko.xz` as `[snd_pcm]`.
-            let file = mmap.file_name();
-            let path = match memchr::memmem::find(file, b".ko") {
-                Some(end) => {
-                    path_from_bytes(format!("[{}]", crate::escape_bytes(&file[..end]).replace('-', "_")).as_bytes())
-                }
-                None => path_from_bytes(mmap.path),
+            let path = match mmap.kind() {
+                ModuleKind::KernelModule { name, .. } => format!("[{}]", name.replace('-', "_")).into(),
+                _ => path_from_bytes(mmap.path),
             };
             Mapping::new(mmap.range.clone(), 0, path).with_build_id(build_id(header, mmap, mmap.path))
         };

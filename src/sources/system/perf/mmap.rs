@@ -3,7 +3,7 @@
 use super::abi::{CpuMode, kind, misc};
 use super::fields::FieldReader;
 use super::records::RecordHead;
-use crate::files::Inode;
+use crate::files::{Inode, ModuleKind};
 use crate::{Error, Result};
 use std::ops::Range;
 
@@ -55,9 +55,8 @@ impl<'a> MmapRecord<'a> {
         })
     }
 
-    pub fn is_anonymous(&self) -> bool {
-        let names = ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[anon", "[heap]", "[stack"];
-        self.path.is_empty() || names.iter().any(|name| self.path.starts_with(name.as_bytes()))
+    pub fn kind(&self) -> ModuleKind<'a> {
+        ModuleKind::of_bytes(self.path)
     }
 
     pub fn file_name(&self) -> &'a [u8] {

@@ -7,7 +7,7 @@ use super::dwarf::Dwarf;
 use super::go::Go;
 use super::symbols::SymbolTable;
 use crate::files::find::debug_file;
-use crate::files::{ImageKind, Layout, Module, OpenFile, Search};
+use crate::files::{ImageKind, Layout, Module, ModuleKind, OpenFile, Search};
 use crate::files::{Outline, section};
 use crate::{Error, ErrorKind, Result};
 use plt::{Stubs, SymbolsAndStubs};
@@ -29,9 +29,9 @@ pub(super) fn open_by_id(id: &str, search: &mut Search<'_>) -> Option<Result<Bac
 
 /// Only a build id, or the user's word, can show that a vmlinux is the kernel that ran.
 pub(super) fn may_have_vmlinux(module: &Module) -> bool {
-    let base = module.path.to_str().and_then(|path| path.strip_prefix("[kernel.kallsyms]"));
     let is_named = module.evidence().named_by_user && module.file.is_some();
-    (module.build_id().is_some() || is_named) && base.is_some_and(|base| KERNEL_BASES.contains(&base))
+    (module.build_id().is_some() || is_named)
+        && KERNEL_BASES.iter().any(|base| module.kind() == ModuleKind::Kernel { base })
 }
 
 pub(super) fn open_vmlinux(search: &mut Search<'_>) -> Result<Backend> {

@@ -11,10 +11,8 @@ mod tests;
 
 use super::listing::{Listing, ListingChoice};
 use super::table::{Batch, Line};
-use crate::files::Module;
-use crate::files::Search;
+use crate::files::{Module, ModuleKind, Search};
 use crate::space::kallsyms;
-use crate::util::text::path_text;
 use crate::{Error, ErrorKind, Result};
 use choose::KernelList;
 use foldhash::HashMap;
@@ -26,7 +24,7 @@ use std::time::{Duration, Instant};
 const BPF_LIST_AGE: Duration = Duration::from_secs(1);
 
 pub(super) fn choose(search: &mut Search<'_>) -> Option<Result<ListingChoice>> {
-    if kallsyms::is_generated(&path_text(&search.module.path)) {
+    if search.module.kind() == ModuleKind::KernelGenerated {
         return Some(Ok(ListingChoice::new("kernel symbol", || NamedByPath)));
     }
     let running = search.options().running_kernel.as_deref();

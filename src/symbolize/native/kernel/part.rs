@@ -1,7 +1,6 @@
 //! Tells the kernel's mappings from a process's.
 
-use crate::files::Module;
-use crate::util::text::{file_name, path_text};
+use crate::files::{Module, ModuleKind};
 
 /// What a mapping is, by its path.
 pub(super) enum KernelPart {
@@ -13,22 +12,11 @@ pub(super) enum KernelPart {
 
 impl KernelPart {
     pub fn of(module: &Module) -> Option<Self> {
-        const OF_PROCESSES: &[&str] =
-            &["vdso", "vdso32", "vdsox32", "vsyscall", "vvar", "vectors", "sigpage", "uprobes", "heap", "stack"];
-        const OF_NOBODY: &[&str] = &["anon", "anonymous", "unknown", "JIT"];
-        let path = path_text(&module.path);
-        if let Some(base) = path.strip_prefix("[kernel.kallsyms]") {
-            return Some(Self::Image(base.to_owned()));
+        match module.kind() {
+            ModuleKind::Kernel { base } => Some(Self::Image(base.to_owned())),
+            ModuleKind::KernelModule { name, .. } => Some(Self::Module(name.replace('-', "_"))),
+            _ => None,
         }
-        let name = match path.strip_prefix('[') {
-            Some(rest) => {
-                rest.strip_suffix(']').filter(|name| !OF_PROCESSES.contains(name) && !OF_NOBODY.contains(name))
-            }
-            None => [".ko", ".ko.gz", ".ko.xz", ".ko.zst"].iter().find_map(|end| file_name(&path).strip_suffix(end)),
-        };
-        let name = name?.replace('-', "_");
-        let plain = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        plain.then_some(Self::Module(name))
     }
 }
 
