@@ -29,7 +29,7 @@ FLOORS = [
 ]
 
 # Released names that two modules have, and types that stand in for each other on different systems or features.
-SHARED_NAMES = {"Event", "Summary", "Downloads"}
+SHARED_NAMES = {"Event", "Downloads"}
 
 NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|\bb?r(#*)".*?"\1|"(?:\\.|[^"\\])*"|\'(?:\\.|[^\'\\])\'', re.S)
 UNIT_TESTS = re.compile(r"^#\[cfg\((?:all\()?test\b[^\n]*\n(?:#[^\n]*\n)*mod \w+(?:;| \{.*?^\})", re.S | re.M)
@@ -107,7 +107,9 @@ def imports_of(modules: dict[Name, Module], name: Name) -> dict[Name, str]:
     for path in sorted(module.private + paths):
         target = definer(modules, name, path)
         # A module's name is only the way to its items, and `pub(super)` is no import.
-        names_module = target is not None and path[-1] in (*target[-1:], "crate", "super")
+        # In `walk::walk`, the last word is an item, since the words before it lead to the module already.
+        is_item = len(path) > 1 and definer(modules, name, path[:-1]) == target
+        names_module = target is not None and not is_item and path[-1] in (*target[-1:], "crate", "super")
         if target is not None and target != name and not names_module:
             needed[target] = "::".join(path)
     return needed

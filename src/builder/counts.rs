@@ -3,7 +3,7 @@
 //! A row is its values and then its key, so a sample seen before touches one slot and one run of memory. Both are
 //! usually cache misses. Rows therefore wait in a small batch, while the processor fetches what they will need.
 
-use super::spare::SpareLink;
+use super::pool::PoolHandle;
 use crate::Diagnostics;
 use crate::util::prefetch::prefetch;
 use foldhash::fast::RandomState;
@@ -23,35 +23,37 @@ pub(super) type KeyHasher<'a> = foldhash::fast::FoldHasher<'a>;
 
 /// A row in the batch.
 #[derive(Clone, Copy, Default)]
-struct Waiting {
+struct BatchedRow {
     hash: u32,
-    /// Whether the row's place is to go into [`Counts::places`].
-    traced: bool,
+    /// Whether the sample has a log entry, so that the row's offset is to go into [`Counts::offsets`].
+    is_logged: bool,
+    /// Where the row ends in the batch.
     end: usize,
 }
 
 pub(super) struct Counts {
     columns: usize,
     words: Vec<u64>,
-    /// The top half of a key's hash, then its row's place in `words` plus 1; or 0. About half may be in use.
+    /// The top half of a key's hash, then its row's offset in `words` plus 1; or 0. About half may be in use.
     slots: Vec<u64>,
     rows: usize,
     /// Its first `filled` words are rows that are not counted yet. There is room for them, even if all are new.
     batch: Vec<u64>,
     filled: usize,
-    waiting: [Waiting; BATCH_ROWS],
+    waiting: [BatchedRow; BATCH_ROWS],
+    /// How many entries of `waiting` are in use.
     batched: usize,
-    /// The place of the last row that was counted without waiting.
-    last_place: usize,
-    /// For each call of [`trace_last`](Self::trace_last), in order: where the row is in `words`, once it is counted.
-    pub places: Vec<u32>,
+    /// The offset of the last row that was counted without waiting.
+    last_offset: usize,
+    /// The offsets that [`log_offset_of_last`](Self::log_offset_of_last) asked for, in order, as their rows are counted.
+    pub offsets: Vec<u32>,
     hasher: RandomState,
-    spare: SpareLink,
+    pool: PoolHandle,
 }
 
 impl Counts {
     /// `rows` is how many to expect.
-    pub fn new(columns: usize, rows: usize, spare: SpareLink) -> Self {
+    pub fn new(columns: usize, rows: usize, pool: PoolHandle) -> Self {
         Self {
             columns,
             words: Vec::new(),
@@ -59,12 +61,12 @@ impl Counts {
             rows: 0,
             batch: vec![0; BATCH_WORDS],
             filled: 0,
-            waiting: [Waiting::default(); BATCH_ROWS],
+            waiting: [BatchedRow::default(); BATCH_ROWS],
             batched: 0,
-            last_place: 0,
-            places: Vec::new(),
+            last_offset: 0,
+            offsets: Vec::new(),
             hasher: RandomState::default(),
-            spare,
+            pool,
         }
     }
 
@@ -112,17 +114,17 @@ impl Counts {
             return self.add_now(hash, start, max_bytes, diagnostics);
         }
         prefetch(&self.slots, hash as usize & (self.slots.len() - 1));
-        self.waiting[self.batched] = Waiting { hash, traced: false, end: self.filled };
+        self.waiting[self.batched] = BatchedRow { hash, is_logged: false, end: self.filled };
         self.batched += 1;
         true
     }
 
-    /// Asks for the place of the row that [`add`](Self::add) has just taken.
+    /// Asks for the offset of the row that [`add`](Self::add) has just taken.
     #[inline]
-    pub fn trace_last(&mut self) {
+    pub fn log_offset_of_last(&mut self) {
         match self.batched.checked_sub(1) {
-            Some(last) => self.waiting[last].traced = true,
-            None => self.places.push(self.last_place as u32),
+            Some(last) => self.waiting[last].is_logged = true,
+            None => self.offsets.push(self.last_offset as u32),
         }
     }
 
@@ -133,7 +135,7 @@ impl Counts {
         let row = start..std::mem::take(&mut self.filled);
         let counted = self.find(hash, &row).is_ok() || self.make_room(row.len(), max_bytes);
         if counted {
-            self.last_place = self.count(hash, row, diagnostics);
+            self.last_offset = self.count(hash, row, diagnostics);
         } else {
             self.shrink_batch();
         }
@@ -148,14 +150,15 @@ impl Counts {
     }
 
     fn make_room(&mut self, len: usize, max_bytes: usize) -> bool {
-        let (end, crowded) = (self.words.len() + len, 2 * self.rows >= self.slots.len());
-        let slots = if crowded && max_bytes != BEYOND_BUDGET { 2 * self.slots.len() } else { self.slots.len() };
+        let end = self.words.len() + len;
+        let index_is_full = 2 * self.rows >= self.slots.len();
+        let slots = if index_is_full && max_bytes != BEYOND_BUDGET { 2 * self.slots.len() } else { self.slots.len() };
         let room = if max_bytes == BEYOND_BUDGET { end } else { (max_bytes / 8).saturating_sub(slots) };
         if end > room {
             return false;
         }
         if self.words.is_empty() {
-            self.words = self.spare.take_rows();
+            self.words = self.pool.take_rows();
         }
         if end > self.words.capacity() {
             self.words.reserve_exact((2 * end).max(BATCH_WORDS).min(room) - self.words.len());
@@ -187,7 +190,7 @@ impl Counts {
         self.slots.len() < before
     }
 
-    /// Lets `edit` change each row, and adds up those that have become equal. Rows move, so their places are void.
+    /// Lets `edit` change each row, and adds up those that have become equal. Rows move, so old offsets are wrong.
     ///
     /// `edit` is given the words from a row's start on, and returns its new length and its old one, which is no smaller;
     /// or `None`, to drop the rest. `hash_key` must agree with the hashes that [`add`](Self::add) was given.
@@ -234,8 +237,8 @@ impl Counts {
         let rows =
             waiting[..count].iter().scan(0, |start, row| Some((row, std::mem::replace(start, row.end)..row.end)));
         let mask = self.slots.len() - 1;
-        for (&Waiting { hash, .. }, row) in rows.clone() {
-            // The likely place of the row, found with no branch to mispredict.
+        for (&BatchedRow { hash, .. }, row) in rows.clone() {
+            // The likely offset of the row, found with no branch to mispredict.
             let hit = |probe| {
                 let slot = self.slots[(hash as usize + probe) & mask];
                 select_unpredictable((slot >> 32) as u32 == hash, slot as u32, 0)
@@ -244,15 +247,15 @@ impl Counts {
             (0..3).for_each(|line| prefetch(&self.words, at + last.min(line * WORDS_PER_CACHE_LINE)));
             prefetch(&self.words, at + last);
         }
-        for (&Waiting { hash, traced, .. }, row) in rows {
-            let place = self.count(hash, row, diagnostics);
-            if traced {
-                self.places.push(place as u32);
+        for (&BatchedRow { hash, is_logged, .. }, row) in rows {
+            let offset = self.count(hash, row, diagnostics);
+            if is_logged {
+                self.offsets.push(offset as u32);
             }
         }
     }
 
-    /// The place of the stored row with the key of this one; or else the free slot for it.
+    /// The offset of the stored row with the key of this one; or else the free slot for it.
     #[inline(always)]
     fn find(&self, hash: u32, row: &Range<usize>) -> Result<usize, usize> {
         let (key, mask) = (&self.batch[row.start + self.columns..row.end], self.slots.len() - 1);
@@ -267,7 +270,7 @@ impl Counts {
         }
     }
 
-    /// Returns the row's place.
+    /// Returns the row's offset.
     #[inline(always)]
     fn count(&mut self, hash: u32, row: Range<usize>, diagnostics: &mut Diagnostics) -> usize {
         match self.find(hash, &row) {
@@ -286,22 +289,24 @@ impl Counts {
     }
 
     #[inline(always)]
-    fn add_values(&mut self, place: usize, batch_start: usize, diagnostics: &mut Diagnostics) {
-        for (sum, &value) in self.words[place..][..self.columns].iter_mut().zip(&self.batch[batch_start..]) {
+    fn add_values(&mut self, offset: usize, batch_start: usize, diagnostics: &mut Diagnostics) {
+        for (sum, &value) in self.words[offset..][..self.columns].iter_mut().zip(&self.batch[batch_start..]) {
             *sum = diagnostics.add_up(*sum as i64, value as i64) as u64;
         }
     }
 
     #[inline(always)]
-    fn occupy(&mut self, slot: usize, hash: u32, place: usize) {
-        self.slots[slot] = u64::from(hash) << 32 | (place as u64 + 1);
+    fn occupy(&mut self, slot: usize, hash: u32, offset: usize) {
+        self.slots[slot] = u64::from(hash) << 32 | (offset as u64 + 1);
         self.rows += 1;
     }
 }
 
-/// Where a key ends cannot be predicted, so each loop over it costs a wrong guess, and `memcmp` has several. This shows
-/// `visit` four words at a time, with their place, in one loop. The last four may overlap those before them.
-/// Returns false, and shows nothing, if there are fewer.
+/// Calls `visit` with four words at a time, and their offset. The last four may overlap those before them. Returns
+/// false, and calls nothing, if there are fewer than four.
+///
+/// Stacks vary in length, so the exit of each loop over one is a mispredicted branch. This has one loop, and `memcmp`
+/// has several.
 #[inline(always)]
 pub(super) fn for_each_four(words: &[u64], mut visit: impl FnMut(usize, &[u64; 4])) -> bool {
     let Some(last) = words.last_chunk() else { return false };
@@ -329,7 +334,7 @@ impl Drop for Counts {
     fn drop(&mut self) {
         // Memory that one busy interval needed is not kept through the quiet ones.
         if self.words.len() >= self.words.capacity() / 4 {
-            self.spare.leave_rows(std::mem::take(&mut self.words));
+            self.pool.leave_rows(std::mem::take(&mut self.words));
         }
     }
 }

@@ -13,10 +13,10 @@ use std::hash::BuildHasher;
 const SHARED_SETS: usize = 1024;
 /// From this many sets on, the index is too large for the fast caches.
 const LARGE_INDEX: usize = 16 << 10;
-/// After so many new sets in a row, the next [`GUESSES`] are taken to be new without a search. They are then indexed
-/// together, so that their cache misses overlap. A wrong guess only gives a set a second number.
-const STREAK: usize = 256;
-const GUESSES: usize = 32;
+/// After so many new sets in a row, the next [`UNCHECKED_SETS`] are assumed to be new, without a search. They are then indexed
+/// together, so that their cache misses overlap. One that was not new only gets a second number.
+const NEW_SETS_IN_A_ROW: usize = 256;
+const UNCHECKED_SETS: usize = 32;
 /// What a set costs in the vector and the index, with their spare room.
 const SET_BYTES: usize = 96;
 
@@ -37,8 +37,9 @@ pub(super) struct LabelSetTable {
     /// Half of each set's hash, so that growing does not read the sets, and its number.
     index: HashTable<(u32, u32)>,
     /// The entries that `index` has yet to get.
-    guessed: Vec<(u32, u32)>,
-    streak: usize,
+    unchecked: Vec<(u32, u32)>,
+    /// How many sets in a row were new.
+    new_in_a_row: usize,
     /// The hash and number of the set that was asked for last. It is often the next, too.
     last: Option<(u64, u32)>,
     hasher: RandomState,
@@ -90,12 +91,13 @@ impl LabelSetTable {
     fn other_number(&mut self, labels: &Labels, bytes: &mut usize, room: usize) -> Option<u32> {
         let (half, encoded) = ((self.hasher.hash_one(labels) >> 32) as u32, labels.encoded());
         let bytes_with_it = Some(bytes.saturating_add(cost(encoded.len()))).filter(|&total| total <= room);
-        if self.guessed.len() == GUESSES || bytes_with_it.is_none() {
-            self.index_guesses();
+        if self.unchecked.len() == UNCHECKED_SETS || bytes_with_it.is_none() {
+            self.index_unchecked();
         }
-        let is_guess = self.streak >= STREAK && self.sets.len() >= LARGE_INDEX && bytes_with_it.is_some();
-        if !is_guess && let Some(number) = self.find(half, encoded) {
-            self.streak = 0;
+        let is_assumed_new =
+            self.new_in_a_row >= NEW_SETS_IN_A_ROW && self.sets.len() >= LARGE_INDEX && bytes_with_it.is_some();
+        if !is_assumed_new && let Some(number) = self.find(half, encoded) {
+            self.new_in_a_row = 0;
             return Some(number);
         }
         *bytes = bytes_with_it?;
@@ -105,9 +107,9 @@ impl LabelSetTable {
             _ => self.copies.extend_from_slice(encoded),
         }
         self.sets.push(StoredSet { end: self.copies.len(), samples: 0 });
-        self.streak += 1;
-        match is_guess {
-            true => self.guessed.push((half, number)),
+        self.new_in_a_row += 1;
+        match is_assumed_new {
+            true => self.unchecked.push((half, number)),
             false => self.insert(half, number),
         }
         Some(number)
@@ -124,20 +126,20 @@ impl LabelSetTable {
         self.index.insert_unique(spread(half), (half, number), |&(half, _)| spread(half));
     }
 
-    fn index_guesses(&mut self) {
+    fn index_unchecked(&mut self) {
         // This pass does nothing but search, so the processor runs many of its searches at once.
         let has_hash = |&&(half, _): &&(u32, u32)| self.index.find(spread(half), |known| known.0 == half).is_some();
-        std::hint::black_box(self.guessed.iter().filter(has_hash).count());
+        std::hint::black_box(self.unchecked.iter().filter(has_hash).count());
         let mut index = std::mem::take(&mut self.index);
-        for &(half, number) in &self.guessed {
+        for &(half, number) in &self.unchecked {
             let is_same = |&(hash, known): &(u32, u32)| hash == half && self.is(known, self.encoded(number));
             match index.entry(spread(half), is_same, |&(half, _)| spread(half)) {
-                Entry::Occupied(_) => self.streak = 0,
+                Entry::Occupied(_) => self.new_in_a_row = 0,
                 Entry::Vacant(place) => _ = place.insert((half, number)),
             }
         }
         self.index = index;
-        self.guessed.clear();
+        self.unchecked.clear();
     }
 
     #[inline]
@@ -153,7 +155,7 @@ impl LabelSetTable {
 
     /// Frees all sets but the first `kept`, and takes their memory off `bytes`. Returns how many samples had them.
     pub fn truncate(&mut self, kept: usize, bytes: &mut usize) -> u64 {
-        self.index_guesses();
+        self.index_unchecked();
         *bytes -= self.costs().skip(kept).sum::<usize>();
         let samples = self.sets.drain(kept..).map(|set| set.samples).fold(0, u64::saturating_add);
         self.shared.truncate(kept);

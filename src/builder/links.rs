@@ -2,11 +2,11 @@
 
 use super::counts::{Counts, KeyHasher};
 use super::log::TimeAndLink;
-use super::spare::SpareLink;
+use super::pool::PoolHandle;
 use crate::Diagnostics;
 use std::hash::Hash;
 
-/// The place of the sample's row, and the link.
+/// A key is the offset of the sample's row, and the link.
 const KEY_WORDS: usize = 4;
 
 fn hash_key(key: &[u64], hasher: &mut KeyHasher<'_>) {
@@ -23,7 +23,7 @@ pub(super) struct LinkSums {
 
 impl LinkSums {
     pub fn new(columns: usize) -> Self {
-        Self { columns, counts: Counts::new(1 + columns, 0, SpareLink::default()), ignored: Diagnostics::default() }
+        Self { columns, counts: Counts::new(1 + columns, 0, PoolHandle::default()), ignored: Diagnostics::default() }
     }
 
     pub fn bytes(&self) -> usize {
@@ -39,9 +39,9 @@ impl LinkSums {
     }
 
     /// Returns false if the pair of row and link is new, and would take the sums past `max_bytes`.
-    pub fn add(&mut self, place: u32, link: [u64; 3], values: &[i64], max_bytes: usize) -> bool {
+    pub fn add(&mut self, offset: u32, link: [u64; 3], values: &[i64], max_bytes: usize) -> bool {
         self.counts.add(self.row_len(), &mut self.ignored, |row, _, hasher| {
-            let key = [place.into(), link[0], link[1], link[2]];
+            let key = [offset.into(), link[0], link[1], link[2]];
             let words = [1].into_iter().chain(values.iter().map(|&value| value as u64)).chain(key);
             row.iter_mut().zip(words).for_each(|(word, value)| *word = value);
             hash_key(&key, hasher);
@@ -62,7 +62,7 @@ impl LinkSums {
         samples
     }
 
-    /// Shows the row's place, the link and the values of each sum.
+    /// Calls `visit` with the row's offset, the link and the values of each sum.
     pub fn for_each(&self, mut visit: impl FnMut(u32, TimeAndLink, &[i64])) {
         let mut values = Vec::new();
         for row in self.counts.words().chunks(self.row_len()) {

@@ -4,14 +4,14 @@
 //!
 //! | Bits of the head | Hold |
 //! |---|---|
-//! | 0 to 31 | The place of the sample's row |
+//! | 0 to 31 | The offset of the sample's row |
 //! | 32 to 35 | Flags that say what follows |
 //! | 36 to 63 | The time, in nanoseconds after the previous entry's, if it is within 134 ms of that |
 //!
 //! So a CPU sample takes 8 bytes, or 32 with a link that differs from the previous one. Entries are kept in chunks,
 //! each of which can be read and freed on its own, and growing copies nothing.
 
-use super::spare::SpareLink;
+use super::pool::PoolHandle;
 use crate::TraceLink;
 use smallvec::SmallVec;
 
@@ -60,34 +60,34 @@ pub(crate) fn link_from_words([low, high, span]: [u64; 3]) -> TraceLink {
     TraceLink::new((u128::from(high) << 64 | u128::from(low)).to_le_bytes(), span.to_le_bytes())
 }
 
-/// What an entry is written against: the entry before it in its chunk, or zeros.
+/// The entry before this one in its chunk, or zeros. An entry stores only what differs from it.
 #[derive(Default)]
 struct Previous {
-    moment: TimeAndLink,
+    time_and_link: TimeAndLink,
     values: SmallVec<[i64; 4]>,
 }
 
 impl Previous {
     fn zeros(columns: usize) -> Self {
-        Self { moment: TimeAndLink::default(), values: SmallVec::from_elem(0, columns) }
+        Self { time_and_link: TimeAndLink::default(), values: SmallVec::from_elem(0, columns) }
     }
 }
 
 pub(super) struct SampleLog {
     columns: usize,
-    /// Chunks that are complete, with their rows' places.
+    /// Chunks that are complete, with their rows' offsets.
     sealed: Vec<Vec<u64>>,
-    /// The chunk that is being written. Its heads get their places when it is closed, since rows wait in a batch.
+    /// The chunk that is being written. Its heads get their offsets when it is closed, since rows wait in a batch.
     open: Vec<u64>,
     previous: Previous,
     /// The capacity of `sealed`'s chunks.
     sealed_bytes: usize,
-    spare: SpareLink,
+    pool: PoolHandle,
 }
 
 impl SampleLog {
-    pub fn new(columns: usize, spare: SpareLink) -> Self {
-        Self { columns, sealed: Vec::new(), open: Vec::new(), previous: Previous::default(), sealed_bytes: 0, spare }
+    pub fn new(columns: usize, pool: PoolHandle) -> Self {
+        Self { columns, sealed: Vec::new(), open: Vec::new(), previous: Previous::default(), sealed_bytes: 0, pool }
     }
 
     /// The memory that [`pop`](Self::pop) can free.
@@ -106,20 +106,20 @@ impl SampleLog {
 
     /// Appends an entry. There must be [room](Self::has_room).
     #[inline]
-    pub fn push(&mut self, moment: TimeAndLink, values: &[i64]) {
+    pub fn push(&mut self, time_and_link: TimeAndLink, values: &[i64]) {
         let (chunk, previous) = (&mut self.open, &mut self.previous);
-        let step = moment.time.wrapping_sub(previous.moment.time) as i64;
+        let step = time_and_link.time.wrapping_sub(previous.time_and_link.time) as i64;
         let (start, mut head) = (chunk.len(), (step << STEP_SHIFT) as u64);
         chunk.push(0);
         if head as i64 >> STEP_SHIFT != step {
             head = HAS_TIME;
-            chunk.push(moment.time);
+            chunk.push(time_and_link.time);
         }
-        if moment.link.iter().zip(previous.moment.link).any(|(&new, old)| new != old) {
+        if time_and_link.link.iter().zip(previous.time_and_link.link).any(|(&new, old)| new != old) {
             head |= HAS_LINK;
-            chunk.extend(moment.link);
+            chunk.extend(time_and_link.link);
         }
-        previous.moment = moment;
+        previous.time_and_link = time_and_link;
         if values.iter().zip(&previous.values).any(|(new, old)| new != old) {
             previous.values.copy_from_slice(values);
             if values.iter().all(|&value| i32::try_from(value).is_ok()) {
@@ -135,15 +135,15 @@ impl SampleLog {
         chunk[start] = head;
     }
 
-    /// Ends the open chunk, if it has entries. `places` has the row of each.
-    pub fn seal(&mut self, places: &[u32]) {
+    /// Ends the open chunk, if it has entries. `offsets` has the row of each.
+    pub fn seal(&mut self, offsets: &[u32]) {
         if self.open.is_empty() {
             return;
         }
         let (mut chunk, mut at) = (std::mem::take(&mut self.open), 0);
-        for &place in places {
+        for &offset in offsets {
             let head = chunk[at];
-            chunk[at] = head | u64::from(place);
+            chunk[at] = head | u64::from(offset);
             let words = |flag, words| if head & flag == 0 { 0 } else { words };
             at += 1 + words(HAS_TIME, 1) + words(HAS_LINK, 3);
             at += words(HAS_WIDE_VALUES, self.columns) + words(HAS_NARROW_VALUES, self.columns.div_ceil(2));
@@ -156,13 +156,13 @@ impl SampleLog {
     pub fn open(&mut self, max_memory: usize) {
         let most = (max_memory / 8 / 32).clamp(MIN_CHUNK_WORDS, MAX_CHUNK_WORDS);
         let words = (self.sealed_bytes / 8 / 8).clamp(MIN_CHUNK_WORDS, most).max(self.longest_entry());
-        self.open = self.spare.take_log_chunk().unwrap_or_default();
+        self.open = self.pool.take_log_chunk().unwrap_or_default();
         self.open.clear();
         self.open.reserve_exact(words);
         self.previous = Previous::zeros(self.columns);
     }
 
-    /// Takes out the latest sealed chunk, and shows its entries. Returns false if there is none.
+    /// Takes out the latest sealed chunk, and calls `visit` with its entries. Returns false if there is none.
     pub fn pop(&mut self, visit: impl FnMut(u32, TimeAndLink, &[i64])) -> bool {
         let Some(chunk) = self.sealed.pop() else { return false };
         self.sealed_bytes -= 8 * chunk.capacity();
@@ -170,7 +170,7 @@ impl SampleLog {
         true
     }
 
-    /// Shows the row's place, the moment and the values of each sealed entry.
+    /// Calls `visit` with the row's offset, the time, the link and the values of each sealed entry.
     pub fn for_each(&self, mut visit: impl FnMut(u32, TimeAndLink, &[i64])) {
         self.sealed.iter().for_each(|chunk| _ = read_chunk(chunk, self.columns, &mut visit));
     }
@@ -180,20 +180,20 @@ impl Drop for SampleLog {
     fn drop(&mut self) {
         // They are taken from the end, and the next log should start with the small ones too.
         self.sealed.reverse();
-        self.spare.leave_log_chunks(std::mem::take(&mut self.sealed));
+        self.pool.leave_log_chunks(std::mem::take(&mut self.sealed));
     }
 }
 
 fn read_chunk(mut words: &[u64], columns: usize, mut visit: impl FnMut(u32, TimeAndLink, &[i64])) -> Option<()> {
-    let Previous { mut moment, mut values } = Previous::zeros(columns);
+    let Previous { mut time_and_link, mut values } = Previous::zeros(columns);
     loop {
         let head = *words.split_off_first()?;
-        moment.time = match head & HAS_TIME {
-            0 => moment.time.wrapping_add_signed(head as i64 >> STEP_SHIFT),
+        time_and_link.time = match head & HAS_TIME {
+            0 => time_and_link.time.wrapping_add_signed(head as i64 >> STEP_SHIFT),
             _ => *words.split_off_first()?,
         };
         if head & HAS_LINK != 0 {
-            moment.link = words.split_off(..3)?.try_into().ok()?;
+            time_and_link.link = words.split_off(..3)?.try_into().ok()?;
         }
         if head & HAS_WIDE_VALUES != 0 {
             values.iter_mut().zip(words.split_off(..columns)?).for_each(|(value, &word)| *value = word as i64);
@@ -201,6 +201,6 @@ fn read_chunk(mut words: &[u64], columns: usize, mut visit: impl FnMut(u32, Time
             let halves = words.split_off(..columns.div_ceil(2))?.iter().flat_map(|&word| [word, word >> 32]);
             values.iter_mut().zip(halves).for_each(|(value, half)| *value = i64::from(half as i32));
         }
-        visit(head as u32, moment, &values);
+        visit(head as u32, time_and_link, &values);
     }
 }

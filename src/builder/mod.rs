@@ -1,16 +1,25 @@
 //! Counts raw stacks. Nothing is looked up here.
+//!
+//! ```text
+//! sample       what the host passes in becomes a
+//! row          of words, in which a number from the `dictionary` stands for each epoch, label set or named frame.
+//! counts       adds up equal rows, and
+//! log          keeps the time and trace link of each single sample.
+//! table        is one interval's counts, dictionary and log; `evict` keeps them within the memory limit.
+//! raw          is a table that was taken, on its way to `resolve/`.
+//! ```
 
 mod counts;
+mod dictionary;
+mod evict;
 mod label_sets;
 mod links;
 mod log;
 mod owned;
+mod pool;
 mod raw;
-mod referents;
 mod row;
 mod sample;
-mod shed;
-mod spare;
 mod table;
 
 pub(crate) use log::{link_from_words, link_to_words};
@@ -24,14 +33,14 @@ pub(crate) use table::SampleTable;
 use crate::placeholder::Placeholder;
 use crate::profile::{Header, ValueType};
 use crate::{AddressSpace, Counter, Diagnostics, Epoch, Error, Labels, Result};
+use pool::BufferPool;
 use row::SegmentRef;
 use sample::{SampleStack, SegmentEntries};
-use spare::Spare;
 use std::time::{Duration, Instant, SystemTime};
-use table::{Addend, RowKey};
+use table::{RowKey, Weight};
 
 const DEFAULT_MAX_DEPTH: usize = 1 << 20;
-/// A slot holds a row's place in 32 bits, so a table ends at 32 GiB.
+/// The index holds a row's offset, in words, in 32 bits, so a table ends at 32 GiB.
 const MAX_MEMORY: usize = if usize::BITS < 64 { 1 << 30 } else { (16u64 << 30) as usize };
 
 /// Counts samples, and hands them over as a [`RawProfile`] at the end of each interval.
@@ -53,11 +62,13 @@ const MAX_MEMORY: usize = if usize::BITS < 64 { 1 << 30 } else { (16u64 << 30) a
 /// ```
 pub struct ProfileBuilder {
     table: SampleTable,
-    spare: Spare,
+    pool: BufferPool,
     header: Header,
     diagnostics: Diagnostics,
     max_depth: usize,
+    /// When this interval began, by both clocks.
     started: (SystemTime, Instant),
+    /// What [`set_time`](Self::set_time) gave.
     stated_time: Option<(SystemTime, Duration)>,
 }
 
@@ -83,10 +94,10 @@ impl ProfileBuilder {
     }
 
     pub(crate) fn with_types(sample_types: Vec<ValueType>) -> Self {
-        let spare = Spare::default();
+        let pool = BufferPool::default();
         Self {
-            table: SampleTable::new(sample_types.len(), 0, MAX_MEMORY, &spare),
-            spare,
+            table: SampleTable::new(sample_types.len(), 0, MAX_MEMORY, &pool),
+            pool,
             header: Header { period_type: sample_types.last().cloned(), period: 1, sample_types, ..Header::default() },
             diagnostics: Diagnostics::default(),
             max_depth: DEFAULT_MAX_DEPTH,
@@ -141,7 +152,7 @@ impl ProfileBuilder {
         let bytes = bytes.min(MAX_MEMORY);
         if bytes < self.table.max_memory {
             // Profiles that were taken under the old limit must not leave their memory here.
-            self.spare = Spare::default();
+            self.pool = BufferPool::default();
         }
         self.table.set_max_memory(bytes, &mut self.diagnostics);
     }
@@ -167,20 +178,20 @@ impl ProfileBuilder {
         if sample.values.len() != self.header.sample_types.len() {
             return Err(self.wrong_value_count(sample.values.len()));
         }
-        let addend = Addend { values: sample.values, samples };
+        let weight = Weight { values: sample.values, samples };
         match sample.stack {
             SampleStack::Pcs(space, pcs) if (1..=self.max_depth).contains(&pcs.len()) && !sample.truncated => {
-                self.add_pcs(space, pcs, sample.kind, sample.epoch, sample.labels, addend);
+                self.add_pcs(space, pcs, sample.kind, sample.epoch, sample.labels, weight);
             }
-            SampleStack::Pcs(space, pcs) => self.add_segments(sample, &[Segment::new(space, pcs)], None, addend),
-            SampleStack::Segments(segments) => self.add_segments(sample, segments, None, addend),
+            SampleStack::Pcs(space, pcs) => self.add_segments(sample, &[Segment::new(space, pcs)], None, weight),
+            SampleStack::Segments(segments) => self.add_segments(sample, segments, None, weight),
             SampleStack::Lost(count) => {
                 self.diagnostics.add(Counter::Lost, count.saturating_mul(samples));
-                self.add_segments(sample, &[], Some(Placeholder::Lost), addend);
+                self.add_segments(sample, &[], Some(Placeholder::Lost), weight);
             }
         }
-        if !sample.moment.is_none() {
-            self.table.log_last(sample.moment, sample.values, &mut self.diagnostics);
+        if !sample.time_and_link.is_none() {
+            self.table.log_last(sample.time_and_link, sample.values, &mut self.diagnostics);
         }
         Ok(())
     }
@@ -193,14 +204,14 @@ impl ProfileBuilder {
         kind: StackKind,
         epoch: Option<Epoch>,
         labels: Option<&Labels>,
-        addend: Addend<'_>,
+        weight: Weight<'_>,
     ) {
         let epoch = epoch.unwrap_or_else(|| space.epoch());
         let key = || {
             let segments = std::iter::once(SegmentRef::Pcs { space, epoch, kind, pcs });
             RowKey { segments, segment_count: 1, depth: pcs.len(), root: None, labels }
         };
-        self.count(key, addend);
+        self.count(key, weight);
     }
 
     fn add_segments<'a>(
@@ -208,7 +219,7 @@ impl ProfileBuilder {
         sample: Sample<'a>,
         segments: &'a [Segment<'a>],
         root: Option<Placeholder>,
-        addend: Addend<'_>,
+        weight: Weight<'_>,
     ) {
         let depths = segments.iter().map(|segment| match segment.entries {
             SegmentEntries::Pcs(_, pcs) => pcs.len(),
@@ -221,27 +232,28 @@ impl ProfileBuilder {
                 0 => (Counter::EmptyStack, Placeholder::NoStack),
                 _ => return None,
             };
-            self.diagnostics.add(counter, addend.samples);
+            self.diagnostics.add(counter, weight.samples);
             Some(root)
         });
         let segments = SegmentRef::all(sample, segments, self.max_depth);
         let (segment_count, depth) = (segments.clone().count(), depth.min(self.max_depth));
-        self.count(|| RowKey { segments: segments.clone(), segment_count, depth, root, labels: sample.labels }, addend);
+        self.count(|| RowKey { segments: segments.clone(), segment_count, depth, root, labels: sample.labels }, weight);
     }
 
+    /// `key` is a function so that the usual case keeps it in registers, and only a full table builds it in memory.
     #[inline(always)]
-    fn count<'a, S>(&mut self, key: impl Fn() -> RowKey<'a, S>, addend: Addend<'_>)
+    fn count<'a, S>(&mut self, key: impl Fn() -> RowKey<'a, S>, weight: Weight<'_>)
     where
         S: Iterator<Item = SegmentRef<'a>> + Clone,
     {
-        if !self.table.add_within(self.table.room_for(key().labels), key(), addend, &mut self.diagnostics) {
-            self.table.add_when_full(key(), addend, &mut self.diagnostics);
+        if !self.table.add_within(self.table.room_for(key().labels), key(), weight, &mut self.diagnostics) {
+            self.table.add_when_full(key(), weight, &mut self.diagnostics);
         }
     }
 
     /// Adds the sums of `samples` samples whose stacks a source had no room for.
     pub(crate) fn add_without_room(&mut self, values: &[i64], samples: u64) {
-        self.table.add_over_budget(Addend { values, samples }, &mut self.diagnostics);
+        self.table.add_over_budget(Weight { values, samples }, &mut self.diagnostics);
     }
 
     #[cold]
@@ -268,7 +280,7 @@ impl ProfileBuilder {
         header.duration_nanos = nanoseconds(duration);
         self.table.close_chunk(&mut self.diagnostics);
         // The next interval is likely to be as large as this one.
-        let next = SampleTable::new(self.table.columns, self.table.row_count(), self.table.max_memory, &self.spare);
+        let next = SampleTable::new(self.table.columns, self.table.row_count(), self.table.max_memory, &self.pool);
         RawProfile::new(header, std::mem::replace(&mut self.table, next), std::mem::take(&mut self.diagnostics))
     }
 }

@@ -120,7 +120,7 @@ impl RawProfile {
         self.tables.iter_mut().for_each(|table| table.drop_leaves(&is_unwanted, &mut self.diagnostics));
     }
 
-    /// Also has each live address space look for the libraries that were loaded during the interval.
+    /// Takes it apart, after refreshing each live address space, to find the libraries that were loaded meanwhile.
     pub(crate) fn into_parts(self) -> RawParts {
         let Self { header, tables, diagnostics, all_logical, share_files, drops_frames } = self;
         let mut seen = HashSet::default();

@@ -61,7 +61,7 @@ impl Head {
 
 const NAMED: u8 = 7;
 
-/// Hashes a segment, and gives its `entries` to `copy` in the same loop. That gets a few at a time, with their place,
+/// Hashes a segment, and gives its `entries` to `copy` in the same loop. That gets a few at a time, with their offset,
 /// and may get some twice.
 #[inline(always)]
 pub(super) fn hash_segment(

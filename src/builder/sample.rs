@@ -88,7 +88,7 @@ pub struct Sample<'a> {
     pub(super) kind: StackKind,
     pub(super) epoch: Option<Epoch>,
     pub(super) truncated: bool,
-    pub(super) moment: TimeAndLink,
+    pub(super) time_and_link: TimeAndLink,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -119,8 +119,8 @@ impl<'a> Sample<'a> {
 
     #[inline]
     fn of(stack: SampleStack<'a>, values: &'a [i64]) -> Self {
-        let (kind, moment) = (StackKind::ExactLeaf, TimeAndLink::default());
-        Self { stack, values, labels: None, kind, epoch: None, truncated: false, moment }
+        let (kind, time_and_link) = (StackKind::ExactLeaf, TimeAndLink::default());
+        Self { stack, values, labels: None, kind, epoch: None, truncated: false, time_and_link }
     }
 
     /// Labels the sample.
@@ -138,7 +138,7 @@ impl<'a> Sample<'a> {
     #[inline]
     #[must_use]
     pub fn time(mut self, nanoseconds: u64) -> Self {
-        self.moment.time = nanoseconds;
+        self.time_and_link.time = nanoseconds;
         self
     }
 
@@ -149,7 +149,7 @@ impl<'a> Sample<'a> {
     #[inline]
     #[must_use]
     pub fn link(mut self, link: TraceLink) -> Self {
-        self.moment.link = link_to_words(link);
+        self.time_and_link.link = link_to_words(link);
         self
     }
 

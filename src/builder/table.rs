@@ -1,11 +1,11 @@
-//! One interval's distinct samples, with their log. `shed.rs` has what happens when they fill their memory.
+//! One interval's distinct samples, with their log. `evict.rs` has what happens when they fill their memory.
 
 use super::counts::{BEYOND_BUDGET, Counts};
+use super::dictionary::RowDictionary;
 use super::links::LinkSums;
 use super::log::{SampleLog, TimeAndLink};
-use super::referents::Referents;
+use super::pool::BufferPool;
 use super::row::{Head, SegmentRef, StoredRow, StoredSegment, hash_key, hash_segment};
-use super::spare::Spare;
 use crate::placeholder::Placeholder;
 use crate::space::Pin;
 use crate::{Counter, Diagnostics, Frame, LabelValue, Labels, TraceLink};
@@ -24,13 +24,13 @@ pub(super) struct RowKey<'a, S> {
 
 /// What a sample adds to its row.
 #[derive(Clone, Copy)]
-pub(super) struct Addend<'a> {
+pub(super) struct Weight<'a> {
     pub values: &'a [i64],
     /// How many samples it stands for in the diagnostics.
     pub samples: u64,
 }
 
-/// What a table still takes that is new. Once something has given way to something else, no more of its kind gets in.
+/// How short of memory a table is. Once times, or links and labels, have been evicted, it takes no new ones of that kind.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Pressure {
     None,
@@ -43,7 +43,7 @@ pub(super) enum Pressure {
 pub(crate) struct SampleTable {
     pub(super) columns: usize,
     pub(super) counts: Counts,
-    pub(super) referents: Referents,
+    pub(super) dictionary: RowDictionary,
     pub(super) log: SampleLog,
     pub(super) links: Option<Box<LinkSums>>,
     pub(super) max_memory: usize,
@@ -55,13 +55,13 @@ pub(crate) struct SampleTable {
 }
 
 impl SampleTable {
-    pub(super) fn new(columns: usize, expected_rows: usize, max_memory: usize, spare: &Spare) -> Self {
+    pub(super) fn new(columns: usize, expected_rows: usize, max_memory: usize, pool: &BufferPool) -> Self {
         Self {
             columns,
             // An index takes up to 32 bytes for each row, and a guess gets no more than a quarter of the memory.
-            counts: Counts::new(columns, expected_rows.min(max_memory / 4 / 32), spare.link()),
-            referents: Referents::default(),
-            log: SampleLog::new(columns, spare.link()),
+            counts: Counts::new(columns, expected_rows.min(max_memory / 4 / 32), pool.handle()),
+            dictionary: RowDictionary::default(),
+            log: SampleLog::new(columns, pool.handle()),
             links: None,
             max_memory,
             room: max_memory,
@@ -70,27 +70,27 @@ impl SampleTable {
         }
     }
 
-    /// Adds to the key's row. Returns false if that is new, and would take the rows and their referents past
+    /// Adds to the key's row. Returns false if that is new, and would take the rows and the dictionary past
     /// `max_bytes`.
     #[inline(always)]
     pub(super) fn add_within<'a>(
         &mut self,
         max_bytes: usize,
         key: RowKey<'_, impl Iterator<Item = SegmentRef<'a>>>,
-        addend: Addend<'_>,
+        weight: Weight<'_>,
         diagnostics: &mut Diagnostics,
     ) -> bool {
-        let (referents, mut labels, mut expired) = (&mut self.referents, 0, false);
-        let len = addend.values.len() + 1 + key.segment_count + key.depth;
+        let (dictionary, mut labels, mut expired) = (&mut self.dictionary, 0, false);
+        let len = weight.values.len() + 1 + key.segment_count + key.depth;
         let counted = self.counts.add(
             len,
             diagnostics,
             #[inline(always)]
             |row, row_bytes, hasher| {
                 let room = max_bytes.saturating_sub(row_bytes);
-                labels = key.labels.map_or(Some(0), |labels| Some(referents.labels(labels, room)? + 1))?;
-                let (values, row) = row.split_at_mut(addend.values.len());
-                values.iter_mut().zip(addend.values).for_each(|(word, &value)| *word = value as u64);
+                labels = key.labels.map_or(Some(0), |labels| Some(dictionary.labels(labels, room)? + 1))?;
+                let (values, row) = row.split_at_mut(weight.values.len());
+                values.iter_mut().zip(weight.values).for_each(|(word, &value)| *word = value as u64);
                 let (head, mut row) = row.split_first_mut()?;
                 *head = Head::new(labels, key.root.map_or(0, |root| root as u8), key.segment_count).0;
                 hasher.write_u128((*head).into());
@@ -98,8 +98,8 @@ impl SampleTable {
                     let (head, entries) = row.split_off_mut(..=segment.len())?.split_first_mut()?;
                     match segment {
                         SegmentRef::Pcs { space, epoch, pcs, .. } => {
-                            let pin = referents.pin(space, epoch, room)?;
-                            expired |= referents.pins[pin as usize].expired();
+                            let pin = dictionary.pin(space, epoch, room)?;
+                            expired |= dictionary.pins[pin as usize].expired();
                             *head = Head::new(pin, segment.tag(), pcs.len()).0;
                             hash_segment(*head, pcs, hasher, |at, run| {
                                 entries[at..at + run.len()].copy_from_slice(run)
@@ -108,26 +108,26 @@ impl SampleTable {
                         SegmentRef::Named(frames) => {
                             *head = Head::new(0, segment.tag(), frames.len()).0;
                             for (entry, frame) in entries.iter_mut().zip(frames) {
-                                *entry = referents.frame(frame, room)?.into();
+                                *entry = dictionary.frame(frame, room)?.into();
                             }
                             hash_segment(*head, entries, hasher, |_, _| {});
                         }
                     }
                 }
                 debug_assert!(row.is_empty());
-                Some(if max_bytes == BEYOND_BUDGET { max_bytes } else { max_bytes.saturating_sub(referents.bytes) })
+                Some(if max_bytes == BEYOND_BUDGET { max_bytes } else { max_bytes.saturating_sub(dictionary.bytes) })
             },
         );
         if counted && labels > 0 {
-            self.referents.label_sets.count_samples(labels - 1, addend.samples);
+            self.dictionary.label_sets.count_samples(labels - 1, weight.samples);
         }
         if counted && expired {
-            diagnostics.add(Counter::ExpiredEpoch, addend.samples);
+            diagnostics.add(Counter::ExpiredEpoch, weight.samples);
         }
         counted
     }
 
-    /// The limit for a row with or without labels.
+    /// The memory limit for a new row. It is 0 for one with labels, once labels have had to be evicted.
     #[inline(always)]
     pub(super) fn room_for(&self, labels: Option<&Labels>) -> usize {
         if labels.is_some() && self.pressure >= Pressure::NoNewLinksOrLabels { 0 } else { self.room }
@@ -165,36 +165,36 @@ impl SampleTable {
     }
 
     pub fn pins(&self) -> &[Pin] {
-        &self.referents.pins
+        &self.dictionary.pins
     }
 
     /// The keys and values of each set. Two sets may be equal.
     pub fn label_sets(&self) -> impl Iterator<Item = impl Iterator<Item = (&str, LabelValue<'_>)>> {
-        self.referents.label_sets.iter()
+        self.dictionary.label_sets.iter()
     }
 
     pub fn frame(&self, number: u64) -> Frame<'_> {
-        self.referents.frame_of(number)
+        self.dictionary.frame_of(number)
     }
 
-    /// Shows each logged sample: the index of its row in [`rows`](Self::rows), its time, its link and its values.
+    /// Calls `visit` for each logged sample, with the index of its row in [`rows`](Self::rows), its time, its link and its values.
     pub fn for_each_logged(&self, mut visit: impl FnMut(u32, u64, TraceLink, &[i64])) {
         if self.log.sealed_bytes() == 0 && self.links.is_none() {
             return;
         }
         // For each 32 words: a bit for each at which a row starts, and the index of the first such row.
         let mut starts = vec![(0u32, 0u32); self.counts.words().len().div_ceil(32)];
-        let mut place = 0;
+        let mut offset = 0;
         for (row, index) in self.rows().zip(0..) {
-            let (bits, first) = &mut starts[place / 32];
+            let (bits, first) = &mut starts[offset / 32];
             *first = index - bits.count_ones();
-            *bits |= 1 << (place % 32);
-            place += row.words();
+            *bits |= 1 << (offset % 32);
+            offset += row.words();
         }
-        let mut visit = |place: u32, moment: TimeAndLink, values: &[i64]| {
-            let (bits, first) = starts[place as usize / 32];
-            let time = if moment.time == 0 { 0 } else { moment.time.wrapping_add(self.time_shift) };
-            visit(first + (bits & ((1 << (place % 32)) - 1)).count_ones(), time, moment.trace_link(), values);
+        let mut visit = |offset: u32, time_and_link: TimeAndLink, values: &[i64]| {
+            let (bits, first) = starts[offset as usize / 32];
+            let time = if time_and_link.time == 0 { 0 } else { time_and_link.time.wrapping_add(self.time_shift) };
+            visit(first + (bits & ((1 << (offset % 32)) - 1)).count_ones(), time, time_and_link.trace_link(), values);
         };
         self.log.for_each(&mut visit);
         self.links.iter().for_each(|links| links.for_each(&mut visit));

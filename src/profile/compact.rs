@@ -1,7 +1,8 @@
 //! Brings a profile into its final form: equal rows joined, unused rows gone, and an order that compresses well.
 
 use super::log::{LogJoiner, saturate};
-use super::{FunctionRow, LabelRow, LineRow, LocationRow, MappingRow, Profile, Samples, Symbols, order};
+use super::{FunctionRow, Header, LabelRow, LineRow, LocationRow, MappingRow, Profile, Samples, Symbols, order};
+use crate::Diagnostics;
 use crate::util::intern::{Interner, Lists};
 use crate::util::prefetch::prefetch;
 
@@ -13,16 +14,16 @@ impl Profile {
     /// Joins equal locations and samples, and drops samples that are all zero and whatever is then unused. The first
     /// mapping stays first, used or not.
     pub(crate) fn compact(self) -> Self {
-        self.compact_but(false)
+        self.compact_with(false)
     }
 
     /// Like [`compact`](Self::compact), but samples that are all zero stay, and so do all mappings, in their order.
     #[cfg(feature = "otlp")]
     pub(crate) fn compact_keeping_all(self) -> Self {
-        self.compact_but(true)
+        self.compact_with(true)
     }
 
-    fn compact_but(mut self, keeps_all: bool) -> Self {
+    fn compact_with(mut self, keeps_all: bool) -> Self {
         let mut rank: Vec<u32> = (0..self.mappings.len() as u32).collect();
         if !keeps_all {
             rank.sort_by_key(|&id| (id != 0, self.mappings[id as usize].start));
@@ -75,7 +76,7 @@ impl Profile {
     }
 
     pub(super) fn compact_in_place(&mut self) {
-        *self = std::mem::replace(self, Self::new(<_>::default(), <_>::default())).compact();
+        *self = std::mem::replace(self, Self::new(Header::default(), Diagnostics::default())).compact();
     }
 
     /// Gives each mapping a new row. Mappings that are then equal become one.
@@ -121,6 +122,7 @@ impl Profile {
         rows
     }
 
+    /// Returns the distinct samples in their sorted order, and whether any was dropped because its values came to zero.
     fn join_samples(&mut self, locations: usize, keeps_zeros: bool) -> (Samples, bool) {
         let (old, columns) = (std::mem::take(&mut self.samples), self.columns());
         let order = order::sorted(&old, locations);
@@ -137,7 +139,7 @@ impl Profile {
             }
             let start = new.values.len();
             for column in 0..columns {
-                // Wide, so that the order of a diff's terms cannot make a sum saturate.
+                // In 128 bits, so that the order of a diff's terms cannot make a sum saturate.
                 let terms = group.iter().map(|item| i128::from(old.values[item.sample as usize * columns + column]));
                 new.values.push(saturate(terms.sum(), &mut self.diagnostics));
             }

@@ -40,10 +40,20 @@ pub struct Profile {
 impl Profile {
     pub(crate) fn new(header: Header, diagnostics: Diagnostics) -> Self {
         let (mut label_sets, mut lines) = (ListInterner::default(), Lists::default());
+        // List 0 of each is the empty one.
         label_sets.intern(&[]);
         lines.close();
-        let (samples, mappings, locations, symbols) = Default::default();
-        Self { header, samples, label_sets, mappings, locations, lines, symbols, diagnostics, is_compact: false }
+        Self {
+            header,
+            samples: Samples::default(),
+            label_sets,
+            mappings: Vec::new(),
+            locations: Vec::new(),
+            lines,
+            symbols: Symbols::default(),
+            diagnostics,
+            is_compact: false,
+        }
     }
 
     /// The `(type, unit)` of each of a sample's values.

@@ -144,8 +144,9 @@ impl<'a> LogJoiner<'a> {
                 new.truncate(new.entries.len() - 1, columns);
             }
         };
+        // The part of the sample that came with neither a time nor a link.
         push(0, TraceLink::default(), &|column| match sums[column] {
-            // What a saturated sum lacks was never there.
+            // A saturated sum is less than its entries, but the difference is no negative sample.
             sum @ (i64::MIN | i64::MAX) if old.sum(chosen, column, columns).abs() > i128::from(sum).abs() => 0,
             sum => clamp(i128::from(sum) - old.sum(chosen, column, columns)),
         });
@@ -154,9 +155,9 @@ impl<'a> LogJoiner<'a> {
             push(time, link, &|column| clamp(old.sum(same, column, columns)));
         }
 
-        let is_bare = |entry: &LogEntry| entry.time == 0 && entry.link.is_none();
+        let has_no_time_or_link = |entry: &LogEntry| entry.time == 0 && entry.link.is_none();
         let cancels = |group: &[usize]| (0..columns).all(|column| new.sum(group, column, columns) == 0);
-        if new.entries[first..].iter().all(is_bare)
+        if new.entries[first..].iter().all(has_no_time_or_link)
             || sums.iter().all(|&sum| sum == 0) && new.by_link(first..new.entries.len(), chosen).all(cancels)
         {
             new.truncate(first, columns);

@@ -1,4 +1,4 @@
-//! The label that says which parts of a stack are logical and still wait for the deck.
+//! The label that says which parts of a stack are logical, and have no names yet for the deck to gather them by.
 //!
 //! It is part of the stored format; `docs/output.md` defines it. Positions count from the root, so that cutting off
 //! a stack's leaves keeps it true, and a wholly logical stack is `0..` whatever its depth.
@@ -14,13 +14,13 @@ pub(crate) const LOGICAL_KEY: &str = "pprof_deck::logical";
 
 /// Adds the label to label sets.
 #[derive(Default)]
-pub(crate) struct Marker {
+pub(crate) struct LogicalLabeler {
     text: String,
     /// For a set and the label's text, the set with the label.
     marked: HashMap<(u32, u32), u32>,
 }
 
-impl Marker {
+impl LogicalLabeler {
     /// `ranges` are positions from the leaf, in order, in a stack of `depth` locations.
     #[inline]
     pub fn mark(&mut self, profile: &mut Profile, set: u32, ranges: &[Range<usize>], depth: usize) -> u32 {
@@ -97,7 +97,7 @@ impl Profile {
     pub(super) fn change_stacks(&mut self, mut change: impl FnMut(&mut Self, u32, &mut Vec<EditedEntry>)) {
         let (sets, old) = (self.unmarked_sets(), std::mem::take(&mut self.samples.stacks));
         let mut stacks = Lists::with_capacity(old.len(), old.items().len());
-        let (mut marker, mut entries, mut marked) = (Marker::default(), Vec::<EditedEntry>::new(), Vec::new());
+        let (mut labeler, mut entries, mut marked) = (LogicalLabeler::default(), Vec::<EditedEntry>::new(), Vec::new());
         for (sample, stack) in old.iter().enumerate() {
             let set = self.samples.labels[sample];
             entries.extend(stack.iter().map(|&location| EditedEntry::from(location)));
@@ -115,7 +115,7 @@ impl Profile {
                     end += run.len();
                     marked.extend(run[0].range.map(|_| end - run.len()..end));
                 }
-                self.samples.labels[sample] = marker.mark(self, unmarked.set, &marked, entries.len());
+                self.samples.labels[sample] = labeler.mark(self, unmarked.set, &marked, entries.len());
             }
             stacks.push(entries.drain(..).map(|entry| entry.location));
         }

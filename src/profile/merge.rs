@@ -39,7 +39,7 @@ impl Merger {
     ///
     /// If its sample types differ from those of the earlier ones. The sum is then unchanged.
     pub fn add(&mut self, profile: &Profile) -> Result<()> {
-        self.add_times(profile, 1)
+        self.add_scaled(profile, 1)
     }
 
     /// The sum.
@@ -53,7 +53,7 @@ impl Merger {
         Ok(sum.finish())
     }
 
-    fn add_times(&mut self, profile: &Profile, factor: i8) -> Result<()> {
+    fn add_scaled(&mut self, profile: &Profile, factor: i8) -> Result<()> {
         let (sum, columns) = match &mut self.sum {
             Some(sum) => {
                 let columns = share_columns(sum, &profile.header)?;
@@ -79,6 +79,7 @@ impl fmt::Debug for Merger {
     }
 }
 
+/// The number of comments, notes and module reports.
 fn remarks(profile: &Profile) -> usize {
     profile.header.comments.len() + profile.diagnostics.notes.len() + profile.diagnostics.modules.len()
 }
@@ -132,7 +133,7 @@ impl Profile {
         base.header.shared_types(&new.header)?;
         let mut merger = Merger::new();
         merger.add(new)?;
-        merger.add_times(base, -1)?;
+        merger.add_scaled(base, -1)?;
         merger.finish()
     }
 

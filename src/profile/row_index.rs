@@ -39,15 +39,15 @@ impl RowIndex {
         hash
     }
 
-    /// The row that `is` accepts.
-    pub fn find(&self, hash: u32, is: impl Fn(u32) -> bool) -> Option<u32> {
-        self.slots[self.search(hash, is)].1.checked_sub(1)
+    /// The row that `is_match` accepts.
+    pub fn find(&self, hash: u32, is_match: impl Fn(u32) -> bool) -> Option<u32> {
+        self.slots[self.search(hash, is_match)].1.checked_sub(1)
     }
 
-    /// The row that `is` accepts, or else the next number. Room for that has been reserved.
+    /// The row that `is_match` accepts, or else the next number. Room for that has been reserved.
     #[inline]
-    pub fn find_or_add(&mut self, hash: u32, is: impl Fn(u32) -> bool) -> u32 {
-        let at = self.search(hash, is);
+    pub fn find_or_add(&mut self, hash: u32, is_match: impl Fn(u32) -> bool) -> u32 {
+        let at = self.search(hash, is_match);
         if self.slots[at].1 == 0 {
             self.rows += 1;
             self.slots[at] = (hash, self.rows);
@@ -60,11 +60,11 @@ impl RowIndex {
         ((u128::from(hash) * self.slots.len() as u128) >> 32) as usize
     }
 
-    /// The slot of the row that `is` accepts, or the empty one where it would be.
+    /// The slot of the row that `is_match` accepts, or the empty one where it would be.
     #[inline]
-    fn search(&self, hash: u32, is: impl Fn(u32) -> bool) -> usize {
+    fn search(&self, hash: u32, is_match: impl Fn(u32) -> bool) -> usize {
         let mut at = self.first_slot(hash);
-        while self.slots[at].1 != 0 && !(self.slots[at].0 == hash && is(self.slots[at].1 - 1)) {
+        while self.slots[at].1 != 0 && !(self.slots[at].0 == hash && is_match(self.slots[at].1 - 1)) {
             at = if at + 1 == self.slots.len() { 0 } else { at + 1 };
         }
         at

@@ -48,7 +48,7 @@ pub(super) struct Term {
     pub factor: i8,
 }
 
-/// Rows of sums. They are wide, so that the order of the terms cannot make one saturate.
+/// Rows of sums. They have 128 bits, so that the order of the terms cannot make one saturate.
 #[derive(Default)]
 struct WideValues(Vec<i128>);
 
@@ -87,9 +87,16 @@ pub(super) struct Sum {
 
 impl Sum {
     pub fn new(header: Header) -> Self {
-        let (mappings, strings, locations, samples, sample_values, log, log_values) = Default::default();
-        let tables = Profile::new(header, Diagnostics::default());
-        Self { tables, mappings, strings, locations, samples, sample_values, log, log_values }
+        Self {
+            tables: Profile::new(header, Diagnostics::default()),
+            mappings: Interner::default(),
+            strings: RowIndex::default(),
+            locations: RowIndex::default(),
+            samples: RowIndex::default(),
+            sample_values: WideValues::default(),
+            log: Interner::default(),
+            log_values: WideValues::default(),
+        }
     }
 
     /// Keeps the values of some of the `columns` that the sum has had so far.
@@ -137,7 +144,7 @@ impl Sum {
     }
 
     pub fn finish(mut self) -> Profile {
-        self.join_named_twins();
+        self.join_equal_named_locations();
         let mut profile = self.tables;
         profile.samples.values = self.sample_values.narrow(&mut profile.diagnostics);
         profile.samples.log.entries = self.log.into_values();
@@ -231,26 +238,27 @@ impl Sum {
         sets.collect()
     }
 
-    /// One address without a name clears a mapping's flags, so two profiles of one process may differ in them. A
-    /// location that has the same names in both is still the same.
-    fn join_named_twins(&mut self) {
+    /// A mapping counts as symbolized only if all its addresses have names, so the sum may hold one mapping twice: once
+    /// symbolized and once not. This joins the locations that have the same address and names in both.
+    fn join_equal_named_locations(&mut self) {
         let symbolized = |key: &MappingIdentity| {
             self.mappings.find(&MappingIdentity { symbolized: true, ..*key }).filter(|_| !key.symbolized)
         };
-        let (tables, twins) = (&self.tables, self.mappings.iter().map(symbolized).collect::<Vec<_>>());
+        let (tables, symbolized_copies) = (&self.tables, self.mappings.iter().map(symbolized).collect::<Vec<_>>());
         // The deck needs all the PCs of a run in one mapping.
-        if twins.iter().all(Option::is_none) || tables.label_key(LOGICAL_KEY).is_some() {
+        if symbolized_copies.iter().all(Option::is_none) || tables.label_key(LOGICAL_KEY).is_some() {
             return;
         }
-        let twin = |key: LocationIdentity<'_>| {
+        let symbolized_location = |key: LocationIdentity<'_>| {
             let own = key.mapping.filter(|_| !key.lines.is_empty())? as usize;
-            let (from, to) = (tables.mappings[own].start, tables.mappings[twins[own]? as usize].start);
+            let (from, to) = (tables.mappings[own].start, tables.mappings[symbolized_copies[own]? as usize].start);
             let address = if key.address == 0 { 0 } else { key.address.wrapping_sub(from).wrapping_add(to) };
-            let key = LocationIdentity { mapping: twins[own], address, ..key };
+            let key = LocationIdentity { mapping: symbolized_copies[own], address, ..key };
             self.locations.find(self.locations.hash(key), |id| LocationIdentity::of(tables, id) == key)
         };
-        let ids: Vec<u32> =
-            (0..tables.locations.len() as u32).map(|id| twin(LocationIdentity::of(tables, id)).unwrap_or(id)).collect();
+        let ids: Vec<u32> = (0..tables.locations.len() as u32)
+            .map(|id| symbolized_location(LocationIdentity::of(tables, id)).unwrap_or(id))
+            .collect();
         self.tables.samples.stacks.items_mut().iter_mut().for_each(|id| *id = ids[*id as usize]);
     }
 

@@ -2,7 +2,7 @@
 
 use super::deck::Deck;
 use crate::Profile;
-pub(super) use crate::profile::logical::Marker;
+pub(super) use crate::profile::logical::LogicalLabeler;
 use crate::profile::logical::UnmarkedSet;
 use crate::symbolize::Answers;
 use crate::util::intern::Lists;
@@ -16,8 +16,8 @@ pub(super) fn gather(profile: &mut Profile, answers: &Answers) {
     }
     let old = std::mem::take(&mut profile.samples.stacks);
     let mut stacks = Lists::with_capacity(old.len(), old.items().len());
-    let (mut deck, mut marker) = (Deck::new(answers, &profile.lines), Marker::default());
-    let (mut new, mut waiting) = (Vec::new(), Vec::<Range<usize>>::new());
+    let (mut deck, mut labeler) = (Deck::new(answers, &profile.lines), LogicalLabeler::default());
+    let (mut new, mut still_logical) = (Vec::new(), Vec::<Range<usize>>::new());
     for (sample, stack) in old.iter().enumerate() {
         let UnmarkedSet { set, ranges } = &sets[profile.samples.labels[sample] as usize];
         let from_leaf = |position: usize| stack.len().saturating_sub(position);
@@ -29,18 +29,18 @@ pub(super) fn gather(profile: &mut Profile, answers: &Answers) {
             while let Some(location) = deck.next_location(profile, &mut pcs) {
                 let mapping = profile.locations[location as usize].mapping;
                 if mapping.is_some_and(|mapping| !profile.mappings[mapping as usize].is_symbolized()) {
-                    match waiting.last_mut() {
+                    match still_logical.last_mut() {
                         Some(last) if last.end == new.len() && new.len() > first => last.end += 1,
-                        _ => waiting.push(new.len()..new.len() + 1),
+                        _ => still_logical.push(new.len()..new.len() + 1),
                     }
                 }
                 new.push(location);
             }
         }
         new.extend_from_slice(&stack[done..]);
-        profile.samples.labels[sample] = marker.mark(profile, *set, &waiting, new.len());
+        profile.samples.labels[sample] = labeler.mark(profile, *set, &still_logical, new.len());
         stacks.push(new.drain(..));
-        waiting.clear();
+        still_logical.clear();
     }
     profile.samples.stacks = stacks;
 }

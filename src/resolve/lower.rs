@@ -31,12 +31,21 @@ struct Lowering {
     profile: Profile,
     all_logical: bool,
     share_files: bool,
+    seen: Seen,
+    /// The module of each of the profile's mappings.
     modules: Vec<Arc<Mapping>>,
-    /// The `Arc` is kept so that no other mapping gets its address.
+}
+
+/// The profile's numbers for the mappings, locations and label keys that have been lowered so far.
+#[derive(Default)]
+struct Seen {
+    /// Each mapping's number. The `Arc` is kept so that no other mapping gets its address.
     by_pointer: HashMap<*const Mapping, (u32, Arc<Mapping>)>,
+    /// The same numbers, for equal mappings that are different objects.
     by_value: Interner<(MappingRow, Option<FileIdentity>)>,
     /// The location of each address: first those in no mapping, then each module's.
     by_address: Vec<HashMap<u64, u32>>,
+    /// The inline chains of frames that came with their names.
     by_lines: ListInterner<LineRow>,
     /// The location of each list in `by_lines`.
     named: Vec<u32>,
@@ -46,16 +55,16 @@ struct Lowering {
 
 impl Lowering {
     fn new(profile: Profile, all_logical: bool, share_files: bool) -> Self {
-        let (modules, by_pointer, by_value, by_lines, named, units) = Default::default();
-        let by_address = vec![HashMap::default()];
-        Self { profile, all_logical, share_files, modules, by_pointer, by_value, by_address, by_lines, named, units }
+        let seen = Seen { by_address: vec![HashMap::default()], ..Seen::default() };
+        Self { profile, all_logical, share_files, seen, modules: Vec::new() }
     }
 
+    /// Appends the rows of `table` as samples.
     fn table(&mut self, table: &SampleTable) {
-        let mut epochs: Vec<_> = table.pins().iter().map(Places::new).collect();
+        let mut epochs: Vec<_> = table.pins().iter().map(EpochLocations::new).collect();
         let label_sets = self.label_sets(table);
         let first_row = self.profile.samples.labels.len() as u32;
-        let mut marker = logical::Marker::default();
+        let mut labeler = logical::LogicalLabeler::default();
         let (mut stack, mut logical) = (Vec::new(), Vec::new());
         for row in table.rows() {
             stack.clear();
@@ -70,6 +79,7 @@ impl Lowering {
                         if kind == StackKind::Logical || self.all_logical {
                             logical.push(stack.len()..stack.len() + pcs.len());
                         }
+                        // How many PCs, from the leaf, are not return addresses.
                         let exact = match kind {
                             StackKind::ExactLeaf => 1,
                             StackKind::Adjusted => pcs.len(),
@@ -90,7 +100,7 @@ impl Lowering {
                 self.frames(std::iter::once(Frame::new(root.name())), &mut stack);
             }
             let labels = row.labels().map_or(0, |set| label_sets[set]);
-            let labels = marker.mark(&mut self.profile, labels, &logical, stack.len());
+            let labels = labeler.mark(&mut self.profile, labels, &logical, stack.len());
             let samples = &mut self.profile.samples;
             samples.stacks.push(stack.iter().copied());
             samples.values.extend(row.values());
@@ -101,7 +111,7 @@ impl Lowering {
     }
 
     #[inline(never)]
-    fn window(&mut self, tree: &Tree, address: u64) -> MappedRange {
+    fn mapped_range(&mut self, tree: &Tree, address: u64) -> MappedRange {
         tree.find(address).map_or_else(MappedRange::default, |(mapping, range)| {
             let id = self.module(mapping);
             let shift = self.profile.mappings[id as usize].start.wrapping_sub(mapping.range().start);
@@ -110,9 +120,9 @@ impl Lowering {
     }
 
     #[inline]
-    fn location(&mut self, window: &MappedRange, address: u64) -> u32 {
-        let (mapping, address) = (window.mapping, address.wrapping_add(window.shift));
-        let known = &mut self.by_address[mapping.map_or(0, |id| id as usize + 1)];
+    fn location(&mut self, mapped_range: &MappedRange, address: u64) -> u32 {
+        let (mapping, address) = (mapped_range.mapping, address.wrapping_add(mapped_range.shift));
+        let known = &mut self.seen.by_address[mapping.map_or(0, |id| id as usize + 1)];
         known.get(&address).copied().unwrap_or_else(|| {
             let location = self.profile.locations.len() as u32;
             self.profile.locations.push(LocationRow { mapping, address, folded: false, lines: 0 });
@@ -125,8 +135,9 @@ impl Lowering {
         })
     }
 
+    /// The profile's number for a mapping, which is added if it is new.
     fn module(&mut self, mapping: &Arc<Mapping>) -> u32 {
-        let entry = self.by_pointer.entry(Arc::as_ptr(mapping)).or_insert_with(|| {
+        let entry = self.seen.by_pointer.entry(Arc::as_ptr(mapping)).or_insert_with(|| {
             let strings = &mut self.profile.symbols.strings;
             let row = MappingRow {
                 start: mapping.range().start,
@@ -138,6 +149,7 @@ impl Lowering {
             };
             let base = if self.share_files && mapping.is_movable() { row.start } else { 0 };
             let id = self
+                .seen
                 .by_value
                 .intern((MappingRow { start: row.start - base, end: row.end - base, ..row }, mapping.identity()));
             match self.modules.get_mut(id as usize) {
@@ -148,7 +160,7 @@ impl Lowering {
                 None => {
                     self.modules.push(mapping.clone());
                     self.profile.mappings.push(row);
-                    self.by_address.push(HashMap::default());
+                    self.seen.by_address.push(HashMap::default());
                 }
             }
             (id, mapping.clone())
@@ -162,11 +174,11 @@ impl Lowering {
         for (depth, frame) in frames.enumerate() {
             lines.push(self.profile.symbols.line(&frame));
             if !frame.is_inlined() || depth + 1 == count {
-                let list = self.by_lines.intern(&lines) as usize;
-                if list == self.named.len() {
-                    self.named.push(self.profile.push_named_location(&lines));
+                let list = self.seen.by_lines.intern(&lines) as usize;
+                if list == self.seen.named.len() {
+                    self.seen.named.push(self.profile.push_named_location(&lines));
                 }
-                stack.push(self.named[list]);
+                stack.push(self.seen.named[list]);
                 lines.clear();
             }
         }
@@ -187,7 +199,7 @@ impl Lowering {
                     {
                         LabelRow { number, ..row }
                     }
-                    _ => label_row(key, value, strings, &mut self.units),
+                    _ => label_row(key, value, strings, &mut self.seen.units),
                 };
                 match last.get_mut(at) {
                     Some(last) => *last = (key, value, row),
@@ -227,22 +239,22 @@ struct MappedRange {
 }
 
 /// The locations of one epoch's addresses.
-struct Places<'a> {
+struct EpochLocations<'a> {
     tree: Tree,
     /// The ranges that are missing from `tree` because two libraries may have held them.
     doubted: Vec<std::ops::Range<u64>>,
     /// The last two used, the later first.
-    windows: [MappedRange; 2],
+    recent_ranges: [MappedRange; 2],
     /// The last stack, and how many of its PCs are exact. Rows are in the order of time, so the next one mostly has
     /// the same callers.
     last: (&'a [u64], usize),
     last_locations: Vec<u32>,
 }
 
-impl<'a> Places<'a> {
+impl<'a> EpochLocations<'a> {
     fn new(pin: &Pin) -> Self {
         let (tree, doubted) = pin.tree_and_doubts();
-        Self { tree, doubted, windows: <_>::default(), last: (&[], 0), last_locations: Vec::new() }
+        Self { tree, doubted, recent_ranges: Default::default(), last: (&[], 0), last_locations: Vec::new() }
     }
 
     #[inline]
@@ -254,24 +266,25 @@ impl<'a> Places<'a> {
     #[inline]
     fn locations(&mut self, pcs: &'a [u64], exact: usize, lowering: &mut Lowering) -> &[u32] {
         let (last, last_exact) = std::mem::replace(&mut self.last, (pcs, exact));
-        let alike = match exact == pcs.len() && last_exact == last.len() {
+        // Equal PCs have the same location only if both are return addresses, or neither is.
+        let comparable = match exact == pcs.len() && last_exact == last.len() {
             true => usize::MAX,
             false => (pcs.len() - exact).min(last.len() - last_exact),
         };
-        let shared = pcs.iter().rev().zip(last.iter().rev()).take(alike).take_while(|(a, b)| a == b).count();
+        let shared = pcs.iter().rev().zip(last.iter().rev()).take(comparable).take_while(|(a, b)| a == b).count();
         let (own, locations) = (pcs.len() - shared, &mut self.last_locations);
         locations.resize(pcs.len().max(last.len()), 0);
         locations.copy_within(last.len() - shared..last.len(), own);
         for (depth, (location, pc)) in locations.iter_mut().zip(&pcs[..own]).enumerate() {
             // Return addresses point past the call, possibly into the next function or mapping.
             let address = pc.saturating_sub(u64::from(depth >= exact));
-            if !self.windows[0].range.contains(&address) {
-                self.windows.swap(0, 1);
-                if !self.windows[0].range.contains(&address) {
-                    self.windows[0] = lowering.window(&self.tree, address);
+            if !self.recent_ranges[0].range.contains(&address) {
+                self.recent_ranges.swap(0, 1);
+                if !self.recent_ranges[0].range.contains(&address) {
+                    self.recent_ranges[0] = lowering.mapped_range(&self.tree, address);
                 }
             }
-            *location = lowering.location(&self.windows[0], address);
+            *location = lowering.location(&self.recent_ranges[0], address);
         }
         &locations[..pcs.len()]
     }

@@ -5,7 +5,7 @@ use super::live::{Lister, Live, Loader};
 use super::mapping::Mapping;
 use super::tree::{Tree, TreeSize};
 use super::{os, proc_maps};
-use crate::util::reentry::{WatchedGuard, WatchedMutex};
+use crate::util::reentry::{OwnerAwareGuard, OwnerAwareMutex};
 use crate::{Error, Result};
 use foldhash::HashSet;
 use std::hash::{BuildHasher, RandomState};
@@ -41,9 +41,9 @@ struct SpaceState {
     epoch: AtomicU64,
     stretch: AtomicU64,
     history: History,
-    editing: WatchedMutex<()>,
+    editing: OwnerAwareMutex<()>,
     /// Locked before `editing`.
-    live: Option<WatchedMutex<Live>>,
+    live: Option<OwnerAwareMutex<Live>>,
     loader: Option<Arc<dyn Loader>>,
 }
 
@@ -87,9 +87,9 @@ impl AddressSpace {
             epoch: AtomicU64::new(first),
             stretch: AtomicU64::new(0),
             history: History::starting_at(first),
-            editing: WatchedMutex::default(),
+            editing: OwnerAwareMutex::default(),
             loader: live.as_ref().and_then(|live| live.lister.loader()),
-            live: live.map(WatchedMutex::new),
+            live: live.map(OwnerAwareMutex::new),
         }))
     }
 
@@ -282,7 +282,7 @@ impl AddressSpace {
         self.edit_under(self.0.editing.lock(), change);
     }
 
-    fn edit_under(&self, _editing: WatchedGuard<'_, ()>, change: impl FnOnce(&History)) {
+    fn edit_under(&self, _editing: OwnerAwareGuard<'_, ()>, change: impl FnOnce(&History)) {
         change(&self.0.history);
         self.0.epoch.store(self.0.history.number(), Ordering::SeqCst);
     }

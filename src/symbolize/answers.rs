@@ -49,7 +49,7 @@ impl Answers {
 
     /// The location's frames, each with whether it is a wrapper.
     pub fn frames(&self, location: u32, lines: &Lists<LineRow>) -> impl ExactSizeIterator<Item = (LineRow, bool)> {
-        lines.places(self.list(location)).map(|at| (lines.items()[at], self.wrappers.binary_search(&at).is_ok()))
+        lines.range(self.list(location)).map(|at| (lines.items()[at], self.wrappers.binary_search(&at).is_ok()))
     }
 
     /// Gives `to` the chain of `from`.
@@ -60,7 +60,7 @@ impl Answers {
     /// Adds the next frame of a location, going outwards. `facts` are those of the frame by itself.
     pub fn push(&mut self, location: u32, frame: (LineRow, bool), facts: ChainFacts, lines: &mut Lists<LineRow>) {
         let list = self.list(location);
-        let (known, is_last) = (lines.places(list), list != 0 && list as usize + 1 == lines.len());
+        let (known, is_last) = (lines.range(list), list != 0 && list as usize + 1 == lines.len());
         let facts = ChainFacts { folded: facts.folded || self.facts(location).folded, ..facts };
         if known.len() == MAX_CHAIN {
             self.facts[location as usize] = facts;

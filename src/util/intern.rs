@@ -7,15 +7,15 @@ use std::ops::{Index, Range};
 
 /// Finds a value's number by its hash. It stores 32 bits of each hash, so growing never rereads the values.
 #[derive(Clone, Default)]
-struct Numbers {
+struct HashIndex {
     table: HashTable<(u32, u32)>,
     hasher: RandomState,
 }
 
-impl Numbers {
-    /// Records the values that were added without a search, up to number `len`.
+impl HashIndex {
+    /// Indexes the values that were pushed without a search, up to number `len`.
     #[inline]
-    fn catch_up<K: Hash>(&mut self, len: usize, key: impl Fn(u32) -> K) {
+    fn index_pushed<K: Hash>(&mut self, len: usize, key: impl Fn(u32) -> K) {
         for known in self.table.len()..len {
             self.find_or(key(known as u32), known, |_| false);
         }
@@ -26,18 +26,19 @@ impl Numbers {
         (self.hasher.hash_one(key) >> 32) as u32
     }
 
-    /// The number that `is` accepts.
+    /// The number that `is_match` accepts.
     #[inline]
-    fn find(&self, key: impl Hash, is: impl Fn(u32) -> bool) -> Option<u32> {
+    fn find(&self, key: impl Hash, is_match: impl Fn(u32) -> bool) -> Option<u32> {
         let short = self.short_hash(key);
-        self.table.find(spread(short), |&(hash, id)| hash == short && is(id)).map(|&(_, id)| id)
+        self.table.find(spread(short), |&(hash, id)| hash == short && is_match(id)).map(|&(_, id)| id)
     }
 
-    /// The number that `is` accepts; or else `next`, which is then recorded.
+    /// The number that `is_match` accepts; or else `next`, which is then recorded.
     #[inline]
-    fn find_or(&mut self, key: impl Hash, next: usize, is: impl Fn(u32) -> bool) -> u32 {
+    fn find_or(&mut self, key: impl Hash, next: usize, is_match: impl Fn(u32) -> bool) -> u32 {
         let short = self.short_hash(key);
-        let entry = self.table.entry(spread(short), |&(hash, id)| hash == short && is(id), |&(hash, _)| spread(hash));
+        let entry =
+            self.table.entry(spread(short), |&(hash, id)| hash == short && is_match(id), |&(hash, _)| spread(hash));
         entry.or_insert((short, next as u32)).get().1
     }
 }
@@ -52,12 +53,12 @@ fn spread(short: u32) -> u64 {
 #[derive(Clone)]
 pub(crate) struct Interner<T> {
     values: Vec<T>,
-    numbers: Numbers,
+    index: HashIndex,
 }
 
 impl<T> Default for Interner<T> {
     fn default() -> Self {
-        Self { values: Vec::new(), numbers: Numbers::default() }
+        Self { values: Vec::new(), index: HashIndex::default() }
     }
 }
 
@@ -65,13 +66,13 @@ impl<T: Hash + Eq> Interner<T> {
     /// The number of a value that was interned. This never allocates.
     #[inline]
     pub fn find(&self, value: &T) -> Option<u32> {
-        self.numbers.find(value, |id| self.values[id as usize] == *value)
+        self.index.find(value, |id| self.values[id as usize] == *value)
     }
 
     #[inline]
     pub fn intern(&mut self, value: T) -> u32 {
-        self.numbers.catch_up(self.values.len(), |id| &self.values[id as usize]);
-        let id = self.numbers.find_or(&value, self.values.len(), |id| self.values[id as usize] == value);
+        self.index.index_pushed(self.values.len(), |id| &self.values[id as usize]);
+        let id = self.index.find_or(&value, self.values.len(), |id| self.values[id as usize] == value);
         if id as usize == self.values.len() {
             self.values.push(value);
         }
@@ -159,7 +160,7 @@ impl<T> Lists<T> {
 
     /// Where a list is in [`items`](Self::items).
     #[inline]
-    pub fn places(&self, id: u32) -> Range<usize> {
+    pub fn range(&self, id: u32) -> Range<usize> {
         self.bounds[id as usize]..self.bounds[id as usize + 1]
     }
 
@@ -173,7 +174,7 @@ impl<T> Index<u32> for Lists<T> {
 
     #[inline]
     fn index(&self, id: u32) -> &[T] {
-        &self.items[self.places(id)]
+        &self.items[self.range(id)]
     }
 }
 
@@ -181,19 +182,19 @@ impl<T> Index<u32> for Lists<T> {
 #[derive(Clone)]
 pub(crate) struct ListInterner<T> {
     lists: Lists<T>,
-    numbers: Numbers,
+    index: HashIndex,
 }
 
 impl<T> Default for ListInterner<T> {
     fn default() -> Self {
-        Self { lists: Lists::default(), numbers: Numbers::default() }
+        Self { lists: Lists::default(), index: HashIndex::default() }
     }
 }
 
 impl<T: Hash + Eq + Copy> ListInterner<T> {
     #[inline]
     pub fn intern(&mut self, list: &[T]) -> u32 {
-        let id = self.numbers.find_or(list, self.lists.len(), |id| self.lists[id] == *list);
+        let id = self.index.find_or(list, self.lists.len(), |id| self.lists[id] == *list);
         if id as usize == self.lists.len() {
             self.lists.push(list.iter().copied());
         }
@@ -214,12 +215,12 @@ impl<T> std::ops::Deref for ListInterner<T> {
 pub(crate) struct Strings {
     text: String,
     bounds: Vec<usize>,
-    numbers: Numbers,
+    index: HashIndex,
 }
 
 impl Default for Strings {
     fn default() -> Self {
-        Self { text: String::new(), bounds: vec![0, 0], numbers: Numbers::default() }
+        Self { text: String::new(), bounds: vec![0, 0], index: HashIndex::default() }
     }
 }
 
@@ -236,14 +237,14 @@ impl Strings {
 
     /// The number of a string that was interned. This never allocates.
     pub fn find(&self, text: &str) -> Option<u32> {
-        if text.is_empty() { Some(0) } else { self.numbers.find(text, |id| self[id] == *text) }
+        if text.is_empty() { Some(0) } else { self.index.find(text, |id| self[id] == *text) }
     }
 
     pub fn intern(&mut self, text: &str) -> u32 {
         let len = self.len();
         let get = |id: u32| &self.text[self.bounds[id as usize]..self.bounds[id as usize + 1]];
-        self.numbers.catch_up(len, get);
-        let id = self.numbers.find_or(text, len, |id| get(id) == text);
+        self.index.index_pushed(len, get);
+        let id = self.index.find_or(text, len, |id| get(id) == text);
         if id as usize == len {
             self.push(text);
         }

@@ -39,18 +39,18 @@ impl Drop for ThreadMark<'_> {
 
 /// A mutex that knows which thread holds it.
 #[derive(Default)]
-pub(crate) struct WatchedMutex<T> {
+pub(crate) struct OwnerAwareMutex<T> {
     holder: AtomicUsize,
     value: Mutex<T>,
 }
 
-pub(crate) struct WatchedGuard<'a, T> {
+pub(crate) struct OwnerAwareGuard<'a, T> {
     // Fields drop in order, so the mark goes while the lock is still held.
     _mark: ThreadMark<'a>,
     value: MutexGuard<'a, T>,
 }
 
-impl<T> WatchedMutex<T> {
+impl<T> OwnerAwareMutex<T> {
     pub fn new(value: T) -> Self {
         Self { holder: AtomicUsize::new(0), value: Mutex::new(value) }
     }
@@ -59,11 +59,11 @@ impl<T> WatchedMutex<T> {
         self.holder.load(Relaxed) == this_thread()
     }
 
-    pub fn lock(&self) -> WatchedGuard<'_, T> {
+    pub fn lock(&self) -> OwnerAwareGuard<'_, T> {
         self.marked(lock(&self.value))
     }
 
-    pub fn try_lock(&self) -> Option<WatchedGuard<'_, T>> {
+    pub fn try_lock(&self) -> Option<OwnerAwareGuard<'_, T>> {
         match self.value.try_lock() {
             Ok(value) => Some(self.marked(value)),
             Err(TryLockError::Poisoned(poisoned)) => Some(self.marked(poisoned.into_inner())),
@@ -71,13 +71,13 @@ impl<T> WatchedMutex<T> {
         }
     }
 
-    fn marked<'a>(&'a self, value: MutexGuard<'a, T>) -> WatchedGuard<'a, T> {
+    fn marked<'a>(&'a self, value: MutexGuard<'a, T>) -> OwnerAwareGuard<'a, T> {
         self.holder.store(this_thread(), Relaxed);
-        WatchedGuard { _mark: ThreadMark(&self.holder), value }
+        OwnerAwareGuard { _mark: ThreadMark(&self.holder), value }
     }
 }
 
-impl<T> Deref for WatchedGuard<'_, T> {
+impl<T> Deref for OwnerAwareGuard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -85,7 +85,7 @@ impl<T> Deref for WatchedGuard<'_, T> {
     }
 }
 
-impl<T> DerefMut for WatchedGuard<'_, T> {
+impl<T> DerefMut for OwnerAwareGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
         &mut self.value
     }
@@ -93,7 +93,7 @@ impl<T> DerefMut for WatchedGuard<'_, T> {
 
 const GROUP_BITS: u32 = 6;
 
-/// The places of the threads whose numbers hash alike.
+/// Slots for the numbers of the threads that hash to this group. A free one is 0.
 #[derive(Default)]
 #[repr(align(128))]
 struct ThreadGroup([AtomicUsize; 16]);
@@ -110,13 +110,13 @@ impl ThreadsInside {
     #[inline]
     pub fn enter(&self) -> Option<ThreadMark<'_>> {
         let thread = this_thread();
-        let places = &self.0[((thread as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - GROUP_BITS)) as usize].0;
-        if places.iter().any(|place| place.load(Relaxed) == thread) {
+        let slots = &self.0[((thread as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - GROUP_BITS)) as usize].0;
+        if slots.iter().any(|slot| slot.load(Relaxed) == thread) {
             return None;
         }
         loop {
-            match places.iter().find(|place| place.compare_exchange(0, thread, Relaxed, Relaxed).is_ok()) {
-                Some(place) => return Some(ThreadMark(place)),
+            match slots.iter().find(|slot| slot.compare_exchange(0, thread, Relaxed, Relaxed).is_ok()) {
+                Some(slot) => return Some(ThreadMark(slot)),
                 None => std::thread::yield_now(),
             }
         }

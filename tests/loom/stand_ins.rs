@@ -40,7 +40,7 @@ pub mod sync {
         }
     }
 
-    pub const TINY: bool = true;
+    pub const MODEL_CHECKING: bool = true;
 
     pub fn allocate(len: usize) -> Option<Box<[AtomicU64]>> {
         Some((0..len).map(|_| AtomicU64::new(0)).collect())

@@ -25,8 +25,8 @@ mod slot;
 #[path = "../../src/sources/trace/stack.rs"]
 mod stack;
 mod stand_ins;
-#[path = "../../src/sources/trace/summary.rs"]
-mod summary;
+#[path = "../../src/sources/trace/filter.rs"]
+mod filter;
 #[path = "../../src/sources/trace/thread.rs"]
 mod thread;
 #[path = "../../src/sources/trace/words.rs"]
@@ -36,7 +36,7 @@ use block::{EnteredCall, Record};
 use capture::Capture;
 use event::Event;
 use options::RecorderOptions;
-use shared::Shared;
+use shared::RecorderState;
 use stack::{CallStack, OpenCall};
 use stand_ins::*;
 use std::sync::Arc;
@@ -111,7 +111,7 @@ fn model(preemptions: usize, racing_snapshot: bool, scripts: &'static [(Script, 
     (builder.preemption_bound, builder.max_branches) = (Some(preemptions), 10_000);
     builder.check(move || {
         let options = RecorderOptions::new().with_buffer_bytes(1).with_max_threads(scripts.len());
-        let shared = Arc::new(Shared::new(&options.with_max_open_calls(4)).unwrap());
+        let shared = Arc::new(RecorderState::new(&options.with_max_open_calls(4)).unwrap());
         let threads = (0..).zip(scripts).map(|(id, &(script, done))| {
             let mut thread = ThreadRecorder::new(shared.clone(), id, Arc::default());
             play(&mut thread, script, 0..done);
@@ -160,7 +160,7 @@ fn page_that_passes_to_another_thread_does_not_show_in_the_first() {
     (builder.preemption_bound, builder.max_branches) = (Some(0), 10_000);
     builder.check(|| {
         let options = RecorderOptions::new().with_buffer_bytes(1).with_max_threads(2).with_max_open_calls(3);
-        let shared = Arc::new(Shared::new(&options).unwrap());
+        let shared = Arc::new(RecorderState::new(&options).unwrap());
         let mut thread = ThreadRecorder::new(shared.clone(), 0, Arc::default());
         play(&mut thread, SCRIPT, 0..9);
         let (borrower, reader) = (shared.clone(), shared);

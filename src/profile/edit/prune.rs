@@ -41,11 +41,11 @@ fn bare_name(name: &str) -> &str {
 
 /// What becomes of a location and its callees.
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
-    Stays,
+enum Pruning {
+    Kept,
     /// An inlined frame is dropped, so the callees go.
-    EndsStack,
-    Goes,
+    CalleesDropped,
+    Dropped,
 }
 
 impl Profile {
@@ -81,22 +81,24 @@ impl Profile {
         }
 
         let mut profile = self.clone();
-        let fates = profile.locations.iter_mut().map(|row| {
+        let prunings = profile.locations.iter_mut().map(|row| {
             let lines = &self.lines[row.lines];
             match lines.iter().rposition(|line: &LineRow| dropped[line.function as usize]) {
-                None => Fate::Stays,
-                Some(at) if at + 1 == lines.len() => Fate::Goes,
+                None => Pruning::Kept,
+                Some(at) if at + 1 == lines.len() => Pruning::Dropped,
                 Some(at) => {
                     row.lines = profile.lines.push(lines[at + 1..].iter().copied());
-                    Fate::EndsStack
+                    Pruning::CalleesDropped
                 }
             }
         });
-        let fates: Vec<Fate> = fates.collect();
+        let prunings: Vec<Pruning> = prunings.collect();
         profile.change_stacks(|_, _, stack| {
-            let from_root = stack.iter().map(|entry| fates[entry.location as usize]).enumerate().rev();
-            let cut = from_root.skip_while(|&(_, fate)| fate != Fate::Stays).find(|&(_, fate)| fate != Fate::Stays);
-            stack.drain(..cut.map_or(0, |(at, fate)| at + usize::from(fate == Fate::Goes)));
+            let from_root = stack.iter().map(|entry| prunings[entry.location as usize]).enumerate().rev();
+            let cut = from_root
+                .skip_while(|&(_, pruning)| pruning != Pruning::Kept)
+                .find(|&(_, pruning)| pruning != Pruning::Kept);
+            stack.drain(..cut.map_or(0, |(at, pruning)| at + usize::from(pruning == Pruning::Dropped)));
         });
         Ok(Cow::Owned(profile.compact()))
     }

@@ -91,7 +91,7 @@ impl Program<'_> {
             let pages =
                 self.segments.iter().flat_map(|segment| segment.range().start / PAGE..=segment.range().end / PAGE);
             let candidates: Vec<_> = pages.take(MAX_PAGES).map(|page| page * PAGE + scout.address % PAGE).collect();
-            let places = self.places(candidates.iter().copied())?;
+            let places = self.range(candidates.iter().copied())?;
             for &address in candidates.iter().filter(|&address| agrees(scout, places.get(address))) {
                 let bias = scout.address.wrapping_sub(address);
                 if self.fits(witnesses, bias)? {
@@ -105,12 +105,12 @@ impl Program<'_> {
     /// Allows 1 witness in 8 to disagree.
     fn fits(&self, witnesses: &[Witness], bias: u64) -> Result<bool> {
         let linked = |witness: &Witness| witness.address.wrapping_sub(bias);
-        let places = self.places(witnesses.iter().map(linked))?;
+        let places = self.range(witnesses.iter().map(linked))?;
         let others = witnesses.iter().filter(|witness| !agrees(witness, places.get(&linked(witness))));
         Ok(others.count() <= witnesses.len() / 8)
     }
 
-    fn places(&self, addresses: impl Iterator<Item = u64>) -> Result<InnermostFrames> {
+    fn range(&self, addresses: impl Iterator<Item = u64>) -> Result<InnermostFrames> {
         let (space, mut builder) = (AddressSpace::new(), ProfileBuilder::new([("addresses", "count")])?);
         self.segments.iter().for_each(|segment| space.map_in_place(segment.clone()));
         for address in addresses {

@@ -12,6 +12,7 @@ use super::sync::{AtomicUsize, Words};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const BUSY: usize = 1 << (usize::BITS - 1);
+/// Producers are spread over so many lanes, each of which starts its search at another block.
 const LANES: usize = 16;
 
 /// Two cache lines, since processors fetch them in pairs.

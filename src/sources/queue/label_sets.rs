@@ -17,22 +17,23 @@ struct KnownSet {
 }
 
 /// The drain's own view of the sets, which it reads without the registry's locks.
+#[derive(Default)]
 pub(super) struct DrainedLabels {
     /// The key and unit of each number.
     keys: Vec<(Vec<u8>, String)>,
-    /// Those that samples have had, and the released ones.
+    /// The sets that samples have had, and the released ones.
     known: HashMap<LabelsId, KnownSet>,
+    /// How many sets with numbers are cached in `known`, and their memory.
     combinations: usize,
     combination_bytes: usize,
-    /// Those that go at the end of the next drain, or of this one.
+    /// The released sets, which are freed at the end of the next drain, or of this one.
     released: Vec<LabelsId>,
     released_bytes: usize,
 }
 
 impl DrainedLabels {
     pub fn new(keys: Vec<(Vec<u8>, String)>) -> Self {
-        let (known, combinations, combination_bytes, released, released_bytes) = Default::default();
-        Self { keys, known, combinations, combination_bytes, released, released_bytes }
+        Self { keys, ..Self::default() }
     }
 
     /// Must come before the samples are read, so that all those that were pushed before a release are among them.
@@ -75,7 +76,7 @@ impl DrainedLabels {
     /// A sample's labels, and whether its id has expired.
     #[inline]
     pub fn get(&mut self, id: LabelsId, numbers: &[i64], registry: &LabelRegistry) -> (Option<&Labels>, bool) {
-        let expired = id != LabelsId::NONE && !self.learn(id, registry);
+        let expired = id != LabelsId::NONE && !self.cache(id, registry);
         let id = if expired { LabelsId::NONE } else { id };
         let labels = match numbers {
             [] if id == LabelsId::NONE => None,
@@ -85,9 +86,9 @@ impl DrainedLabels {
         (labels, expired)
     }
 
-    /// Returns false if there is no such set.
+    /// Copies a set from the registry, if it is not here yet. Returns false if there is no such set.
     #[inline]
-    fn learn(&mut self, id: LabelsId, registry: &LabelRegistry) -> bool {
+    fn cache(&mut self, id: LabelsId, registry: &LabelRegistry) -> bool {
         let Entry::Vacant(place) = self.known.entry(id) else { return true };
         registry.get(id).map(|labels| place.insert(KnownSet { labels, with_numbers: HashMap::default() })).is_some()
     }

@@ -13,7 +13,7 @@ pub struct Loss {
 }
 
 /// The counts since the last [`Loss::take`].
-pub struct Taken {
+pub struct LossCounts {
     pub lost: u64,
     pub refused: u64,
     pub saturated: u64,
@@ -41,11 +41,11 @@ impl Loss {
     }
 
     /// If any samples were lost, their values go into `values`.
-    pub fn take(&self, values: &mut [i64]) -> Taken {
+    pub fn take(&self, values: &mut [i64]) -> LossCounts {
         let lost = self.lost.swap(0, Acquire);
         if lost > 0 {
             values.iter_mut().zip(&self.sums).for_each(|(value, sum)| *value = sum.swap(0, Relaxed));
         }
-        Taken { lost, refused: self.refused.swap(0, Relaxed), saturated: self.saturated.swap(0, Relaxed) }
+        LossCounts { lost, refused: self.refused.swap(0, Relaxed), saturated: self.saturated.swap(0, Relaxed) }
     }
 }

@@ -33,7 +33,7 @@ mod sync;
 pub use record::QueuedSample;
 pub use registry::LabelsId;
 
-use crate::util::reentry::WatchedMutex;
+use crate::util::reentry::OwnerAwareMutex;
 use crate::{AddressSpace, Counter, Error, Labels, ProfileBuilder, Result, Sample};
 use blocks::Blocks;
 use foldhash::HashSet;
@@ -112,7 +112,7 @@ pub struct SampleQueue {
     max_memory: usize,
     registry: LabelRegistry,
     /// Locked for the whole of a drain.
-    label_sets: WatchedMutex<DrainedLabels>,
+    label_sets: OwnerAwareMutex<DrainedLabels>,
 }
 
 impl SampleQueue {
@@ -140,12 +140,12 @@ impl SampleQueue {
             space: space.clone(),
             values,
             numbers,
-            max_depth: block_words - record::HEAD_WORDS - record::MOMENT_WORDS - values - numbers,
+            max_depth: block_words - record::HEAD_WORDS - record::TIME_AND_LINK_WORDS - values - numbers,
             blocks: Blocks::new(count, block_words),
             loss: Loss::new(values),
             max_memory: options.max_memory,
             registry: LabelRegistry::new(),
-            label_sets: WatchedMutex::new(DrainedLabels::new(options.numbers.clone())),
+            label_sets: OwnerAwareMutex::new(DrainedLabels::new(options.numbers.clone())),
         })
     }
 

@@ -11,7 +11,7 @@ use crate::{AddressSpace, Epoch, Sample, StackKind, TraceLink};
 
 pub(super) const HEAD_WORDS: usize = 3;
 /// The most that a time and a link take.
-pub(super) const MOMENT_WORDS: usize = 4;
+pub(super) const TIME_AND_LINK_WORDS: usize = 4;
 
 const TRUNCATED: u8 = 1;
 const HAS_TIME: u8 = 2;
@@ -111,8 +111,8 @@ impl<'a> QueuedSample<'a> {
     /// The length of its record.
     #[inline]
     pub(super) fn words(&self) -> usize {
-        let moment = usize::from(self.time != 0) + if self.link.is_none() { 0 } else { 3 };
-        HEAD_WORDS + moment + self.values.len() + self.numbers.len() + self.pcs.len()
+        let time_and_link = usize::from(self.time != 0) + if self.link.is_none() { 0 } else { 3 };
+        HEAD_WORDS + time_and_link + self.values.len() + self.numbers.len() + self.pcs.len()
     }
 
     #[inline]

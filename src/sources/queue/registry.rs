@@ -44,7 +44,7 @@ pub(super) fn bytes_of(labels: &Labels) -> usize {
 pub(super) struct LabelRegistry {
     last_id: AtomicU64,
     registered: Mutex<SetsById>,
-    /// Those that samples in the queue may still have.
+    /// Released sets, which samples in the queue may still have.
     released: Mutex<SetsById>,
     /// The memory of `released`. It changes under that lock.
     released_bytes: AtomicUsize,

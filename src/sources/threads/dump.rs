@@ -87,11 +87,11 @@ impl ThreadDump {
     ///     = thread 1 "writer"
     /// ```
     pub fn stack_tree(&self, symbolizer: &(impl Symbolizer + ?Sized)) -> String {
-        let mut builder = ProfileBuilder::with_types(vec![("place", "count").into()]);
-        for (place, (_, stack)) in self.threads.iter().enumerate() {
+        let mut builder = ProfileBuilder::with_types(vec![("index", "count").into()]);
+        for (index, (_, stack)) in self.threads.iter().enumerate() {
             // The label keeps the threads apart, and the value says which is which.
-            let labels = Labels::default().with_number("place", place as i64, "");
-            builder.add_owned(stack, Some(&labels), &[place as i64 + 1], 1);
+            let labels = Labels::default().with_number("index", index as i64, "");
+            builder.add_owned(stack, Some(&labels), &[index as i64 + 1], 1);
         }
         let profile = builder.take().resolve(symbolizer);
         tree::write(profile.samples().map(|sample| (&self.threads[sample.values()[0] as usize - 1].0, sample)))

@@ -3,15 +3,15 @@
 //! A record is a tag, the nanoseconds since the record before, and for some tags more numbers. A number is its length
 //! in nibbles (4 bits, where 15 means 16), then the nibbles. A function is stored as its distance from the last one.
 
-use super::sync::{AtomicU64, Ordering, TINY};
+use super::sync::{AtomicU64, MODEL_CHECKING, Ordering};
 
-pub(super) const PAYLOAD_WORDS: usize = if TINY { 6 } else { 56 };
+pub(super) const PAYLOAD_WORDS: usize = if MODEL_CHECKING { 6 } else { 56 };
 /// The last word is spare, so that a write can always touch two.
 pub(super) const PAYLOAD_BITS: usize = 64 * (PAYLOAD_WORDS - 1);
 /// A long tag and three numbers.
 pub(super) const MAX_RECORD_BITS: usize = 6 + 3 * 68;
 /// A thread's name goes into its last block, so that it lasts exactly as long as its events.
-pub(super) const MAX_NAME: usize = if TINY { 8 } else { 256 };
+pub(super) const MAX_NAME: usize = if MODEL_CHECKING { 8 } else { 256 };
 
 /// How a call ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub(super) enum Exit {
     Leave,
     TailCall,
     Unwind,
-    /// A call further out ended, or the thread did.
+    /// Its leave never came: a call further out ended, or the thread did.
     Mended,
 }
 
@@ -32,17 +32,19 @@ pub(super) struct EnteredCall {
     pub entered: u64,
 }
 
-/// What happened. The thread has mended it already: each exit ends the innermost call.
+/// An event as it is stored. Missing leaves have been filled in already, so each exit ends the innermost call.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Record {
     Enter(u64),
-    /// It says which call only if that began before this block.
+    /// It names its call only if that began before this block.
     Exit(Exit, Option<EnteredCall>),
     /// A call that found no room on the stack.
     DeepEnter,
     /// The last such call has ended.
     DeepExit,
-    Stray,
+    /// An exit that matched no open call.
+    Unmatched,
+    /// The next event's time was before the last one's.
     BackwardTime,
     /// The thread ended. The bytes of its name follow.
     End {
@@ -65,7 +67,7 @@ mod code {
     pub const NAMED_EXIT: u64 = 4;
     pub const DEEP_ENTER: u64 = 8;
     pub const DEEP_EXIT: u64 = 9;
-    pub const STRAY: u64 = 10;
+    pub const UNMATCHED: u64 = 10;
     pub const BACKWARD_TIME: u64 = 11;
     pub const END: u64 = 12;
 }
@@ -73,13 +75,14 @@ mod code {
 /// The state of a thread where a block begins.
 #[derive(Clone, Copy, Default)]
 pub(super) struct BlockHeader {
-    /// Of the record before.
+    /// The time of the record before.
     pub time: u64,
     pub depth: usize,
+    /// Whether a call that found no room on the stack is open.
     pub too_deep: bool,
-    /// Holds for the whole block.
+    /// The epoch of every function in the block.
     pub epoch: u64,
-    /// All that the thread has made before.
+    /// How many calls the thread has made before.
     pub calls: u64,
 }
 
@@ -122,7 +125,7 @@ impl BlockPosition {
 #[derive(Default)]
 pub(super) struct Encoder {
     pub position: BlockPosition,
-    /// Of the last record.
+    /// The time of the last record.
     pub time: u64,
     function: u64,
 }
@@ -144,7 +147,7 @@ impl Encoder {
             Record::Exit(exit, Some(_)) => long(code::NAMED_EXIT + exit as u64),
             Record::DeepEnter => long(code::DEEP_ENTER),
             Record::DeepExit => long(code::DEEP_EXIT),
-            Record::Stray => long(code::STRAY),
+            Record::Unmatched => long(code::UNMATCHED),
             Record::BackwardTime => long(code::BACKWARD_TIME),
             Record::End { .. } => long(code::END),
         };
@@ -203,7 +206,7 @@ impl Encoder {
 /// A snapshot's copy of a block.
 #[derive(Clone)]
 pub(super) struct EventBlock {
-    /// Of its thread.
+    /// The serial number of its thread.
     pub serial: u64,
     pub position: BlockPosition,
     pub header: BlockHeader,
@@ -287,7 +290,7 @@ impl Iterator for RecordDecoder<'_> {
             }
             (_, code::DEEP_ENTER) => Record::DeepEnter,
             (_, code::DEEP_EXIT) => Record::DeepExit,
-            (_, code::STRAY) => Record::Stray,
+            (_, code::UNMATCHED) => Record::Unmatched,
             (_, code::BACKWARD_TIME) => Record::BackwardTime,
             _ => {
                 let (id, name_len) = (self.number(), self.number() as usize);

@@ -1,8 +1,8 @@
 //! Copies a recorder while its threads write, and works out the stack that each thread's kept history starts with.
 
 use super::block::{EnteredCall, EventBlock, Record};
-use super::shared::{Member, Shared, Unrecorded};
-use super::sync::{Ordering, TINY};
+use super::shared::{RecorderState, RegisteredThread, Unrecorded};
+use super::sync::{MODEL_CHECKING, Ordering};
 use crate::space::Pin;
 use crate::util::lock;
 use crate::{AddressSpace, Epoch};
@@ -10,8 +10,8 @@ use foldhash::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-/// A try fails only if a thread laps the whole ring while its stack is being copied.
-const MAX_TRIES: usize = if TINY { 1 } else { 8 };
+/// A try fails only if a thread overwrites the whole ring while its stack is being copied.
+const MAX_TRIES: usize = if MODEL_CHECKING { 1 } else { 8 };
 
 /// Everything that a recorder held at one moment.
 pub(super) struct Capture {
@@ -20,12 +20,13 @@ pub(super) struct Capture {
     pub threads: Vec<ThreadHistory>,
     pub names: HashMap<u64, Arc<str>>,
     pub space: Option<AddressSpace>,
+    /// Keeps the blocks' epochs from expiring.
     _pins: Vec<Pin>,
     /// The time of the latest record that is gone.
     pub lost_until: u64,
     pub overwritten_calls: u64,
     pub unrecorded_calls: u64,
-    /// The kept ones among those, as batches: the time of the last call, and the number of calls.
+    /// The unrecorded calls that the ring still has a time for, in batches: the time of the last call, and the number of calls.
     pub unrecorded: Vec<(u64, u64)>,
     pub refused_threads: u64,
 }
@@ -45,18 +46,18 @@ pub(super) struct ThreadHistory {
 }
 
 /// A thread that had not ended.
-struct Running {
-    member: Member,
-    /// Its open calls, in [`Census::calls`].
+struct RunningThread {
+    registered: RegisteredThread,
+    /// Its open calls, in [`RunningThreads::calls`].
     stack: Range<usize>,
     /// The stack was copied while the thread wrote the blocks from this number to `newest`.
     stack_since: u64,
     newest: EventBlock,
 }
 
-/// A copy of the roster, with the stack and the newest block of each thread on it.
-struct Census {
-    threads: Vec<Running>,
+/// A copy of the registry, with the stack and the newest block of each thread on it.
+struct RunningThreads {
+    threads: Vec<RunningThread>,
     calls: Vec<EnteredCall>,
     /// The number of threads that have started.
     serials: u64,
@@ -64,32 +65,32 @@ struct Census {
     refused_threads: u64,
 }
 
-impl Census {
-    /// Nothing may be allocated under the roster's lock, so this starts again with more room until all fits.
-    fn new(shared: &Shared) -> Self {
+impl RunningThreads {
+    /// Nothing may be allocated under the registry's lock, so this starts again with more room until all fits.
+    fn new(shared: &RecorderState) -> Self {
         let (mut thread_room, mut call_room) = (16, 1024);
         loop {
             let (mut threads, mut calls) = (Vec::with_capacity(thread_room), Vec::with_capacity(call_room));
-            let (roster, mut thread_count, mut call_count) = (lock(&shared.roster), 0, 0);
-            for (index, member) in roster.members.iter().enumerate() {
-                let Some(member) = member else { continue };
+            let (registry, mut thread_count, mut call_count) = (lock(&shared.registry), 0, 0);
+            for (index, registered) in registry.by_slot.iter().enumerate() {
+                let Some(registered) = registered else { continue };
                 let slot = shared.slots.get(index);
-                let (before, start) = (slot.read(member.serial), calls.len());
+                let (before, start) = (slot.read(registered.serial), calls.len());
                 (thread_count, call_count) = (thread_count + 1, call_count + before.header.depth);
                 if thread_count <= thread_room && call_count <= call_room {
                     shared.pages.copy(index, before.header.depth, &mut calls);
                     let (stack, stack_since) = (start..calls.len(), before.position.number());
-                    threads.push(Running {
-                        member: member.clone(),
+                    threads.push(RunningThread {
+                        registered: registered.clone(),
                         stack,
                         stack_since,
-                        newest: slot.read(member.serial),
+                        newest: slot.read(registered.serial),
                     });
                 }
             }
             if threads.len() == thread_count {
-                let (serials, ended_calls) = (roster.next_serial, roster.ended_calls);
-                return Self { threads, calls, serials, ended_calls, refused_threads: roster.refused_threads };
+                let (serials, ended_calls) = (registry.next_serial, registry.ended_calls);
+                return Self { threads, calls, serials, ended_calls, refused_threads: registry.refused_threads };
             }
             (thread_room, call_room) = (thread_room.max(thread_count + 16), call_room.max(2 * call_count));
         }
@@ -97,7 +98,7 @@ impl Census {
 }
 
 impl Capture {
-    pub fn new(shared: &Shared) -> Self {
+    pub fn new(shared: &RecorderState) -> Self {
         let mut tries = 1;
         loop {
             let capture = Self::try_once(shared);
@@ -108,10 +109,11 @@ impl Capture {
         }
     }
 
-    fn try_once(shared: &Shared) -> Self {
-        let Census { threads: running, calls, serials, ended_calls: mut overwritten_calls, refused_threads } =
-            Census::new(shared);
-        let running: HashMap<u64, Running> = running.into_iter().map(|thread| (thread.member.serial, thread)).collect();
+    fn try_once(shared: &RecorderState) -> Self {
+        let RunningThreads { threads: running, calls, serials, ended_calls: mut overwritten_calls, refused_threads } =
+            RunningThreads::new(shared);
+        let running: HashMap<u64, RunningThread> =
+            running.into_iter().map(|thread| (thread.registered.serial, thread)).collect();
 
         let mut blocks = Vec::with_capacity(shared.ring.filled_cells() + running.len());
         shared.ring.copy_into(&mut blocks);
@@ -172,12 +174,12 @@ impl ThreadHistory {
     fn new(
         all: &[EventBlock],
         blocks: Vec<usize>,
-        running: Option<&Running>,
+        running: Option<&RunningThread>,
         stacks: &[EnteredCall],
     ) -> Option<(Self, u64)> {
         let (first, last) = (&all[*blocks.first()?], &all[*blocks.last()?]);
         let (id, name) = match running {
-            Some(thread) => (thread.member.id, (*thread.member.name).into()),
+            Some(thread) => (thread.registered.id, (*thread.registered.name).into()),
             None => last.ended_thread()?,
         };
         let name = if name.is_empty() { id.to_string().into_bytes().into() } else { name };

@@ -32,6 +32,7 @@ mod block;
 mod capture;
 mod clock;
 mod event;
+mod filter;
 mod names;
 mod options;
 mod profile;
@@ -40,7 +41,6 @@ mod shared;
 mod slot;
 mod snapshot;
 mod stack;
-mod summary;
 mod sync;
 mod thread;
 mod timeline;
@@ -54,7 +54,7 @@ pub use thread::ThreadRecorder;
 
 use crate::util::lock;
 use crate::{Result, escape_bytes};
-use shared::Shared;
+use shared::RecorderState;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -63,7 +63,7 @@ use std::time::SystemTime;
 /// A function is a `u64` of the host's choice. It shows under the name that [`name_function`](Self::name_function)
 /// gave it; without one, it is an address in the [address space](RecorderOptions::with_address_space).
 #[derive(Clone)]
-pub struct Recorder(Arc<Shared>);
+pub struct Recorder(Arc<RecorderState>);
 
 impl Recorder {
     /// Allocates all the memory that recording will use.
@@ -72,7 +72,7 @@ impl Recorder {
     ///
     /// If the buffer's size or the number of threads is 0, or the memory is not to be had.
     pub fn new(options: &RecorderOptions) -> Result<Self> {
-        Shared::new(options).map(|shared| Self(Arc::new(shared)))
+        RecorderState::new(options).map(|shared| Self(Arc::new(shared)))
     }
 
     /// Starts to record a thread. Drop the result when the thread ends: its place is free again then, and its events
@@ -92,9 +92,13 @@ impl Recorder {
     pub fn name_thread(&self, id: u64, name: impl AsRef<[u8]>) {
         let name = thread_name(name.as_ref());
         let rename_one = || {
-            let mut roster = lock(&self.0.roster);
-            let member = roster.members.iter_mut().flatten().find(|member| member.id == id && member.name != name)?;
-            Some(std::mem::replace(&mut member.name, name.clone()))
+            let mut registry = lock(&self.0.registry);
+            let registered = registry
+                .by_slot
+                .iter_mut()
+                .flatten()
+                .find(|registered| registered.id == id && registered.name != name)?;
+            Some(std::mem::replace(&mut registered.name, name.clone()))
         };
         // Each old name is freed outside the lock.
         while rename_one().is_some() {}

@@ -159,7 +159,7 @@ fn report(snapshot: &Snapshot, tally: &CallTally, raw: &mut RawProfile) {
         raw.add_note(note);
     }
     for (counter, count, comment) in [
-        (Counter::StrayLeave, tally.strays, "ends that matched no call"),
+        (Counter::StrayLeave, tally.unmatched, "ends that matched no call"),
         (Counter::BackwardTime, tally.backward_times, "times that went back"),
         (Counter::TooDeepCall, tally.too_deep, "calls too deep for the stack"),
         (Counter::OverwrittenCall, capture.overwritten_calls, "overwritten calls"),

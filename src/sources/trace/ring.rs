@@ -1,8 +1,10 @@
 //! The full blocks of all threads. A new one takes the place of the oldest, and nobody ever waits.
+//!
+//! Each cell is a sequence lock: a reader copies it, and keeps the copy only if the cell's stamp has not changed.
 
 use super::block::{BlockHeader, BlockPosition, EventBlock, PAYLOAD_WORDS};
-use super::sync::{AtomicU64, Ordering, TINY, fence};
-use super::words::{self, Apart};
+use super::sync::{AtomicU64, MODEL_CHECKING, Ordering, fence};
+use super::words::{self, CachePadded};
 use crate::Result;
 
 /// A cell is a stamp; the thread's serial, the position and the time of the last record; the header; the payload.
@@ -11,14 +13,14 @@ const LAST_TIME: usize = 3;
 const HEADER: usize = 4;
 const PAYLOAD: usize = HEADER + BlockHeader::WORDS;
 
-/// A stamp is 0 in a cell that was never used, and else `2 * (ticket + 1)`, plus this while the cell is written.
+/// Each push draws the next *ticket*, which chooses its cell. A stamp is 0 in a cell that was never used, and else `2 * (ticket + 1)`, plus this while the cell is written.
 const BUSY: u64 = 1;
-/// A cell is busy at its next turn only if its writer was held up for a whole lap.
-const MAX_TRIES: usize = if TINY { 2 } else { 64 };
+/// A cell is busy at its next turn only if its writer was held up while the others went round the whole ring.
+const MAX_TRIES: usize = if MODEL_CHECKING { 2 } else { 64 };
 
 pub(super) struct Ring {
     words: Box<[AtomicU64]>,
-    counters: Apart<Counters>,
+    counters: CachePadded<Counters>,
 }
 
 struct Counters {
@@ -30,7 +32,7 @@ struct Counters {
 impl Ring {
     pub fn new(bytes: usize) -> Result<Self> {
         let words = words::zeroed(bytes.div_ceil(8 * CELL_WORDS), CELL_WORDS, "the buffer")?;
-        let counters = Apart(Counters { next_ticket: AtomicU64::new(0), lost_until: AtomicU64::new(0) });
+        let counters = CachePadded(Counters { next_ticket: AtomicU64::new(0), lost_until: AtomicU64::new(0) });
         Ok(Self { words, counters })
     }
 

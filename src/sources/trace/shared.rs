@@ -6,23 +6,23 @@ use super::names::FunctionNames;
 use super::options::RecorderOptions;
 use super::ring::Ring;
 use super::slot::ThreadSlots;
-use super::stack::Pages;
+use super::stack::StackPages;
 use super::sync::{AtomicU64, Mutex, Ordering};
-use super::words::Apart;
+use super::words::CachePadded;
 use crate::{AddressSpace, Result};
 use std::sync::Arc;
 
-pub(super) struct Shared {
+pub(super) struct RecorderState {
     pub ring: Ring,
     pub slots: ThreadSlots,
-    pub pages: Pages,
+    pub pages: StackPages,
     pub clock: Clock,
     pub space: Option<AddressSpace>,
     /// Taken when a thread starts or ends, and by a snapshot; never for an event. Nothing is allocated or freed
     /// under it: a host that traces its allocator may start to record a thread from inside that.
-    pub roster: Mutex<Roster>,
+    pub registry: Mutex<ThreadRegistry>,
     pub names: FunctionNames,
-    pub unrecorded: Apart<Unrecorded>,
+    pub unrecorded: CachePadded<Unrecorded>,
 }
 
 /// The calls of threads that found no slot. Each full batch leaves an empty block in the ring, which gives it a time
@@ -34,15 +34,15 @@ pub(super) struct Unrecorded {
 
 impl Unrecorded {
     pub const BATCH: u64 = 1024;
-    /// Of those blocks.
+    /// The thread serial number that marks those blocks.
     pub const SERIAL: u64 = u64::MAX;
 }
 
 /// Which thread has which slot.
 #[derive(Default)]
-pub(super) struct Roster {
+pub(super) struct ThreadRegistry {
     /// By slot, up to the highest that was ever used.
-    pub members: Vec<Option<Member>>,
+    pub by_slot: Vec<Option<RegisteredThread>>,
     pub vacant: Vec<usize>,
     pub next_serial: u64,
     pub ended_calls: u64,
@@ -50,29 +50,29 @@ pub(super) struct Roster {
 }
 
 #[derive(Clone)]
-pub(super) struct Member {
+pub(super) struct RegisteredThread {
     /// Unlike a thread's id, this is never used again.
     pub serial: u64,
     pub id: u64,
     pub name: Arc<[u8]>,
 }
 
-impl Shared {
+impl RecorderState {
     pub fn new(options: &RecorderOptions) -> Result<Self> {
         options.check()?;
         Ok(Self {
             ring: Ring::new(options.buffer_bytes)?,
             slots: ThreadSlots::new(options.max_threads)?,
-            pages: Pages::new(options.max_threads, options.max_open_calls)?,
+            pages: StackPages::new(options.max_threads, options.max_open_calls)?,
             clock: Clock::new(),
             space: options.space.clone(),
-            roster: Mutex::new(Roster {
-                members: Vec::with_capacity(options.max_threads),
+            registry: Mutex::new(ThreadRegistry {
+                by_slot: Vec::with_capacity(options.max_threads),
                 vacant: Vec::with_capacity(options.max_threads),
-                ..Roster::default()
+                ..ThreadRegistry::default()
             }),
             names: FunctionNames::default(),
-            unrecorded: Apart(Unrecorded { calls: AtomicU64::new(0), latest_time: AtomicU64::new(0) }),
+            unrecorded: CachePadded(Unrecorded { calls: AtomicU64::new(0), latest_time: AtomicU64::new(0) }),
         })
     }
 

@@ -1,7 +1,7 @@
 //! The block that a thread is filling. Only that thread writes it, and a snapshot can read it at any moment.
 
 use super::block::{BlockHeader, BlockPosition, EventBlock, PAYLOAD_WORDS};
-use super::sync::{AtomicU64, Ordering, TINY, fence};
+use super::sync::{AtomicU64, MODEL_CHECKING, Ordering, fence};
 use super::words;
 use crate::Result;
 
@@ -9,7 +9,7 @@ use crate::Result;
 /// the next block, and a reader never has to wait for a writer that was stopped halfway.
 const PAYLOAD: usize = 1 + 2 * BlockHeader::WORDS;
 /// With a cache line between neighbours.
-const SLOT_WORDS: usize = PAYLOAD + PAYLOAD_WORDS + if TINY { 0 } else { 15 };
+const SLOT_WORDS: usize = PAYLOAD + PAYLOAD_WORDS + if MODEL_CHECKING { 0 } else { 15 };
 
 pub(super) struct ThreadSlots(Box<[AtomicU64]>);
 

@@ -1,7 +1,7 @@
 //! A copy of the recorder, and a window on it.
 
 use super::capture::Capture;
-use super::shared::Shared;
+use super::shared::RecorderState;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -25,7 +25,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// `now` is from before the copy. A later one would stretch the open calls over events that the copy has missed.
-    pub(super) fn new(shared: &Shared, now: u64, date: SystemTime) -> Self {
+    pub(super) fn new(shared: &RecorderState, now: u64, date: SystemTime) -> Self {
         let capture = Arc::new(Capture::new(shared));
         let starts = capture.threads.iter().map(|thread| thread.start);
         let start = starts.chain(capture.unrecorded.iter().map(|&(time, _)| time)).fold(now, u64::min);

@@ -1,39 +1,39 @@
 //! The open calls of each thread, in linked pages. A thread owns its first page, and borrows the others from a pool.
 
 use super::block::EnteredCall;
-use super::summary::{SUMMARY_WORDS, Summary};
-use super::sync::{AtomicU64, Ordering, TINY, fence};
+use super::filter::{CallFilter, FILTER_WORDS};
+use super::sync::{AtomicU64, MODEL_CHECKING, Ordering, fence};
 use super::words;
 use crate::Result;
 
-const PAGE_CALLS: usize = if TINY { 1 } else { 64 };
+const PAGE_CALLS: usize = if MODEL_CHECKING { 1 } else { 64 };
 /// A call's function, token and time.
 const CALL_WORDS: usize = 3;
-/// The page below, and the page above or 0. Page 0 is a thread's first, so it is above no other.
+/// A page starts with two links: the page below, and the page above or 0. Page 0 is a thread's first, so it is above no other.
 const BELOW: usize = 0;
 const ABOVE: usize = 1;
 const CALLS: usize = 2;
 /// With a gap between neighbours.
-const PAGE_WORDS: usize = CALLS + PAGE_CALLS * CALL_WORDS + if TINY { 0 } else { 6 };
+const PAGE_WORDS: usize = CALLS + PAGE_CALLS * CALL_WORDS + if MODEL_CHECKING { 0 } else { 6 };
 
-pub(super) struct Pages {
+pub(super) struct StackPages {
     words: Box<[AtomicU64]>,
     /// Page `i` is the first of slot `i`. The pool's come after these.
     owned: usize,
     pooled: usize,
     /// A bit for each page of the pool.
     borrowed: Box<[AtomicU64]>,
-    /// For each page, of its calls and all below them. Only a search writes them.
-    summaries: Box<[AtomicU64]>,
+    /// For each page, a filter of its calls and all below them. Only a search writes them.
+    filters: Box<[AtomicU64]>,
 }
 
-impl Pages {
+impl StackPages {
     pub fn new(threads: usize, calls: usize) -> Result<Self> {
         let pooled = calls.div_ceil(PAGE_CALLS);
         let words = words::zeroed(threads.saturating_add(pooled), PAGE_WORDS, "the open calls")?;
-        let summaries = words::zeroed(threads + pooled, SUMMARY_WORDS, "the open calls")?;
+        let filters = words::zeroed(threads + pooled, FILTER_WORDS, "the open calls")?;
         let borrowed = words::zeroed(pooled.div_ceil(64), 1, "the open calls")?;
-        Ok(Self { words, owned: threads, pooled, borrowed, summaries })
+        Ok(Self { words, owned: threads, pooled, borrowed, filters })
     }
 
     #[inline(always)]
@@ -50,8 +50,8 @@ impl Pages {
         self.page(page)[CALLS..][..count * CALL_WORDS].chunks(CALL_WORDS).map(OpenCall::load)
     }
 
-    fn summary(&self, page: usize) -> Summary {
-        Summary::from_words(words::load(&self.summaries[page * SUMMARY_WORDS..]))
+    fn filter(&self, page: usize) -> CallFilter {
+        CallFilter::from_words(words::load(&self.filters[page * FILTER_WORDS..]))
     }
 
     /// The search starts at the page below, so that a deep descent does not pass its own pages again and again.
@@ -95,7 +95,7 @@ impl Pages {
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(&*self.words) + size_of_val(&*self.borrowed) + size_of_val(&*self.summaries)
+        size_of_val(&*self.words) + size_of_val(&*self.borrowed) + size_of_val(&*self.filters)
     }
 }
 
@@ -126,23 +126,23 @@ pub(super) struct CallStack {
     /// The calls in that page; 0 only in an empty stack.
     filled: usize,
     pub depth: usize,
-    /// How many of the outermost pages have a true summary. The innermost page never has.
-    summarized: usize,
+    /// How many of the outermost pages have a filter that is up to date. The innermost page never has.
+    filtered_pages: usize,
 }
 
 impl CallStack {
     pub fn new(slot: usize) -> Self {
-        Self { page: slot, filled: 0, depth: 0, summarized: 0 }
+        Self { page: slot, filled: 0, depth: 0, filtered_pages: 0 }
     }
 
     /// Whether the next push will fit.
     #[inline(always)]
-    pub fn reserve(&self, pages: &Pages) -> bool {
+    pub fn reserve(&self, pages: &StackPages) -> bool {
         self.filled < PAGE_CALLS || self.reserve_page(pages)
     }
 
     #[cold]
-    fn reserve_page(&self, pages: &Pages) -> bool {
+    fn reserve_page(&self, pages: &StackPages) -> bool {
         if pages.link(self.page, ABOVE) == 0 {
             let Some(above) = pages.borrow(self.page) else { return false };
             words::store(pages.page(above), [self.page as u64, 0]);
@@ -152,7 +152,7 @@ impl CallStack {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, pages: &Pages, OpenCall { call, token }: OpenCall) {
+    pub fn push(&mut self, pages: &StackPages, OpenCall { call, token }: OpenCall) {
         if self.filled >= PAGE_CALLS {
             (self.page, self.filled) = (pages.link(self.page, ABOVE), 0);
         }
@@ -162,12 +162,12 @@ impl CallStack {
     }
 
     #[inline(always)]
-    pub fn top(&self, pages: &Pages) -> Option<OpenCall> {
+    pub fn top(&self, pages: &StackPages) -> Option<OpenCall> {
         Some(OpenCall::load(&pages.page(self.page)[CALLS + self.filled.checked_sub(1)? * CALL_WORDS..]))
     }
 
     #[inline(always)]
-    pub fn pop(&mut self, pages: &Pages) {
+    pub fn pop(&mut self, pages: &StackPages) {
         self.filled -= 1;
         self.depth -= 1;
         if self.filled == 0 {
@@ -175,13 +175,13 @@ impl CallStack {
             pages.give_back_above(self.page);
             if self.depth > 0 {
                 (self.page, self.filled) = (pages.link(self.page, BELOW), PAGE_CALLS);
-                self.summarized = self.summarized.min(self.depth / PAGE_CALLS - 1);
+                self.filtered_pages = self.filtered_pages.min(self.depth / PAGE_CALLS - 1);
             }
         }
     }
 
     /// How many calls are inside the innermost one that matches.
-    pub fn find(&mut self, pages: &Pages, function: u64, token: u64) -> Option<usize> {
+    pub fn find(&mut self, pages: &StackPages, function: u64, token: u64) -> Option<usize> {
         let (mut page, mut filled, mut inside) = (self.page, self.filled, 0);
         loop {
             if let Some(index) = pages.calls(page, filled).rev().position(|open| open.matches(function, token)) {
@@ -191,23 +191,24 @@ impl CallStack {
             if inside == self.depth {
                 return None;
             }
-            self.summarize(pages);
+            self.update_filters(pages);
             (page, filled) = (pages.link(page, BELOW), PAGE_CALLS);
-            if !pages.summary(page).meets(Summary::of(function, token)) {
+            if !pages.filter(page).may_match(CallFilter::of(function, token)) {
                 return None;
             }
         }
     }
 
-    /// Sums up the pages below the innermost that have changed since the last time.
-    fn summarize(&mut self, pages: &Pages) {
+    /// Makes the filters of the pages below the innermost that have changed since the last time.
+    fn update_filters(&mut self, pages: &StackPages) {
         let full = (self.depth - self.filled) / PAGE_CALLS;
-        let mut page = (self.summarized..full).fold(self.page, |page, _| pages.link(page, BELOW));
-        while self.summarized < full {
-            let below = if self.summarized == 0 { Summary::EMPTY } else { pages.summary(pages.link(page, BELOW)) };
-            let own = pages.calls(page, PAGE_CALLS).map(|open| Summary::of(open.call.function, open.token));
-            words::store(&pages.summaries[page * SUMMARY_WORDS..], own.fold(below, Summary::union).to_words());
-            (page, self.summarized) = (pages.link(page, ABOVE), self.summarized + 1);
+        let mut page = (self.filtered_pages..full).fold(self.page, |page, _| pages.link(page, BELOW));
+        while self.filtered_pages < full {
+            let below =
+                if self.filtered_pages == 0 { CallFilter::EMPTY } else { pages.filter(pages.link(page, BELOW)) };
+            let own = pages.calls(page, PAGE_CALLS).map(|open| CallFilter::of(open.call.function, open.token));
+            words::store(&pages.filters[page * FILTER_WORDS..], own.fold(below, CallFilter::union).to_words());
+            (page, self.filtered_pages) = (pages.link(page, ABOVE), self.filtered_pages + 1);
         }
     }
 }

@@ -4,7 +4,7 @@ pub use std::sync::Mutex;
 pub use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 /// Whether sizes are so small that a model checker reaches their edges.
-pub const TINY: bool = false;
+pub const MODEL_CHECKING: bool = false;
 
 /// `len` zeros. The system hands out such memory as it is first touched, so a generous limit costs nothing yet.
 pub fn allocate(len: usize) -> Option<Box<[AtomicU64]>> {

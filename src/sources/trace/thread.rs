@@ -1,8 +1,8 @@
-//! The recording path: it matches each end with its call, and writes records that need no more mending.
+//! The recording path: it matches each exit with its call, and fills in the exits that never came.
 
 use super::block::{BlockHeader, BlockPosition, Encoder, EnteredCall, Exit, MAX_RECORD_BITS, PAYLOAD_BITS, Record};
 use super::event::Event;
-use super::shared::{Member, Shared};
+use super::shared::{RecorderState, RegisteredThread};
 use super::stack::{CallStack, OpenCall};
 use crate::util::lock;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use std::sync::Arc;
 /// Dropping it ends the thread. Calls that are still open end at the time of its last event, and count as
 /// [`Counter::MissingLeave`](crate::Counter::MissingLeave).
 pub struct ThreadRecorder {
-    shared: Arc<Shared>,
+    shared: Arc<RecorderState>,
     /// `None` if there was no slot.
     writer: Option<Writer>,
 }
@@ -33,7 +33,7 @@ struct Writer {
 }
 
 impl ThreadRecorder {
-    pub(super) fn new(shared: Arc<Shared>, id: u64, name: Arc<[u8]>) -> Self {
+    pub(super) fn new(shared: Arc<RecorderState>, id: u64, name: Arc<[u8]>) -> Self {
         let writer = Writer::join(&shared, id, name);
         Self { shared, writer }
     }
@@ -70,29 +70,29 @@ impl ThreadRecorder {
 }
 
 impl Writer {
-    fn join(shared: &Shared, id: u64, name: Arc<[u8]>) -> Option<Self> {
-        let mut roster = lock(&shared.roster);
-        let slot = match roster.vacant.pop() {
+    fn join(shared: &RecorderState, id: u64, name: Arc<[u8]>) -> Option<Self> {
+        let mut registry = lock(&shared.registry);
+        let slot = match registry.vacant.pop() {
             Some(slot) => slot,
-            None if roster.members.len() < shared.slots.len() => {
-                roster.members.push(None);
-                roster.members.len() - 1
+            None if registry.by_slot.len() < shared.slots.len() => {
+                registry.by_slot.push(None);
+                registry.by_slot.len() - 1
             }
             None => {
-                roster.refused_threads += 1;
+                registry.refused_threads += 1;
                 return None;
             }
         };
-        let (serial, epoch) = (roster.next_serial, shared.epoch());
-        roster.next_serial += 1;
-        roster.members[slot] = Some(Member { serial, id, name });
+        let (serial, epoch) = (registry.next_serial, shared.epoch());
+        registry.next_serial += 1;
+        registry.by_slot[slot] = Some(RegisteredThread { serial, id, name });
         shared.slots.get(slot).start(BlockPosition::default(), BlockHeader { epoch, ..BlockHeader::default() });
         let (encoder, stack) = (Encoder::default(), CallStack::new(slot));
         Some(Self { slot, serial, encoder, stack, inherited: 0, too_deep: 0, epoch, calls: 0 })
     }
 
     #[inline(always)]
-    fn enter(&mut self, shared: &Shared, open: OpenCall) {
+    fn enter(&mut self, shared: &RecorderState, open: OpenCall) {
         let epoch = shared.epoch();
         if epoch != self.epoch {
             self.epoch = epoch;
@@ -110,7 +110,7 @@ impl Writer {
     }
 
     #[inline(always)]
-    fn exit(&mut self, shared: &Shared, time: u64, exit: Exit, function: u64, token: u64) {
+    fn exit(&mut self, shared: &RecorderState, time: u64, exit: Exit, function: u64, token: u64) {
         match self.stack.top(&shared.pages) {
             Some(top) if self.too_deep == 0 && top.matches(function, token) => self.pop(shared, time, exit, top.call),
             _ => self.mend(shared, time, exit, function, token),
@@ -118,7 +118,7 @@ impl Writer {
     }
 
     #[inline(always)]
-    fn pop(&mut self, shared: &Shared, time: u64, exit: Exit, call: EnteredCall) {
+    fn pop(&mut self, shared: &RecorderState, time: u64, exit: Exit, call: EnteredCall) {
         self.make_room(shared, MAX_RECORD_BITS);
         if self.stack.depth > self.inherited {
             self.write(shared, time, Record::Exit(exit, None));
@@ -129,8 +129,9 @@ impl Writer {
         self.stack.pop(&shared.pages);
     }
 
+    /// Handles an exit that is not the innermost call's.
     #[cold]
-    fn mend(&mut self, shared: &Shared, time: u64, exit: Exit, function: u64, token: u64) {
+    fn mend(&mut self, shared: &RecorderState, time: u64, exit: Exit, function: u64, token: u64) {
         // Nothing is known of the calls that are too deep, so each end is taken to be the innermost one's.
         if self.too_deep > 0 {
             if self.too_deep == 1 {
@@ -141,12 +142,12 @@ impl Writer {
             self.pop_many(shared, time, Exit::Mended, inside);
             self.pop_many(shared, time, exit, 1);
         } else {
-            self.write_rare(shared, time, Record::Stray);
+            self.write_rare(shared, time, Record::Unmatched);
         }
     }
 
     #[inline(never)]
-    fn pop_many(&mut self, shared: &Shared, time: u64, exit: Exit, count: usize) {
+    fn pop_many(&mut self, shared: &RecorderState, time: u64, exit: Exit, count: usize) {
         for _ in 0..count {
             let Some(top) = self.stack.top(&shared.pages) else { return };
             self.pop(shared, time, exit, top.call);
@@ -154,28 +155,28 @@ impl Writer {
     }
 
     #[inline(always)]
-    fn make_room(&mut self, shared: &Shared, bits: usize) {
+    fn make_room(&mut self, shared: &RecorderState, bits: usize) {
         if self.encoder.position.bits() + bits > PAYLOAD_BITS {
             self.flush(shared);
         }
     }
 
     #[inline(always)]
-    fn write(&mut self, shared: &Shared, time: u64, record: Record) {
+    fn write(&mut self, shared: &RecorderState, time: u64, record: Record) {
         let slot = shared.slots.get(self.slot);
         self.encoder.record(slot.payload(), time, record);
         slot.publish(self.encoder.position);
     }
 
     #[cold]
-    fn write_rare(&mut self, shared: &Shared, time: u64, record: Record) {
+    fn write_rare(&mut self, shared: &RecorderState, time: u64, record: Record) {
         self.make_room(shared, MAX_RECORD_BITS);
         self.write(shared, time, record);
     }
 
     /// Moves the block to the ring, and starts the next.
     #[cold]
-    fn flush(&mut self, shared: &Shared) {
+    fn flush(&mut self, shared: &RecorderState) {
         let (slot, Encoder { position, time, .. }) = (shared.slots.get(self.slot), &self.encoder);
         let (position, time) = (*position, *time);
         shared.ring.push(self.serial, position, time, slot.header(position), slot.payload());
@@ -185,7 +186,7 @@ impl Writer {
         self.inherited = depth;
     }
 
-    fn end(&mut self, shared: &Shared) {
+    fn end(&mut self, shared: &RecorderState) {
         let time = self.encoder.time;
         if self.too_deep > 0 {
             self.write_rare(shared, time, Record::DeepExit);
@@ -194,8 +195,8 @@ impl Writer {
         self.pop_many(shared, time, Exit::Mended, self.stack.depth);
 
         // Under the lock, so that a snapshot finds the thread either in its slot or whole in the ring.
-        let mut roster = lock(&shared.roster);
-        let Some(Member { id, name, .. }) = roster.members[self.slot].take() else { return };
+        let mut registry = lock(&shared.registry);
+        let Some(RegisteredThread { id, name, .. }) = registry.by_slot[self.slot].take() else { return };
         if self.encoder.position.0 != 0 {
             self.make_room(shared, MAX_RECORD_BITS + 8 * name.len());
             let payload = shared.slots.get(self.slot).payload();
@@ -203,10 +204,10 @@ impl Writer {
             self.encoder.bytes(payload, &name);
             self.flush(shared);
         }
-        roster.ended_calls += self.calls;
-        roster.vacant.push(self.slot);
+        registry.ended_calls += self.calls;
+        registry.vacant.push(self.slot);
         // Before `name` is freed.
-        drop(roster);
+        drop(registry);
     }
 }
 

@@ -27,7 +27,7 @@ pub(super) struct CallNode {
     pending: [u64; 2],
 }
 
-/// A sample.
+/// One sample of the profile: a stack of one thread in one epoch.
 pub(super) struct CallRow {
     pub thread: usize,
     pub node: usize,
@@ -41,14 +41,15 @@ pub(super) struct CallRow {
 pub(super) struct CallTally {
     pub inherited: u64,
     pub entered: u64,
-    /// By `Exit`.
+    /// Indexed by `Exit`.
     pub exits: [u64; 4],
     pub open: u64,
     pub too_deep: u64,
-    pub strays: u64,
+    pub unmatched: u64,
     pub backward_times: u64,
 }
 
+#[derive(Default)]
 pub(super) struct CallTree {
     pub nodes: Vec<CallNode>,
     pub rows: Vec<CallRow>,
@@ -61,8 +62,7 @@ pub(super) struct CallTree {
 impl CallTree {
     pub fn new(snapshot: &Snapshot) -> Self {
         let root = CallNode { callee: TracedFunction::TooDeep, parent: ROOT, depth: 0, outer: ROOT, pending: [0; 2] };
-        let (rows, tally, children, touched) = Default::default();
-        let mut tree = Self { nodes: vec![root], rows, tally, children, touched };
+        let mut tree = Self { nodes: vec![root], ..Self::default() };
         for (index, thread) in snapshot.capture.threads.iter().enumerate() {
             if !snapshot.is_after(thread.start) {
                 tree.replay(snapshot, index, thread);
@@ -127,7 +127,7 @@ impl CallTree {
         })
     }
 
-    /// Time outside any call is nobody's.
+    /// Adds to a node's pending values. Time outside any call is not counted.
     #[inline]
     fn add(&mut self, node: usize, calls: u64, nanoseconds: u64) {
         let pending = &mut self.nodes[node].pending;
@@ -160,7 +160,7 @@ impl CallTally {
             Record::Enter(_) => self.entered += 1,
             Record::Exit(exit, _) => self.exits[exit as usize] += 1,
             Record::DeepEnter => self.too_deep += 1,
-            Record::Stray => self.strays += 1,
+            Record::Unmatched => self.unmatched += 1,
             Record::BackwardTime => self.backward_times += 1,
             Record::DeepExit | Record::End { .. } => {}
         }

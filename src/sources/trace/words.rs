@@ -24,4 +24,4 @@ pub(super) fn store<const N: usize>(words: &[AtomicU64], values: [u64; N]) {
 
 /// Keeps what threads write all the time off the cache lines that every event reads.
 #[repr(align(128))]
-pub(super) struct Apart<T>(pub T);
+pub(super) struct CachePadded<T>(pub T);

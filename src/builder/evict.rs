@@ -7,7 +7,7 @@ use super::counts::BEYOND_BUDGET;
 use super::links::LinkSums;
 use super::log::TimeAndLink;
 use super::row::{Head, SegmentRef, StoredRow, hash_key};
-use super::table::{Addend, Pressure, RowKey, SampleTable};
+use super::table::{Pressure, RowKey, SampleTable, Weight};
 use crate::placeholder::Placeholder;
 use crate::{Counter, Diagnostics};
 use foldhash::HashSet;
@@ -25,49 +25,49 @@ impl SampleTable {
     pub(super) fn add_when_full<'a>(
         &mut self,
         key: RowKey<'_, impl Iterator<Item = SegmentRef<'a>> + Clone>,
-        addend: Addend<'_>,
+        weight: Weight<'_>,
         diagnostics: &mut Diagnostics,
     ) {
         let can_ever_fit = 8 * (self.columns + key.depth) < self.max_memory;
         if key.labels.is_some() && can_ever_fit {
-            while self.shed_times(diagnostics) {
-                if self.add_within(self.room_for(key.labels), key.clone(), addend, diagnostics) {
+            while self.evict_times(diagnostics) {
+                if self.add_within(self.room_for(key.labels), key.clone(), weight, diagnostics) {
                     return;
                 }
             }
             self.pressure = self.pressure.max(Pressure::NoNewLinksOrLabels);
         }
-        let bare = RowKey { labels: None, ..key.clone() };
+        let unlabelled = RowKey { labels: None, ..key.clone() };
         // Lost samples have no stack to give up, and their one row is not worth anything else's room.
         let is_lost = key.root == Some(Placeholder::Lost);
         let limit = |table: &Self| if is_lost { BEYOND_BUDGET } else { table.room };
-        while !self.add_within(limit(self), bare.clone(), addend, diagnostics) {
-            if !(can_ever_fit && self.shed_anything(diagnostics)) {
-                return self.add_over_budget(addend, diagnostics);
+        while !self.add_within(limit(self), unlabelled.clone(), weight, diagnostics) {
+            if !(can_ever_fit && self.evict_anything(diagnostics)) {
+                return self.add_over_budget(weight, diagnostics);
             }
         }
         if key.labels.is_some() {
-            diagnostics.add(Counter::DroppedLabels, addend.samples);
+            diagnostics.add(Counter::DroppedLabels, weight.samples);
         }
     }
 
     /// Adds a sample that has lost its stack.
-    pub(super) fn add_over_budget(&mut self, addend: Addend<'_>, diagnostics: &mut Diagnostics) {
-        diagnostics.add(Counter::OverBudget, addend.samples);
+    pub(super) fn add_over_budget(&mut self, weight: Weight<'_>, diagnostics: &mut Diagnostics) {
+        diagnostics.add(Counter::OverBudget, weight.samples);
         let root = Some(Placeholder::OverBudget);
         let key = RowKey { segments: std::iter::empty(), segment_count: 0, depth: 0, root, labels: None };
-        self.add_within(BEYOND_BUDGET, key, addend, diagnostics);
+        self.add_within(BEYOND_BUDGET, key, weight, diagnostics);
     }
 
     /// Logs the time and link of the sample that was added last.
     #[inline]
-    pub(super) fn log_last(&mut self, moment: TimeAndLink, values: &[i64], diagnostics: &mut Diagnostics) {
+    pub(super) fn log_last(&mut self, time_and_link: TimeAndLink, values: &[i64], diagnostics: &mut Diagnostics) {
         if !self.log.has_room() {
             // The last chunk was sealed, or there has been none.
             self.log.open(self.max_memory);
         }
-        self.counts.trace_last();
-        self.log.push(moment, values);
+        self.counts.log_offset_of_last();
+        self.log.push(time_and_link, values);
         if !self.log.has_room() {
             self.close_chunk(diagnostics);
         }
@@ -77,16 +77,16 @@ impl SampleTable {
     #[inline(never)]
     pub(super) fn close_chunk(&mut self, diagnostics: &mut Diagnostics) {
         self.counts.flush(diagnostics);
-        if self.counts.places.is_empty() {
+        if self.counts.offsets.is_empty() {
             return;
         }
-        self.log.seal(&self.counts.places);
-        self.counts.places.clear();
+        self.log.seal(&self.counts.offsets);
+        self.counts.offsets.clear();
         if self.pressure >= Pressure::NoNewTimes {
-            self.shed_log_chunk(diagnostics);
+            self.evict_log_chunk(diagnostics);
         }
         self.update_room();
-        while self.counts.bytes() + self.referents.bytes > self.room && self.shed_log_chunk(diagnostics) {}
+        while self.counts.bytes() + self.dictionary.bytes > self.room && self.evict_log_chunk(diagnostics) {}
     }
 
     /// Takes a new limit. What is in the table stays until something else needs its room.
@@ -104,13 +104,13 @@ impl SampleTable {
         self.room = self.max_memory.saturating_sub(self.log.sealed_bytes() + links);
     }
 
-    /// Each of these returns false if it had nothing to give up.
-    fn shed_anything(&mut self, diagnostics: &mut Diagnostics) -> bool {
+    /// Frees some of what ranks lowest. Like each `evict_` method, it returns false if there was nothing to free.
+    fn evict_anything(&mut self, diagnostics: &mut Diagnostics) -> bool {
         self.pressure < Pressure::Full
-            && (self.shed_times(diagnostics) || self.shed_links(diagnostics) || self.shed_labels(diagnostics))
+            && (self.evict_times(diagnostics) || self.evict_links(diagnostics) || self.evict_labels(diagnostics))
     }
 
-    fn shed_times(&mut self, diagnostics: &mut Diagnostics) -> bool {
+    fn evict_times(&mut self, diagnostics: &mut Diagnostics) -> bool {
         // An index that was sized for a busier interval costs nothing to give up.
         if self.pressure == Pressure::None {
             self.pressure = Pressure::NoNewTimes;
@@ -121,28 +121,28 @@ impl SampleTable {
         }
         let room = self.room;
         self.close_chunk(diagnostics);
-        self.room > room || self.shed_log_chunk(diagnostics)
+        self.room > room || self.evict_log_chunk(diagnostics)
     }
 
     /// Drops the times of the log's latest chunk, and moves its links to the sums.
-    fn shed_log_chunk(&mut self, diagnostics: &mut Diagnostics) -> bool {
+    fn evict_log_chunk(&mut self, diagnostics: &mut Diagnostics) -> bool {
         // The rest of the log does not count here: it would have to give way to these links.
         let room = match self.pressure {
             Pressure::None | Pressure::NoNewTimes => {
-                self.max_memory.saturating_sub(self.counts.bytes() + self.referents.bytes)
+                self.max_memory.saturating_sub(self.counts.bytes() + self.dictionary.bytes)
             }
             Pressure::NoNewLinksOrLabels | Pressure::Full => 0,
         };
         let (columns, links) = (self.columns, &mut self.links);
-        let popped = self.log.pop(|place, moment, values| {
-            diagnostics.add(Counter::DroppedTime, (moment.time != 0).into());
-            if moment.has_link() {
+        let popped = self.log.pop(|offset, time_and_link, values| {
+            diagnostics.add(Counter::DroppedTime, (time_and_link.time != 0).into());
+            if time_and_link.has_link() {
                 let links = if room > 0 {
                     Some(links.get_or_insert_with(|| Box::new(LinkSums::new(columns))))
                 } else {
                     links.as_mut()
                 };
-                let kept = links.is_some_and(|links| links.add(place, moment.link, values, room));
+                let kept = links.is_some_and(|links| links.add(offset, time_and_link.link, values, room));
                 diagnostics.add(Counter::DroppedLabels, (!kept).into());
             }
         });
@@ -152,7 +152,7 @@ impl SampleTable {
         popped
     }
 
-    fn shed_links(&mut self, diagnostics: &mut Diagnostics) -> bool {
+    fn evict_links(&mut self, diagnostics: &mut Diagnostics) -> bool {
         self.pressure = Pressure::NoNewLinksOrLabels;
         let Some(links) = &mut self.links else { return false };
         diagnostics.add(Counter::DroppedLabels, links.halve());
@@ -161,13 +161,14 @@ impl SampleTable {
         true
     }
 
-    /// Moves rows, so the log and the links must have gone. Sets that repeat tend to come early, and so stay longest.
-    fn shed_labels(&mut self, diagnostics: &mut Diagnostics) -> bool {
-        if self.referents.label_sets.len() == 0 || !self.labels_are_costly() {
+    /// Moves rows, so the log and the links, which hold rows' offsets, must have gone. It frees the later half of the
+    /// label sets, since those that many samples share tend to come early.
+    fn evict_labels(&mut self, diagnostics: &mut Diagnostics) -> bool {
+        if self.dictionary.label_sets.len() == 0 || !self.labels_are_costly() {
             self.pressure = Pressure::Full;
             return false;
         }
-        let (columns, kept) = (self.columns, self.referents.label_sets.len() / 2);
+        let (columns, kept) = (self.columns, self.dictionary.label_sets.len() / 2);
         self.counts.rewrite(diagnostics, hash_key, |words| {
             let row = StoredRow::split_off(&mut &*words, columns)?;
             let len = row.words();
@@ -176,7 +177,7 @@ impl SampleTable {
             }
             Some((len, len))
         });
-        diagnostics.add(Counter::DroppedLabels, self.referents.label_sets.truncate(kept, &mut self.referents.bytes));
+        diagnostics.add(Counter::DroppedLabels, self.dictionary.label_sets.truncate(kept, &mut self.dictionary.bytes));
         true
     }
 
@@ -184,7 +185,7 @@ impl SampleTable {
     fn labels_are_costly(&self) -> bool {
         let (hasher, mut stacks) = (RandomState::default(), HashSet::default());
         let repeats = self.rows().filter(|row| !stacks.insert(hasher.hash_one(row.stack_words())));
-        let sets = self.referents.label_sets.costs();
+        let sets = self.dictionary.label_sets.costs();
         let mut totals = sets.chain(repeats.map(|row| 8 * row.words())).scan(0, |total, bytes| {
             *total += bytes;
             Some(*total)

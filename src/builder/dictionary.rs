@@ -1,4 +1,7 @@
 //! The epochs, label sets and named frames that a table's rows refer to by number.
+//!
+//! A row refers to an epoch through a *pin*, which keeps that epoch's mappings alive until the row is resolved. All
+//! that the dictionary keeps alive counts towards the builder's memory limit.
 
 use super::label_sets::LabelSetTable;
 use crate::space::{Pin, TreeSize};
@@ -13,7 +16,7 @@ const PIN_BYTES: usize = 160;
 /// An address space without its mappings.
 const SPACE_BYTES: usize = 512;
 
-/// A named frame, with its text in [`Referents::strings`].
+/// A named frame, with its text in [`RowDictionary::strings`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct NamedFrame {
     name: u32,
@@ -29,33 +32,36 @@ struct NamedFrame {
 type PinKey = (usize, Epoch, u64);
 
 /// An address space that the table has pins of. Its current mappings cost nothing while the host holds it too.
-struct HeldSpace {
+struct PinnedSpace {
     first_pin: usize,
     pins: usize,
-    /// Of the epoch that was pinned last.
+    /// The size of the epoch that was pinned last.
     size: TreeSize,
-    is_paid_for: bool,
+    /// Set once the host has dropped the address space, so that its mappings live for this table alone.
+    mappings_are_counted: bool,
 }
 
 /// Each method that takes `room` returns a thing's number; or `None` if it is new, and would take `bytes` past `room`.
 #[derive(Default)]
-pub(super) struct Referents {
+pub(super) struct RowDictionary {
     pub pins: Vec<Pin>,
     pin_numbers: HashMap<PinKey, u32>,
     /// The pin that was asked for last. It is most often the next, too.
     last_pin: Option<(PinKey, u32)>,
-    spaces: HashMap<usize, HeldSpace>,
+    spaces: HashMap<usize, PinnedSpace>,
     /// The number of spaces at which to look for those that only the table holds.
-    audit_at: usize,
+    next_abandoned_check: usize,
     pub label_sets: LabelSetTable,
     frames: Interner<NamedFrame>,
     strings: Strings,
+    /// An estimate of the memory that all of this keeps alive.
     pub bytes: usize,
 }
 
-impl Referents {
+impl RowDictionary {
+    /// Counts a new entry that owns `bytes`, unless that would pass `room`.
     #[inline]
-    fn spend(&mut self, bytes: usize, room: usize) -> Option<()> {
+    fn reserve(&mut self, bytes: usize, room: usize) -> Option<()> {
         self.bytes = Some(self.bytes.saturating_add(ENTRY_BYTES + bytes)).filter(|&total| total <= room)?;
         Some(())
     }
@@ -77,15 +83,19 @@ impl Referents {
 
     /// A pin costs the mappings that its epoch does not share with the one pinned before it.
     fn new_pin(&mut self, key: PinKey, space: &AddressSpace, room: usize) -> Option<u32> {
-        if self.spaces.len() > self.audit_at {
-            self.pay_for_abandoned_spaces();
+        if self.spaces.len() > self.next_abandoned_check {
+            self.count_abandoned_spaces();
         }
         let pin = space.pin(key.1);
         let (size, number) = (pin.size(), self.pins.len());
         let before = self.spaces.get(&key.0).map_or(size, |held| held.size);
-        self.spend(PIN_BYTES + size.bytes_beyond(before), room)?;
-        let held =
-            self.spaces.entry(key.0).or_insert(HeldSpace { first_pin: number, pins: 0, size, is_paid_for: false });
+        self.reserve(PIN_BYTES + size.bytes_beyond(before), room)?;
+        let held = self.spaces.entry(key.0).or_insert(PinnedSpace {
+            first_pin: number,
+            pins: 0,
+            size,
+            mappings_are_counted: false,
+        });
         held.pins += 1;
         if !pin.expired() {
             held.size = size;
@@ -95,16 +105,16 @@ impl Referents {
         Some(number as u32)
     }
 
-    /// The address spaces of processes that have ended stay alive for the table's sake alone.
-    fn pay_for_abandoned_spaces(&mut self) {
-        for held in self.spaces.values_mut().filter(|held| !held.is_paid_for) {
+    /// Counts the mappings of each address space that only this table still holds, such as that of an ended process.
+    fn count_abandoned_spaces(&mut self) {
+        for held in self.spaces.values_mut().filter(|held| !held.mappings_are_counted) {
             let first = &self.pins[held.first_pin];
             if first.space.handles() == held.pins {
-                held.is_paid_for = true;
+                held.mappings_are_counted = true;
                 self.bytes = self.bytes.saturating_add(SPACE_BYTES + first.size().bytes());
             }
         }
-        self.audit_at = self.spaces.len() + self.spaces.len() / 8;
+        self.next_abandoned_check = self.spaces.len() + self.spaces.len() / 8;
     }
 
     #[inline]
@@ -123,14 +133,14 @@ impl Referents {
             inlined: frame.is_inlined(),
         };
         self.frames.find(&named).or_else(|| {
-            self.spend(0, room)?;
+            self.reserve(0, room)?;
             Some(self.frames.intern(named))
         })
     }
 
     fn text(&mut self, text: &str, room: usize) -> Option<u32> {
         self.strings.find(text).or_else(|| {
-            self.spend(2 * text.len(), room)?;
+            self.reserve(2 * text.len(), room)?;
             Some(self.strings.intern(text))
         })
     }
