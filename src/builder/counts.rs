@@ -31,6 +31,7 @@ struct BatchedRow {
     end: usize,
 }
 
+#[derive(Clone)]
 pub(super) struct Counts {
     columns: usize,
     words: Vec<u64>,

@@ -32,6 +32,7 @@ struct NamedFrame {
 type PinKey = (usize, Epoch, u64);
 
 /// An address space that the table has pins of. Its current mappings cost nothing while the host holds it too.
+#[derive(Clone)]
 struct PinnedSpace {
     first_pin: usize,
     pins: usize,
@@ -42,7 +43,7 @@ struct PinnedSpace {
 }
 
 /// Each method that takes `room` returns a thing's number; or `None` if it is new, and would take `bytes` past `room`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct RowDictionary {
     pub pins: Vec<Pin>,
     pin_numbers: HashMap<PinKey, u32>,

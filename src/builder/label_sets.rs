@@ -20,6 +20,7 @@ const UNCHECKED_SETS: usize = 32;
 /// What a set costs in the vector and the index, with their spare room.
 const SET_BYTES: usize = 96;
 
+#[derive(Clone)]
 struct StoredSet {
     /// Where its bytes end in [`LabelSetTable::copies`].
     end: usize,
@@ -27,7 +28,7 @@ struct StoredSet {
     samples: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct LabelSetTable {
     sets: Vec<StoredSet>,
     /// The first [`SHARED_SETS`].

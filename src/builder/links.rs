@@ -14,6 +14,7 @@ fn hash_key(key: &[u64], hasher: &mut KeyHasher<'_>) {
 }
 
 /// A sum's row is the number of its samples, its values and its key.
+#[derive(Clone)]
 pub(super) struct LinkSums {
     columns: usize,
     counts: Counts,

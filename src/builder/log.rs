@@ -61,7 +61,7 @@ pub(crate) fn link_from_words([low, high, span]: [u64; 3]) -> TraceLink {
 }
 
 /// The entry before this one in its chunk, or zeros. An entry stores only what differs from it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Previous {
     time_and_link: TimeAndLink,
     values: SmallVec<[i64; 4]>,
@@ -73,6 +73,7 @@ impl Previous {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct SampleLog {
     columns: usize,
     /// Chunks that are complete, with their rows' offsets.
@@ -82,17 +83,34 @@ pub(super) struct SampleLog {
     previous: Previous,
     /// The capacity of `sealed`'s chunks.
     sealed_bytes: usize,
+    /// The earliest time less 1, so that no time at all wraps round to the largest; and the latest.
+    before_earliest: u64,
+    latest: u64,
     pool: PoolHandle,
 }
 
 impl SampleLog {
     pub fn new(columns: usize, pool: PoolHandle) -> Self {
-        Self { columns, sealed: Vec::new(), open: Vec::new(), previous: Previous::default(), sealed_bytes: 0, pool }
+        Self {
+            columns,
+            sealed: Vec::new(),
+            open: Vec::new(),
+            previous: Previous::default(),
+            sealed_bytes: 0,
+            before_earliest: u64::MAX,
+            latest: 0,
+            pool,
+        }
     }
 
     /// The memory that [`pop`](Self::pop) can free.
     pub fn sealed_bytes(&self) -> usize {
         self.sealed_bytes
+    }
+
+    /// The earliest and the latest time that was ever pushed, evicted or not.
+    pub fn time_range(&self) -> Option<[u64; 2]> {
+        (self.latest != 0).then(|| [self.before_earliest + 1, self.latest])
     }
 
     fn longest_entry(&self) -> usize {
@@ -107,6 +125,8 @@ impl SampleLog {
     /// Appends an entry. There must be [room](Self::has_room).
     #[inline]
     pub fn push(&mut self, time_and_link: TimeAndLink, values: &[i64]) {
+        self.before_earliest = self.before_earliest.min(time_and_link.time.wrapping_sub(1));
+        self.latest = self.latest.max(time_and_link.time);
         let (chunk, previous) = (&mut self.open, &mut self.previous);
         let step = time_and_link.time.wrapping_sub(previous.time_and_link.time) as i64;
         let (start, mut head) = (chunk.len(), (step << STEP_SHIFT) as u64);

@@ -129,8 +129,10 @@ impl ProfileBuilder {
         self.header.comments.push(comment.into());
     }
 
-    /// Gives the span of the next profile taken. Without it, the span is by the clock, since the last
-    /// [`take`](Self::take). With it, the same calls give the same bytes.
+    /// Gives the span of the next profile taken. With it, the same calls give the same bytes.
+    ///
+    /// Without it, the span is by the clock, since the last [`take`](Self::take), and widened to hold the samples'
+    /// [times](Sample::time). If those are all from another time, as in a stored recording, it is theirs alone.
     pub fn set_time(&mut self, start: SystemTime, duration: Duration) {
         self.stated_time = Some((start, duration));
     }
@@ -273,15 +275,34 @@ impl ProfileBuilder {
     /// Hands over the samples so far, without copying them. The builder goes on, empty, with the same settings.
     pub fn take(&mut self) -> RawProfile {
         let now = (SystemTime::now(), Instant::now());
-        let (start, since) = std::mem::replace(&mut self.started, now);
-        let (start, duration) = self.stated_time.take().unwrap_or((start, now.1 - since));
-        let mut header = self.header.clone();
-        header.time_nanos = start.duration_since(SystemTime::UNIX_EPOCH).map_or(0, nanoseconds);
-        header.duration_nanos = nanoseconds(duration);
+        let header = self.header_until(now.1);
+        (self.started, self.stated_time) = (now, None);
         self.table.close_chunk(&mut self.diagnostics);
         // The next interval is likely to be as large as this one.
         let next = SampleTable::new(self.table.columns, self.table.row_count(), self.table.max_memory, &self.pool);
         RawProfile::new(header, std::mem::replace(&mut self.table, next), std::mem::take(&mut self.diagnostics))
+    }
+
+    /// A copy of the samples so far. They stay in the builder, whose interval goes on.
+    pub fn snapshot(&self) -> RawProfile {
+        let (mut table, mut diagnostics) = (self.table.clone(), self.diagnostics.clone());
+        table.close_chunk(&mut diagnostics);
+        RawProfile::new(self.header_until(Instant::now()), table, diagnostics)
+    }
+
+    /// The header of this interval, if it ends `now`.
+    fn header_until(&self, now: Instant) -> Header {
+        let (start, duration) = self.stated_time.unwrap_or((self.started.0, now - self.started.1));
+        let start = start.duration_since(SystemTime::UNIX_EPOCH).map_or(0, nanoseconds);
+        let mut header = Header { time_nanos: start, duration_nanos: nanoseconds(duration), ..self.header.clone() };
+        if let Some(times) = self.table.log.time_range().filter(|_| self.stated_time.is_none()) {
+            let [mut first, mut last] = times.map(|time| i64::try_from(time).unwrap_or(i64::MAX));
+            if first <= header.end_nanos() && start <= last {
+                (first, last) = (first.min(start), last.max(header.end_nanos()));
+            }
+            (header.time_nanos, header.duration_nanos) = (first, last - first);
+        }
+        header
     }
 }
 

@@ -40,6 +40,7 @@ pub(super) enum Pressure {
     Full,
 }
 
+#[derive(Clone)]
 pub(crate) struct SampleTable {
     pub(super) columns: usize,
     pub(super) counts: Counts,

@@ -5,6 +5,7 @@ use crate::{Listed, plain_bytes, space_with};
 use pprof_deck::{Frame, LabelValue, Labels, Mapping, Profile, ProfileBuilder, Sample, Segment, TextKind};
 use proptest::prelude::*;
 use std::collections::BTreeMap;
+use std::time::{Duration, UNIX_EPOCH};
 
 /// An address, or 0, and its names from the innermost.
 type Place = (u64, Vec<String>);
@@ -172,7 +173,12 @@ proptest! {
     #[test]
     fn delta_of_a_profile_that_has_grown_is_its_growth(earlier in models(), growth in models()) {
         let later = [earlier.clone(), growth.clone()].concat();
-        let delta = Profile::delta(&profile_of(&earlier), &profile_of(&later), &["first"]).unwrap();
+        let taken_after = |model, seconds| {
+            let mut profile = profile_of(model);
+            profile.set_time(UNIX_EPOCH + Duration::from_secs(1), Duration::from_secs(seconds));
+            profile
+        };
+        let delta = Profile::delta(&taken_after(&earlier, 10), &taken_after(&later, 20), &["first"]).unwrap();
         let kept = earlier.into_iter().map(|(identity, values)| (identity, vec![0, values[1]]));
         prop_assert_eq!(contents(&delta), sums(&kept.chain(growth).collect()));
     }

@@ -1,8 +1,11 @@
 //! Times and links in a finished profile.
 
 use crate::support::reread;
-use crate::{ByOffset, counting, space_with};
-use pprof_deck::{Budget, LabelValue, Labels, Mapping, Profile, Sample, TraceLink};
+use crate::{ByOffset, add_named, counting, plain_bytes, space_with};
+use pprof_deck::{
+    Budget, Counter, LabelValue, Labels, Mapping, Profile, ProfileBuilder, RawProfile, Sample, TraceLink,
+};
+use std::time::{Duration, UNIX_EPOCH};
 
 /// Span 0 is none.
 pub fn span(number: u64) -> TraceLink {
@@ -78,4 +81,69 @@ fn budget_counts_spans_and_gives_up_the_lightest_before_stacks_or_times() {
     let mut kept = occurrences(&fitted);
     kept.sort_by_key(|&(time, ..)| time);
     assert!(kept.into_iter().eq((1..=100).map(|n| (Some(n), (n > 90).then(|| span(n)), n as i64))));
+}
+
+fn span_in_nanoseconds(profile: &Profile) -> [u64; 2] {
+    let start = profile.start_time().unwrap().duration_since(UNIX_EPOCH).unwrap();
+    [start, start + profile.duration()].map(|time| time.as_nanos() as u64)
+}
+
+#[test]
+fn profile_of_stored_samples_spans_their_times() {
+    let (first, last) = (1_700_000_000_000_000_000, 1_700_000_030_000_000_000);
+    let profile = recorded([(1, first + 5, 0, 1), (2, last, 0, 1), (3, 0, 1, 1), (1, first, 0, 1)]);
+    assert_eq!(span_in_nanoseconds(&profile), [first, last]);
+
+    // Also when the memory limit has taken the times away, but not in the next interval, nor against `set_time`.
+    let (space, mut builder) = (space_with([]), counting());
+    builder.set_max_memory(8 << 10);
+    (0..=30_000).for_each(|tick| builder.add(Sample::new(&space, &[1], &[1]).time(first + tick * 1_000_000)).unwrap());
+    let profile = builder.take().resolve(&());
+    assert!(profile.diagnostics().count(Counter::DroppedTime) > 0);
+    assert_eq!(span_in_nanoseconds(&profile), [first, last]);
+    assert!(span_in_nanoseconds(&builder.take().resolve(&()))[0] > last);
+    builder.set_time(UNIX_EPOCH + Duration::from_nanos(7), Duration::from_nanos(2));
+    builder.add(Sample::new(&space, &[1], &[1]).time(first)).unwrap();
+    assert_eq!(span_in_nanoseconds(&builder.take().resolve(&())), [7, 9]);
+}
+
+#[test]
+fn profile_of_live_samples_also_spans_its_idle_time() {
+    let (space, mut builder) = (space_with([]), counting());
+    let now = UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
+    // One sample waited in a queue since before this interval.
+    let queued = now - 1_000_000_000;
+    [queued, now].into_iter().for_each(|time| builder.add(Sample::new(&space, &[1], &[1]).time(time)).unwrap());
+    std::thread::sleep(Duration::from_millis(20));
+    let [start, end] = span_in_nanoseconds(&builder.take().resolve(&()));
+    assert!(start == queued && end >= now + 19_000_000, "{start}..{end} at {now}");
+}
+
+#[test]
+fn snapshot_is_what_take_would_give_and_leaves_the_builder_as_it_was() {
+    let space = space_with([Mapping::new(0..0x1000, 0, "app")]);
+    let fill = |builder: &mut ProfileBuilder, samples: std::ops::Range<u64>| {
+        for number in samples {
+            let (pcs, labels) = ([number % 7, 9], Labels::new([("job", (number % 3).to_string())]));
+            builder
+                .add(Sample::new(&space, &pcs, &[1]).labels(&labels).time(1 + number).link(span(number % 2)))
+                .unwrap();
+            add_named(builder, "parse main", &[2]);
+        }
+    };
+    let taken = |samples| {
+        let mut builder = counting();
+        fill(&mut builder, samples);
+        builder.take()
+    };
+    let content = |raw: RawProfile| {
+        let profile = raw.resolve(&ByOffset);
+        (plain_bytes(&profile), occurrences(&profile))
+    };
+    let mut builder = counting();
+    fill(&mut builder, 0..45);
+    let snapshot = builder.snapshot();
+    fill(&mut builder, 45..100);
+    assert_eq!(content(snapshot), content(taken(0..45)));
+    assert_eq!(content(builder.take()), content(taken(0..100)));
 }
