@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Each feature alone, no features, the oldest Rust that we support, and the weight of the default build.
+# Each feature alone, no features, the oldest Rust that we support, and the weight of the core.
 set -euo pipefail
-for features in "" native unwind perf etl otlp cli; do
+for features in "" native unwind import system trace perf etl otlp flamegraph cli; do
   cargo clippy --locked -p pprof-deck --no-default-features --features "$features" -- -D warnings
 done
 cargo clippy --locked -p pprof-deck-capi --no-default-features -- -D warnings
@@ -11,6 +11,12 @@ oldest="$PPROF_DECK_TOOLS/oldest-rust/bin"
 PATH="$oldest:$PATH" cargo check --locked --workspace --features pprof-deck/cli,pprof-deck-sampler/criterion \
   --target-dir "${CARGO_TARGET_DIR:-target}/oldest"
 
-crates=$(cargo tree --locked -p pprof-deck --edges normal --prefix none | cut -d' ' -f1,2 | sort -u | wc -l)
-echo "The default build has $crates crates, this one included, apart from the schema's build tools."
-[ "$crates" -lt 45 ]
+# What a profiler compiles that wants only the builder and the symbolizer.
+core=(--locked -p pprof-deck --no-default-features --features native)
+crates=$(cargo tree "${core[@]}" --edges normal,build --prefix none | cut -d' ' -f1,2 | sort -u | wc -l)
+# rustc lists the files that it read beside its output.
+metadata=$(cargo check "${core[@]}" --message-format json | grep -o '[^"]*/libpprof_deck-[0-9a-f]*\.rmeta' | tail -n 1)
+files=${metadata/libpprof_deck/pprof_deck}
+lines=$(sed -n 's/^\(src\/.*\.rs\):$/\1/p' "${files%.rmeta}.d" | xargs cat | wc -l)
+echo "The core has $crates crates, this one and the build's tools included, and $lines lines."
+[ "$crates" -le 46 ] && [ "$lines" -le 29000 ]

@@ -12,9 +12,11 @@ fn every_stored_profile_of_every_release_gives_that_releases_text() {
     let entries = |folder| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let files = entries(project("tests/fixtures/released")).filter(|path| path.is_dir()).flat_map(entries);
     let texts: Vec<_> = files.filter(|path| path.extension().is_some_and(|ending| ending == "txt")).collect();
-    assert!(texts.len() >= 6);
+    assert!(texts.len() >= 17);
     for text in texts {
-        let open = || import::read(File::open(text.with_extension("pb.gz")).unwrap(), &ImportOptions::new()).unwrap();
+        // `heap.txt` is the text of `heap.pb.gz`, and `heap.otlp.txt` that of `heap.otlp`.
+        let stored = [text.with_extension(""), text.with_extension("pb.gz")].into_iter().find(|path| path.exists());
+        let open = || import::read(File::open(stored.as_ref().unwrap()).unwrap(), &ImportOptions::new()).unwrap();
         // Also after this version has stored it again, still without names.
         for profile in [open().resolve(&symbolizer), reread(&open().resolve(&())).symbolize(&symbolizer)] {
             let mut ours = Vec::new();
