@@ -78,7 +78,7 @@ pub use sources::{heap, queue, threads};
 pub use builder::{ProfileBuilder, RawProfile, Sample, Segment, StackKind};
 #[cfg(feature = "otlp")]
 pub use codec::OtlpRevision;
-pub use codec::{Budget, WriteOptions};
+pub use codec::{Budget, OutputFile, WriteOptions};
 pub use diagnostics::{Counter, Diagnostics, ModuleReport};
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "native")]

@@ -4,11 +4,9 @@ use crate::input::{Growable, known_flags, pprof_deck_str, read_options};
 use crate::otlp;
 use crate::profile::pprof_deck_profile;
 use crate::status::{PPROF_DECK_OK, create, free, guard, invalid, pprof_deck_error, pprof_deck_status, required};
-use pprof_deck::{Error, Result, WriteOptions};
+use pprof_deck::{OutputFile, Result, WriteOptions};
 use std::ffi::c_void;
-use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
 
 /// Bytes that the library made. They never change, so any threads may read them at once.
 #[derive(Debug)]
@@ -57,7 +55,7 @@ pub struct pprof_deck_write_options {
 // SAFETY: it starts with its size, and holds only numbers.
 unsafe impl Growable for pprof_deck_write_options {}
 
-/// What C's options say.
+/// The format and the compression that a `pprof_deck_write_options` asks for.
 struct ProfileWriter {
     options: WriteOptions,
     is_otlp: bool,
@@ -92,6 +90,7 @@ impl ProfileWriter {
 pub type pprof_deck_write_fn =
     Option<unsafe extern "C" fn(context: *mut c_void, bytes: *const u8, bytes_len: usize) -> pprof_deck_status>;
 
+/// Turns a `pprof_deck_write_fn` into a writer.
 pub(crate) struct Callback<F>(pub(crate) F);
 
 impl<F: FnMut(&[u8]) -> pprof_deck_status> Write for Callback<F> {
@@ -140,8 +139,8 @@ pub unsafe extern "C" fn pprof_deck_profile_write_buffer(
     })
 }
 
-/// Writes a profile to a file, which is replaced only by a complete one. A pipe or a device is written in place.
-/// On Windows, `path` is UTF-8.
+/// Writes a profile to a file, which is replaced only by a complete one. A pipe, a device or a descriptor such as
+/// `/dev/stdout` is added to; flush your own stream on it first. On Windows, `path` is UTF-8.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pprof_deck_profile_write_file(
     profile: Option<&pprof_deck_profile>,
@@ -159,75 +158,8 @@ pub unsafe extern "C" fn pprof_deck_profile_write_file(
     })
 }
 
-/// The body of every call that writes to its argument `path`.
-pub(crate) unsafe fn write_file(path: pprof_deck_str, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
+/// Implements every call that writes to its argument `path`.
+pub(crate) unsafe fn write_file(path: pprof_deck_str, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     // SAFETY: the caller's contract.
-    let path = unsafe { path.path("path") }?;
-    if path.as_os_str().is_empty() {
-        return Err(invalid("`path` is empty"));
-    }
-    replace(&path, write).map_err(|error| Error::new(error.kind(), format!("{}: {error}", path.display())))
-}
-
-fn replace(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
-    let old = fs::metadata(path).ok();
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return write(&File::options().write(true).open(path)?);
-    }
-    // A link stays, and its target is replaced.
-    let path = if old.is_some() { fs::canonicalize(path)? } else { end_of_links(path)? };
-    let folder = path.parent().unwrap_or(&path);
-    // tempfile's own files are for their owner alone, and this one is to have the mode of any new file.
-    let temporary = tempfile::Builder::new()
-        .prefix(".pprof-deck-")
-        .suffix(".tmp")
-        .make_in(folder, |name| File::create_new(name))?;
-    let file = temporary.as_file();
-    old.map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
-    write(file)?;
-    file.sync_all()?;
-    Ok(temporary.into_temp_path().persist(&path).map_err(io::Error::from)?)
-}
-
-/// Where a file that does not exist yet is to be made.
-fn end_of_links(path: &Path) -> io::Result<PathBuf> {
-    let mut path = path.to_owned();
-    // As many as Linux follows.
-    for _ in 0..=40 {
-        let Ok(target) = fs::read_link(&path) else { return Ok(path) };
-        path.pop();
-        path.push(target);
-    }
-    Err(io::Error::other("too many levels of symbolic links"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[cfg(unix)]
-    #[test]
-    fn link_stays_whether_or_not_its_target_exists() {
-        let folder = tempfile::tempdir().unwrap();
-        let [link, target, cycle] = ["link", "target", "cycle"].map(|name| folder.path().join(name));
-        std::os::unix::fs::symlink("target", &link).unwrap();
-        for text in ["made", "replaced"] {
-            replace(&link, |mut file| Ok(file.write_all(text.as_bytes())?)).unwrap();
-            assert!(link.is_symlink());
-            assert_eq!(fs::read_to_string(&target).unwrap(), text);
-        }
-        std::os::unix::fs::symlink("cycle", &cycle).unwrap();
-        assert_eq!(replace(&cycle, |_| Ok(())).unwrap_err().to_string(), "too many levels of symbolic links");
-    }
-
-    #[test]
-    fn failed_write_leaves_the_old_file_and_nothing_else() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("cpu.pb.gz");
-        fs::write(&path, "old").unwrap();
-        let half = |mut file: &File| Ok(file.write_all(b"half").and(Err(io::Error::other("disk full")))?);
-        assert_eq!(replace(&path, half).unwrap_err().to_string(), "disk full");
-        assert_eq!(fs::read(&path).unwrap(), b"old");
-        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
-    }
+    OutputFile::new(unsafe { path.path("path") }?)?.write(write)
 }

@@ -7,15 +7,16 @@ use super::gunzip::SourceBytes;
 use crate::{Error, Result};
 use std::cell::Cell;
 
-/// What any file may take.
-const FREE_BYTES: u64 = 96 << 20;
+/// The memory that reading may take, however small the file is.
+const ALWAYS_ALLOWED_BYTES: u64 = 96 << 20;
 /// Real profiles take 5 to 100 times their gzipped size.
 const MAX_RATIO: u64 = 500;
 const MAX_BYTES: u64 = 8 << 30;
 
 /// What a row costs in a hash table that finds it by its id or content, with the table's spare room.
-pub(super) const HASHED: usize = 32;
+pub(super) const HASH_ENTRY_BYTES: usize = 32;
 
+/// The memory that one read has taken, against the bytes of the file that it has read so far.
 pub(super) struct Allowance {
     source: SourceBytes,
     taken: Cell<u64>,
@@ -29,16 +30,16 @@ impl Allowance {
     /// Counts memory that is about to be taken, and kept until the read ends.
     #[inline]
     pub fn take(&self, bytes: usize) -> Result<()> {
-        self.borrow(bytes)?;
+        self.check_temporary(bytes)?;
         self.taken.set(self.taken.get() + bytes as u64);
         Ok(())
     }
 
     /// Checks that there is room for memory that is soon given back.
     #[inline]
-    pub fn borrow(&self, bytes: usize) -> Result<()> {
+    pub fn check_temporary(&self, bytes: usize) -> Result<()> {
         match self.taken.get().saturating_add(bytes as u64) {
-            ..=FREE_BYTES => Ok(()),
+            ..=ALWAYS_ALLOWED_BYTES => Ok(()),
             total => self.check(total),
         }
     }
@@ -47,8 +48,8 @@ impl Allowance {
         if total > MAX_BYTES {
             return Err(Error::limit(format!("the profile needs over {} GiB of memory", MAX_BYTES >> 30)));
         }
-        if (total - FREE_BYTES) / MAX_RATIO > self.source.get() {
-            let free = FREE_BYTES >> 20;
+        if (total - ALWAYS_ALLOWED_BYTES) / MAX_RATIO > self.source.get() {
+            let free = ALWAYS_ALLOWED_BYTES >> 20;
             return Err(Error::limit(format!(
                 "the profile needs more memory than {free} MiB and {MAX_RATIO} times its file's size; \
                  if it is sound and gzipped, gunzip it first"

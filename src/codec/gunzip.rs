@@ -6,22 +6,25 @@ use std::io::{self, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// gzip may always grow to this size.
-const FREE_BYTES: u64 = 64 << 20;
+/// The size to which gzip data may grow, however small it is.
+const ALWAYS_ALLOWED_BYTES: u64 = 64 << 20;
 /// Real profiles shrink 3 to 50 times; deflate can reach 1,032.
 const MAX_RATIO: u64 = 250;
 
 /// The bytes of `R`, decompressed if they start as gzip does. `Error::from` recovers our errors from its `io::Error`s.
 pub(crate) enum Gunzip<R> {
     Plain(Counted<Peeked<R>>),
-    Gzip(Box<MultiGzDecoder<Counted<Peeked<R>>>>, u64),
+    Gzip { decoder: Box<MultiGzDecoder<Counted<Peeked<R>>>>, decompressed_bytes: u64 },
 }
 
+/// A reader with the bytes that were read to tell its format put back in front.
 type Peeked<R> = io::Chain<io::Cursor<Vec<u8>>, R>;
 
+/// A reader that counts the bytes that pass.
 pub(crate) struct Counted<R> {
     inner: R,
     bytes: SourceBytes,
+    /// Whether the last read failed. The decoder's error is then the source's, and does not mean damaged data.
     failed: bool,
 }
 
@@ -43,16 +46,16 @@ impl<R: Read> Gunzip<R> {
         let inner =
             Counted { inner: io::Cursor::new(magic).chain(input), bytes: SourceBytes::default(), failed: false };
         Ok(match gzip {
-            true => Self::Gzip(Box::new(MultiGzDecoder::new(inner)), 0),
+            true => Self::Gzip { decoder: Box::new(MultiGzDecoder::new(inner)), decompressed_bytes: 0 },
             false => Self::Plain(inner),
         })
     }
 
-    /// A count that follows the reads.
+    /// A handle on the count of the source's bytes, which grows with each later read.
     pub fn source_bytes(&self) -> SourceBytes {
         match self {
             Self::Plain(input) => input.bytes.clone(),
-            Self::Gzip(decoder, _) => decoder.get_ref().bytes.clone(),
+            Self::Gzip { decoder, .. } => decoder.get_ref().bytes.clone(),
         }
     }
 }
@@ -61,7 +64,7 @@ impl<R: Read> Read for Gunzip<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let (decoder, total) = match self {
             Self::Plain(input) => return input.read(buffer),
-            Self::Gzip(decoder, total) => (decoder, total),
+            Self::Gzip { decoder, decompressed_bytes } => (decoder, decompressed_bytes),
         };
         let count = decoder.read(buffer).map_err(|error| match error.kind() {
             _ if decoder.get_ref().failed => error,
@@ -69,7 +72,7 @@ impl<R: Read> Read for Gunzip<R> {
             _ => io::Error::other(Error::malformed(format!("the gzip data is damaged: {error}"))),
         })?;
         *total += count as u64;
-        if *total > FREE_BYTES && *total / MAX_RATIO > decoder.get_ref().bytes.get() {
+        if *total > ALWAYS_ALLOWED_BYTES && *total / MAX_RATIO > decoder.get_ref().bytes.get() {
             let message = format!("the gzip data grows more than {MAX_RATIO} times; if it is sound, gunzip it first");
             return Err(io::Error::other(Error::limit(message)));
         }
@@ -79,14 +82,14 @@ impl<R: Read> Read for Gunzip<R> {
 
 impl<R: Read> Read for Counted<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let result = read_on(&mut self.inner, buffer);
+        let result = read_uninterrupted(&mut self.inner, buffer);
         self.failed = result.is_err();
         result.inspect(|&count| _ = self.bytes.0.fetch_add(count as u64, Ordering::Relaxed))
     }
 }
 
 /// Tries again when a signal interrupts the read: a profiler's process gets many.
-fn read_on(input: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
+fn read_uninterrupted(input: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
     loop {
         match input.read(buffer) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}

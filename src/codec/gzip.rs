@@ -1,4 +1,7 @@
-//! Writes pieces as one gzip member. Each is deflated on its own and ends on a byte, so they can be made in parallel.
+//! Writes one gzip stream from pieces that are compressed in parallel.
+//!
+//! A piece is a run of whole protobuf fields. Each is deflated on its own and flushed to a byte boundary, so the results
+//! can be joined end to end, between one gzip header and one trailer.
 
 use super::options::WriteOptions;
 use crate::util::parallel;
@@ -9,12 +12,12 @@ use std::ops::Range;
 /// About how many bytes a piece has: small enough to stay in cache, large enough that gzip loses little by starting
 /// afresh in each.
 pub(super) const PIECE_BYTES: usize = 256 << 10;
-/// Deflate, with no name and no time.
+/// A gzip header that says: deflate, no file name, no time.
 const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
-/// An empty block that is marked as the last.
+/// An empty deflate block that is marked as the last.
 const LAST_BLOCK: [u8; 2] = [3, 0];
 
-/// Cuts rows of about these sizes into the ranges that make a piece each.
+/// Given the estimated bytes of each row of a table, returns the ranges of rows that make one piece each.
 pub(super) fn cut(sizes: impl Iterator<Item = usize>) -> Vec<Range<u32>> {
     let (mut ranges, mut range, mut bytes) = (Vec::new(), 0..0, 0);
     for size in sizes {
@@ -29,7 +32,7 @@ pub(super) fn cut(sizes: impl Iterator<Item = usize>) -> Vec<Range<u32>> {
 }
 
 /// A piece as it is written: deflated, if the options say so.
-pub(super) struct Packed {
+pub(super) struct PackedPiece {
     bytes: Vec<u8>,
     crc: Crc,
     #[cfg_attr(not(feature = "otlp"), allow(dead_code))]
@@ -41,23 +44,23 @@ pub(super) fn pack(
     count: usize,
     options: &WriteOptions,
     encode: impl Fn(usize, &mut Vec<u8>) + Sync,
-) -> io::Result<Vec<Packed>> {
+) -> io::Result<Vec<PackedPiece>> {
     let state = || (options.level.map(|level| Compress::new(Compression::new(level), false)), Vec::new());
     let pieces = parallel::map(count, options.threads, state, |(compressor, plain), piece| {
         plain.clear();
         encode(piece, plain);
         let (mut crc, plain_len) = (Crc::new(), plain.len());
         let Some(compressor) = compressor else {
-            return Ok(Packed { bytes: std::mem::replace(plain, Vec::with_capacity(plain_len)), crc, plain_len });
+            return Ok(PackedPiece { bytes: std::mem::replace(plain, Vec::with_capacity(plain_len)), crc, plain_len });
         };
         crc.update(plain);
-        Ok(Packed { bytes: deflate(compressor, plain)?, crc, plain_len })
+        Ok(PackedPiece { bytes: deflate(compressor, plain)?, crc, plain_len })
     });
     pieces.into_iter().collect()
 }
 
 /// Writes pieces that were packed with the same options.
-pub(super) fn write(pieces: &[Packed], options: &WriteOptions, out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn write(pieces: &[PackedPiece], options: &WriteOptions, out: &mut dyn Write) -> io::Result<()> {
     if options.level.is_none() {
         return pieces.iter().try_for_each(|piece| out.write_all(&piece.bytes));
     }

@@ -7,6 +7,7 @@ mod gzip;
 mod options;
 #[cfg(feature = "otlp")]
 mod otlp;
+mod output_file;
 mod pprof;
 mod protobuf;
 pub(crate) mod stored;
@@ -15,3 +16,4 @@ pub use budget::Budget;
 pub use options::WriteOptions;
 #[cfg(feature = "otlp")]
 pub use otlp::OtlpRevision;
+pub use output_file::OutputFile;

@@ -1,6 +1,6 @@
 //! How a profile is compressed, and on how many threads.
 
-/// Sorted samples leave little for a longer search to find.
+/// Samples are sorted, so similar ones are neighbours, and higher gzip levels gain little.
 const DEFAULT_LEVEL: u32 = 2;
 
 /// How [`Profile::write_with`](crate::Profile::write_with) writes.

@@ -20,6 +20,7 @@ mod odd;
 #[cfg(feature = "otlp")]
 mod otlp;
 mod output;
+mod output_file;
 mod pprof;
 mod properties;
 mod reader_limits;

@@ -49,9 +49,7 @@ pub fn go_pprof(profile: &Profile, args: &[&str]) -> String {
 
 /// The profile as it is after writing and reading it, which also validates it.
 pub fn reread(profile: &Profile) -> Profile {
-    let mut bytes = Vec::new();
-    profile.write_gzip(&mut bytes).unwrap();
-    Profile::read(&bytes[..]).unwrap()
+    Profile::read(&profile.to_gzip().unwrap()[..]).unwrap()
 }
 
 /// A stack as text, leaf first: `C<-B<-A main 0x1234`. `<-` joins the frames of one location.

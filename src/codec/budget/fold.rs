@@ -1,9 +1,16 @@
 //! Folds the lightest samples into their callers.
 //!
-//! Each sample is a path in a tree: its coarse labels, its locations from the root, the end of its stack, and all of
-//! its labels. The heaviest nodes are kept, and a sample moves up to the last kept node on its path. Coarse labels
-//! come first, so that totals by process or thread survive. Those with many values come last, so that a span id on
-//! every sample costs labels and not stacks.
+//! Each sample is a path in a tree. A sample of `main` calling `parse`, in thread 7 and request 9, is:
+//!
+//! ```text
+//! root -> {thread=7} -> main -> parse -> END -> {thread=7, request=9}
+//!         coarse labels  the stack, from its root  all labels
+//! ```
+//!
+//! The *coarse* labels are those whose keys have few values. A node weighs as much as the samples that pass through it.
+//! The heaviest nodes are kept, and a sample moves up to the last kept node on its path. So this one first loses
+//! `request`, then becomes `main -> [folded]`, and loses `thread` last: totals by thread survive, and an id on every
+//! sample costs labels and not stacks.
 
 use super::links;
 use crate::Counter;
@@ -25,17 +32,19 @@ struct FoldNode {
     rank: u32,
 }
 
+/// The tree of one profile, from which profiles of several sizes can be made.
 pub(super) struct Folding {
-    /// Without its samples.
+    /// The profile without its samples.
     tables: Profile,
     samples: Samples,
+    /// The location `[folded]`.
     leaf: u32,
     /// The key of the labels that stand for links.
     link_key: Option<u32>,
     /// The coarse set of each label set.
     coarse: Vec<u32>,
     nodes: Vec<FoldNode>,
-    /// The nodes, heaviest first.
+    /// The nodes, heaviest first, as ranges of neighbours that weigh the same.
     by_rank: Vec<Range<u32>>,
     /// The last node of each sample's path.
     ends: Vec<u32>,

@@ -1,9 +1,9 @@
 //! pprof has a sample for each link, so while a profile is folded, a link is a label like any other.
 
-use crate::Profile;
 use crate::profile::log::clamp;
 use crate::profile::{LabelRow, Samples};
 use crate::util::intern::Interner;
+use crate::{Profile, TraceLink};
 
 const LINK_KEY: &str = "pprof_deck::link";
 
@@ -45,7 +45,7 @@ pub(super) fn from_labels(profile: &mut Profile, key: u32) {
     let samples = &mut profile.samples;
     for entry in &mut samples.log.entries {
         if profile.label_sets[samples.labels[entry.sample as usize]].iter().all(|label| label.key != key) {
-            entry.link = <_>::default();
+            entry.link = TraceLink::default();
         }
     }
     profile.change_label_sets(|_, set| set.retain(|label| label.key != key));

@@ -1,4 +1,4 @@
-//! The public calls.
+//! The methods of `Profile` that write and read OTLP.
 
 use super::{read, write};
 use crate::codec::allowance::Allowance;

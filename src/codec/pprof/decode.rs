@@ -4,7 +4,7 @@
 //! takes no more memory than the input, and are then decoded in the order of their dependencies.
 
 use super::schema::{field, proto};
-use crate::codec::allowance::{Allowance, HASHED};
+use crate::codec::allowance::{Allowance, HASH_ENTRY_BYTES};
 use crate::codec::protobuf::message::{check_header_size, decode_row, stored_text};
 use crate::codec::protobuf::stream::{FieldSize, FieldStream};
 use crate::profile::{FunctionRow, Header, LabelRow, LineRow, LocationRow, MappingFlags, MappingRow, ValueType};
@@ -19,22 +19,22 @@ pub(in crate::codec) fn read(input: &mut dyn Read, allowance: &Allowance) -> Res
         strings: Vec::new(),
         allowance,
     };
-    let (mut header, mut samples, mut mappings, mut locations, mut functions) = <(_, _, _, _, _)>::default();
+    let mut encoded = EncodedTables::default();
     let mut fields = FieldStream::new(input, "profile.proto", FieldSize::Row);
     while let Some(next) = fields.next()? {
-        let table: &mut Vec<u8> = match (u8::try_from(next.number).unwrap_or(u8::MAX), next.payload) {
+        let table = match (u8::try_from(next.number).unwrap_or(u8::MAX), next.payload) {
             (field::STRING, Some(bytes)) => {
                 decoder.push_string(bytes)?;
                 continue;
             }
-            (field::SAMPLE..=field::STRING, None) => return Err(fields.foreign()),
-            (field::SAMPLE, _) => &mut samples,
-            (field::MAPPING, _) => &mut mappings,
-            (field::LOCATION, _) => &mut locations,
-            (field::FUNCTION, _) => &mut functions,
+            (field::SAMPLE..=field::STRING, None) => return Err(fields.wrong_format()),
+            (field::SAMPLE, _) => &mut encoded.samples,
+            (field::MAPPING, _) => &mut encoded.mappings,
+            (field::LOCATION, _) => &mut encoded.locations,
+            (field::FUNCTION, _) => &mut encoded.functions,
             _ => {
-                Vec::extend_from_slice(&mut header, next.whole);
-                check_header_size(header.len())?;
+                encoded.header.extend_from_slice(next.whole);
+                check_header_size(encoded.header.len())?;
                 continue;
             }
         };
@@ -46,15 +46,26 @@ pub(in crate::codec) fn read(input: &mut dyn Read, allowance: &Allowance) -> Res
     if decoder.strings.is_empty() {
         return Err(Error::malformed("there is no string table: the profile is cut short, or this is not a profile"));
     }
-    decoder.header(&header).map_err(|error| error.at("header"))?;
-    let functions = decoder.functions(&functions)?;
-    let mappings = decoder.mappings(&mappings)?;
-    let locations = decoder.locations(&locations, &mappings, &functions)?;
-    decoder.samples(&samples, &locations)?;
+    decoder.header(&encoded.header).map_err(|error| error.at("header"))?;
+    let functions = decoder.functions(&encoded.functions)?;
+    let mappings = decoder.mappings(&encoded.mappings)?;
+    let locations = decoder.locations(&encoded.locations, &mappings, &functions)?;
+    decoder.samples(&encoded.samples, &locations)?;
     Ok(decoder.profile)
 }
 
-/// The row of each id of one table.
+/// The fields that wait for the string table. Each row of a table is stored behind its length.
+#[derive(Default)]
+struct EncodedTables {
+    /// All fields that are in no table, as they came.
+    header: Vec<u8>,
+    samples: Vec<u8>,
+    mappings: Vec<u8>,
+    locations: Vec<u8>,
+    functions: Vec<u8>,
+}
+
+/// For one table, our row number for each id that the file uses.
 struct RowsById {
     what: &'static str,
     rows: HashMap<u64, u32>,
@@ -108,7 +119,7 @@ impl PprofDecoder<'_> {
             return Err(Error::malformed("the string table does not start with the empty string"));
         }
         let text = stored_text(bytes);
-        self.allowance.take(text.len() + HASHED)?;
+        self.allowance.take(text.len() + HASH_ENTRY_BYTES)?;
         self.strings.push(self.profile.symbols.strings.intern(&text));
         Ok(())
     }
@@ -148,7 +159,7 @@ impl PprofDecoder<'_> {
     fn functions(&mut self, table: &[u8]) -> Result<RowsById> {
         let mut ids = RowsById::new("function");
         each(ids.what, table, self.allowance, |function: &proto::Function| {
-            self.allowance.take(size_of::<FunctionRow>() + 2 * HASHED)?;
+            self.allowance.take(size_of::<FunctionRow>() + 2 * HASH_ENTRY_BYTES)?;
             let row = FunctionRow {
                 name: self.text(function.name)?,
                 system_name: self.text(function.system_name)?,
@@ -163,7 +174,7 @@ impl PprofDecoder<'_> {
     fn mappings(&mut self, table: &[u8]) -> Result<RowsById> {
         let mut ids = RowsById::new("mapping");
         each(ids.what, table, self.allowance, |mapping: &proto::Mapping| {
-            self.allowance.take(size_of::<MappingRow>() + HASHED)?;
+            self.allowance.take(size_of::<MappingRow>() + HASH_ENTRY_BYTES)?;
             ids.define(mapping.id, self.profile.mappings.len() as u32)?;
             self.profile.mappings.push(MappingRow {
                 start: mapping.memory_start,
@@ -186,7 +197,8 @@ impl PprofDecoder<'_> {
     fn locations(&mut self, table: &[u8], mappings: &RowsById, functions: &RowsById) -> Result<RowsById> {
         let (mut ids, profile) = (RowsById::new("location"), &mut self.profile);
         each(ids.what, table, self.allowance, |location: &proto::Location| {
-            self.allowance.take(size_of::<LocationRow>() + HASHED + location.line.len() * size_of::<LineRow>())?;
+            self.allowance
+                .take(size_of::<LocationRow>() + HASH_ENTRY_BYTES + location.line.len() * size_of::<LineRow>())?;
             ids.define(location.id, profile.locations.len() as u32)?;
             for &proto::Line { function_id, line, column } in &location.line {
                 profile.lines.items_mut().push(LineRow { function: functions.row(function_id)?, line, column });
@@ -209,10 +221,11 @@ impl PprofDecoder<'_> {
                 let (count, types) = (sample.value.len(), self.profile.header.type_list());
                 return Err(Error::malformed(format!("it has {count} values, but the sample types are {types}")));
             }
-            self.allowance
-                .take(HASHED + size_of::<u32>() * sample.location_id.len() + size_of_val(&sample.value[..]))?;
-            let label_bytes = HASHED + sample.label.len() * size_of::<LabelRow>();
-            self.allowance.borrow(3 * label_bytes)?;
+            self.allowance.take(
+                HASH_ENTRY_BYTES + size_of::<u32>() * sample.location_id.len() + size_of_val(&sample.value[..]),
+            )?;
+            let label_bytes = HASH_ENTRY_BYTES + sample.label.len() * size_of::<LabelRow>();
+            self.allowance.check_temporary(3 * label_bytes)?;
             labels.clear();
             for label in &sample.label {
                 let (key, text, unit) = (self.text(label.key)?, self.text(label.str)?, self.text(label.num_unit)?);

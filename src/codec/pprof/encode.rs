@@ -135,7 +135,7 @@ impl<'a> PprofPieces<'a> {
         }
     }
 
-    /// Those of the header's strings that the table lacks go at its end.
+    /// The last piece: the fields that are in no table. Any new strings that they need are appended to the string table.
     fn header(&self, out: &mut Vec<u8>) {
         let (header, known) = (&self.profile.header, &self.profile.symbols.strings);
         let written = known.len() + self.spans.as_ref().map_or(0, |spans| spans.strings.len() - 1);
@@ -183,16 +183,16 @@ fn put_sample(stack: &[u32], values: &[i64], labels: impl Iterator<Item = LabelR
     });
 }
 
+/// Our rows count from 0, and pprof's ids from 1.
 #[inline]
 fn wire_id(index: u32) -> u64 {
     u64::from(index) + 1
 }
 
-// A `Vec` grows, so encoding into one cannot fail.
-
 #[inline]
 fn put(field: u8, message: &impl Message, out: &mut Vec<u8>) {
     out.push(field << 3 | LENGTH_DELIMITED);
+    // A `Vec` grows, so encoding into one cannot fail.
     _ = message.encode_length_delimited(out);
 }
 

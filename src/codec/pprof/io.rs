@@ -1,4 +1,4 @@
-//! The public calls.
+//! The methods of `Profile` that write and read profile.proto.
 
 use super::spans::SpanRows;
 use super::{decode, encode};
@@ -17,6 +17,16 @@ impl Profile {
     /// If `out` fails.
     pub fn write_gzip(&self, out: impl Write) -> Result<()> {
         self.write_with(out, &WriteOptions::new())
+    }
+
+    /// The bytes that [`write_gzip`](Self::write_gzip) writes, as for the body of a request or a response.
+    ///
+    /// # Errors
+    ///
+    /// If the compressor fails.
+    pub fn to_gzip(&self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.write_gzip(&mut bytes).map(|()| bytes)
     }
 
     /// Writes profile.proto with another compression, or on several threads.
@@ -48,7 +58,7 @@ impl Profile {
         decode::read(&mut input, &allowance)
     }
 
-    /// How many samples are written: one for each link of each of ours.
+    /// How many samples pprof output has: a sample is written once for each trace link that it has.
     pub(crate) fn encoded_samples(&self) -> usize {
         SpanRows::of(self).map_or(self.samples.labels.len(), |spans| spans.rows.len())
     }

@@ -6,6 +6,7 @@ use crate::profile::LabelRow;
 use crate::profile::log::clamp;
 use crate::util::intern::Strings;
 
+/// The part of one sample that was taken in one span.
 pub(super) struct SpanRow {
     pub sample: u32,
     /// The strings of the trace's id and the span's; 0 for an id that is all zeros.
@@ -17,8 +18,10 @@ pub(super) struct SpanRows {
     pub rows: Vec<SpanRow>,
     /// One for each sample type of each row.
     pub values: Vec<i64>,
-    /// The ids, and the keys that the profile lacks. All but the empty one are numbered after the profile's.
+    /// The strings to append to the profile's string table: the ids, and the two label keys if it lacks them.
+    /// Entry 0 is empty, and is not appended.
     pub strings: Strings,
+    /// The string numbers of `trace_id` and `span_id`.
     keys: [u32; 2],
 }
 

@@ -3,12 +3,13 @@
 //! prost cannot be told how much it may allocate, and would make a tree of the whole profile before any limit is
 //! checked.
 
+use super::wire::{FIXED_32, FIXED_64, LENGTH_DELIMITED, VARINT};
 use crate::codec::allowance::Allowance;
 use crate::{Error, Result, escape_bytes};
 use prost::Message;
 use std::borrow::Cow;
 
-/// One sample, location or string. A stack of a million frames takes 3 MiB.
+/// The most bytes of one sample, location or string. A stack of a million frames takes 3 MiB.
 pub(in crate::codec) const MAX_ROW_BYTES: usize = 16 << 20;
 /// The most that sample types, comments and the other small fields may take, encoded and as text.
 const MAX_HEADER_BYTES: usize = 16 << 20;
@@ -40,7 +41,7 @@ pub(in crate::codec) fn decode_row<M: Message>(row: &[u8], message: &mut M, allo
     if row.len() > SMALL_ROW_BYTES {
         check_row_size(row.len() as u64)?;
         // A field becomes at most 32 bytes and a packed byte 8, in vectors that may be half full.
-        allowance.borrow(64 * Fields::new(row).count() + 16 * row.len())?;
+        allowance.check_temporary(64 * Fields::new(row).count() + 16 * row.len())?;
     }
     message.clear();
     message.merge(row).map_err(|error| Error::malformed(error.to_string()))
@@ -81,11 +82,13 @@ impl<'a> Fields<'a> {
     #[inline]
     fn field(&mut self) -> Option<Field<'a>> {
         let key = self.varint().filter(|key| key >> 3 != 0)?;
-        let payload = match key & 7 {
-            0 => self.varint().map(|_| Payload::Number),
-            1 => self.0.split_off(..8).map(|_| Payload::Number),
-            2 => self.varint().and_then(|len| self.0.split_off(..usize::try_from(len).ok()?)).map(Payload::Bytes),
-            5 => self.0.split_off(..4).map(|_| Payload::Number),
+        let payload = match key as u8 & 7 {
+            VARINT => self.varint().map(|_| Payload::Number),
+            FIXED_64 => self.0.split_off(..8).map(|_| Payload::Number),
+            LENGTH_DELIMITED => {
+                self.varint().and_then(|len| self.0.split_off(..usize::try_from(len).ok()?)).map(Payload::Bytes)
+            }
+            FIXED_32 => self.0.split_off(..4).map(|_| Payload::Number),
             _ => None,
         };
         Some(Field { number: key >> 3, payload: payload? })

@@ -1,6 +1,7 @@
 //! Splits a stream of protobuf into its top-level fields, so that junk is refused at its first byte.
 
 use super::message::check_row_size;
+use super::wire::{FIXED_32, FIXED_64, LENGTH_DELIMITED, VARINT};
 use crate::codec::allowance::Allowance;
 use crate::{Error, Result};
 use std::io::{BufRead, BufReader, Read};
@@ -20,7 +21,7 @@ pub(in crate::codec) enum FieldSize<'a> {
 
 pub(in crate::codec) struct FieldStream<'a> {
     input: BufReader<&'a mut dyn Read>,
-    /// Its name, for errors.
+    /// The format's name, for errors.
     format: &'static str,
     size: FieldSize<'a>,
     position: u64,
@@ -29,7 +30,7 @@ pub(in crate::codec) struct FieldStream<'a> {
 
 pub(in crate::codec) struct StreamedField<'a> {
     pub number: u64,
-    /// With its key and length.
+    /// The field's bytes, with its key and length.
     pub whole: &'a [u8],
     /// What follows the length, if it has one.
     pub payload: Option<&'a [u8]>,
@@ -47,13 +48,13 @@ impl<'a> FieldStream<'a> {
             return if self.position == 0 { Err(Error::malformed("the file is empty")) } else { Ok(None) };
         }
         let key = self.varint()?;
-        let (number, wire_type) = (key >> 3, key & 7);
+        let (number, wire_type) = (key >> 3, key as u8 & 7);
         let len = match wire_type {
-            0 if number != 0 => self.varint().map(|_| 0)?,
-            1 if number != 0 => 8,
-            2 if number != 0 => self.varint()?,
-            5 if number != 0 => 4,
-            _ => return Err(self.foreign()),
+            VARINT if number != 0 => self.varint().map(|_| 0)?,
+            FIXED_64 if number != 0 => 8,
+            LENGTH_DELIMITED if number != 0 => self.varint()?,
+            FIXED_32 if number != 0 => 4,
+            _ => return Err(self.wrong_format()),
         };
         if let FieldSize::Row = self.size {
             check_row_size(len).map_err(|error| error.at(format_args!("byte {}", self.position)))?;
@@ -63,7 +64,7 @@ impl<'a> FieldStream<'a> {
         }
         let start = self.bytes.len();
         self.take(len as usize)?;
-        let payload = (wire_type == 2).then(|| &self.bytes[start..]);
+        let payload = (wire_type == LENGTH_DELIMITED).then(|| &self.bytes[start..]);
         Ok(Some(StreamedField { number, whole: &self.bytes, payload }))
     }
 
@@ -75,7 +76,7 @@ impl<'a> FieldStream<'a> {
                 return Err(self.fault("the profile is cut short"));
             }
             if let FieldSize::Any(allowance) = self.size {
-                allowance.borrow(self.bytes.len() + count)?;
+                allowance.check_temporary(self.bytes.len() + count)?;
             }
             self.bytes.extend_from_slice(&buffered[..count]);
             self.input.consume(count);
@@ -94,11 +95,11 @@ impl<'a> FieldStream<'a> {
                 return Ok(value);
             }
         }
-        Err(self.foreign())
+        Err(self.wrong_format())
     }
 
     /// The error for a field that the format cannot have.
-    pub fn foreign(&self) -> Error {
+    pub fn wrong_format(&self) -> Error {
         self.fault(&format!("this is not {}", self.format))
     }
 

@@ -3,7 +3,12 @@
 //! prost measures a message again at each level of nesting. Here a length gets one byte, and the rare longer message is
 //! moved. The bytes are the same as prost's.
 
+// The wire types, which are the low three bits of a field's key.
+pub(super) const VARINT: u8 = 0;
+pub(super) const FIXED_64: u8 = 1;
 pub(in crate::codec) const LENGTH_DELIMITED: u8 = 2;
+pub(super) const FIXED_32: u8 = 5;
+
 const MAX_VARINT: usize = 10;
 
 /// Appends to a vector. Until it is dropped, the vector is longer than what has been written.
@@ -17,7 +22,7 @@ impl<'a> Wire<'a> {
         Self { len: out.len(), out }
     }
 
-    /// Fields 1, 2, 3 and so on.
+    /// Writes these numbers as fields 1, 2, 3 and so on.
     #[inline(always)]
     pub fn numbers<const N: usize>(&mut self, numbers: [u64; N]) {
         let room = self.room(N * (1 + MAX_VARINT));
@@ -39,7 +44,6 @@ impl<'a> Wire<'a> {
 
     #[cfg(feature = "otlp")]
     pub fn fixed(&mut self, field: u8, number: u64) {
-        const FIXED_64: u8 = 1;
         let room = self.room(9);
         room[0] = field << 3 | FIXED_64;
         room[1..].copy_from_slice(&number.to_le_bytes());
@@ -87,6 +91,7 @@ impl<'a> Wire<'a> {
         self.len += more;
     }
 
+    /// The next `bytes` bytes of the vector, to write into. The caller then adds what it used to `len`.
     #[inline(always)]
     fn room(&mut self, bytes: usize) -> &mut [u8] {
         if self.out.len() < self.len + bytes {

@@ -1,27 +1,27 @@
 //! Decodes the dictionary's tables, in the order of their dependencies.
 
 use super::rows::{self, decode_nested, each};
-use super::values::{Scalar, Texts};
-use crate::codec::allowance::{Allowance, HASHED};
+use super::values::{AttributeItem, StringTable};
+use crate::codec::allowance::{Allowance, HASH_ENTRY_BYTES};
 use crate::codec::otlp::conventions::{self, BUILD_IDS, flags_by_key};
 use crate::codec::otlp::schema::{proto, table};
 use crate::codec::protobuf::message::decode_row;
-use crate::profile::{FunctionRow, LineRow, LocationRow, MappingRow};
+use crate::profile::{FunctionRow, Header, LineRow, LocationRow, MappingRow};
 use crate::util::intern::Lists;
-use crate::{Error, Profile, Result, TraceLink};
+use crate::{Diagnostics, Error, Profile, Result, TraceLink};
 use prost::Message;
 
 /// Entry 0 of each table is ours, whatever the file has there. So the file's indexes hold for these tables and for the
 /// profile's locations. The profile's mappings have no entry 0.
 pub(super) struct DecodedDictionary<'a> {
-    pub texts: Texts<'a>,
+    pub texts: StringTable<'a>,
     /// The mappings, locations and functions, without their strings.
     pub profile: Profile,
     pub main_mapping: Option<usize>,
     pub links: Vec<TraceLink>,
     pub stacks: Lists<u32>,
-    attributes: Lists<Scalar>,
-    /// Our number for each of the file's.
+    attributes: Lists<AttributeItem>,
+    /// Our number for each of the file's functions.
     functions: Vec<u32>,
 }
 
@@ -41,13 +41,13 @@ fn entries<M: Message + Default>(
 
 impl<'a> DecodedDictionary<'a> {
     pub fn decode(bytes: &[u8], allowance: &'a Allowance) -> Result<Self> {
-        let mut texts = Texts::new(allowance);
+        let mut texts = StringTable::new(allowance);
         each("string", bytes, table::STRING, |_, text| texts.push_to_table(text))?;
         if !texts.has_table() {
             return Err(Error::malformed("there is no string table: the profile is cut short, or this is not OTLP"));
         }
         let (mut profile, mut stacks, mut attributes) =
-            (Profile::new(<_>::default(), <_>::default()), Lists::default(), Lists::default());
+            (Profile::new(Header::default(), Diagnostics::default()), Lists::default(), Lists::default());
         stacks.close();
         attributes.close();
         profile.locations.push(LocationRow { mapping: None, address: 0, folded: false, lines: 0 });
@@ -70,12 +70,12 @@ impl<'a> DecodedDictionary<'a> {
     }
 
     /// The values of an attribute: several if it is an array.
-    pub fn attribute(&self, index: i32) -> Result<&[Scalar]> {
+    pub fn attribute(&self, index: i32) -> Result<&[AttributeItem]> {
         Ok(&self.attributes[rows::index("attribute", index, self.attributes.len())?])
     }
 
     /// The first value of the first of these attributes that has this key. The indexes have been checked.
-    fn find(&self, indexes: &[i32], key: &str) -> Option<&Scalar> {
+    fn find(&self, indexes: &[i32], key: &str) -> Option<&AttributeItem> {
         let mut values = indexes.iter().filter_map(|&index| self.attributes[index as u32].first());
         values.find(|value| self.texts.strings[value.key] == *key)
     }
@@ -98,7 +98,7 @@ impl<'a> DecodedDictionary<'a> {
     }
 
     fn add_function(&mut self, row: &proto::Function) -> Result<()> {
-        self.texts.allowance.take(size_of::<FunctionRow>() + HASHED)?;
+        self.texts.allowance.take(size_of::<FunctionRow>() + HASH_ENTRY_BYTES)?;
         let (name, system_name) = (self.texts.at(row.name)?, self.texts.at(row.system_name)?);
         let function =
             FunctionRow { name, system_name, file: self.texts.at(row.filename)?, start_line: row.start_line };
@@ -112,7 +112,8 @@ impl<'a> DecodedDictionary<'a> {
         let indexes = &row.attribute_indices;
         self.check_attributes(indexes)?;
         let (start, end, file_offset) = (row.memory_start, row.memory_limit, row.file_offset);
-        let mut mapping = MappingRow { start, end, file_offset, path: self.texts.at(row.filename)?, ..<_>::default() };
+        let mut mapping =
+            MappingRow { start, end, file_offset, path: self.texts.at(row.filename)?, ..MappingRow::default() };
         flags_by_key(&mut mapping.flags).into_iter().for_each(|(key, flag)| *flag = self.flag(indexes, key));
         let ids = BUILD_IDS.iter().filter_map(|&(key, prefix)| Some((prefix, self.find(indexes, key)?.text)));
         mapping.build_id = match { ids }.find(|&(_, id)| id != 0) {
@@ -128,7 +129,9 @@ impl<'a> DecodedDictionary<'a> {
     }
 
     fn add_location(&mut self, row: &proto::Location) -> Result<()> {
-        self.texts.allowance.take(2 * (size_of::<LocationRow>() + HASHED + row.lines.len() * size_of::<LineRow>()))?;
+        self.texts
+            .allowance
+            .take(2 * (size_of::<LocationRow>() + HASH_ENTRY_BYTES + row.lines.len() * size_of::<LineRow>()))?;
         self.check_attributes(&row.attribute_indices)?;
         for &proto::Line { function_index, line, column } in &row.lines {
             let function = self.functions[rows::index("function", function_index, self.functions.len())? as usize];

@@ -2,9 +2,9 @@
 
 use super::dictionary::DecodedDictionary;
 use super::rows::{decode_nested, each};
-use super::values::Scalar;
+use super::values::AttributeItem;
 use crate::Result;
-use crate::codec::allowance::HASHED;
+use crate::codec::allowance::HASH_ENTRY_BYTES;
 use crate::codec::otlp::conventions::{self, flags_by_key};
 use crate::codec::otlp::schema::{profile, proto, resource_profiles, scope_profiles};
 use crate::codec::protobuf::message::{Fields, check_header_size};
@@ -15,11 +15,19 @@ use foldhash::{HashMap, HashSet};
 /// One of the file's profiles.
 pub(super) struct SourceProfile<'a> {
     pub bytes: &'a [u8],
-    /// The numbers of its resource, of its scope in that, and of itself in that.
-    pub place: [usize; 3],
+    pub place: ProfilePlace,
+    /// The column of our profile that its values are added to.
     pub column: usize,
     /// Those of its attributes that are not the header's.
     pub attributes: Vec<i32>,
+}
+
+/// Where a profile is in a message. Each number counts from 0, within the one before.
+#[derive(Clone, Copy)]
+pub(super) struct ProfilePlace {
+    pub resource: usize,
+    pub scope: usize,
+    pub profile: usize,
 }
 
 #[derive(Default)]
@@ -27,10 +35,10 @@ pub(super) struct JoinedHeaders<'a> {
     pub header: Header,
     pub sources: Vec<SourceProfile<'a>>,
     /// The attributes of each resource.
-    pub resources: Lists<Scalar>,
+    pub resources: Lists<AttributeItem>,
     pub kept_keys: HashSet<u32>,
     pub kept_units: HashSet<u32>,
-    /// Each with its place among all mappings.
+    /// The mappings without locations, each with its place among all mappings.
     pub unused_mappings: Vec<(usize, MappingRow)>,
     /// A column's type and unit, and how many earlier columns have the same.
     columns: Interner<([u32; 2], u32)>,
@@ -80,10 +88,11 @@ impl<'a> JoinedHeaders<'a> {
 
         let (first, mut types) = (self.sources.len(), Vec::new());
         each("profile", bytes, scope_profiles::PROFILE, |number, bytes| {
-            dictionary.texts.allowance.take(size_of::<SourceProfile<'_>>() + 2 * HASHED)?;
+            dictionary.texts.allowance.take(size_of::<SourceProfile<'_>>() + 2 * HASH_ENTRY_BYTES)?;
             let (sample_type, attributes) = self.add_profile(bytes, dictionary)?;
             types.push(sample_type);
-            self.sources.push(SourceProfile { bytes, place: [resource, scope, number], column: 0, attributes });
+            let place = ProfilePlace { resource, scope, profile: number };
+            self.sources.push(SourceProfile { bytes, place, column: 0, attributes });
             Ok(())
         })?;
 
@@ -106,7 +115,11 @@ impl<'a> JoinedHeaders<'a> {
     }
 
     /// Returns the order of the sample types.
-    fn take_scope_attributes(&mut self, attributes: &[Scalar], dictionary: &DecodedDictionary<'_>) -> Result<Vec<i64>> {
+    fn take_scope_attributes(
+        &mut self,
+        attributes: &[AttributeItem],
+        dictionary: &DecodedDictionary<'_>,
+    ) -> Result<Vec<i64>> {
         let mut order = Vec::new();
         for values in attributes.chunk_by(|a, b| a.key == b.key) {
             match &dictionary.texts.strings[values[0].key] {
@@ -151,8 +164,8 @@ impl<'a> JoinedHeaders<'a> {
         Ok((strings(own.sample_type.unwrap_or_default())?, others))
     }
 
-    /// Returns whether the header has a place for it.
-    fn take_attribute(&mut self, values: &[Scalar], dictionary: &DecodedDictionary<'_>) -> Result<bool> {
+    /// Moves an attribute such as a comment into the header. Returns false if the header has no field for it.
+    fn take_attribute(&mut self, values: &[AttributeItem], dictionary: &DecodedDictionary<'_>) -> Result<bool> {
         for value in values {
             // OpenTelemetry's collector writes each comment under a key with a number.
             let key = dictionary.texts.strings[value.key].trim_end_matches(|c: char| c.is_ascii_digit());
@@ -206,7 +219,7 @@ fn small_fields(bytes: &[u8]) -> Result<Vec<u8>> {
     Ok(small)
 }
 
-fn unused_mapping(values: &[Scalar; 7]) -> (usize, MappingRow) {
+fn unused_mapping(values: &[AttributeItem; 7]) -> (usize, MappingRow) {
     let [place, start, end, file_offset, bits, ..] = values.map(|value| value.number.unwrap_or(0) as u64);
     let [.., path, build_id] = values.map(|value| value.text);
     let mut row = MappingRow { start, end, file_offset, path, build_id, ..MappingRow::default() };

@@ -1,7 +1,7 @@
 //! Takes the message in, and puts the profile together.
 
 use super::dictionary::DecodedDictionary;
-use super::headers::JoinedHeaders;
+use super::headers::{JoinedHeaders, ProfilePlace};
 use super::samples::{LinkForm, SampleReader};
 use crate::codec::allowance::Allowance;
 use crate::codec::otlp::schema::data;
@@ -17,7 +17,7 @@ pub(in crate::codec) fn read(input: &mut dyn Read, allowance: &Allowance, link_f
     while let Some(next) = fields.next()? {
         let payload = match (u8::try_from(next.number), next.payload) {
             (Ok(data::RESOURCE_PROFILES | data::DICTIONARY), Some(payload)) => payload,
-            (Ok(data::RESOURCE_PROFILES | data::DICTIONARY), None) => return Err(fields.foreign()),
+            (Ok(data::RESOURCE_PROFILES | data::DICTIONARY), None) => return Err(fields.wrong_format()),
             _ => continue,
         };
         allowance.take(size_of::<usize>() + payload.len())?;
@@ -38,7 +38,7 @@ pub(in crate::codec) fn read(input: &mut dyn Read, allowance: &Allowance, link_f
     headers.choose_default_type();
     let mut samples = SampleReader::new(&mut dictionary, &headers, link_form);
     for source in &headers.sources {
-        let [resource, scope, profile] = source.place;
+        let ProfilePlace { resource, scope, profile } = source.place;
         let place = |error: Error| error.at(format_args!("resource {resource}: scope {scope}: profile {profile}"));
         samples.read(source).map_err(place)?;
     }

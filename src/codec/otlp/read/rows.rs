@@ -30,7 +30,7 @@ pub(super) fn each<'a>(
 /// Decodes a message that has lists inside its fields. Two of its bytes can become 64, in a half-full vector.
 pub(super) fn decode_nested<M: Message + Default>(bytes: &[u8], allowance: &Allowance) -> Result<M> {
     check_row_size(bytes.len() as u64)?;
-    allowance.borrow(64 * bytes.len())?;
+    allowance.check_temporary(64 * bytes.len())?;
     M::decode(bytes).map_err(|error| Error::malformed(error.to_string()))
 }
 

@@ -3,8 +3,8 @@
 use super::dictionary::DecodedDictionary;
 use super::headers::{JoinedHeaders, SourceProfile};
 use super::rows::{self, each};
-use super::values::Scalar;
-use crate::codec::allowance::HASHED;
+use super::values::AttributeItem;
+use crate::codec::allowance::HASH_ENTRY_BYTES;
 use crate::codec::otlp::conventions::{RENAMED, UNITS};
 use crate::codec::otlp::schema::{profile, proto};
 use crate::codec::protobuf::message::decode_row;
@@ -17,7 +17,7 @@ use crate::{Error, Result, TraceLink};
 use foldhash::{HashMap, HashSet};
 
 /// What compacting needs for each sample, beside its copy.
-const SORTED: usize = 48;
+const COMPACT_BYTES_PER_SAMPLE: usize = 48;
 
 /// What the links of a file's samples become.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,8 +32,9 @@ pub(super) struct SampleReader<'a, 'b> {
     link_form: LinkForm,
     dictionary: &'a mut DecodedDictionary<'b>,
     headers: &'a JoinedHeaders<'a>,
-    /// The label's key for each attribute's that has another, and the same for units.
+    /// The attribute keys that are renamed, such as `thread.id`, each with its label key, such as `tid`.
     keys: HashMap<u32, u32>,
+    /// The same for units: `By` becomes `bytes`.
     units: HashMap<u32, u32>,
     /// The attributes that a profile gives all of its samples.
     profile_attributes: ListInterner<i32>,
@@ -52,23 +53,22 @@ impl<'a, 'b> SampleReader<'a, 'b> {
         let mut keys: HashMap<u32, u32> = RENAMED.iter().map(|key| pair([key.attribute, key.label])).collect();
         keys.retain(|key, _| !headers.kept_keys.contains(key));
         let units = UNITS.iter().map(|&(own, ucum)| pair([ucum, own])).collect();
-        let (profile_attributes, attribute_lists, label_sets, samples, scratch) = Default::default();
         Self {
             link_form,
             dictionary,
             headers,
             keys,
             units,
-            profile_attributes,
-            attribute_lists,
-            label_sets,
-            samples,
-            scratch,
+            profile_attributes: ListInterner::default(),
+            attribute_lists: ListInterner::default(),
+            label_sets: Vec::new(),
+            samples: Interner::default(),
+            scratch: Vec::new(),
         }
     }
 
     pub fn read(&mut self, source: &SourceProfile<'_>) -> Result<()> {
-        let context = [source.place[0] as i32, self.profile_attributes.intern(&source.attributes) as i32];
+        let context = [source.place.resource as i32, self.profile_attributes.intern(&source.attributes) as i32];
         let (mut sample, allowance) = (proto::Sample::default(), self.dictionary.texts.allowance);
         each("sample", source.bytes, profile::SAMPLE, |_, row| {
             decode_row(row, &mut sample, allowance)?;
@@ -77,14 +77,14 @@ impl<'a, 'b> SampleReader<'a, 'b> {
         })
     }
 
-    /// Returns our number for it.
+    /// Finds or adds our sample with this one's stack and labels, and returns its number.
     fn sample(&mut self, sample: &proto::Sample, context: [i32; 2], source: &SourceProfile<'_>) -> Result<u32> {
         let link_index = if self.link_form == LinkForm::Labels { sample.link_index } else { 0 };
         self.scratch.clear();
         self.scratch.extend(context.iter().chain([&link_index]).chain(&sample.attribute_indices));
         let list = self.attribute_lists.intern(&self.scratch) as usize;
         if list == self.label_sets.len() {
-            self.dictionary.texts.allowance.take(2 * HASHED + size_of_val(&self.scratch[..]))?;
+            self.dictionary.texts.allowance.take(2 * HASH_ENTRY_BYTES + size_of_val(&self.scratch[..]))?;
             let set = self.label_set(&sample.attribute_indices, self.link(link_index)?, source)?;
             self.label_sets.push(set);
         }
@@ -94,7 +94,9 @@ impl<'a, 'b> SampleReader<'a, 'b> {
         let samples = &mut dictionary.profile.samples;
         if id as usize == samples.labels.len() {
             let stack = &dictionary.stacks[stack];
-            dictionary.texts.allowance.take(2 * (size_of_val(stack) + columns * size_of::<i64>()) + HASHED + SORTED)?;
+            dictionary.texts.allowance.take(
+                2 * (size_of_val(stack) + columns * size_of::<i64>()) + HASH_ENTRY_BYTES + COMPACT_BYTES_PER_SAMPLE,
+            )?;
             samples.stacks.push(stack.iter().copied());
             samples.values.resize(samples.values.len() + columns, 0);
             samples.labels.push(set);
@@ -106,11 +108,11 @@ impl<'a, 'b> SampleReader<'a, 'b> {
         Ok(self.dictionary.links[rows::index("link", index, self.dictionary.links.len())? as usize])
     }
 
-    /// A link's id hides a sample's attribute of the same key, that its profile's, and that its resource's.
+    /// Where a key repeats, the first of these wins: the link's ids, the sample, its profile, its resource.
     fn label_set(&mut self, own: &[i32], link: TraceLink, source: &SourceProfile<'_>) -> Result<u32> {
         let dictionary = &*self.dictionary;
         let attributes = own.iter().chain(&source.attributes).map(|&index| dictionary.attribute(index));
-        let resource = self.headers.resources[source.place[0] as u32].chunk_by(|a, b| a.key == b.key).map(Ok);
+        let resource = self.headers.resources[source.place.resource as u32].chunk_by(|a, b| a.key == b.key).map(Ok);
         let (mut labels, mut seen) = (Vec::new(), HashSet::default());
         for (values, at) in attributes.chain(resource).zip(0..) {
             let values = values?;
@@ -132,11 +134,11 @@ impl<'a, 'b> SampleReader<'a, 'b> {
         Ok(self.dictionary.profile.label_sets.intern(&labels))
     }
 
-    fn label(&self, mut value: Scalar) -> LabelRow {
+    fn label(&self, mut value: AttributeItem) -> LabelRow {
         if !self.headers.kept_units.contains(&value.key) {
             value.unit = self.units.get(&value.unit).copied().unwrap_or(value.unit);
         }
-        Scalar { key: self.keys.get(&value.key).copied().unwrap_or(value.key), ..value }.label()
+        AttributeItem { key: self.keys.get(&value.key).copied().unwrap_or(value.key), ..value }.label()
     }
 
     fn add_values(&mut self, sample: &proto::Sample, id: u32, column: usize) -> Result<()> {

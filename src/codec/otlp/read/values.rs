@@ -1,7 +1,7 @@
 //! The strings, and the values of attributes in the form of labels.
 
 use super::rows::{self, decode_nested};
-use crate::codec::allowance::{Allowance, HASHED};
+use crate::codec::allowance::{Allowance, HASH_ENTRY_BYTES};
 use crate::codec::otlp::schema::proto::{self, any_value::Value};
 use crate::codec::protobuf::message::{check_row_size, stored_text};
 use crate::profile::LabelRow;
@@ -9,25 +9,26 @@ use crate::util::intern::Strings;
 use crate::util::text::hex;
 use crate::{Error, Result};
 
-/// One value of an attribute. Text is a number in [`Texts::strings`].
+/// The value of an attribute, or one element if that is an array. Text is a number in [`StringTable::strings`].
 #[derive(Clone, Copy)]
-pub(super) struct Scalar {
+pub(super) struct AttributeItem {
     pub key: u32,
     pub unit: u32,
     pub text: u32,
     pub number: Option<i64>,
 }
 
-impl Scalar {
+impl AttributeItem {
     pub fn label(self) -> LabelRow {
         let unit = if self.number.is_some() { self.unit } else { 0 };
         LabelRow { key: self.key, text: self.text, number: self.number.unwrap_or(0), unit }
     }
 }
 
-pub(super) struct Texts<'a> {
+/// The file's strings, and the text that its attributes have in place.
+pub(super) struct StringTable<'a> {
     pub allowance: &'a Allowance,
-    /// They become the profile's.
+    /// These become the profile's string table.
     pub strings: Strings,
     /// Our number for each entry of the file's string table.
     table: Vec<u32>,
@@ -35,7 +36,7 @@ pub(super) struct Texts<'a> {
     pub left_out: u64,
 }
 
-impl<'a> Texts<'a> {
+impl<'a> StringTable<'a> {
     pub fn new(allowance: &'a Allowance) -> Self {
         Self { allowance, strings: Strings::default(), table: Vec::new(), left_out: 0 }
     }
@@ -55,7 +56,7 @@ impl<'a> Texts<'a> {
     }
 
     pub fn intern(&mut self, text: &str) -> Result<u32> {
-        self.allowance.take(text.len() + HASHED)?;
+        self.allowance.take(text.len() + HASH_ENTRY_BYTES)?;
         Ok(self.strings.intern(text))
     }
 
@@ -64,12 +65,12 @@ impl<'a> Texts<'a> {
         Ok(self.table[rows::index("string", index, self.table.len())? as usize])
     }
 
-    pub fn is_true(&self, value: &Scalar) -> bool {
+    pub fn is_true(&self, value: &AttributeItem) -> bool {
         &self.strings[value.text] == "true"
     }
 
     /// Appends the values of a resource's or a scope's attributes.
-    pub fn key_values(&mut self, attributes: &[proto::KeyValue], out: &mut Vec<Scalar>) -> Result<()> {
+    pub fn key_values(&mut self, attributes: &[proto::KeyValue], out: &mut Vec<AttributeItem>) -> Result<()> {
         attributes.iter().try_for_each(|pair| {
             let key =
                 if pair.key.is_empty() { self.at(pair.key_index)? } else { self.intern(&stored_text(&pair.key))? };
@@ -78,7 +79,13 @@ impl<'a> Texts<'a> {
     }
 
     /// Appends the value, or each element of an array.
-    pub fn values(&mut self, key: u32, unit: u32, any: Option<&proto::AnyValue>, out: &mut Vec<Scalar>) -> Result<()> {
+    pub fn values(
+        &mut self,
+        key: u32,
+        unit: u32,
+        any: Option<&proto::AnyValue>,
+        out: &mut Vec<AttributeItem>,
+    ) -> Result<()> {
         match any.and_then(|any| any.value.as_ref()) {
             Some(Value::Array(array)) => array.values.iter().try_for_each(|bytes| {
                 let element: proto::AnyValue = decode_nested(bytes, self.allowance)?;
@@ -89,7 +96,7 @@ impl<'a> Texts<'a> {
         }
     }
 
-    fn scalar(&mut self, key: u32, unit: u32, value: &Value, out: &mut Vec<Scalar>) -> Result<()> {
+    fn scalar(&mut self, key: u32, unit: u32, value: &Value, out: &mut Vec<AttributeItem>) -> Result<()> {
         let (text, number) = match value {
             &Value::Number(number) => (0, Some(number)),
             &Value::TextIndex(index) => (self.at(index)?, None),
@@ -102,8 +109,8 @@ impl<'a> Texts<'a> {
                 return Ok(());
             }
         };
-        self.allowance.take(size_of::<Scalar>())?;
-        out.push(Scalar { key, unit, text, number });
+        self.allowance.take(size_of::<AttributeItem>())?;
+        out.push(AttributeItem { key, unit, text, number });
         Ok(())
     }
 }

@@ -26,7 +26,7 @@ pub(super) struct DictionaryEncoder<'a> {
     /// The attributes of each of `mappings`.
     mapping_attributes: Lists<u32>,
     functions: Subset,
-    /// They follow those of `attributes`.
+    /// The profile's strings that are written. In the string table they follow those of `attributes`.
     strings: Subset,
     /// The frame type of each location, and whether it is folded; 0 for an attribute that it does not have.
     location_attributes: Vec<[u32; 2]>,
@@ -74,7 +74,6 @@ impl<'a> DictionaryEncoder<'a> {
         // OTLP has no function without a name or a file.
         let functions =
             Subset::of(profile.symbols.functions.iter().map(|row| row.name | row.system_name | row.file != 0));
-        let (strings, pieces) = Default::default();
         let mut new = Self {
             profile,
             groups,
@@ -82,9 +81,9 @@ impl<'a> DictionaryEncoder<'a> {
             mappings,
             mapping_attributes,
             functions,
-            strings,
+            strings: Subset::default(),
             location_attributes,
-            pieces,
+            pieces: Vec::new(),
         };
         new.number_strings();
         new.cut_pieces();
@@ -196,7 +195,7 @@ impl<'a> DictionaryEncoder<'a> {
 
 fn attributes_of_mapping(profile: &Profile, id: u32, attributes: &mut AttributeTable) -> Vec<u32> {
     let (mut row, strings, mut list) = (profile.mappings[id as usize], &profile.symbols.strings, Vec::new());
-    // An empty one would repeat the table's first entry.
+    // A mapping without any field would repeat the table's first entry, so it gets an attribute.
     if id == 0 || row == MappingRow::default() {
         list.push(attributes.add(conventions::IS_MAIN, AttributeValue::Flag(id == 0), ""));
     }
@@ -226,7 +225,7 @@ fn attributes_of_locations(profile: &Profile, attributes: &mut AttributeTable) -
                 known[known.len() - 1].1
             })
         });
-        // An empty one would repeat the table's first entry.
+        // A location without any field would repeat the table's first entry, so it gets an attribute.
         let says_folded = row.folded || row.mapping.is_none() && row.address == 0 && lines.is_empty();
         [
             frame_type,

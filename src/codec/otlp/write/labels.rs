@@ -45,14 +45,23 @@ pub(super) struct LabelPlan<'a> {
     pub sets: Vec<SortedLabels>,
     pub resources: ListInterner<LabelRow>,
     pub attribute_lists: ListInterner<u32>,
+    /// The attribute keys that a reader must not rename, since they were the labels' own.
     pub kept_keys: Vec<&'a str>,
+    /// The attribute keys whose unit a reader must not translate.
     pub kept_units: Vec<&'a str>,
 }
 
 impl<'a> LabelPlan<'a> {
     pub fn new(profile: &'a Profile, attributes: &mut AttributeTable) -> Self {
-        let (plans, sets, resources, attribute_lists, kept_keys, kept_units) = Default::default();
-        let mut new = Self { profile, plans, sets, resources, attribute_lists, kept_keys, kept_units };
+        let mut new = Self {
+            profile,
+            plans: HashMap::default(),
+            sets: Vec::new(),
+            resources: ListInterner::default(),
+            attribute_lists: ListInterner::default(),
+            kept_keys: Vec::new(),
+            kept_units: Vec::new(),
+        };
         new.plan_keys();
 
         let link_keys = [TRACE_ID_KEY, SPAN_ID_KEY].map(|key| profile.label_key(key));

@@ -2,7 +2,7 @@
 
 use super::attributes::{AttributeTable, AttributeValue, put_key_value};
 use super::labels::LabelPlan;
-use super::samples::{GroupedSamples, SamplePart, put_samples};
+use super::samples::{GroupedSamples, SampleOccurrence, put_samples};
 use crate::Profile;
 use crate::codec::otlp::conventions::{self, flags_by_key};
 use crate::codec::otlp::schema::{data, profile, resource_profiles, scope, scope_profiles};
@@ -105,7 +105,7 @@ impl<'a> ResourceEncoder<'a> {
         }
     }
 
-    fn profile(&self, parts: &[SamplePart<'_>], column: usize, wire: &mut Wire<'_>) {
+    fn profile(&self, parts: &[SampleOccurrence<'_>], column: usize, wire: &mut Wire<'_>) {
         wire.nested(profile::SAMPLE_TYPE, |wire| wire.numbers(self.sample_types[column]));
         put_samples(parts, column, &self.labels.attribute_lists, wire);
         wire.fixed(profile::TIME, self.start);

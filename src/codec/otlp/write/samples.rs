@@ -11,7 +11,7 @@ use crate::{Profile, TraceLink};
 const MAX_REPEATS: i64 = 4;
 
 /// An occurrence of a sample.
-pub(super) struct SamplePart<'a> {
+pub(super) struct SampleOccurrence<'a> {
     identity: SampleIdentity,
     time: u64,
     values: &'a [i64],
@@ -28,8 +28,8 @@ struct SampleIdentity {
 /// The occurrences of one resource. A profile's samples all have times or none has, so they are kept apart.
 #[derive(Default)]
 pub(super) struct ResourceSamples<'a> {
-    pub untimed: Vec<SamplePart<'a>>,
-    pub timed: Vec<SamplePart<'a>>,
+    pub untimed: Vec<SampleOccurrence<'a>>,
+    pub timed: Vec<SampleOccurrence<'a>>,
 }
 
 pub(super) struct GroupedSamples<'a> {
@@ -65,7 +65,7 @@ impl<'a> GroupedSamples<'a> {
                 let link =
                     [link, set.link].into_iter().find(|link| !link.is_none()).map_or(0, |link| links.intern(link));
                 let identity = SampleIdentity { stack: stacks.len() as u32, attributes: set.attributes, link };
-                if time == 0 { &mut group.untimed } else { &mut group.timed }.push(SamplePart {
+                if time == 0 { &mut group.untimed } else { &mut group.timed }.push(SampleOccurrence {
                     identity,
                     time,
                     values,
@@ -87,7 +87,12 @@ impl<'a> GroupedSamples<'a> {
 }
 
 /// Writes one sample type of parts that all have a time, or all have none.
-pub(super) fn put_samples(parts: &[SamplePart<'_>], column: usize, attribute_lists: &Lists<u32>, wire: &mut Wire<'_>) {
+pub(super) fn put_samples(
+    parts: &[SampleOccurrence<'_>],
+    column: usize,
+    attribute_lists: &Lists<u32>,
+    wire: &mut Wire<'_>,
+) {
     let put_identity = |identity: SampleIdentity, sample: &mut Wire<'_>| {
         sample.number(sample::STACK, identity.stack.into());
         sample.packed(sample::ATTRIBUTES, attribute_lists[identity.attributes].iter().map(|&index| index.into()));
