@@ -1,8 +1,10 @@
 //! `--debuginfod`.
 
 use super::Home;
-use super::server::MockServer;
+use super::server::{MockServer, send};
 use crate::elf::{Program, fixture};
+use std::io::Write;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 const NAMED: &str = "outer;middle;leaf 1";
 
@@ -69,6 +71,86 @@ fn file_that_is_not_the_whole_debug_file_is_not_kept() {
         let printed = home.convert(&["--debuginfod"], &[("DEBUGINFOD_URLS", &serving(&id, file).url)]);
         assert!(!printed.stacks.contains(NAMED) && printed.notes.contains(note), "{printed:?}");
         assert_eq!(home.kept(), [format!(".cache/debuginfod_client/{id}/executable")]);
+    }
+}
+
+#[test]
+fn servers_that_need_signatures_and_bad_entries_are_skipped_with_a_warning() {
+    let (home, id) = home();
+    let (signed, own) = (serving(&id, bytes("clang5.debug")), serving(&id, bytes("clang5.debug")));
+    let fedora = format!("ima:enforcing {} ima:ignore", signed.url);
+    let printed = home.convert(&["--debuginfod"], &[("DEBUGINFOD_URLS", &fedora)]);
+    assert!(printed.notes.contains(&format!("set DEBUGINFOD_URLS={}", signed.url)), "{printed:?}");
+    // No miss is on record, so the next run asks.
+    let urls = format!("{fedora} {} http:// {}", own.url.replace("http", "ftp"), own.url);
+    let printed = home.convert(&["--debuginfod"], &[("DEBUGINFOD_URLS", &urls), ("DEBUGINFOD_HEADERS_FILE", "gone")]);
+    assert!(printed.stacks.contains(NAMED) && printed.notes.matches("is skipped").count() == 3, "{printed:?}");
+    assert_eq!(signed.take_targets(), [""; 0]);
+}
+
+#[test]
+fn file_url_is_a_folder_with_a_servers_layout() {
+    let ((home, id), served) = (home(), Home::new());
+    let folder = served.path(&format!("buildid/{id}"));
+    std::fs::create_dir_all(&folder).unwrap();
+    std::fs::copy(fixture("stripped"), folder.join("executable")).unwrap();
+    std::fs::copy(fixture("clang5.debug"), folder.join("debuginfo")).unwrap();
+    let url = format!("file://{}", served.path("").display());
+    assert!(home.convert(&["--debuginfod"], &[("DEBUGINFOD_URLS", &url)]).stacks.contains(NAMED));
+}
+
+#[test]
+fn failure_that_may_pass_is_retried_up_to_the_limit() {
+    let cut_short = "HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n\x7fELF";
+    let answer = |status| format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n");
+    // The server fails twice, and would then send the file.
+    for (failure, limit, requests) in [
+        (answer("503 Busy"), "", 3),
+        (answer("429 Slow Down\r\nRetry-After: 0"), "", 3),
+        (cut_short.into(), "", 3),
+        (String::new(), "", 3),
+        (answer("503 Busy"), "1", 2),
+        (answer("503 Busy"), "0", 1),
+        (answer("401 Unauthorized"), "", 1),
+        (answer("404 Not Found"), "", 1),
+    ] {
+        let (asked, row) = (AtomicU32::new(0), format!("{failure:?} {limit}"));
+        let server = MockServer::new(move |target, stream| match target.ends_with("debuginfo") {
+            true if asked.fetch_add(1, Ordering::Relaxed) < 2 => _ = stream.write_all(failure.as_bytes()),
+            true => send(stream, "200 OK", &bytes("clang5.debug")),
+            false => send(stream, "200 OK", &bytes("stripped")),
+        });
+        let variables = [("DEBUGINFOD_URLS", &*server.url), ("DEBUGINFOD_RETRY_LIMIT", limit)];
+        let printed = home().0.convert(&["--debuginfod"], &variables);
+        let asked = server.take_targets().iter().filter(|target| target.ends_with("debuginfo")).count();
+        assert_eq!((asked, printed.stacks.contains(NAMED)), (requests, requests == 3), "{row}");
+    }
+}
+
+#[test]
+fn token_and_password_follow_a_redirect_to_the_same_origin_only() {
+    for (user, headers, secret) in [
+        ("", "\u{feff}Authorization: Bearer 1234\r\n", "authorization: Bearer 1234"),
+        ("", "X-Token: 1234", "x-token: 1234"),
+        ("a:b@", "", "authorization: Basic YTpi"),
+    ] {
+        let (home, id) = home();
+        // It differs only in its port.
+        let storage = serving(&id, bytes("clang5.debug"));
+        let storage_url = storage.url.clone();
+        let server = MockServer::new(move |target, stream| {
+            let location = match target.strip_prefix("/moved") {
+                Some(rest) => format!("{storage_url}{rest}"),
+                None => format!("http://{}/moved{target}", stream.local_addr().unwrap()),
+            };
+            send(stream, &format!("302 Found\r\nLocation: {location}"), b"");
+        });
+        std::fs::write(home.path("headers"), headers).unwrap();
+        let url = server.url.replace("//", &format!("//{user}"));
+        let variables = [("DEBUGINFOD_URLS", &*url), ("DEBUGINFOD_HEADERS_FILE", "headers")];
+        assert!(home.convert(&["--debuginfod"], &variables).stacks.contains(NAMED));
+        let with_secret = |server: &MockServer| Vec::from_iter(server.take_heads().iter().map(|h| h.contains(secret)));
+        assert_eq!((with_secret(&server), with_secret(&storage)), (vec![true; 4], vec![false; 2]), "{secret}");
     }
 }
 

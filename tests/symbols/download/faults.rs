@@ -76,8 +76,8 @@ fn dead_server_is_given_up_and_the_next_one_serves() {
     let printed = home.convert(&["--symbol-server", &dead.url, "--symbol-server", &good.url, "--threads", "1"], &[]);
     assert!(printed.stacks.contains(NAMED) && printed.notes.contains("it has stopped answering"), "{printed:?}");
     assert_eq!(printed.notes.matches("warning: http").count(), 1);
-    // Three failures, and those that were under way by then. Each is tried twice.
-    assert!(dead.take_targets().len() <= 2 * (3 + 8));
+    // Three failures, and those that were under way by then. Each is tried three times.
+    assert!(dead.take_targets().len() <= 3 * (3 + 8));
     // A failure is not remembered as a miss.
     home.convert(&["--symbol-server", &dead.url], &[]);
     assert!(!dead.take_targets().is_empty());

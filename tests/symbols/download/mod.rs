@@ -97,7 +97,7 @@ fn nothing_is_asked_without_a_flag_and_wrong_flags_are_refused() {
     let (ftp, query) = (server.url.replace("http", "ftp"), format!("{}/?a=", server.url));
     for (flags, variables, message) in [
         (&["--debuginfod"][..], &[][..], "DEBUGINFOD_URLS names no server"),
-        (&["--symbol-server", &ftp], &[], "is not an http or https URL"),
+        (&["--symbol-server", &ftp], &[], "is not an http, https or file URL"),
         (&["--symbol-server", &query], &[], "without a query"),
         (&["--symbol-server", "no-such-folder"], &[], "is not a URL, a folder, or"),
         (&["--symbol-server", &server.url], &[("DEBUGINFOD_TIMEOUT", "soon")], "DEBUGINFOD_TIMEOUT is \"soon\""),

@@ -93,6 +93,21 @@ fn miss_is_remembered_for_a_while_and_for_its_server_only() {
 }
 
 #[test]
+fn compressed_name_is_tried_after_a_refusal_or_a_page_and_bad_entries_cost_nothing() {
+    for status in ["403 Forbidden", "200 OK"] {
+        let server = MockServer::new(move |target, stream| match target {
+            _ if target == pdb_target("x64.pd_") => send(stream, "200 OK", &cabinet(&pe("x64.pdb"))),
+            _ if target.starts_with("/x64.pdb") => send(stream, status, b"<Error>AccessDenied</Error>"),
+            _ => send(stream, "404 Not Found", b""),
+        });
+        let path = format!("no-such-folder;srv*{};srv*{}", server.url.replace("http", "ftp"), server.url);
+        let printed = Home::new().trace(&["x64.pdb"]).convert(&["--symbol-server", &path], &[]);
+        assert!(printed.stacks.contains(NAMED) && !printed.notes.contains("warning: http"), "{printed:?}");
+        assert_eq!(printed.notes.matches("and is skipped").count(), 2);
+    }
+}
+
+#[test]
 fn pointer_is_noted_and_not_followed() {
     let pointer = format!("PATH:{}", project("tests/fixtures/pe/x64.pdb").display());
     let server = MockServer::with_files([(pdb_target("file.ptr"), pointer.clone().into())]);
@@ -139,9 +154,9 @@ fn names_stay_one_part_of_the_url_and_inside_the_cache() {
         std::fs::create_dir_all(home.path("deep/store")).unwrap();
         std::fs::write(home.path("deep/store/index2.txt"), "").unwrap();
         home.convert(&["--symbol-server", &format!("srv*deep/store*{}/base", server.url)], &[]);
-        // The first request is for the image.
+        // The first two requests are for the image, plain and compressed.
         assert_eq!(
-            server.take_targets()[1..],
+            server.take_targets()[2..],
             Vec::from_iter(sent.map(|name| format!("/base/{name}/{PDB_ID}/{name}")))
         );
         let path = kept.map(|folder| format!("deep/store/{folder}/{PDB_ID}/{}", folder.rsplit('/').next().unwrap()));

@@ -8,15 +8,15 @@ use std::time::Duration;
 /// For how long a server's "not found" holds. It is the debuginfod client's default.
 pub const DEFAULT_MISS_TIME: Duration = Duration::from_secs(600);
 
-/// The folder that a variable names.
-pub fn folder_in(variable: &str) -> Option<PathBuf> {
+/// The path in an environment variable, if that is set.
+pub fn path_in(variable: &str) -> Option<PathBuf> {
     std::env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 /// The folder for this user's caches.
 pub fn user_caches() -> Option<PathBuf> {
-    let windows = || folder_in("LOCALAPPDATA").filter(|_| cfg!(windows));
-    folder_in("XDG_CACHE_HOME").or_else(windows).or_else(|| Some(folder_in("HOME")?.join(".cache")))
+    let windows = || path_in("LOCALAPPDATA").filter(|_| cfg!(windows));
+    path_in("XDG_CACHE_HOME").or_else(windows).or_else(|| Some(path_in("HOME")?.join(".cache")))
 }
 
 /// A file without a name, which goes with the process however that ends. It is on the cache's disk if it can be, since
@@ -39,7 +39,7 @@ pub fn keep(mut file: &File, path: &Path) -> io::Result<()> {
     copy.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
-/// A miss is an empty file. This removes one that is older than `time`.
+/// Whether a server's "not found" is on record at `path`, as an empty file. One that is older than `time` is removed.
 pub fn is_fresh_miss(path: &Path, time: Duration) -> bool {
     let Some(miss) = fs::metadata(path).ok().filter(|file| file.is_file() && file.len() == 0) else { return false };
     // A time in the future is another machine's clock, or this one's before it was set.
@@ -51,7 +51,7 @@ pub fn is_fresh_miss(path: &Path, time: Duration) -> bool {
     is_fresh
 }
 
-/// If that fails, the server is only asked again.
+/// Records a "not found" at `path`. If that fails, the server is only asked again.
 pub fn remember_miss(path: &Path) {
     _ = fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| File::create_new(path));
 }

@@ -13,7 +13,7 @@ use pprof_deck::{Error, ErrorKind, NativeSymbolizer};
 use std::sync::Arc;
 
 /// A thread waits for its download, so the symbolizer gets at least this many.
-const AT_ONCE: usize = 8;
+const PARALLEL_DOWNLOADS: usize = 8;
 
 pub struct Downloads(Arc<Meter>);
 
@@ -29,19 +29,18 @@ impl Downloads {
             return Ok((symbolizer, Self(meter)));
         }
         let usage = |flag: &'static str| move |why: String| Failure::Usage(format!("{flag}: {why}"));
-        let debuginfod =
-            flags.debuginfod.then(Debuginfod::from_environment).transpose().map_err(usage("--debuginfod"))?;
         let path = SymbolPath::parse(&flags.symbol_server).map_err(usage("--symbol-server"))?;
-        for folder in &path.foreign {
-            meter.warn(&format!("--symbol-server: {folder} is a Windows folder, and is not used on this host"));
-        }
-        let stores = SymbolStores::new(&path.servers).map_err(usage("--symbol-server"))?;
+        let mut warnings = Vec::from_iter(path.warnings.iter().map(|warning| format!("--symbol-server: {warning}")));
+        let debuginfod = flags.debuginfod.then(|| Debuginfod::from_environment(&mut warnings));
+        let debuginfod = debuginfod.transpose().map_err(usage("--debuginfod"))?;
+        warnings.iter().for_each(|warning| meter.warn(warning));
+        let stores = SymbolStores::new(path.servers);
         for folder in path.folders {
             symbolizer = symbolizer.with_debug_dir(folder);
         }
 
         let fetcher = Fetcher::new(meter.clone()).map_err(Failure::Usage)?;
-        let symbolizer = symbolizer.with_threads(threads.max(AT_ONCE)).with_locator(move |wanted| {
+        let symbolizer = symbolizer.with_threads(threads.max(PARALLEL_DOWNLOADS)).with_locator(move |wanted| {
             let mut reasons = Vec::new();
             let found = stores.get(wanted, &fetcher, &mut reasons);
             match found.or_else(|| debuginfod.as_ref()?.get(wanted, &fetcher, &mut reasons)) {

@@ -1,6 +1,6 @@
 //! The flags that allow downloads. A build without the feature has them too, so that it can say what it lacks.
 
-/// The two ways to the network.
+/// Without one of these, the command does not use the network.
 #[derive(clap::Args, Clone)]
 pub struct DownloadFlags {
     /// Download missing ELF files and their debug info from the servers in DEBUGINFOD_URLS

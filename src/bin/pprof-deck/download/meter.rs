@@ -41,7 +41,7 @@ impl Meter {
     }
 
     /// `len` is 0 if the server does not say.
-    pub fn start(&self, len: u64) -> Running<'_> {
+    pub fn start(&self, len: u64) -> RunningDownload<'_> {
         let mut state = self.state();
         let running = state.running + 1;
         state.set_running(running);
@@ -54,7 +54,7 @@ impl Meter {
             }
         }
         state.bar.inc_length(len);
-        Running { meter: self, bar: state.bar.clone(), left: len }
+        RunningDownload { meter: self, bar: state.bar.clone(), left: len }
     }
 }
 
@@ -69,14 +69,14 @@ impl MeterState {
 }
 
 /// One download's share of the bar.
-pub struct Running<'a> {
+pub struct RunningDownload<'a> {
     meter: &'a Meter,
     bar: ProgressBar,
     /// The bytes that are announced, and have not come.
     left: u64,
 }
 
-impl Running<'_> {
+impl RunningDownload<'_> {
     pub fn advance(&mut self, bytes: u64) {
         self.bar.inc_length(bytes.saturating_sub(self.left));
         self.bar.inc(bytes);
@@ -84,7 +84,7 @@ impl Running<'_> {
     }
 }
 
-impl Drop for Running<'_> {
+impl Drop for RunningDownload<'_> {
     fn drop(&mut self) {
         self.bar.dec_length(self.left);
         let mut state = self.meter.state();

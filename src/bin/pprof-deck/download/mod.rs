@@ -11,9 +11,13 @@ mod debuginfod;
 #[cfg(feature = "download")]
 mod downloads;
 #[cfg(feature = "download")]
+mod fault;
+#[cfg(feature = "download")]
 mod fetch;
 #[cfg(feature = "download")]
 mod meter;
+#[cfg(feature = "download")]
+mod redirect;
 #[cfg(feature = "download")]
 mod server;
 #[cfg(feature = "download")]

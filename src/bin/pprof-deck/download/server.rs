@@ -1,22 +1,25 @@
 //! A server that the user has named, and how it has behaved in this run.
 
 use std::fmt::{self, Write};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
-use ureq::http::Uri;
+use ureq::http::{HeaderMap, Uri};
 
-/// After this many requests in a row have had no answer in time, a server is not asked again.
-const MAX_SILENCES: u32 = 3;
+/// After this many files in a row have met an [outage](super::fault::FetchFault::is_outage), a server is not asked again.
+const MAX_OUTAGES: u32 = 3;
 
 pub struct Server {
-    /// Without a slash at its end.
+    /// Its URL, without a slash at the end.
     base: String,
     /// The same, without a user and password.
     shown: String,
     /// How long it may take for each 100 kB, unless the user has chosen a time.
-    pub patience: Duration,
-    pub headers: Vec<(String, String)>,
-    silences: AtomicU32,
+    pub timeout: Duration,
+    pub user_agent: &'static str,
+    /// The user's own headers, which may hold a token.
+    pub headers: HeaderMap,
+    outages_in_a_row: AtomicU32,
     has_failed: AtomicBool,
 }
 
@@ -25,22 +28,31 @@ pub fn is_url(text: &str) -> bool {
 }
 
 impl Server {
-    pub fn new(url: &str, patience: Duration) -> Result<Self, String> {
+    pub fn new(url: &str, timeout: Duration) -> Result<Self, String> {
         let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
         let (scheme, rest) = (scheme.to_ascii_lowercase(), rest.trim_end_matches('/'));
         let authority = rest.split('/').next().unwrap_or_default();
         let shown = format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..]);
         let base = format!("{scheme}://{rest}");
         let has_host = base.parse::<Uri>().is_ok_and(|uri| uri.host().is_some_and(|host| !host.is_empty()));
-        if !matches!(&*scheme, "http" | "https") || !has_host || rest.contains(['?', '#']) {
-            return Err(format!("{shown:?} is not an http or https URL without a query"));
+        let is_usable = matches!(&*scheme, "http" | "https") && has_host || scheme == "file";
+        if !is_usable || rest.contains(['?', '#']) {
+            return Err(format!("{shown:?} is not an http, https or file URL without a query"));
         }
-        let (headers, silences, has_failed) = Default::default();
-        Ok(Self { base, shown, patience, headers, silences, has_failed })
+        Ok(Self {
+            base,
+            shown,
+            timeout,
+            user_agent: concat!("pprof-deck/", env!("CARGO_PKG_VERSION")),
+            headers: HeaderMap::new(),
+            outages_in_a_row: AtomicU32::new(0),
+            has_failed: AtomicBool::new(false),
+        })
     }
 
-    pub fn is_secure(&self) -> bool {
-        self.base.starts_with("https:")
+    /// The folder of a `file://` URL, which is read without any request.
+    pub fn folder(&self) -> Option<&Path> {
+        self.base.strip_prefix("file://").map(|path| Path::new(path.strip_prefix("localhost").unwrap_or(path)))
     }
 
     /// The URL of a file. Each of `parts` stays one part of its path, whatever it holds.
@@ -59,13 +71,13 @@ impl Server {
     }
 
     pub fn is_given_up(&self) -> bool {
-        self.silences.load(Ordering::Relaxed) >= MAX_SILENCES
+        self.outages_in_a_row.load(Ordering::Relaxed) >= MAX_OUTAGES
     }
 
-    pub fn count_answer(&self, in_time: bool) {
-        match in_time {
-            true => self.silences.store(0, Ordering::Relaxed),
-            false => _ = self.silences.fetch_add(1, Ordering::Relaxed),
+    pub fn count_outcome(&self, is_outage: bool) {
+        match is_outage {
+            false => self.outages_in_a_row.store(0, Ordering::Relaxed),
+            true => _ = self.outages_in_a_row.fetch_add(1, Ordering::Relaxed),
         }
     }
 

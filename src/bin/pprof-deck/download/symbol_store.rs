@@ -1,39 +1,34 @@
 //! Asks Microsoft-style symbol servers for PDBs and images. A server and its cache both have `NAME/KEY/NAME`.
 
 use super::cache::{self, DEFAULT_MISS_TIME};
+use super::fault::FetchFault;
 use super::fetch::{self, CachePlace, Fetcher};
 use super::server::Server;
-use super::transfer::FetchFault;
 use pprof_deck::{FileKind, WantedFile};
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(30);
 /// Some servers answer only a client that starts with Microsoft's name for the protocol.
 const USER_AGENT: &str = concat!("Microsoft-Symbol-Server/10.0.0.0 pprof-deck/", env!("CARGO_PKG_VERSION"));
 /// A GUID, and an age of up to 8 digits.
 const PDB_KEY_DIGITS: std::ops::RangeInclusive<usize> = 33..=40;
 /// A store that has this file has a further level of folders, for the first two letters of each name.
 const TWO_TIER_MARK: &str = "index2.txt";
-/// Stores have no convention for misses, so ours are apart from the files.
+/// The folder in a store where we record "not found". Stores have no convention for that.
 const MISSES: &str = "pprof-deck-misses";
 
 /// Each server, with the store that caches for it.
 pub struct SymbolStores(Vec<(Server, PathBuf)>);
 
 impl SymbolStores {
-    pub fn new(servers: &[(String, PathBuf)]) -> Result<Self, String> {
-        let mut stores = Vec::new();
-        for (url, store) in servers {
-            let mut server = Server::new(url, PATIENCE)?;
-            server.headers.push(("User-Agent".into(), USER_AGENT.into()));
-            stores.push((server, store.clone()));
-            // Asking removes those that have expired.
+    pub fn new(mut servers: Vec<(Server, PathBuf)>) -> Self {
+        for (server, store) in &mut servers {
+            server.user_agent = USER_AGENT;
+            // Looking at a miss removes it if it has expired.
             let misses = std::fs::read_dir(store.join(MISSES)).into_iter().flatten().flatten();
             misses.for_each(|miss| _ = cache::is_fresh_miss(&miss.path(), DEFAULT_MISS_TIME));
         }
-        Ok(Self(stores))
+        Self(servers)
     }
 
     /// If it returns `None` for a file that a symbol server could have, it adds to `reasons`.
@@ -59,6 +54,8 @@ impl SymbolStores {
             let ask = |file: &str| fetcher.file(server, &[name, &key, file], wanted, &CachePlace { root, path: &path });
             let outcome = match ask(name) {
                 Err(FetchFault::Missing) => ask(&compressed_name(name)),
+                // A bucket that may not be listed answers 403 for a name that it lacks, and some servers send a page.
+                Err(fault) if !fault.is_outage() => ask(&compressed_name(name)).map_err(|_| fault),
                 outcome => outcome,
             };
             match outcome {
@@ -68,17 +65,17 @@ impl SymbolStores {
                     Some(pointer) => reasons.push(format!("{server} has a file.ptr, which is not followed: {pointer}")),
                     None => {
                         cache::remember_miss(&miss);
-                        reasons.push(fetch::reason(server, &FetchFault::Missing));
+                        reasons.push(fetcher.report(server, wanted, &FetchFault::Missing));
                     }
                 },
-                Err(fault) => reasons.push(fetch::reason(server, &fault)),
+                Err(fault) => reasons.push(fetcher.report(server, wanted, &fault)),
             }
         }
         None
     }
 }
 
-/// A stored profile does not have the name of a PDB, so the symbolizer takes the image's. The kernel's is another.
+/// A stored profile does not have the name of a PDB, so the symbolizer takes the image's. The kernel's PDB has another name.
 fn name_of(wanted: &WantedFile) -> &str {
     if wanted.name().eq_ignore_ascii_case("ntoskrnl.pdb") { "ntkrnlmp.pdb" } else { wanted.name() }
 }

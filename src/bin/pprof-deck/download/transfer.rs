@@ -3,8 +3,10 @@
 //! ureq can limit the time of a whole body, but cannot tell a large one from a stalled one. So a thread of its own makes
 //! the request and passes on what comes, and the caller stops listening when that is too slow.
 
+use super::fault::FetchFault;
+use super::redirect::Request;
 use super::server::Server;
-use std::io::{self, Read};
+use std::io::Read;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 use ureq::Agent;
@@ -14,32 +16,20 @@ const DEFAULT_MAX_BYTES: u64 = 8 << 30;
 const DEFAULT_MAX_TIME: Duration = Duration::from_secs(3600);
 /// A time that no run reaches, and that any clock can add.
 const FOREVER: Duration = Duration::from_secs(1 << 28);
-/// A server must send this much within its [patience](Server::patience), again and again.
+/// A server must send this much within its [timeout](Server::timeout), again and again.
 const MIN_PROGRESS: u64 = 100_000;
-const MAX_REDIRECTS: u32 = 10;
+const DEFAULT_RETRIES: i64 = 2;
 const CHUNK_LEN: usize = 1 << 16;
-
-/// Why a server gave no file.
-pub enum FetchFault {
-    /// It says that it has none.
-    Missing,
-    /// It cannot be reached, or is too slow.
-    Silent(String),
-    Other(String),
-}
-
-impl From<io::Error> for FetchFault {
-    fn from(error: io::Error) -> Self {
-        Self::Other(error.to_string())
-    }
-}
 
 /// Makes requests. Proxies are taken from the usual variables.
 pub struct HttpClient {
     agent: Agent,
-    patience: Option<Duration>,
+    /// From `DEBUGINFOD_TIMEOUT`. It takes the place of each server's own.
+    timeout: Option<Duration>,
     max_time: Duration,
     pub max_bytes: u64,
+    /// How often a request is repeated after a failure that may pass.
+    pub retries: i64,
 }
 
 /// What a request's thread sends.
@@ -55,35 +45,41 @@ impl HttpClient {
         let seconds = |name| Ok::<_, String>(limit(name)?.map(|seconds| Duration::from_secs(seconds).min(FOREVER)));
         let max_time = seconds("DEBUGINFOD_MAXTIME")?.unwrap_or(DEFAULT_MAX_TIME);
         let config = Agent::config_builder()
-            .user_agent(concat!("pprof-deck/", env!("CARGO_PKG_VERSION")))
-            .max_redirects(MAX_REDIRECTS)
+            .max_redirects(0)
+            .http_status_as_error(false)
             .tls_config(TlsConfig::builder().root_certs(trusted_roots()?).build());
         Ok(Self {
             agent: config.build().new_agent(),
-            patience: seconds("DEBUGINFOD_TIMEOUT")?,
+            timeout: seconds("DEBUGINFOD_TIMEOUT")?,
             max_time,
             max_bytes: limit("DEBUGINFOD_MAXSIZE")?.unwrap_or(DEFAULT_MAX_BYTES),
+            retries: number_in("DEBUGINFOD_RETRY_LIMIT")?.unwrap_or(DEFAULT_RETRIES),
         })
     }
 
     /// Returns when the answer's body is about to come.
     pub fn get(&self, server: &Server, parts: &[&str]) -> Result<Transfer, FetchFault> {
-        let request = || {
-            let request = self.agent.get(server.url(parts)).config().https_only(server.is_secure()).build();
-            server.headers.iter().fold(request, |request, (name, value)| request.header(name, value))
-        };
-        let (first, second, (sender, messages)) = (request(), request(), mpsc::sync_channel(4));
+        let request =
+            Request { url: server.url(parts), user_agent: server.user_agent, private_headers: server.headers.clone() };
+        let (agent, (sender, messages)) = (self.agent.clone(), mpsc::sync_channel(4));
         std::thread::Builder::new().spawn(move || {
-            // A server may close a connection that it has kept open, just as we use it again.
-            let response = first.call().or_else(|error| if is_closed(&error) { second.call() } else { Err(error) });
-            if let Err(fault) = response.map_err(fault_of).and_then(|response| pass_on(response, &sender)) {
+            if let Err(fault) = request.send(&agent).and_then(|response| pass_on(response, &sender)) {
                 _ = sender.send(Err(fault));
             }
         })?;
-        let (now, patience) = (Instant::now(), self.patience.unwrap_or(server.patience));
+        let (now, timeout) = (Instant::now(), self.timeout.unwrap_or(server.timeout));
         let (max_time, max_bytes) = (self.max_time, self.max_bytes);
-        let mut transfer =
-            Transfer { messages, len: None, received: 0, mark: (now, 0), started: now, patience, max_time, max_bytes };
+        let mut transfer = Transfer {
+            messages,
+            len: None,
+            received: 0,
+            due_time: now + timeout,
+            due_bytes: MIN_PROGRESS,
+            started: now,
+            timeout,
+            max_time,
+            max_bytes,
+        };
         if let Message::Head(len) = transfer.receive()? {
             transfer.len = len;
         }
@@ -97,10 +93,11 @@ pub struct Transfer {
     messages: Receiver<Result<Message, FetchFault>>,
     pub len: Option<u64>,
     received: u64,
-    /// When the server last made its due progress, and the bytes received by then.
-    mark: (Instant, u64),
+    /// By when the server must have sent `due_bytes` in all.
+    due_time: Instant,
+    due_bytes: u64,
     started: Instant,
-    patience: Duration,
+    timeout: Duration,
     max_time: Duration,
     max_bytes: u64,
 }
@@ -111,21 +108,21 @@ impl Transfer {
         let Message::Chunk(chunk) = self.receive()? else { return Ok(None) };
         self.received += chunk.len() as u64;
         self.check_size(self.received)?;
-        if self.received - self.mark.1 >= MIN_PROGRESS {
-            self.mark = (Instant::now(), self.received);
+        if self.received >= self.due_bytes {
+            (self.due_time, self.due_bytes) = (Instant::now() + self.timeout, self.received + MIN_PROGRESS);
         }
         match self.len.filter(|&len| chunk.is_empty() && len != self.received) {
-            Some(len) => Err(FetchFault::Other(format!("it announced {len} bytes, and sent {}", self.received))),
+            Some(len) => Err(FetchFault::broke_off(format!("it announced {len} bytes, and sent {}", self.received))),
             None => Ok(Some(chunk).filter(|chunk| !chunk.is_empty())),
         }
     }
 
     fn receive(&self) -> Result<Message, FetchFault> {
-        let (slow, late) = (self.mark.0 + self.patience, self.started + self.max_time);
+        let (slow, late) = (self.due_time, self.started + self.max_time);
         let wait = slow.min(late).checked_duration_since(Instant::now());
         wait.and_then(|wait| self.messages.recv_timeout(wait).ok()).unwrap_or_else(|| {
-            Err(FetchFault::Silent(match slow <= late {
-                true => format!("timed out: less than 100 kB in {} s (DEBUGINFOD_TIMEOUT)", self.patience.as_secs()),
+            Err(FetchFault::TimedOut(match slow <= late {
+                true => format!("timed out: less than 100 kB in {} s (DEBUGINFOD_TIMEOUT)", self.timeout.as_secs()),
                 false => format!("timed out: not done after {} s (DEBUGINFOD_MAXTIME)", self.max_time.as_secs()),
             }))
         })
@@ -140,10 +137,12 @@ pub fn too_large(max_bytes: u64) -> FetchFault {
     FetchFault::Other(format!("the file is over the limit of {max_bytes} bytes (DEBUGINFOD_MAXSIZE)"))
 }
 
+/// Runs on the request's thread: sends the head and then each chunk of the body, until nobody listens.
 fn pass_on(
     response: ureq::http::Response<ureq::Body>,
     sender: &SyncSender<Result<Message, FetchFault>>,
 ) -> Result<(), FetchFault> {
+    FetchFault::of_status(&response).map_or(Ok(()), Err)?;
     // ureq removes `Content-Length` from an answer that it decompresses. debuginfod's own header is of the file.
     let number = |name| response.headers().get(name)?.to_str().ok()?.trim().parse().ok();
     let mut message = Message::Head(number("x-debuginfod-size").or_else(|| number("content-length")));
@@ -154,38 +153,26 @@ fn pass_on(
             return Ok(());
         }
         let mut chunk = vec![0; CHUNK_LEN];
-        let len = body.read(&mut chunk).map_err(|error| FetchFault::Other(format!("the answer broke off: {error}")))?;
+        let len =
+            body.read(&mut chunk).map_err(|error| FetchFault::broke_off(format!("the answer broke off: {error}")))?;
         chunk.truncate(len);
         message = Message::Chunk(chunk);
     }
 }
 
-fn is_closed(error: &ureq::Error) -> bool {
-    use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
-    matches!(error, ureq::Error::Io(error) if [BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof].contains(&error.kind()))
-}
-
-fn fault_of(error: ureq::Error) -> FetchFault {
-    use ureq::Error::*;
-    match error {
-        StatusCode(404 | 410) => FetchFault::Missing,
-        StatusCode(status) => FetchFault::Other(format!("it answered with HTTP status {status}")),
-        RequireHttpsOnly(_) => FetchFault::Other("it redirected from https to http".into()),
-        Io(error) => FetchFault::Silent(error.to_string()),
-        HostNotFound | ConnectionFailed | ConnectProxyFailed(_) | Timeout(_) => FetchFault::Silent(error.to_string()),
-        _ => FetchFault::Other(error.to_string()),
-    }
-}
-
-/// A limit from a variable, if that is set. As in the debuginfod client, 0 or less means no limit.
-fn limit(name: &str) -> Result<Option<u64>, String> {
+/// The number in an environment variable, if that is set.
+fn number_in(name: &str) -> Result<Option<i64>, String> {
     let Some(text) = std::env::var_os(name).filter(|text| !text.is_empty()) else { return Ok(None) };
-    let number = text.to_str().and_then(|text| text.trim().parse::<i64>().ok());
-    let number = number.ok_or_else(|| format!("{name} is {text:?}, which is not a whole number"))?;
-    Ok(Some(if number > 0 { number.unsigned_abs() } else { u64::MAX }))
+    let number = text.to_str().and_then(|text| text.trim().parse().ok());
+    number.map(Some).ok_or_else(|| format!("{name} is {text:?}, which is not a whole number"))
 }
 
-/// Mozilla's, unless `SSL_CERT_FILE` names others, as it does where a company has an authority of its own.
+/// The limit in an environment variable. As in the debuginfod client, 0 or less means no limit.
+fn limit(name: &str) -> Result<Option<u64>, String> {
+    Ok(number_in(name)?.map(|number| if number > 0 { number.unsigned_abs() } else { u64::MAX }))
+}
+
+/// The certificate authorities to trust: Mozilla's, unless `SSL_CERT_FILE` names others, as it does where a company has an authority of its own.
 fn trusted_roots() -> Result<RootCerts, String> {
     let Some(path) = std::env::var_os("SSL_CERT_FILE").filter(|path| !path.is_empty()) else {
         return Ok(RootCerts::WebPki);

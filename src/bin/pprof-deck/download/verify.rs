@@ -1,6 +1,7 @@
 //! Decides whether what a server has sent may be kept. A wrong file in a cache would stay there.
 
-use super::transfer::{FetchFault, too_large};
+use super::fault::FetchFault;
+use super::transfer::too_large;
 use object::{Object, ObjectSection};
 use pprof_deck::{FileKind, WantedFile};
 use std::fs::File;
@@ -8,7 +9,9 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::panic::AssertUnwindSafe;
 
 const CABINET: &[u8] = b"MSCF";
-/// ELF, PE, PDB, a cabinet, and Mach-O of 32 and 64 bits.
+/// Where a cabinet's header has the offset of its first file entry.
+const FILE_ENTRIES_OFFSET: u64 = 16;
+/// The first bytes of ELF, PE, PDB, a cabinet, and Mach-O of 32 and 64 bits.
 const STARTS: [&[u8]; 6] = [b"\x7fELF", b"MZ", b"Micr", CABINET, b"\xce\xfa\xed\xfe", b"\xcf\xfa\xed\xfe"];
 
 /// Looks at the first four bytes, so that a login page or an endless stream is not downloaded.
@@ -20,15 +23,18 @@ pub fn check_start(start: &[u8]) -> Result<(), FetchFault> {
     }
 }
 
-pub fn is_cabinet(start: &[u8]) -> bool {
-    start.starts_with(CABINET)
+pub fn is_cabinet(mut file: &File) -> io::Result<bool> {
+    let mut start = Vec::new();
+    file.rewind()?;
+    file.take(CABINET.len() as u64).read_to_end(&mut start)?;
+    Ok(start == CABINET)
 }
 
 /// Writes the first file of a cabinet to `out`. A symbol store has such a cabinet as `NAME.pd_`.
 pub fn expand(mut cabinet: File, out: &mut File, max_bytes: u64) -> Result<(), FetchFault> {
     let mut unpack = || {
         // The cab crate panics on a file that starts beyond its folder's end. The first one starts at 0.
-        let entries = word_at(&mut cabinet, 16)?;
+        let entries = word_at(&mut cabinet, FILE_ENTRIES_OFFSET)?;
         if word_at(&mut cabinet, u64::from(entries) + 4)? != 0 {
             return Err(io::Error::other("its first file is not at its start"));
         }
