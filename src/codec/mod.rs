@@ -10,6 +10,7 @@ mod otlp;
 mod output_file;
 mod pprof;
 mod protobuf;
+mod sniff;
 pub(crate) mod stored;
 
 pub use budget::Budget;

@@ -2,6 +2,9 @@
 
 use crate::{Error, ErrorKind, Result};
 
+const SAMPLE_COUNT: (&str, &str) = ("samples", "count");
+const CPU_TIME: (&str, &str) = ("cpu", "nanoseconds");
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct ValueType {
     pub name: String,
@@ -33,6 +36,8 @@ pub(crate) struct Header {
     pub drop_frames: String,
     pub keep_frames: String,
     pub doc_url: String,
+    /// Set by Pyroscope's budget, for the OTLP writer. It is not stored.
+    pub is_for_pyroscope: bool,
 }
 
 impl Header {
@@ -40,6 +45,17 @@ impl Header {
     pub fn type_list(&self) -> String {
         let types: Vec<_> = self.sample_types.iter().map(|column| format!("{}/{}", column.name, column.unit)).collect();
         format!("[{}]", types.join(", "))
+    }
+
+    /// The column `samples/count`, if the period is CPU time. Backends show its values times the period as CPU time.
+    pub fn counts_column(&self) -> Option<usize> {
+        self.period_type.as_ref().filter(|own| own.pair() == CPU_TIME)?;
+        self.sample_types.iter().position(|own| own.pair() == SAMPLE_COUNT)
+    }
+
+    /// The column `cpu/nanoseconds`.
+    pub fn cpu_column(&self) -> Option<usize> {
+        self.sample_types.iter().position(|own| own.pair() == CPU_TIME)
     }
 
     pub fn end_nanos(&self) -> i64 {

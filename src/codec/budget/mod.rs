@@ -29,21 +29,60 @@ pub struct Budget {
     bytes: usize,
     depth: usize,
     pyroscope: bool,
+    /// The formats that the limit on bytes is for.
+    for_pprof: bool,
+    #[cfg(feature = "otlp")]
+    for_otlp: bool,
 }
 
 impl Budget {
-    /// No limits.
+    /// No limits. A limit on bytes is for pprof, unless you choose OTLP.
     pub fn new() -> Self {
-        Self { samples: usize::MAX, bytes: usize::MAX, depth: usize::MAX, pyroscope: false }
+        Self {
+            samples: usize::MAX,
+            bytes: usize::MAX,
+            depth: usize::MAX,
+            pyroscope: false,
+            for_pprof: true,
+            #[cfg(feature = "otlp")]
+            for_otlp: false,
+        }
     }
 
-    /// What Pyroscope takes whole by default: 16,000 samples, 1,000 locations a stack, and 2 MiB less 32 KiB for the
-    /// labels of the upload.
+    /// What a default Pyroscope server takes whole and shows with the true totals, as pprof and as OTLP: 16,000
+    /// samples, 1,000 locations a stack, and 2 MiB less 32 KiB for the labels of the upload.
     ///
-    /// Numeric labels, which it would drop, become text; a `-` or `:` in a sample type becomes `_`; and an empty stack or
-    /// location gets a name.
+    /// It also rewrites names and labels that the server would refuse, and drops sizes among the labels and the
+    /// samples' own times. `docs/output.md` has the list. The server makes several profiles of one in OTLP, so
+    /// [`for_pprof`](Self::for_pprof) leaves room for more stacks.
     pub fn pyroscope() -> Self {
-        Self { samples: 16_000, bytes: (2 << 20) - (32 << 10), depth: 1_000, pyroscope: true }
+        Self {
+            samples: 16_000,
+            bytes: (2 << 20) - (32 << 10),
+            depth: 1_000,
+            pyroscope: true,
+            for_pprof: true,
+            #[cfg(feature = "otlp")]
+            for_otlp: true,
+        }
+    }
+
+    /// Makes the limit on bytes hold for pprof only.
+    #[must_use]
+    pub fn for_pprof(self) -> Self {
+        Self {
+            for_pprof: true,
+            #[cfg(feature = "otlp")]
+            for_otlp: false,
+            ..self
+        }
+    }
+
+    /// Makes the limit on bytes hold for OTLP only.
+    #[cfg(feature = "otlp")]
+    #[must_use]
+    pub fn for_otlp(self) -> Self {
+        Self { for_pprof: false, for_otlp: true, ..self }
     }
 
     /// Limits the number of samples. The least is 1.
@@ -66,6 +105,17 @@ impl Budget {
         self.depth = locations.max(1);
         self
     }
+
+    /// The size that the limit on bytes applies to.
+    fn size_of(&self, profile: &Profile) -> usize {
+        let size = if self.for_pprof { profile.encoded_len() } else { 0 };
+        #[cfg(feature = "otlp")]
+        if self.for_otlp {
+            use super::otlp::write::{converted_len, encoded_len};
+            return size.max(encoded_len(profile)).max(if self.pyroscope { converted_len(profile) } else { 0 });
+        }
+        size
+    }
 }
 
 impl Default for Budget {
@@ -81,8 +131,8 @@ impl Profile {
     /// its own. Where labels are too many, the lightest samples first lose the keys that have the most values.
     /// [`Counter::Folded`] counts the samples that changed.
     ///
-    /// The limits are those of the profile as pprof. That has a sample for each link, so links are given up as labels
-    /// are. Times stay.
+    /// Samples are counted as in pprof, which has one for each trace link. So links are given up as labels are. Times
+    /// stay, except for Pyroscope.
     ///
     /// # Errors
     ///
@@ -94,7 +144,7 @@ impl Profile {
         let leaf = self.push_placeholder(FOLDED);
         self.limit_depth(budget.depth, leaf);
         let mut profile = self.compact();
-        let fits = |profile: &Profile| budget.bytes == usize::MAX || profile.encoded_len() <= budget.bytes;
+        let fits = |profile: &Profile| budget.bytes == usize::MAX || budget.size_of(profile) <= budget.bytes;
         if profile.encoded_samples() <= budget.samples && fits(&profile) {
             return Ok(profile);
         }
@@ -109,7 +159,7 @@ impl Profile {
         }
         let (mut enough, mut best) = (0, folding.keeping(0));
         if !fits(&best) {
-            let (least, most) = (best.encoded_len(), budget.bytes);
+            let (least, most) = (budget.size_of(&best), budget.bytes);
             return Err(Error::limit(format!("the budget is {most} bytes, but a single sample takes {least}")));
         }
         // Each trial builds a profile, so stop within 1%.

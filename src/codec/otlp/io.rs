@@ -44,11 +44,12 @@ impl Profile {
     }
 
     /// Reads OTLP, gzipped or not, and checks every reference in it. All its profiles become one, with a sample type
-    /// for each distinct one of theirs. Attributes of resources and samples become labels.
+    /// for each distinct one of theirs. Attributes of resources and samples become labels. The input is one message,
+    /// or several as the collector's file exporter writes them.
     ///
     /// # Errors
     ///
-    /// As for [`read`](Self::read).
+    /// As for [`read`](Self::read). If it is JSON, or in a schema before `revision`.
     pub fn read_otlp(mut input: impl Read, revision: OtlpRevision) -> Result<Self> {
         let mut input = Gunzip::new(&mut input as &mut dyn Read)?;
         let allowance = Allowance::new(input.source_bytes());

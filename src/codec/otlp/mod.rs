@@ -4,6 +4,6 @@ mod conventions;
 mod io;
 pub(super) mod read;
 mod schema;
-mod write;
+pub(super) mod write;
 
 pub use io::OtlpRevision;

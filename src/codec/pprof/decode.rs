@@ -152,6 +152,7 @@ impl PprofDecoder<'_> {
             drop_frames: text(message.drop_frames)?,
             keep_frames: text(message.keep_frames)?,
             doc_url: text(message.doc_url)?,
+            is_for_pyroscope: false,
         };
         Ok(())
     }

@@ -49,7 +49,8 @@ pub(in crate::codec) fn decode_row<M: Message>(row: &[u8], message: &mut M, allo
 
 #[derive(Clone, Copy)]
 pub(in crate::codec) enum Payload<'a> {
-    Number,
+    /// 0 for a number of fixed width.
+    Number(#[cfg_attr(not(feature = "otlp"), allow(dead_code))] u64),
     Bytes(#[cfg_attr(not(feature = "otlp"), allow(dead_code))] &'a [u8]),
 }
 
@@ -83,12 +84,12 @@ impl<'a> Fields<'a> {
     fn field(&mut self) -> Option<Field<'a>> {
         let key = self.varint().filter(|key| key >> 3 != 0)?;
         let payload = match key as u8 & 7 {
-            VARINT => self.varint().map(|_| Payload::Number),
-            FIXED_64 => self.0.split_off(..8).map(|_| Payload::Number),
+            VARINT => self.varint().map(Payload::Number),
+            FIXED_64 => self.0.split_off(..8).map(|_| Payload::Number(0)),
             LENGTH_DELIMITED => {
                 self.varint().and_then(|len| self.0.split_off(..usize::try_from(len).ok()?)).map(Payload::Bytes)
             }
-            FIXED_32 => self.0.split_off(..4).map(|_| Payload::Number),
+            FIXED_32 => self.0.split_off(..4).map(|_| Payload::Number(0)),
             _ => None,
         };
         Some(Field { number: key >> 3, payload: payload? })

@@ -88,6 +88,8 @@ impl Profile {
 
     /// Keeps the sample types whose `(type, unit)` `keep` accepts. Samples that are then all zero go.
     ///
+    /// If `cpu` goes and `samples` stays, the period stays only if the two multiply to the CPU time that went.
+    ///
     /// # Errors
     ///
     /// If it accepts none. The profile is then unchanged.
@@ -95,6 +97,13 @@ impl Profile {
         let kept: Vec<bool> = self.sample_types().map(keep).collect();
         if !kept.contains(&true) {
             return Err(Error::invalid(format!("none of the sample types {} would be left", self.header.type_list())));
+        }
+        if let (Some(counts), Some(cpu)) = (self.header.counts_column(), self.header.cpu_column())
+            && kept[counts]
+            && !kept[cpu]
+            && self.period_misstates_cpu_time()
+        {
+            (self.header.period_type, self.header.period) = (Some(self.header.sample_types[counts].clone()), 1);
         }
         for values in [&mut self.samples.values, &mut self.samples.log.values] {
             let mut flags = kept.iter().cycle();
@@ -105,6 +114,18 @@ impl Profile {
         self.header.set_sample_types(types);
         self.compact_in_place();
         Ok(())
+    }
+
+    /// Whether `samples` times the period is over 1% away from `cpu`, as when it also counts another event, or comes
+    /// from runs at several rates.
+    pub(crate) fn period_misstates_cpu_time(&self) -> bool {
+        let (Some(counts), Some(cpu)) = (self.header.counts_column(), self.header.cpu_column()) else { return false };
+        let (mut total, mut error) = (0.0, 0.0);
+        for values in self.samples.values.chunks(self.columns()) {
+            total += (values[cpu] as f64).abs();
+            error += (values[counts] as f64 * self.header.period as f64 - values[cpu] as f64).abs();
+        }
+        error > total / 100.0
     }
 }
 

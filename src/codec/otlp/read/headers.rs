@@ -145,11 +145,9 @@ impl<'a> JoinedHeaders<'a> {
             Ok([dictionary.texts.at(row.r#type)?, dictionary.texts.at(row.unit)?])
         };
         let period_type = own.period_type.map(strings).transpose()?;
-        if self.header.period_type.is_none() && (period_type.is_some() || self.header.period == 0) {
-            self.header.period_type = period_type.map(|strings| self.value_type(strings, dictionary)).transpose()?;
-            self.header.period = own.period;
-        }
-        self.cover(own.time_unix_nano as i64, own.duration_nano as i64);
+        let period_type = period_type.map(|pair| pair.map(|id| &dictionary.texts.strings[id]).into());
+        keep_better_period(&mut self.header, period_type, own.period);
+        widen_span(&mut self.header, own.time_unix_nano as i64, own.duration_nano as i64);
 
         let mut others = Vec::new();
         for &index in &own.attribute_indices {
@@ -183,18 +181,6 @@ impl<'a> JoinedHeaders<'a> {
         Ok(true)
     }
 
-    /// Widens the header's span to hold a profile's.
-    fn cover(&mut self, start: i64, duration: i64) {
-        let header = &mut self.header;
-        if header.time_nanos == 0 && (start != 0 || header.duration_nanos == 0) {
-            (header.time_nanos, header.duration_nanos) = (start, duration);
-        } else if start != 0 && (start, duration) != (header.time_nanos, header.duration_nanos) {
-            let end = header.end_nanos().max(start.saturating_add(duration));
-            header.time_nanos = header.time_nanos.min(start);
-            header.duration_nanos = end.saturating_sub(header.time_nanos);
-        }
-    }
-
     fn value_type(&mut self, [name, unit]: [u32; 2], dictionary: &DecodedDictionary<'_>) -> Result<ValueType> {
         Ok(ValueType { name: self.text(name, dictionary)?, unit: self.text(unit, dictionary)? })
     }
@@ -203,6 +189,30 @@ impl<'a> JoinedHeaders<'a> {
         let text = &dictionary.texts.strings[id];
         self.text_bytes += size_of::<String>() + text.len();
         check_header_size(self.text_bytes).map(|()| text.to_owned())
+    }
+}
+
+/// A profile has one period, and each of OTLP's has its own. The first of those that say the most is kept: off-CPU
+/// profiles have an empty one, and a column of counts may have "1 sample".
+pub(super) fn keep_better_period(header: &mut Header, period_type: Option<(&str, &str)>, period: i64) {
+    let merit = |own: Option<(&str, &str)>, period: i64| {
+        let is_named = own.is_some_and(|(name, _)| !name.is_empty());
+        let is_one_sample = own == Some(("samples", "count")) && period == 1;
+        (is_named && !is_one_sample, is_named, period != 0, own.is_some())
+    };
+    if merit(period_type, period) > merit(header.period_type.as_ref().map(ValueType::pair), header.period) {
+        (header.period_type, header.period) = (period_type.map(ValueType::from), period);
+    }
+}
+
+/// Widens the header's span to hold that of a profile.
+pub(super) fn widen_span(header: &mut Header, start: i64, duration: i64) {
+    if header.time_nanos == 0 && (start != 0 || header.duration_nanos == 0) {
+        (header.time_nanos, header.duration_nanos) = (start, duration);
+    } else if start != 0 && (start, duration) != (header.time_nanos, header.duration_nanos) {
+        let end = header.end_nanos().max(start.saturating_add(duration));
+        header.time_nanos = header.time_nanos.min(start);
+        header.duration_nanos = end.saturating_sub(header.time_nanos);
     }
 }
 

@@ -1,18 +1,21 @@
-//! Takes the message in, and puts the profile together.
+//! Reads one message, and puts its profile together.
 
 use super::dictionary::DecodedDictionary;
 use super::headers::{JoinedHeaders, ProfilePlace};
+use super::revision;
+use super::rows::each;
 use super::samples::{LinkForm, SampleReader};
 use crate::codec::allowance::Allowance;
-use crate::codec::otlp::schema::data;
+use crate::codec::otlp::schema::{data, table};
 use crate::codec::protobuf::stream::{FieldSize, FieldStream};
 use crate::profile::MappingRow;
 use crate::util::intern::Lists;
 use crate::{Error, Profile, Result};
 use std::io::Read;
 
-pub(in crate::codec) fn read(input: &mut dyn Read, allowance: &Allowance, link_form: LinkForm) -> Result<Profile> {
+pub(super) fn read(input: &mut dyn Read, allowance: &Allowance, link_form: LinkForm) -> Result<Profile> {
     let (mut resources, mut encoded) = (Lists::default(), Vec::new());
+    let mut has_strings = false;
     let mut fields = FieldStream::new(input, "OTLP", FieldSize::Any(allowance));
     while let Some(next) = fields.next()? {
         let payload = match (u8::try_from(next.number), next.payload) {
@@ -22,12 +25,19 @@ pub(in crate::codec) fn read(input: &mut dyn Read, allowance: &Allowance, link_f
         };
         allowance.take(size_of::<usize>() + payload.len())?;
         match next.number == u64::from(data::DICTIONARY) {
-            // A message that comes twice is the two joined.
+            true if starts_string_table(payload) && std::mem::replace(&mut has_strings, true) => {
+                return Err(Error::malformed(
+                    "it has two OTLP messages end to end, each with its own dictionary; keep them in separate files, \
+                     and merge those",
+                ));
+            }
+            // In protobuf, a field that comes twice is the two joined.
             true => encoded.extend_from_slice(payload),
             false => _ = resources.push(payload.iter().copied()),
         }
     }
     drop(fields);
+    revision::refuse_older(&resources, &encoded)?;
     let mut dictionary = DecodedDictionary::decode(&encoded, allowance).map_err(|error| error.at("dictionary"))?;
     drop(encoded);
 
@@ -54,6 +64,17 @@ pub(in crate::codec) fn read(input: &mut dyn Read, allowance: &Allowance, link_f
     }
     order_mappings(&mut profile, main_mapping, headers.unused_mappings);
     Ok(profile.compact_keeping_all())
+}
+
+/// Whether a dictionary's first string is the empty one, as it is only at the start of a string table.
+fn starts_string_table(dictionary: &[u8]) -> bool {
+    let mut starts = false;
+    // Damage is reported when the dictionary is decoded.
+    _ = each("string", dictionary, table::STRING, |index, text| {
+        starts |= index == 0 && text.is_empty();
+        Ok(())
+    });
+    starts
 }
 
 /// Puts the main mapping first, and the unused ones back in their places.

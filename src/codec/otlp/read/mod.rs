@@ -4,11 +4,13 @@
 //! decoded one at a time.
 
 mod dictionary;
+mod file;
 mod headers;
 mod message;
+mod revision;
 mod rows;
 mod samples;
 mod values;
 
-pub(in crate::codec) use message::read;
+pub(in crate::codec) use file::read;
 pub(in crate::codec) use samples::LinkForm;

@@ -18,7 +18,7 @@ pub(super) fn each<'a>(
         if field.number == u64::from(number) {
             let taken = match field.payload {
                 Payload::Bytes(bytes) => take(index, bytes),
-                Payload::Number => Err(Error::malformed("it is a number, not a message")),
+                Payload::Number(_) => Err(Error::malformed("it is a number, not a message")),
             };
             taken.map_err(|error| error.at(format_args!("{what} {index}")))?;
             index += 1;

@@ -37,6 +37,14 @@ pub(in crate::codec::otlp) fn write(profile: &Profile, options: &WriteOptions, o
     gzip::write(&pieces, options, out)
 }
 
+/// The size of the profile as plain OTLP.
+pub(in crate::codec) fn encoded_len(profile: &Profile) -> usize {
+    let mut bytes = Vec::new();
+    // Writing plain bytes to a `Vec` cannot fail.
+    _ = write(profile, &WriteOptions::new().with_gzip_level(None), &mut bytes);
+    bytes.len()
+}
+
 /// The profile with no row twice, and with equal stacks next to each other. What we resolve is like that already.
 fn without_repeats(profile: &Profile) -> Cow<'_, Profile> {
     let mut mappings = HashSet::default();

@@ -18,6 +18,9 @@ pub(super) struct ResourceEncoder<'a> {
     /// The strings of each column's type and unit.
     sample_types: Vec<[u64; 2]>,
     period_type: Option<[u64; 2]>,
+    /// The column `samples`, if a backend must not multiply it by the period: the product is not the CPU time, or
+    /// would be counted on top of the column `cpu`. Its profiles get the period "1 sample".
+    plain_counts: Option<usize>,
     start: u64,
     duration: u64,
     attributes: Vec<u32>,
@@ -50,7 +53,9 @@ impl<'a> ResourceEncoder<'a> {
             attributes.extend((!text.is_empty()).then(|| table.add(key, AttributeValue::Text(text), "")));
         }
         let (start, duration) = span_with_all_times(profile);
-        Self { profile, labels, groups, order, sample_types, period_type, start, duration, attributes }
+        let would_count_twice = header.is_for_pyroscope && header.cpu_column().is_some();
+        let plain_counts = header.counts_column().filter(|_| would_count_twice || profile.period_misstates_cpu_time());
+        Self { profile, labels, groups, order, sample_types, period_type, plain_counts, start, duration, attributes }
     }
 
     /// `used` says of each mapping whether the dictionary has it.
@@ -110,10 +115,14 @@ impl<'a> ResourceEncoder<'a> {
         put_samples(parts, column, &self.labels.attribute_lists, wire);
         wire.fixed(profile::TIME, self.start);
         wire.number(profile::DURATION, self.duration);
-        if let Some(strings) = self.period_type {
+        let (period_type, period) = match self.plain_counts == Some(column) {
+            true => (Some(self.sample_types[column]), 1),
+            false => (self.period_type, self.profile.header.period as u64),
+        };
+        if let Some(strings) = period_type {
             wire.nested(profile::PERIOD_TYPE, |wire| wire.numbers(strings));
         }
-        wire.number(profile::PERIOD, self.profile.header.period as u64);
+        wire.number(profile::PERIOD, period);
         wire.packed(profile::ATTRIBUTES, self.attributes.iter().map(|&index| index.into()));
     }
 

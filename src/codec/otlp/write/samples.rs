@@ -7,10 +7,10 @@ use crate::profile::log::clamp;
 use crate::util::intern::{Interner, Lists};
 use crate::{Profile, TraceLink};
 
-/// Up to this value, an occurrence can be written as so many times, each worth 1.
+/// An occurrence whose value is at most this can be written by repeating its timestamp, since each is worth 1.
 const MAX_REPEATS: i64 = 4;
 
-/// An occurrence of a sample.
+/// The part of a sample's values that was taken at one time and in one span; or all of them, if that is not known.
 pub(super) struct SampleOccurrence<'a> {
     identity: SampleIdentity,
     time: u64,
@@ -99,8 +99,9 @@ pub(super) fn put_samples(
         sample.number(sample::LINK, identity.link.into());
     };
     let samples = parts.chunk_by(|a, b| a.identity == b.identity);
-    if parts.first().is_none_or(|part| part.time == 0) {
-        // Zeros are written too, so that the profiles of a scope have the same samples in the same order.
+    if parts.first().is_none_or(|part| part.time == 0) || parts.iter().all(|part| part.values[column] == 0) {
+        // Zeros are written too, so that the profiles of a scope have the same samples in the same order. And Parca
+        // refuses a whole request if one of its profiles has no sample.
         return samples.for_each(|same| {
             let sum = clamp(same.iter().map(|part| i128::from(part.values[column])).sum());
             wire.nested(profile::SAMPLE, |sample| {
