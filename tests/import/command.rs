@@ -126,16 +126,6 @@ fn a_profile_without_a_time_takes_its_files_or_the_one_given() {
 }
 
 #[test]
-fn an_ending_that_promises_another_format_gets_a_note() {
-    let folder = Folder::standard();
-    for (output, noted) in [("a.html", true), ("a.JSON", true), ("a.pb.gz", false), ("a.json -f pprof", false)] {
-        let outcome = folder.run(&format!("convert old -o {output}"));
-        assert_eq!(outcome.stderr.contains("holds gzipped pprof"), noted, "{outcome:?}");
-    }
-    assert_eq!(read(folder.file("a.html")).totals(), [6]);
-}
-
-#[test]
 fn top_lists_flat_and_cumulative_values() {
     let folder = Folder::standard();
     let expected = "\

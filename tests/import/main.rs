@@ -13,6 +13,8 @@ mod maps;
 mod named_text;
 #[cfg(feature = "native")]
 mod opening;
+#[cfg(feature = "cli")]
+mod output;
 #[cfg(all(feature = "native", target_os = "linux"))]
 mod producers;
 #[cfg(feature = "cli")]

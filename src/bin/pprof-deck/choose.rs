@@ -133,7 +133,7 @@ fn drop_labels<'a>(profile: &mut Profile, keys: impl Iterator<Item = &'a String>
     }
 }
 
-fn parse_label(text: &str) -> std::result::Result<(String, String), &'static str> {
+pub fn parse_label(text: &str) -> std::result::Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as KEY=VALUE")?;
     Ok((key.into(), value.into()))
 }

@@ -1,7 +1,8 @@
 //! The commands, and the options that each takes.
 
-use crate::args::{Common, Reading, Writing};
+use crate::args::{Common, Reading};
 use crate::choose::Choosing;
+use crate::output::Writing;
 use crate::top::TopOptions;
 use clap::{Args, Parser, Subcommand};
 use std::path::PathBuf;

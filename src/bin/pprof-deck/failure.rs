@@ -39,7 +39,7 @@ impl Failure {
 
 impl From<pprof_deck::Error> for Failure {
     fn from(error: pprof_deck::Error) -> Self {
-        Self::Work(error)
+        if error.io_kind() == Some(io::ErrorKind::BrokenPipe) { Self::ClosedPipe } else { Self::Work(error) }
     }
 }
 

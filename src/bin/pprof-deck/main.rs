@@ -4,11 +4,9 @@ mod args;
 mod choose;
 mod combine;
 mod commands;
-mod destination;
 mod download;
 mod failure;
 mod input;
-mod interrupt;
 mod memory;
 mod output;
 mod progress;
@@ -35,7 +33,7 @@ fn run(Arguments { command, common }: Arguments) -> Result<()> {
     let mut reading = source.reading.clone();
     reading.timeline |= source.choosing.needs_times();
     let inputs = Inputs::new(&paths, &reading, &source.choosing, &common)?;
-    let output = |writing| Output::new(writing, &source.choosing, &paths, &common);
+    let output = |writing| Output::new(writing, &source.choosing, &paths, reading.binary.as_deref(), &common);
     match &command {
         Command::Convert { input, writing, .. } => output(writing)?.write(inputs.one(input)?),
         Command::Merge { writing, .. } => output(writing)?.write(inputs.merge(&paths)?),
