@@ -29,7 +29,7 @@ pub use cpu::{CpuOptions, CpuProfiler};
 pub use criterion_hook::CriterionProfiler;
 pub use heap::HeapProfiler;
 pub use pprof_deck;
-pub use scope::{Scope, Scoped};
+pub use scope::{Scope, ScopeGuard, Scoped};
 
 /// Compiles the Rust examples of the manual.
 #[cfg(all(doctest, feature = "criterion"))]

@@ -133,7 +133,7 @@ impl Shared {
             libc::prctl(libc::PR_GET_NAME, thread_name.as_mut_ptr());
         }
         let time = self.timeline.then(|| clock_nanos(libc::CLOCK_REALTIME)).flatten().unwrap_or(0);
-        let (scope, is_whole) = (Scope::current(), end == StackEnd::Whole);
+        let (scope, is_whole) = (Scope::interrupted(), end == StackEnd::Whole);
         Taken { tid, expiries, thread_name, scope, epoch, time, depth, is_whole, copy }
     }
 
