@@ -39,7 +39,8 @@ impl Resolver for Exports {
 
         let (file, mut last) = (image.pages.file(), None);
         for point in points {
-            let Some(index) = holder(image, list, Rva(point.address.wrapping_sub(image.preferred_base) as u32)) else {
+            let Some(index) = export_around(image, list, Rva(point.address.wrapping_sub(image.preferred_base) as u32))
+            else {
                 continue;
             };
             let (start, name) = list[index];
@@ -85,23 +86,23 @@ fn read_list(image: &PeImage) -> Result<Vec<(Rva, u32)>> {
 }
 
 /// The index of the first export of the function that surely holds `rva`.
-fn holder(image: &PeImage, list: &[(Rva, u32)], rva: Rva) -> Option<usize> {
+fn export_around(image: &PeImage, list: &[(Rva, u32)], rva: Rva) -> Option<usize> {
     let first_at = |start: Rva| {
         let index = list.partition_point(|export| export.0 < start);
         (list.get(index)?.0 == start).then_some(index)
     };
-    let bounds = image.bounds(rva)?;
+    let bounds = image.function_bounds(rva)?;
     bounds.entry.and_then(first_at).or_else(|| {
         let (start, _) = *list[..list.partition_point(|export| export.0 <= rva)].last()?;
-        let inside = start >= bounds.floor && (bounds.entry.is_some() || runs_on(image, start, rva)?);
+        let inside = start >= bounds.earliest_start && (bounds.entry.is_some() || is_one_function(image, start, rva)?);
         first_at(start).filter(|_| inside)
     })
 }
 
-/// Whether the code from `start` surely goes on until `rva`.
-fn runs_on(image: &PeImage, start: Rva, rva: Rva) -> Option<bool> {
+/// Whether no instruction from `start` up to `rva` could end a function.
+fn is_one_function(image: &PeImage, start: Rva, rva: Rva) -> Option<bool> {
     let distance = Some(rva.0 - start.0).filter(|&distance| distance <= MAX_LEAF_LEN)? as usize;
-    // With the longest instruction's bytes after it.
+    // An instruction that starts before `rva` can reach up to 15 bytes past it.
     let stored = image.stored_from(start)?;
     let code = image.pages.bytes(stored.start, (stored.end - stored.start).min(distance as u64 + 16) as usize)?;
     Some(match image.machine {
@@ -116,14 +117,14 @@ fn runs_on(image: &PeImage, start: Rva, rva: Rva) -> Option<bool> {
 /// start, so an operand can end a function early, but nothing makes one too long.
 fn may_end_x86(code: &[u8], rva: usize, distance: usize) -> bool {
     // A call that does not return is followed by padding, or by an aligned function.
-    let last_call = |len: usize| distance >= len && (rva + len).is_multiple_of(16);
+    let is_last_call = |len: usize| distance >= len && (rva + len).is_multiple_of(16);
     match *code {
         // `ret`, `iret`, `jmp`, `int3`, `int`, `hlt` and `nop`; then `ud2` and the long `nop`.
         [0xc2 | 0xc3 | 0xca | 0xcb | 0xcf | 0xe9..=0xeb | 0xcc | 0xcd | 0xf4 | 0x90, ..] => true,
         [0x0f, 0x0b | 0x1f, ..] | [] => true,
         [0xff, operand, ..] if matches!(operand >> 3 & 7, 4 | 5) => true,
-        [0xe8, ..] => last_call(5),
-        [0xff, 0x15, ..] => last_call(6),
+        [0xe8, ..] => is_last_call(5),
+        [0xff, 0x15, ..] => is_last_call(6),
         _ => false,
     }
 }

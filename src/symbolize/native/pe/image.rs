@@ -16,7 +16,7 @@ pub(super) const ARM64: u16 = 0xaa64;
 pub(super) const SECTION_IS_CODE: u32 = 0x20 | 0x2000_0000;
 const UNWIND_IS_CHAINED: u8 = 4 << 3;
 /// Windows gives up on a longer chain of unwind entries, too.
-const MAX_CHAIN: usize = 32;
+const MAX_UNWIND_CHAIN: usize = 32;
 
 /// An offset from the image's load address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,7 +33,7 @@ pub(super) struct PeSection {
 
 impl PeSection {
     /// From a list of section headers. They are in the order of their RVAs.
-    pub fn all(headers: &[u8]) -> Vec<Self> {
+    pub fn parse_all(headers: &[u8]) -> Vec<Self> {
         let headers = object::pod::slice_from_bytes(headers, headers.len() / size_of::<ImageSectionHeader>());
         headers.map_or(&[][..], |(headers, _)| headers).iter().map(Self::new).collect()
     }
@@ -49,7 +49,7 @@ impl PeSection {
         }
     }
 
-    /// With its index.
+    /// The section that holds `rva`, and its index.
     pub fn holding(sections: &[Self], rva: Rva) -> Option<(usize, &Self)> {
         let index = sections.partition_point(|section| section.start <= rva).checked_sub(1)?;
         (rva.0.checked_sub(sections[index].start.0)? < sections[index].len).then_some((index, &sections[index]))
@@ -64,6 +64,7 @@ pub(super) struct PeImage {
     pub pages: PagedFile,
     pub machine: u16,
     pub preferred_base: u64,
+    /// The RVAs of the export table, and of the unwind table.
     pub exports: Range<u32>,
     unwind_table: Range<u32>,
     sections: Vec<PeSection>,
@@ -71,15 +72,15 @@ pub(super) struct PeImage {
 
 /// What the unwind tables say about an address.
 #[derive(Clone, Copy)]
-pub(super) struct Bounds {
+pub(super) struct FunctionBounds {
     /// The start of its function. Functions that neither call nor use the stack have no entry, and on x86 none has.
     pub entry: Option<Rva>,
-    /// Any other symbol below this belongs to another function.
-    pub floor: Rva,
+    /// A symbol below this belongs to another function, unless it is at `entry`.
+    pub earliest_start: Rva,
 }
 
 impl PeImage {
-    /// Each layer of a backend has one of its own.
+    /// `None` if the headers are damaged. Each resolver makes its own, since it keeps the pages that it has read.
     pub fn new(file: &Arc<OpenFile>) -> Option<Self> {
         let data = &file.for_object();
         Self::parse::<ImageNtHeaders64>(file, data).or_else(|| Self::parse::<ImageNtHeaders32>(file, data))
@@ -115,63 +116,71 @@ impl PeImage {
     }
 
     /// `None` outside the code, or if the tables are damaged there.
-    pub fn bounds(&self, rva: Rva) -> Option<Bounds> {
+    pub fn function_bounds(&self, rva: Rva) -> Option<FunctionBounds> {
         let (_, section) = PeSection::holding(&self.sections, rva).filter(|(_, section)| section.is_code())?;
-        let (mut low, mut high) = (0, self.unwind_rows());
+        let (mut low, mut high) = (0, self.unwind_entries());
         while low < high {
             let middle = low.midpoint(high);
-            if self.unwind_row(middle)?.u32_at(0)? <= rva.0 { low = middle + 1 } else { high = middle }
+            if self.unwind_entry(middle)?.u32_at(0)? <= rva.0 { low = middle + 1 } else { high = middle }
         }
-        let row = low.checked_sub(1).and_then(|last| self.unwind_row(last));
-        let Some(row) = row else { return Some(Bounds { entry: None, floor: section.start }) };
+        let row = low.checked_sub(1).and_then(|last| self.unwind_entry(last));
+        let Some(row) = row else { return Some(FunctionBounds { entry: None, earliest_start: section.start }) };
         let Range { start, end } = self.code_of(row)?;
         if rva >= end {
-            return Some(Bounds { entry: None, floor: end.max(section.start) });
+            return Some(FunctionBounds { entry: None, earliest_start: end.max(section.start) });
         }
-        Some(Bounds { entry: Some(if self.machine == X86_64 { self.x86_64_entry(row)? } else { start }), floor: start })
+        Some(FunctionBounds {
+            entry: Some(if self.machine == X86_64 { self.x86_64_function_start(row)? } else { start }),
+            earliest_start: start,
+        })
     }
 
     /// The link-time addresses of the first part of each function that has an unwind entry.
     pub fn functions(&self) -> Vec<Range<u64>> {
         let linked = |rva: Rva| self.preferred_base.saturating_add(rva.0.into());
-        let first_parts = (0..self.unwind_rows()).map_while(|index| self.unwind_row(index)).filter_map(|row| {
-            self.code_of(row).filter(|code| self.machine != X86_64 || self.x86_64_entry(row) == Some(code.start))
+        let first_parts = (0..self.unwind_entries()).map_while(|index| self.unwind_entry(index)).filter_map(|row| {
+            self.code_of(row)
+                .filter(|code| self.machine != X86_64 || self.x86_64_function_start(row) == Some(code.start))
         });
         first_parts.map(|code| linked(code.start)..linked(code.end)).collect()
     }
 
-    fn unwind_row_len(&self) -> u32 {
+    fn unwind_entry_len(&self) -> u32 {
         if self.machine == X86_64 { 12 } else { 8 }
     }
 
-    fn unwind_rows(&self) -> u32 {
+    fn unwind_entries(&self) -> u32 {
         let has_table = matches!(self.machine, X86_64 | ARM64);
-        if has_table { (self.unwind_table.end - self.unwind_table.start) / self.unwind_row_len() } else { 0 }
+        if has_table { (self.unwind_table.end - self.unwind_table.start) / self.unwind_entry_len() } else { 0 }
     }
 
-    fn unwind_row(&self, index: u32) -> Option<&[u8]> {
-        self.record_at(self.unwind_table.start + index * self.unwind_row_len())
+    fn unwind_entry(&self, index: u32) -> Option<&[u8]> {
+        self.record_at(self.unwind_table.start + index * self.unwind_entry_len())
     }
 
+    /// The code that an unwind entry describes.
     fn code_of(&self, row: &[u8]) -> Option<Range<Rva>> {
         let start = row.u32_at(0)?;
         let end = if self.machine == X86_64 { row.u32_at(4)? } else { start.checked_add(self.arm64_len(row)?)? };
         Some(Rva(start)..Rva(end))
     }
 
+    /// A short function's length is packed into its entry. Otherwise the entry points to a record that has it.
     fn arm64_len(&self, row: &[u8]) -> Option<u32> {
         let word = row.u32_at(4)?;
         let packed = word & 3 != 0;
         Some(4 * if packed { word >> 2 & 0x7ff } else { self.record_at(word)?.u32_at(0)? & 0x3_ffff })
     }
 
-    /// A function in several parts has a row for each, chained to that of its start.
-    fn x86_64_entry<'a>(&'a self, mut row: &'a [u8]) -> Option<Rva> {
-        for _ in 0..MAX_CHAIN {
+    /// A function in several parts has an unwind entry for each, chained to that of its start.
+    fn x86_64_function_start<'a>(&'a self, mut row: &'a [u8]) -> Option<Rva> {
+        for _ in 0..MAX_UNWIND_CHAIN {
             let link = row.u32_at(8)?;
             let target = self.record_at(link & !1)?;
             row = match *target.first_chunk()? {
+                // The link leads straight to another entry.
                 _ if link & 1 != 0 => target,
+                // The other entry follows the unwind codes.
                 [flags, _, codes, _] if flags & UNWIND_IS_CHAINED != 0 => {
                     self.record_at(link.checked_add(4 + u32::from(codes).next_multiple_of(2) * 2)?)?
                 }

@@ -1,4 +1,4 @@
-//! PE: a runtime's own tables, then DWARF, the PDB, COFF symbols and exports.
+//! Windows images. An address is named by the first that knows it: Go's table, DWARF, the PDB, COFF symbols, exports.
 
 mod exports;
 mod image;
@@ -18,7 +18,7 @@ use pdb::Pdb;
 use std::path::Path;
 use std::sync::Arc;
 
-/// A GUID and an age. An id of 40 digits is an ELF file's.
+/// Whether a build id is a PDB's: 32 digits of a GUID, and then an age. An id of 40 digits is an ELF file's.
 pub(super) fn is_pdb_id(id: &str) -> bool {
     (33..40).contains(&id.len()) && id.bytes().all(|digit| digit.is_ascii_hexdigit())
 }
@@ -50,6 +50,7 @@ pub(super) fn open(file: &Arc<OpenFile>, search: &mut Search<'_>) -> Result<Back
     Ok(backend)
 }
 
+/// A backend of the PDB alone, for an image that was not found. Its addresses are RVAs.
 pub(super) fn open_by_id(id: &str, search: &mut Search<'_>) -> Option<Result<Backend>> {
     let mut backend = Backend::new(Layout::Image, 0);
     backend.add_debug_info(Some(find_pdb(id, None, None, search)?));
@@ -72,7 +73,7 @@ fn coff_symbols(
 }
 
 fn pdb_of_image(file: &Arc<OpenFile>, has_dwarf: bool, search: &mut Search<'_>) -> Option<Pdb> {
-    // MinGW writes the record for its id alone.
+    // MinGW writes a CodeView record only to give the image an id, and leaves the path empty.
     let Some(record) = code_view(file).filter(|record| !record.pdb_path.is_empty()) else {
         if !has_dwarf {
             search.miss("DWARF, and the image names no PDB");

@@ -1,4 +1,7 @@
 //! The names of inlined functions, which are spread over the id stream and the type stream.
+//!
+//! An inline site has the number of a record in the id stream. That has the function's own name, and the number of its
+//! scope: a string in the id stream, or a class in the type stream.
 
 use super::msf::{Msf, PdbRecord, pairs, words};
 use crate::util::fields::Fields;
@@ -21,7 +24,7 @@ const LF_STRUCTURE2: u16 = 0x1609;
 const LF_UNION2: u16 = 0x160a;
 const LF_INTERFACE2: u16 = 0x160b;
 
-/// A long scope is stored in pieces. Compilers use a few dozen.
+/// The name of a long scope is stored in pieces. Compilers use a few dozen.
 const MAX_PIECES: u32 = 256;
 
 #[derive(Default)]
@@ -33,13 +36,16 @@ pub(super) struct FunctionIds {
 /// Finds numbered records. The PDB has the offset of one in every 8 KiB, so gigabytes of types are never touched.
 struct RecordIndex {
     stream: u16,
-    /// Their offsets rise, so all the runs together walk the stream once.
+    /// Their offsets rise, so no byte of the stream is in two.
     runs: Vec<RecordRun>,
 }
 
+/// The records from one known offset to the next.
 struct RecordRun {
+    /// The number of the first record, and its offset in the stream.
     first: u32,
     start: usize,
+    /// Of each record, from `start`. They are found when one is first needed.
     offsets: OnceCell<Vec<u32>>,
 }
 
@@ -106,6 +112,7 @@ impl FunctionIds {
             LF_ENUM => (12, 0),
             _ => return None,
         };
+        // A number is a small value, or a tag that says how many bytes follow.
         for _ in 0..numbers {
             at += match class.body.u16_at(at)? {
                 ..0x8000 => 2,
@@ -135,6 +142,7 @@ impl RecordIndex {
     fn read(msf: Msf<'_>, stream: u16) -> Option<Self> {
         let header = msf.stream(stream).read(0, 56)?;
         let (header_len, first) = (header.u32_at(4)? as usize, header.u32_at(8)?);
+        // The header says in which other stream the known offsets are, and where in that.
         let known = msf.stream(header.u16_at(20)?).read(header.u32_at(40)? as usize, header.u32_at(44)? as usize);
         let mut runs = vec![RecordRun { first, start: header_len, offsets: OnceCell::new() }];
         for (first, offset) in pairs(&known.unwrap_or_default()) {

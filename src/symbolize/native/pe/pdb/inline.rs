@@ -1,17 +1,29 @@
 //! Finds the inlined calls at some addresses, in one pass over a procedure's records.
 //!
-//! Inline sites nest like brackets. Each has a little program, its "binary annotations", that yields the ranges of
-//! its code and their lines. A range that belongs to a site further in has the line of that call.
+//! Each inlined call is an *inline site*. Its record and its end record nest like brackets. It has a little program,
+//! its "binary annotations", that yields the ranges of its code and their lines. Say that the procedure inlines `B`,
+//! and `B` inlines `C` at line 21:
+//!
+//! ```text
+//! site B    0..4 line 20, 4..9 line 21
+//!   site C  4..9 line 10
+//!   end
+//! end
+//! ```
+//!
+//! `B`'s range covers offset 6, which gives that the frame `B:21`. Then `C`'s does, which puts `C:10` on top.
 
-use super::lines::SourceLine;
-use super::module::{Inlinee, is_procedure};
+use super::lines::{LINE_MASK, SourceLine};
+use super::module::{END_FIELD, Inlinee, is_procedure};
 use crate::util::fields::Fields;
 use foldhash::HashMap;
 use std::ops::Range;
 
 const S_INLINESITE: u16 = 0x114d;
 const S_INLINESITE_END: u16 = 0x114e;
+/// Also has a count of calls.
 const S_INLINESITE2: u16 = 0x115d;
+const FUNCTION_ID_FIELD: usize = 8;
 
 // The opcodes of annotations.
 const SET_OFFSET: u8 = 1;
@@ -24,41 +36,44 @@ const SET_LINE_END: u8 = 7;
 const SET_RANGE_KIND: u8 = 8;
 const SET_COLUMN: u8 = 9;
 const ADVANCE_COLUMN_END: u8 = 10;
-const ADVANCE_BOTH: u8 = 11;
+const ADVANCE_CODE_AND_LINE: u8 = 11;
 const ADVANCE_WITH_LEN: u8 = 12;
 const SET_COLUMN_END: u8 = 13;
 
-/// A procedure's sites may claim each address this often on average, and then some more. Compilers rarely inline
+/// A procedure's ranges may cover each address this often on average, and then some more. Compilers rarely inline
 /// 50 deep, and a few KiB of records could otherwise stand for gigabytes of frames.
 const MAX_MEAN_DEPTH: usize = 256;
-const SPARE_CLAIMS: usize = 1 << 16;
-/// No call.
-const NONE: u32 = u32::MAX;
+const SPARE_FRAMES: usize = 1 << 16;
+/// Ends a list of [`InlinedCall`]s.
+const NO_CALL: u32 = u32::MAX;
 
 /// One inlined frame of one address.
 #[derive(Clone, Copy)]
 pub(super) struct InlinedCall {
+    /// Its function id.
     pub function: u32,
     pub start_line: u32,
     pub source: SourceLine,
     /// The offset of the site's record, and its depth: 1 for a call in the procedure itself.
     site: usize,
     depth: usize,
-    /// The next frame outwards.
+    /// The next frame outwards, in [`InlineChains::calls`].
     caller: u32,
 }
 
 /// The inlined frames of each address, as linked lists. It is reused from one procedure to the next.
 #[derive(Default)]
-pub(super) struct Chains {
+pub(super) struct InlineChains {
     calls: Vec<InlinedCall>,
+    /// For each address, the start of its list in `calls`.
     innermost: Vec<u32>,
     /// The sites around the current record, outermost first, each with no line yet.
     open: Vec<InlinedCall>,
-    claims_left: usize,
+    /// How many more may be added before the procedure counts as damaged.
+    frames_left: usize,
 }
 
-impl Chains {
+impl InlineChains {
     /// `offsets` are sorted, and count from the procedure's start. `records` are those inside it, and start at `base`
     /// in their stream. If they are damaged, no address has inlined frames.
     pub fn find(
@@ -71,13 +86,14 @@ impl Chains {
         self.calls.clear();
         self.open.clear();
         self.innermost.clear();
-        self.innermost.resize(offsets.len(), NONE);
-        self.claims_left = offsets.len().saturating_mul(MAX_MEAN_DEPTH).saturating_add(SPARE_CLAIMS).min(NONE as usize);
-        let swept = self.sweep(offsets, records, base, inlinees);
-        if swept.is_none() {
-            self.innermost.fill(NONE);
+        self.innermost.resize(offsets.len(), NO_CALL);
+        self.frames_left =
+            offsets.len().saturating_mul(MAX_MEAN_DEPTH).saturating_add(SPARE_FRAMES).min(NO_CALL as usize);
+        let intact = self.read_sites(offsets, records, base, inlinees);
+        if intact.is_none() {
+            self.innermost.fill(NO_CALL);
         }
-        swept
+        intact
     }
 
     /// The frames of `offsets[index]`, innermost first.
@@ -86,7 +102,13 @@ impl Chains {
         std::iter::successors(self.innermost.get(index).copied().and_then(call), move |inner| call(inner.caller))
     }
 
-    fn sweep(&mut self, offsets: &[u32], records: &[u8], base: usize, inlinees: &HashMap<u32, Inlinee>) -> Option<()> {
+    fn read_sites(
+        &mut self,
+        offsets: &[u32],
+        records: &[u8],
+        base: usize,
+        inlinees: &HashMap<u32, Inlinee>,
+    ) -> Option<()> {
         let mut at = 0;
         while at < records.len() {
             let header = records.u32_at(at)?;
@@ -95,21 +117,21 @@ impl Chains {
             at += 4 + body.len();
             match kind {
                 S_INLINESITE | S_INLINESITE2 => {
-                    let function = body.u32_at(8)?;
+                    let function = body.u32_at(FUNCTION_ID_FIELD)?;
                     let declared = inlinees.get(&function).copied();
                     let Inlinee { file, line } =
                         declared.unwrap_or(Inlinee { file: SourceLine::UNKNOWN.file, line: 0 });
                     let (source, depth) = (SourceLine::new(file, 0, 0), self.open.len() + 1);
-                    self.open.push(InlinedCall { function, start_line: line, source, site, depth, caller: NONE });
+                    self.open.push(InlinedCall { function, start_line: line, source, site, depth, caller: NO_CALL });
                     let program = body.get(if kind == S_INLINESITE { 12 } else { 16 }..)?;
-                    run(program, file, line, |range, source| {
-                        // Lines count from the declaration's.
-                        self.claim(offsets, range, if declared.is_some() { source } else { SourceLine::UNKNOWN })
+                    run_annotations(program, file, line, |range, source| {
+                        // Its lines count from that of the declaration, so without one they are unknown.
+                        self.add_frames(offsets, range, if declared.is_some() { source } else { SourceLine::UNKNOWN })
                     })?;
                 }
                 S_INLINESITE_END => _ = self.open.pop()?,
                 // The sites in a nested procedure count from its own start.
-                _ if is_procedure(kind) => at = at.max((body.u32_at(4)? as usize).checked_sub(base)?),
+                _ if is_procedure(kind) => at = at.max((body.u32_at(END_FIELD)? as usize).checked_sub(base)?),
                 _ => {}
             }
         }
@@ -118,11 +140,12 @@ impl Chains {
 
     /// Puts the innermost open site on top of the addresses in `range`.
     #[inline]
-    fn claim(&mut self, offsets: &[u32], range: Range<u32>, source: SourceLine) -> Option<()> {
+    fn add_frames(&mut self, offsets: &[u32], range: Range<u32>, source: SourceLine) -> Option<()> {
         let first = offsets.partition_point(|&offset| offset < range.start);
         for index in (first..offsets.len()).take_while(|&index| offsets[index] < range.end) {
-            self.claims_left = self.claims_left.checked_sub(1)?;
+            self.frames_left = self.frames_left.checked_sub(1)?;
             let mut top = self.innermost[index];
+            // How many of the open sites are frames of this address already.
             let depth = match self.calls.get(top as usize) {
                 None => 0,
                 Some(call) if call.depth < self.open.len() && self.open[call.depth - 1].site == call.site => call.depth,
@@ -130,7 +153,7 @@ impl Chains {
                 Some(_) => continue,
             };
             // Some compilers leave a callee's code out of its caller's ranges. That caller is still a frame.
-            self.claims_left = self.claims_left.checked_sub(self.open.len() - depth - 1)?;
+            self.frames_left = self.frames_left.checked_sub(self.open.len() - depth - 1)?;
             for site in &self.open[depth..] {
                 self.calls.push(InlinedCall { caller: top, ..*site });
                 top = self.calls.len() as u32 - 1;
@@ -144,13 +167,14 @@ impl Chains {
 
 /// Runs a site's annotations. A row's range lasts until the next row, or for a stated length.
 #[inline]
-fn run(
+fn run_annotations(
     mut program: &[u8],
     mut file: u32,
     mut line: u32,
     mut emit: impl FnMut(Range<u32>, SourceLine) -> Option<()>,
 ) -> Option<()> {
     let (mut offset, mut column) = (0_u32, 0);
+    // The start and line of the row whose end is not known yet.
     let mut row: Option<(u32, SourceLine)> = None;
     while let Some((&opcode, rest)) = program.split_first().filter(|(opcode, _)| **opcode != 0) {
         program = rest;
@@ -170,7 +194,9 @@ fn run(
             SET_FILE => file = operand,
             ADVANCE_LINE => line = line.wrapping_add_signed(signed(operand)),
             SET_COLUMN => column = u16::try_from(operand).unwrap_or(0),
-            ADVANCE_BOTH => (advance, line) = (Some(operand & 0xf), line.wrapping_add_signed(signed(operand >> 4))),
+            ADVANCE_CODE_AND_LINE => {
+                (advance, line) = (Some(operand & 0xf), line.wrapping_add_signed(signed(operand >> 4)))
+            }
             // Unlike `END_RANGE`, this leaves the offset at the row's start. Only MSVC writes it.
             ADVANCE_WITH_LEN => (advance, len) = (Some(number(&mut program)?), Some(operand)),
             SET_CODE_PART | SET_LINE_END | SET_RANGE_KIND | ADVANCE_COLUMN_END | SET_COLUMN_END => {}
@@ -181,7 +207,7 @@ fn run(
             if let Some((start, source)) = row.take() {
                 emit(start..offset, source)?;
             }
-            let source = SourceLine::new(file, line & 0xff_ffff, column);
+            let source = SourceLine::new(file, line & LINE_MASK, column);
             match len {
                 Some(len) => emit(offset..offset.saturating_add(len), source)?,
                 None => row = Some((offset, source)),
@@ -204,7 +230,7 @@ fn number(bytes: &mut &[u8]) -> Option<u32> {
     Some(value)
 }
 
-/// The sign is the lowest bit.
+/// A signed operand has its sign in the lowest bit.
 #[inline]
 fn signed(operand: u32) -> i32 {
     let size = (operand >> 1) as i32;
@@ -218,23 +244,29 @@ mod tests {
     #[test]
     fn msvc_counts_from_the_start_of_a_range_that_has_a_length() {
         let mut rows = Vec::new();
-        run(&[0x0b, 0x6f, 0x06, 0x02, 0x0c, 0x14, 0x0d, 0x06, 0x05, 0x0c, 0x10, 0x18, 0], 0, 10, |range, source| {
-            rows.push((range, source.line));
-            Some(())
-        });
+        run_annotations(
+            &[0x0b, 0x6f, 0x06, 0x02, 0x0c, 0x14, 0x0d, 0x06, 0x05, 0x0c, 0x10, 0x18, 0],
+            0,
+            10,
+            |range, source| {
+                rows.push((range, source.line));
+                Some(())
+            },
+        );
         assert_eq!(rows, [(0xf..0x1c, 13), (0x1c..0x30, 14), (0x34..0x44, 12)]);
     }
 
     /// Sites inside each other. Only the innermost has code, the bytes 0 to 4.
     fn depth_found(sites: usize) -> Option<usize> {
         let site = |program: [u8; 4]| [&[18, 0, 0x4d, 0x11][..], &[0; 12], &program].concat();
-        let (records, mut chains) = ([site([0; 4]).repeat(sites - 1), site([3, 0, 4, 4])].concat(), Chains::default());
+        let (records, mut chains) =
+            ([site([0; 4]).repeat(sites - 1), site([3, 0, 4, 4])].concat(), InlineChains::default());
         chains.find(&[2], &records, 0, &HashMap::default()).map(|()| chains.of(0).count())
     }
 
     #[test]
     fn callers_without_the_range_are_still_frames_up_to_the_limit() {
-        let limit = MAX_MEAN_DEPTH + SPARE_CLAIMS;
+        let limit = MAX_MEAN_DEPTH + SPARE_FRAMES;
         assert_eq!([3, limit, limit + 1].map(depth_found), [Some(3), Some(limit), None]);
     }
 }

@@ -1,6 +1,6 @@
 //! Converts between an image's RVAs and the sections and offsets that a PDB speaks of.
 
-use super::msf::{Msf, pairs};
+use super::msf::{Msf, NO_STREAM, pairs};
 use crate::symbolize::native::pe::image::{PeSection, Rva};
 use crate::util::fields::Fields;
 
@@ -10,7 +10,7 @@ const OMAP_FROM_SOURCE: usize = 4;
 const SECTIONS: usize = 5;
 const ORIGINAL_SECTIONS: usize = 10;
 
-/// Where the linker put some code. Sections count from 1.
+/// The *place* of some code: where the linker put it. Sections count from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct SectionOffset {
     pub section: u16,
@@ -55,10 +55,10 @@ pub(super) struct SectionLayout {
 impl SectionLayout {
     /// `debug_streams` is the list of stream numbers at the end of the DBI stream.
     pub fn read(msf: Msf<'_>, debug_streams: &[u8]) -> Option<Self> {
-        let stream = |position: usize| msf.stream(debug_streams.u16_at(position * 2).unwrap_or(u16::MAX)).all();
+        let stream = |position: usize| msf.stream(debug_streams.u16_at(position * 2).unwrap_or(NO_STREAM)).all();
         let to_linked: Vec<_> = pairs(&stream(OMAP_TO_SOURCE)?).collect();
         let from_linked = pairs(&stream(OMAP_FROM_SOURCE)?).collect();
-        let sections = PeSection::all(&stream(if to_linked.is_empty() { SECTIONS } else { ORIGINAL_SECTIONS })?);
+        let sections = PeSection::parse_all(&stream(if to_linked.is_empty() { SECTIONS } else { ORIGINAL_SECTIONS })?);
         (!sections.is_empty()).then_some(Self { sections, to_linked, from_linked })
     }
 
@@ -83,11 +83,12 @@ impl SectionLayout {
     }
 }
 
+/// Looks an RVA up in an OMAP table. An empty table changes nothing.
 fn translate(table: &[(u32, u32)], address: u32) -> Option<u32> {
     if table.is_empty() {
         return Some(address);
     }
     let &(from, to) = table[..table.partition_point(|run| run.0 <= address)].last()?;
-    // A run that goes to 0 exists on one side only.
+    // Code that maps to 0 was added or removed by the reordering.
     to.checked_add(address.checked_sub(from)?).filter(|_| to != 0)
 }

@@ -3,6 +3,10 @@
 use crate::util::fields::Fields;
 
 const HAS_COLUMNS: u16 = 1;
+/// The higher bits of a line number are flags.
+pub(super) const LINE_MASK: u32 = 0xff_ffff;
+/// These are no lines. They only tell a debugger whether to step into code that has no source.
+const STEPPING_HINTS: [u32; 2] = [0xfe_efee, 0xf0_0f00];
 
 /// A place in the source.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,10 +20,9 @@ pub(super) struct SourceLine {
 impl SourceLine {
     pub const UNKNOWN: Self = Self { file: u32::MAX, line: 0, column: 0 };
 
-    /// Two line numbers only tell a debugger whether to step into code that has no source.
     #[inline]
     pub fn new(file: u32, line: u32, column: u16) -> Self {
-        Self { file, line: if matches!(line, 0xfe_efee | 0xf0_0f00) { 0 } else { line }, column }
+        Self { file, line: if STEPPING_HINTS.contains(&line) { 0 } else { line }, column }
     }
 }
 
@@ -32,6 +35,7 @@ impl ProcedureLines {
     pub fn read(&mut self, subsection: &[u8]) -> Option<()> {
         let mut rows = std::mem::take(&mut self.0);
         rows.clear();
+        // After a header come blocks. Each has a file, a count, its own length, its rows, and then their columns.
         let (has_columns, mut blocks) = (subsection.u16_at(6)? & HAS_COLUMNS != 0, subsection.get(12..)?);
         while !blocks.is_empty() {
             let block;
@@ -40,7 +44,7 @@ impl ProcedureLines {
             let (lines, columns) = block.get(12..)?.split_at_checked(count.checked_mul(8)?)?;
             for (index, (offset, line)) in super::msf::pairs(lines).enumerate() {
                 let column = if has_columns { columns.u16_at(index * 4)? } else { 0 };
-                rows.push((offset, SourceLine::new(file, line & 0xff_ffff, column)));
+                rows.push((offset, SourceLine::new(file, line & LINE_MASK, column)));
             }
         }
         // Each file has a block of its own.

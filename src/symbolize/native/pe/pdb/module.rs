@@ -1,7 +1,10 @@
-//! The index of one object file's stream: its procedures, line tables and inlined functions.
+//! The index of one module's stream: its procedures, line tables and inlined functions.
+//!
+//! The stream has symbol records, in which procedures nest their variables and inline sites, and then *subsections*
+//! with the lines. Record layouts are those of Microsoft's `cvinfo.h`.
 
 use super::layout::{CodeSpan, SectionOffset, last_from};
-use super::msf::{PdbRecord, PdbStream, pairs, words};
+use super::msf::{PdbRecord, PdbStream, StreamScanner, pairs, words};
 use crate::util::fields::Fields;
 use foldhash::HashMap;
 use std::ops::Range;
@@ -9,13 +12,32 @@ use std::ops::Range;
 const S_THUNK32: u16 = 0x1102;
 const S_SEPCODE: u16 = 0x1132;
 
+// The kinds of subsection.
 const LINES: u32 = 0xf2;
 const FILES: u32 = 0xf4;
 const INLINEE_LINES: u32 = 0xf6;
 const IMPORTS: u32 = 0xf7;
 const EXPORTS: u32 = 0xf8;
 
-/// The parts of a module's stream, in their order.
+// Where the fields of a procedure's record are. A thunk's has `END_FIELD` too.
+/// The offset in the stream of the record that ends the procedure.
+pub(super) const END_FIELD: usize = 4;
+const PROCEDURE_LEN_FIELD: usize = 12;
+const PROCEDURE_START_FIELD: usize = 28;
+const PROCEDURE_NAME_FIELD: usize = 35;
+const THUNK_START_FIELD: usize = 12;
+const THUNK_LEN_FIELD: usize = 18;
+const THUNK_NAME_FIELD: usize = 21;
+
+/// A module that is ready for lookups.
+#[derive(Clone, Copy)]
+pub(super) struct PdbModule<'a> {
+    pub number: usize,
+    pub index: &'a ModuleIndex,
+    pub stream: PdbStream<'a>,
+}
+
+/// The lengths of the parts of a module's stream, in their order.
 pub(super) struct StreamLens {
     pub symbols: u32,
     /// Lines in a form that nobody has written since 2002.
@@ -25,11 +47,12 @@ pub(super) struct StreamLens {
 
 /// Ranges are offsets in the module's stream.
 #[derive(Default)]
-pub(super) struct ObjectIndex {
+pub(super) struct ModuleIndex {
     /// Sorted, one for each start.
     procedures: Vec<Procedure>,
-    /// Sorted.
+    /// The code that each covers, and where it is. Sorted by the code.
     line_tables: Vec<(CodeSpan, Range<usize>)>,
+    /// Where the list of source files is.
     files: Range<usize>,
     /// By function id. If the linker has given two functions one id, nothing tells them apart, and the first stays.
     pub inlinees: HashMap<u32, Inlinee>,
@@ -66,14 +89,18 @@ pub(super) fn is_procedure(kind: u16) -> bool {
 }
 
 pub(super) fn procedure_name<'a>(record: &'a PdbRecord<'_>) -> Option<&'a [u8]> {
-    record.body.text_at(if record.kind == S_THUNK32 { 21 } else { 35 })
+    record.body.text_at(if record.kind == S_THUNK32 { THUNK_NAME_FIELD } else { PROCEDURE_NAME_FIELD })
 }
 
-impl ObjectIndex {
-    pub fn read(stream: PdbStream<'_>, lens: &StreamLens) -> Option<Self> {
+impl ModuleIndex {
+    pub fn read(mut scanner: StreamScanner<'_>, lens: &StreamLens) -> Option<Self> {
         let (mut module, subsections) = (Self::default(), lens.symbols.checked_add(lens.old_lines)?);
-        module.read_procedures(stream, lens.symbols as usize)?;
-        module.read_subsections(stream, subsections as usize, subsections.checked_add(lens.subsections)? as usize)?;
+        module.read_procedures(&mut scanner, lens.symbols as usize)?;
+        module.read_subsections(
+            &mut scanner,
+            subsections as usize,
+            subsections.checked_add(lens.subsections)? as usize,
+        )?;
         Some(module)
     }
 
@@ -84,15 +111,21 @@ impl ObjectIndex {
     }
 
     /// Hops from each procedure to its end, so the records inside are not touched.
-    fn read_procedures(&mut self, stream: PdbStream<'_>, end: usize) -> Option<()> {
+    fn read_procedures(&mut self, scanner: &mut StreamScanner<'_>, end: usize) -> Option<()> {
+        // The records come after a signature of 4 bytes.
         let (mut at, mut cold_parts) = (4, Vec::new());
         while at < end {
-            let PdbRecord { kind, body, mut next } = stream.record_at(at)?;
+            let PdbRecord { kind, body, mut next } = scanner.step().record_at(at)?;
             let span = match kind {
-                _ if is_procedure(kind) => {
-                    Some(CodeSpan { start: SectionOffset::read(&body, 28)?, len: body.u32_at(12)? })
-                }
-                S_THUNK32 => Some(CodeSpan { start: SectionOffset::read(&body, 12)?, len: body.u16_at(18)?.into() }),
+                _ if is_procedure(kind) => Some(CodeSpan {
+                    start: SectionOffset::read(&body, PROCEDURE_START_FIELD)?,
+                    len: body.u32_at(PROCEDURE_LEN_FIELD)?,
+                }),
+                S_THUNK32 => Some(CodeSpan {
+                    start: SectionOffset::read(&body, THUNK_START_FIELD)?,
+                    len: body.u16_at(THUNK_LEN_FIELD)?.into(),
+                }),
+                // "Separated code": a cold part, and the start of the procedure that it belongs to.
                 S_SEPCODE => {
                     let start = SectionOffset { offset: body.u32_at(16)?, section: body.u16_at(24)? };
                     let owner = SectionOffset { offset: body.u32_at(20)?, section: body.u16_at(26)? };
@@ -102,7 +135,7 @@ impl ObjectIndex {
                 _ => None,
             };
             if let Some(span) = span {
-                let children = next as u32..body.u32_at(4)?.max(next as u32);
+                let children = next as u32..body.u32_at(END_FIELD)?.max(next as u32);
                 next = children.end as usize;
                 if span.len != 0 {
                     self.procedures.push(Procedure {
@@ -137,8 +170,9 @@ impl ObjectIndex {
         });
     }
 
-    fn read_subsections(&mut self, stream: PdbStream<'_>, mut at: usize, end: usize) -> Option<()> {
+    fn read_subsections(&mut self, scanner: &mut StreamScanner<'_>, mut at: usize, end: usize) -> Option<()> {
         while at < end {
+            let stream = scanner.step();
             let (kind, start, len) = (stream.u32_at(at)?, at + 8, stream.u32_at(at + 4)? as usize);
             let range = start..start.checked_add(len).filter(|&last| last <= end.min(stream.len()))?;
             at = range.end.next_multiple_of(4);
@@ -162,13 +196,14 @@ impl ObjectIndex {
         Some(())
     }
 
+    /// A word says whether each entry also lists further files. An entry is a function id, a file and a line.
     fn read_inlinees(&mut self, bytes: &[u8]) -> Option<()> {
-        let (more_files, mut rest) = (bytes.u32_at(0)? == 1, bytes.get(4..)?);
+        let (lists_more_files, mut rest) = (bytes.u32_at(0)? == 1, bytes.get(4..)?);
         self.inlinees.reserve(rest.len() / 12);
         while !rest.is_empty() {
             self.inlinees.entry(rest.u32_at(0)?).or_insert(Inlinee { file: rest.u32_at(4)?, line: rest.u32_at(8)? });
             rest = rest.get(12..)?;
-            if more_files {
+            if lists_more_files {
                 rest = counted_words(rest)?.1;
             }
         }
@@ -197,7 +232,7 @@ impl ObjectIndex {
         last_from(&self.line_tables, place, |table| table.0).filter(|table| table.0.contains(place))
     }
 
-    /// The offset of a file's name among the PDB's names.
+    /// The offset of a file's name in the PDB's `/names` stream.
     pub fn file_name(&self, stream: PdbStream<'_>, file: u32) -> Option<u32> {
         stream.u32_at(self.files.start.checked_add(file as usize).filter(|at| self.files.contains(at))?)
     }

@@ -1,10 +1,17 @@
-//! The container of a PDB: numbered streams, each scattered over blocks of one size.
+//! The container of a PDB, the "multi-stream file": numbered streams, each scattered over blocks of one size.
 
+use crate::files::OpenFile;
 use crate::files::id::pdb::StreamDirectory;
 pub(super) use crate::files::id::pdb::words;
 use crate::symbolize::native::pages::PagedFile;
 use crate::util::fields::Fields;
 use std::borrow::Cow;
+use std::sync::Arc;
+
+/// In the place of a stream's number, it says that there is none.
+pub(super) const NO_STREAM: u16 = u16::MAX;
+/// A [`StreamScanner`] leaves the pages of a stream up to this long in memory, for the lookups that follow.
+const MAX_KEPT_STREAM: usize = 2 << 20;
 
 /// A file with its directory.
 #[derive(Clone, Copy)]
@@ -21,7 +28,29 @@ pub(super) struct PdbStream<'a> {
     len: usize,
 }
 
-/// A symbol or a type.
+/// Goes once through a stream. With link-time optimization, one stream can be most of the file.
+pub(super) struct StreamScanner<'a> {
+    msf: Msf<'a>,
+    number: u16,
+    /// For a long stream. Nobody else borrows these, so they can be dropped on the way.
+    own_pages: Option<PagedFile>,
+}
+
+impl<'a> StreamScanner<'a> {
+    pub fn new(msf: Msf<'a>, number: u16, file: &Arc<OpenFile>) -> Self {
+        let is_long = msf.stream(number).len() > MAX_KEPT_STREAM;
+        Self { msf, number, own_pages: is_long.then(|| PagedFile::new(file.clone())) }
+    }
+
+    /// The stream, for one more step.
+    #[inline]
+    pub fn step(&mut self) -> PdbStream<'_> {
+        self.own_pages.iter_mut().for_each(PagedFile::trim);
+        Msf { pages: self.own_pages.as_ref().unwrap_or(self.msf.pages), ..self.msf }.stream(self.number)
+    }
+}
+
+/// A symbol or a type. In a stream, each starts with 16 bits for its length and 16 for its kind.
 pub(super) struct PdbRecord<'a> {
     pub kind: u16,
     pub body: Cow<'a, [u8]>,
@@ -57,6 +86,7 @@ impl<'a> PdbStream<'a> {
         self.gather(at, end).map(Cow::Owned)
     }
 
+    /// Copies bytes whose blocks are not next to each other.
     fn gather(&self, mut at: usize, end: usize) -> Option<Vec<u8>> {
         let mut bytes = Vec::with_capacity(end - at);
         while at < end {
@@ -67,6 +97,7 @@ impl<'a> PdbStream<'a> {
         Some(bytes)
     }
 
+    /// The offset in the file of an offset in the stream.
     #[inline]
     fn position(&self, at: usize) -> Option<u64> {
         let block = u64::from(*self.blocks.get(at >> self.block_shift)?) << self.block_shift;
@@ -101,6 +132,7 @@ impl<'a> PdbStream<'a> {
     }
 }
 
+/// Pairs of little-endian 32-bit numbers.
 pub(super) fn pairs(bytes: &[u8]) -> impl ExactSizeIterator<Item = (u32, u32)> {
     bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).map(|pair| (pair as u32, (pair >> 32) as u32))
 }

@@ -7,7 +7,7 @@ use crate::util::fields::Fields;
 
 const S_PUB32: u16 = 0x110e;
 const IS_CODE_OR_FUNCTION: u32 = 0b11;
-/// Of C++ names, constants, and the slots of imports.
+/// How the symbols that a compiler makes start: C++ names, constants, and the slots of imports.
 const COMPILER_PREFIXES: [&str; 6] = ["?", "__real@", "__xmm@", "__ymm@", "__zmm@", "__imp_"];
 const HEADER_LEN: usize = 28;
 /// How many of the symbols at one address are looked at. Thousands of empty functions can be folded into one.
@@ -16,6 +16,7 @@ const MAX_ALIASES: usize = 16;
 /// Searches the PDB's own list by address, in place.
 pub(super) struct Publics<'a> {
     records: PdbStream<'a>,
+    /// From `list_start` on, it has the offset in `records` of each symbol, sorted by address.
     list: PdbStream<'a>,
     list_start: usize,
     count: usize,
@@ -66,7 +67,7 @@ impl<'a> Publics<'a> {
         Some(low)
     }
 
-    /// The symbol that starts at `start`. Of several, it is the first for code.
+    /// The symbol that starts at `start`. Of several, it is the first that is marked as code.
     pub fn at(&self, start: SectionOffset) -> Option<Public<'a>> {
         let first = self.partition_point(|other| other < start)?;
         let all = (first..self.count).map_while(|index| self.get(index)).take_while(|public| public.start == start);

@@ -43,11 +43,12 @@ impl Undecorator<'_> {
             return Some(format!("`dynamic {purpose} for '{variable}''"));
         }
         // Constructors and destructors are called after their class, which comes later.
-        let structor = ["?0", "?1", "?$?0", "?$?1"].iter().position(|code| self.rest.starts_with(code));
+        let is_next = |codes: [&str; 2]| codes.iter().any(|code| self.rest.starts_with(code));
+        let (is_constructor, is_destructor) = (is_next(["?0", "?$?0"]), is_next(["?1", "?$?1"]));
         let mut own = if self.eat("?$") { self.template()? } else { self.own_name()? };
         let mut parts = self.scopes()?;
-        if let Some(kind) = structor {
-            own = format!("{}{}{own}", ["", "~"][kind % 2], self.copy(parts.last().cloned())?);
+        if is_constructor || is_destructor {
+            own = format!("{}{}{own}", if is_destructor { "~" } else { "" }, self.count_copy(parts.last().cloned())?);
         }
         parts.push(own);
         Some(parts.join("::"))
@@ -68,7 +69,7 @@ impl Undecorator<'_> {
 
     fn identifier(&mut self) -> Option<String> {
         if let Some(index) = self.eat_one_of("0123456789") {
-            return self.copy(self.seen.names.get(index).cloned());
+            return self.count_copy(self.seen.names.get(index).cloned());
         }
         let name;
         (name, self.rest) = self.rest.split_once('@').filter(|(name, _)| !name.is_empty() && !name.starts_with('?'))?;
@@ -117,13 +118,14 @@ impl Undecorator<'_> {
         let is_conversion = self.rest.starts_with("?B") || self.rest.starts_with("?$?B");
         let name = self.qualified_name()?;
         if self.eat_one_of("01234").is_some() {
+            // A variable.
             self.nested(Self::data_type)?;
             self.qualifiers()?;
         } else if self.eat("$B") {
             // A thunk for a virtual call: an offset in the table, and a calling convention.
             self.number().and(self.eat("A").then_some(())).and(self.eat_one_of("AE"))?;
         } else if !self.eat("9") {
-            // That was a C function's mark. These are for functions that have no `this`, and those that have.
+            // `9` marks a C function, which has no signature. The first codes are for functions without a `this`.
             if self.eat_one_of("CDKLSTYZ").is_none() {
                 self.eat_one_of("ABEFIJMNQRUV")?;
                 self.qualifiers()?;
@@ -159,6 +161,7 @@ impl Undecorator<'_> {
         self.value()
     }
 
+    /// A template argument that is no type: a number, an address, or a pointer to a member.
     #[inline(never)]
     fn value(&mut self) -> Option<String> {
         let code = self.rest.chars().next()?;

@@ -1,14 +1,14 @@
-//! Tells C++ names from C names.
+//! Makes a linker symbol readable, whether it is a C++ name or a C name with the marks of its calling convention.
 
 use super::parser::Undecorator;
 use crate::symbolize::native::table::{Batch, Name};
 
-/// The names of any linker symbol. With `underscore`, C names have one in front.
-pub(crate) fn name(batch: &mut Batch<'_>, symbol: &[u8], underscore: bool) -> Name {
+/// The readable name and the system name of a symbol. `has_underscore` says that C names have one in front.
+pub(crate) fn name(batch: &mut Batch<'_>, symbol: &[u8], has_underscore: bool) -> Name {
     let text = crate::escape_bytes(symbol);
     match undecorate(&text) {
         Some(readable) => batch.demangled(&readable, &text),
-        None => match plain_c_name(&text, underscore) {
+        None => match plain_c_name(&text, has_underscore) {
             plain if plain.len() == text.len() => batch.name(symbol),
             plain => Name { system: batch.string(&text), ..batch.name(plain.as_bytes()) },
         },
@@ -25,11 +25,11 @@ fn undecorate(symbol: &str) -> Option<String> {
 
 /// Removes the marks of the C calling conventions: `f@@8`, and on 32-bit x86 `_f`, `_f@8` and `@f@8`.
 /// Exports do not have the plain underscore, so there it is part of the name.
-fn plain_c_name(symbol: &str, underscore: bool) -> &str {
+fn plain_c_name(symbol: &str, has_underscore: bool) -> &str {
     let is_size = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     match symbol.rsplit_once('@').filter(|(name, size)| name.len() > 1 && is_size(size) && !name.starts_with('?')) {
         Some((name, _)) => name.strip_suffix('@').or(name.strip_prefix(['_', '@'])).unwrap_or(name),
-        None => symbol.strip_prefix('_').filter(|name| underscore && !name.is_empty()).unwrap_or(symbol),
+        None => symbol.strip_prefix('_').filter(|name| has_underscore && !name.is_empty()).unwrap_or(symbol),
     }
 }
 

@@ -80,7 +80,7 @@ impl Undecorator<'_> {
         self.derived_type()
     }
 
-    /// Apart from classes, which nest deepest, so that their levels take little stack.
+    /// Any type but a class. Classes nest deepest, so this is a function of its own to keep their stack frames small.
     #[inline(never)]
     fn derived_type(&mut self) -> Option<TypeText> {
         if self.eat("$$C") || self.eat("?") {
@@ -121,7 +121,7 @@ impl Undecorator<'_> {
             return self.function(Some(&sign), qualifiers);
         }
         self.skip_pointer_flags();
-        // The second four are for a pointer to a member.
+        // The codes `Q` to `T` are for a pointer to a member.
         let code = self.eat_one_of("ABCDQRST")?;
         if code >= QUALIFIERS.len() {
             sign = format!("{}::{sign}", self.scopes()?.join("::"));
@@ -132,7 +132,7 @@ impl Undecorator<'_> {
         Some(TypeText { left: format!("{left} {open}{sign}"), right: format!("{close}{right}"), is_array: false })
     }
 
-    /// With `sign`, a pointer to one.
+    /// A function's type, or a pointer to one if `sign` has its `*`.
     #[inline(never)]
     fn function(&mut self, sign: Option<&str>, qualifiers: &str) -> Option<TypeText> {
         let Signature { convention, result, parameters } = self.signature()?;
@@ -163,7 +163,7 @@ impl Undecorator<'_> {
                 break;
             }
             if let Some(index) = self.eat_one_of("0123456789") {
-                parameters.push(self.copy(self.seen.parameters.get(index).cloned())?);
+                parameters.push(self.count_copy(self.seen.parameters.get(index).cloned())?);
                 continue;
             }
             let (before, parameter) = (self.rest.len(), self.data_type()?.whole());
