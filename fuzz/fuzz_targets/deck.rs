@@ -1,6 +1,9 @@
-//! Any stacks, mappings and symbolizer answers give what the cache-free model gives.
+//! Any stacks, mappings and symbolizer answers give what the cache-free model gives. Any stacks in real binaries give
+//! what each gives alone.
 #![no_main]
 
+#[path = "../../tests/inline_frames/fixtures.rs"]
+mod fixtures;
 #[path = "../../tests/core/model/mod.rs"]
 mod model;
 
@@ -8,6 +11,10 @@ use model::{Case, Tape, counts, flattened, stored};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Some((&choice, tape)) = bytes.split_first() else { return };
+    if choice >= 0xc0 {
+        fixtures::check(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures").as_ref(), tape);
+        return;
+    }
     let case = match choice % 4 {
         0 => Case::simulated(&mut Tape(tape), true),
         1 => Case::simulated(&mut Tape(tape), false),

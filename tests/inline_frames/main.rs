@@ -2,16 +2,24 @@
 //! get the frames that the generator put there. `docs/testing.md` says how to run this for longer.
 //!
 //! ```text
-//! program --code--> write --> binary --stacks--> laws, with addr2line as a second oracle
+//! program --> code --> write -------+--> binary --> stacks --> laws, with addr2line as a second oracle
+//!         `-> source --> compilers -'
 //! ```
 #![cfg(feature = "native")]
 
+#[path = "../support/mod.rs"]
+mod support;
+
 mod binary;
 mod code;
+mod compilers;
+mod fixtures;
 mod laws;
 mod oracle;
 mod program;
 mod runner;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod source;
 mod stacks;
 mod write;
 
@@ -49,6 +57,32 @@ fn elf_files_give_the_generated_frames() {
 #[test]
 fn pe_files_with_dwarf_give_the_generated_frames() {
     check_small_files(&[Container::Pe]);
+}
+
+#[test]
+fn pdbs_give_the_generated_frames() {
+    check_small_files(&[Container::PeWithPdb]);
+}
+
+/// The reader drops its pages several times on the way, and also while it makes the index of one module.
+#[test]
+fn large_pdbs_give_the_generated_frames() {
+    check(1, (programs(), formats(&[Container::PeWithPdb]), usages()), |(program, format, usage)| {
+        let mut program = program.repeated(400 / program.0.len());
+        let in_one_module = program.0.iter_mut().enumerate().filter(|(number, _)| number % 4 != 0);
+        in_one_module.for_each(|(_, function)| function.unit = 0);
+        laws_hold(&[(program, Format { filler: 20_000, ..format })], &usage)
+    });
+}
+
+#[test]
+fn any_stack_in_a_committed_binary_has_the_frames_that_it_has_alone() {
+    let deepest = std::cell::Cell::new(0);
+    check(16, prop::collection::vec(any::<u8>(), 0..80), |bytes| {
+        deepest.set(deepest.get().max(fixtures::check(&support::project("tests/fixtures"), &bytes)));
+        Ok(())
+    });
+    assert!(deepest.get() > 1, "no stack was in inlined code");
 }
 
 #[test]

@@ -29,6 +29,11 @@ pub const FUNCTIONS: [SourceFunction; 7] = [
 ];
 
 impl SourceFunction {
+    /// Whether its scope is a class.
+    pub fn is_method(&self) -> bool {
+        self.scope.starts_with(char::is_uppercase)
+    }
+
     pub fn qualified_name(&self) -> String {
         if self.scope.is_empty() { self.name.into() } else { format!("{}::{}", self.scope, self.name) }
     }
@@ -77,6 +82,19 @@ pub enum Placement {
 }
 
 impl Program {
+    /// With the cold instructions of inlined calls moved to the end of the hot part.
+    pub fn without_cold_inlined_code(&self) -> Self {
+        fn warm(body: &mut Body) {
+            for callee in body.statements.iter_mut().filter_map(|statement| statement.inlined.as_mut()) {
+                callee.statements.iter_mut().for_each(|inner| inner.placement = inner.placement.min(Placement::Late));
+                warm(callee);
+            }
+        }
+        let mut program = self.clone();
+        program.0.iter_mut().for_each(|function| warm(&mut function.body));
+        program
+    }
+
     /// `count` copies, each in units of its own.
     pub fn repeated(&self, count: usize) -> Self {
         let copy = |number| self.0.iter().map(move |f| MachineFunction { unit: f.unit + number * UNITS, ..f.clone() });

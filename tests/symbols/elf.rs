@@ -151,7 +151,7 @@ fn rust_names_are_those_of_rustc_demangle() {
     assert!(rust.inspect(|(frame, reference)| assert_eq!(frame.name, format!("{reference:#}"))).count() > 1000);
 }
 
-fn describe(profile: &Profile) -> String {
+pub fn describe(profile: &Profile) -> String {
     let mut text = String::new();
     for sample in profile.samples() {
         writeln!(text, "{:?}", sample.values()).unwrap();

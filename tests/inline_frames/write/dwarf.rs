@@ -236,8 +236,7 @@ impl DwarfBuilder<'_> {
             if is_declared_apart && self.choices.one_in(2) { self.choices.below(self.units.len()) } else { unit };
         let mut parent = self.root(home);
         if !source.scope.is_empty() {
-            let is_class = source.scope.starts_with(char::is_uppercase);
-            parent = self.add(parent, if is_class { dw::DW_TAG_class_type } else { dw::DW_TAG_namespace });
+            parent = self.add(parent, if source.is_method() { dw::DW_TAG_class_type } else { dw::DW_TAG_namespace });
             self.set_text(parent, dw::DW_AT_name, source.scope);
         }
         let mut entry = self.add(parent, dw::DW_TAG_subprogram);

@@ -1,7 +1,12 @@
 //! Writes a program as a real file, in any of the ways that a format allows.
 
+mod codeview;
 mod dwarf;
 mod elf;
+#[path = "../../symbols/pe/msf.rs"]
+#[allow(dead_code, reason = "only its writing half is needed here")]
+mod msf;
+mod pdb;
 mod pe;
 
 use crate::binary::Binary;
@@ -17,6 +22,7 @@ pub enum Container {
     BigEndianElf,
     /// With DWARF, as MinGW and Go write it.
     Pe,
+    PeWithPdb,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,7 +89,9 @@ impl Choices {
 /// `number` tells the files of one folder apart. They all have the same link-time addresses.
 pub fn write(program: &Program, format: &Format, folder: &Path, number: u8) -> Binary {
     let (path, id) = (folder.join(format!("app{number}")), [0xa0 + number; 16]);
-    let (code, choices) = (Code::new(program), &mut Choices(format.style));
+    let (has_dwarf, choices) = (format.container != Container::PeWithPdb, &mut Choices(format.style));
+    // LLVM splits no function in a PDB, and we read no inline sites in the cold parts that MSVC can make.
+    let code = if has_dwarf { Code::new(program) } else { Code::new(&program.without_cold_inlined_code()) };
     let (bytes, text, build_id) = match format.container {
         Container::Elf | Container::BigEndianElf => {
             let sections = dwarf::sections(&code, elf::TEXT_ADDRESS, format, choices);
@@ -95,9 +103,18 @@ pub fn write(program: &Program, format: &Format, folder: &Path, number: u8) -> B
             let sections = sections.map(|section| if is_plain { section } else { section.with_gnu_zlib() });
             pe::file(code.len, sections.collect(), (id, ""), format)
         }
+        Container::PeWithPdb => {
+            let image = pe::file(code.len, Vec::new(), (id, &format!(r"C:\build\app{number}.pdb")), format);
+            let pdb = pdb::file(&code, (id, pe::AGE as usize), pe::section_headers(&image.0), format.filler, choices);
+            std::fs::write(path.with_extension("pdb"), pdb).unwrap();
+            image
+        }
     };
-    std::fs::write(&path, bytes).unwrap();
-    Binary { path, build_id, text, instructions: code.instructions(true), has_dwarf: true, knows_columns: true }
+    // The build id is enough to find a PDB.
+    if has_dwarf || !choices.one_in(4) {
+        std::fs::write(&path, bytes).unwrap();
+    }
+    Binary { path, build_id, text, instructions: code.instructions(has_dwarf), has_dwarf, knows_columns: true }
 }
 
 struct Section {

@@ -7,7 +7,7 @@ use object::write::pe::{NtHeaders, Writer};
 
 /// After the headers and `.rdata`. Its offset in the file is much lower.
 const TEXT_RVA: u32 = 0x2000;
-const AGE: u32 = 3;
+pub const AGE: u32 = 3;
 const DEBUG_ENTRY_LEN: u32 = 28;
 const DEBUG_TYPE_CODEVIEW: u32 = 2;
 
@@ -64,6 +64,12 @@ pub fn file(
     let mapped = image_base(format)..image_base(format) + u64::from(image_len);
     let build_id = format!("{}{AGE:X}", format!("{:02X}", guid[0]).repeat(guid.len()));
     (bytes, TextSection { address: text_address(format), mapped, file_offset: 0 }, build_id)
+}
+
+/// The section headers of an image that has no DWARF: those of `.rdata` and `.text`.
+pub fn section_headers(image: &[u8]) -> &[u8] {
+    let start = image.windows(8).position(|name| name == b".rdata\0\0").unwrap();
+    &image[start..][..2 * size_of::<pe::ImageSectionHeader>()]
 }
 
 fn headers(format: &Format) -> NtHeaders {

@@ -10,8 +10,8 @@ mod undecorated;
 
 use crate::Row;
 use crate::ask::{ask, chain_text};
-use crate::support::project;
-use pprof_deck::{Mapping, NativeSymbolizer};
+use crate::support::{assert_golden, project, reread};
+use pprof_deck::{AddressSpace, Mapping, NativeSymbolizer, ProfileBuilder, Sample, StackKind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -139,4 +139,28 @@ fn folded_functions_are_marked() {
         let (chains, notes) = ask(&NativeSymbolizer::new(), &module, &[BASE + 0x1000, BASE + 0x1083]);
         assert_eq!([chains[0][0].folded, chains[1][0].folded], [false, true], "{notes}");
     }
+}
+
+#[test]
+fn profile_matches_its_golden_whether_symbolized_at_once_or_later() {
+    let space = AddressSpace::new();
+    space.map(module(fixture("x64.dll")).with_build_id(X64_ID)).unwrap();
+    let raw = || {
+        let mut builder = ProfileBuilder::new([("samples", "count")]).unwrap();
+        let stacks: [(_, &[u64]); 4] = [
+            (StackKind::ExactLeaf, &[0x1000, 0x1058, 0x1032]),
+            (StackKind::ExactLeaf, &[IN_ADD]),
+            (StackKind::ReturnAddresses, &[0x109a, 0x1042]),
+            (StackKind::Logical, &[IN_ADD + 1, 0x1058, 0x100b]),
+        ];
+        for ((kind, rvas), count) in stacks.into_iter().zip(1..) {
+            let stack: Vec<u64> = rvas.iter().map(|rva| BASE + rva).collect();
+            builder.add(Sample::new(&space, &stack, &[count]).kind(kind)).unwrap();
+        }
+        builder.take()
+    };
+    let text = |profile| crate::elf::describe(&reread(&profile));
+    let at_once = text(raw().resolve(&NativeSymbolizer::new()));
+    assert_golden("pe/x64.txt", &at_once);
+    assert_eq!(text(reread(&raw().resolve(&())).symbolize(&NativeSymbolizer::new())), at_once);
 }
