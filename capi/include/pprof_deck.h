@@ -2107,7 +2107,8 @@ void *pprof_deck_heap_tracker_realloc(const struct pprof_deck_heap_tracker *trac
                                       pprof_deck_realloc_fn reallocate);
 
 /**
- * Gives the span of the next profile, in nanoseconds since 1970. Without it, the span is by the clock.
+ * Gives the span of the next profile, in nanoseconds since 1970. Without it, a snapshot is dated when it is made
+ * and has no duration, and a take spans the time since the last one.
  */
 pprof_deck_status pprof_deck_heap_tracker_set_time(const struct pprof_deck_heap_tracker *tracker,
                                                    uint64_t start_nanos,
@@ -2115,14 +2116,14 @@ pprof_deck_status pprof_deck_heap_tracker_set_time(const struct pprof_deck_heap_
                                                    struct pprof_deck_error **error);
 
 /**
- * What is in use now, and what has been allocated since the start or the last take. Other threads go on meanwhile.
+ * What is in use now, and what has been allocated since the start, whatever was taken. Other threads go on meanwhile.
  */
 pprof_deck_status pprof_deck_heap_tracker_snapshot(const struct pprof_deck_heap_tracker *tracker,
                                                    struct pprof_deck_raw_profile **out,
                                                    struct pprof_deck_error **error);
 
 /**
- * Like a snapshot, but then the `alloc_` columns start again from 0, and stacks with no block in use are forgotten.
+ * What is in use now, and what has been allocated since the last take. It may forget stacks with no block in use.
  */
 pprof_deck_status pprof_deck_heap_tracker_take(const struct pprof_deck_heap_tracker *tracker,
                                                struct pprof_deck_raw_profile **out,

@@ -154,7 +154,8 @@ pub unsafe extern "C" fn pprof_deck_heap_tracker_realloc(
     tracker.map_or_else(resize, |tracker| tracker.0.realloc(block.addr() as u64, resize)).unwrap_or(null_mut())
 }
 
-/// Gives the span of the next profile, in nanoseconds since 1970. Without it, the span is by the clock.
+/// Gives the span of the next profile, in nanoseconds since 1970. Without it, a snapshot is dated when it is made
+/// and has no duration, and a take spans the time since the last one.
 #[unsafe(no_mangle)]
 pub extern "C" fn pprof_deck_heap_tracker_set_time(
     tracker: Option<&pprof_deck_heap_tracker>,
@@ -169,7 +170,7 @@ pub extern "C" fn pprof_deck_heap_tracker_set_time(
     })
 }
 
-/// What is in use now, and what has been allocated since the start or the last take. Other threads go on meanwhile.
+/// What is in use now, and what has been allocated since the start, whatever was taken. Other threads go on meanwhile.
 #[unsafe(no_mangle)]
 pub extern "C" fn pprof_deck_heap_tracker_snapshot(
     tracker: Option<&pprof_deck_heap_tracker>,
@@ -179,7 +180,7 @@ pub extern "C" fn pprof_deck_heap_tracker_snapshot(
     create(out, error, || Ok(required(tracker, "tracker")?.0.snapshot().into()))
 }
 
-/// Like a snapshot, but then the `alloc_` columns start again from 0, and stacks with no block in use are forgotten.
+/// What is in use now, and what has been allocated since the last take. It may forget stacks with no block in use.
 #[unsafe(no_mangle)]
 pub extern "C" fn pprof_deck_heap_tracker_take(
     tracker: Option<&pprof_deck_heap_tracker>,

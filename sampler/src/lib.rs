@@ -14,8 +14,6 @@
 //! A [`HeapProfiler`] wraps the global allocator. A [`Scope`] gives samples labels and a trace link. The profilers run on Linux, on x86-64 and AArch64; the crate
 //! builds everywhere.
 
-#[cfg(supported)]
-mod capture;
 mod cpu;
 #[cfg(feature = "criterion")]
 mod criterion_hook;

@@ -3,7 +3,7 @@
 use super::row::StoredSegment;
 use super::table::SampleTable;
 use crate::profile::Header;
-use crate::{Counter, Diagnostics, Result};
+use crate::{Counter, Diagnostics, Frame, Result};
 use foldhash::HashSet;
 
 /// The samples of one interval, as addresses. Send it to another thread, and [`resolve`](Self::resolve) it there.
@@ -17,6 +17,7 @@ pub struct RawProfile {
     all_logical: bool,
     share_files: bool,
     drops_frames: bool,
+    is_unwanted_leaf: Option<fn(&Frame<'_>) -> bool>,
 }
 
 /// A [`RawProfile`], taken apart to be resolved.
@@ -30,11 +31,21 @@ pub(crate) struct RawParts {
     pub share_files: bool,
     /// Whether resolving applies the header's `drop_frames`.
     pub drops_frames: bool,
+    /// See [`RawProfile::drop_leaf_frames`].
+    pub is_unwanted_leaf: Option<fn(&Frame<'_>) -> bool>,
 }
 
 impl RawProfile {
     pub(super) fn new(header: Header, table: SampleTable, diagnostics: Diagnostics) -> Self {
-        Self { header, tables: vec![table], diagnostics, all_logical: false, share_files: false, drops_frames: false }
+        Self {
+            header,
+            tables: vec![table],
+            diagnostics,
+            all_logical: false,
+            share_files: false,
+            drops_frames: false,
+            is_unwanted_leaf: None,
+        }
     }
 
     /// Moves in the samples of another builder, such as another thread's, and leaves `other` empty. The span becomes
@@ -69,9 +80,16 @@ impl RawProfile {
         self.drops_frames = true;
     }
 
+    /// Has [`resolve`](Self::resolve) end each stack at its innermost frame that is not `is_unwanted`, which is given
+    /// each function's name and file. Unlike with [`drop_frames`](Self::drop_frames), which comes first, an unwanted
+    /// function stays where it has called a wanted one. Addresses that get their names later are not affected.
+    pub fn drop_leaf_frames(&mut self, is_unwanted: fn(&Frame<'_>) -> bool) {
+        self.is_unwanted_leaf = Some(is_unwanted);
+    }
+
     /// Adds a comment, which the profile stores.
-    pub(crate) fn add_comment(&mut self, comment: String) {
-        self.header.comments.push(comment);
+    pub fn add_comment(&mut self, comment: impl Into<String>) {
+        self.header.comments.push(comment.into());
     }
 
     /// Adds a note, which only the diagnostics show.
@@ -122,13 +140,13 @@ impl RawProfile {
 
     /// Takes it apart, after refreshing each live address space, to find the libraries that were loaded meanwhile.
     pub(crate) fn into_parts(self) -> RawParts {
-        let Self { header, tables, diagnostics, all_logical, share_files, drops_frames } = self;
+        let Self { header, tables, diagnostics, all_logical, share_files, drops_frames, is_unwanted_leaf } = self;
         let mut seen = HashSet::default();
         for pin in tables.iter().flat_map(SampleTable::pins).filter(|pin| seen.insert(pin.space.id())) {
             // A process that has ended keeps its last mappings.
             _ = pin.space.refresh_fully();
         }
-        RawParts { header, tables, diagnostics, all_logical, share_files, drops_frames }
+        RawParts { header, tables, diagnostics, all_logical, share_files, drops_frames, is_unwanted_leaf }
     }
 }
 

@@ -114,6 +114,7 @@ impl Profile {
     ///
     /// If there are none, or their sample types differ in another way.
     pub fn merge<'a>(profiles: impl IntoIterator<Item = &'a Profile>) -> Result<Profile> {
+        let _own = crate::util::own_work::OwnWork::begin();
         let mut merger = Merger::new();
         profiles.into_iter().try_for_each(|profile| merger.add(profile))?;
         merger.finish()
@@ -129,6 +130,7 @@ impl Profile {
     ///
     /// If their sample types differ, as for [`merge`](Self::merge).
     pub fn diff(base: &Profile, new: &Profile) -> Result<Profile> {
+        let _own = crate::util::own_work::OwnWork::begin();
         // The error lists the types in the order of the arguments.
         base.header.shared_types(&new.header)?;
         let mut merger = Merger::new();
@@ -148,6 +150,7 @@ impl Profile {
     /// If their sample types differ, as for [`merge`](Self::merge); if a name is not one of those; or if `later` was
     /// taken before `earlier`.
     pub fn delta(earlier: &Profile, later: &Profile, columns: &[&str]) -> Result<Profile> {
+        let _own = crate::util::own_work::OwnWork::begin();
         earlier.header.shared_types(&later.header)?;
         let mut sum = Sum::new(later.header.clone());
         sum.tables.diagnostics = later.diagnostics.clone();

@@ -12,6 +12,7 @@ mod traced;
 #[cfg(feature = "unwind")]
 mod unwinder;
 
+use crate::util::own_work::OwnWork;
 use crate::{Profile, RawProfile, Symbolizer};
 use lookup::Modules;
 use std::borrow::Cow;
@@ -27,8 +28,9 @@ impl RawProfile {
 }
 
 fn resolve(raw: RawProfile, symbolizer: &dyn Symbolizer) -> Profile {
+    let _own = OwnWork::begin();
     let parts = raw.into_parts();
-    let drops_frames = parts.drops_frames;
+    let (drops_frames, is_unwanted_leaf) = (parts.drops_frames, parts.is_unwanted_leaf);
     let (profile, modules) = lower::lower(parts);
     let mut profile = name(profile, Modules::Recorded(&modules), &(traced::FromTrace, symbolizer));
     match drops_frames.then(|| profile.without_dropped_frames()) {
@@ -40,10 +42,14 @@ fn resolve(raw: RawProfile, symbolizer: &dyn Symbolizer) -> Profile {
             profile.diagnostics.notes.push(format!("no frames were dropped: {error}"));
         }
     }
-    profile
+    match is_unwanted_leaf {
+        Some(is_unwanted) => profile.without_leaf_frames(is_unwanted),
+        None => profile,
+    }
 }
 
 fn name(mut profile: Profile, modules: Modules<'_>, symbolizer: &dyn Symbolizer) -> Profile {
+    let _own = OwnWork::begin();
     let answers = lookup::name_locations(&mut profile, modules, symbolizer);
     logical::gather(&mut profile, &answers);
     drop(answers);

@@ -2,6 +2,7 @@
 
 pub(crate) mod fields;
 pub(crate) mod intern;
+pub(crate) mod own_work;
 pub(crate) mod parallel;
 pub(crate) mod prefetch;
 pub(crate) mod reentry;

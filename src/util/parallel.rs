@@ -37,6 +37,7 @@ impl Crew {
         let next = AtomicUsize::new(0);
         let claims = || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&job| job < jobs);
         let helper = || {
+            let _own = super::own_work::OwnWork::begin();
             let mut state = state();
             let results: Vec<_> = claims().map(|job| (job, work(&mut state, job))).collect();
             self.spare.fetch_add(1, Ordering::Relaxed);

@@ -167,7 +167,38 @@ fn stacks_over_the_budget_keep_their_sums_and_take_makes_room_again() {
     (0..100).for_each(|n| tracker.free(n));
     assert_eq!(tracker.take().resolve(&()).totals(), [100, 800, 0, 0]);
     alloc(&tracker, 1, 8, "new");
-    assert_stacks(&snapshot(&tracker), &[("new", [1, 8, 1, 8])]);
+    assert_stacks(&tracker.take().resolve(&()), &[("new", [1, 8, 1, 8])]);
+    let rest = 100 - over;
+    let all = [
+        ("new", [1, 8, 1, 8]),
+        ("[over budget]", [over, 8 * over, 0, 0]),
+        ("[forgotten stacks]", [rest, 8 * rest, 0, 0]),
+    ];
+    assert_stacks(&snapshot(&tracker), &all);
+}
+
+#[test]
+fn snapshot_is_dated_when_it_is_made_and_a_take_spans_the_time_since_the_last() {
+    let tracker = Tracker::new(0);
+    std::thread::sleep(Duration::from_millis(20));
+    let before = SystemTime::now();
+    let (first, taken, second) = (snapshot(&tracker), tracker.take().resolve(&()), snapshot(&tracker));
+    assert!(first.start_time() >= Some(before) && first.duration().is_zero());
+    assert!(taken.start_time() < Some(before) && taken.duration() >= Duration::from_millis(20));
+    let delta = Profile::delta(&first, &second, &[]).unwrap();
+    assert_eq!(delta.start_time().map(|start| start + delta.duration()), second.start_time());
+}
+
+#[test]
+fn block_keeps_the_weight_of_its_own_interval() {
+    let tracker = Tracker::new(1000);
+    alloc(&tracker, 1, 1000, "before");
+    tracker.set_interval(0);
+    alloc(&tracker, 2, 1000, "after");
+    with_stack("late", |stack| tracker.alloc(Block::new(3, 1000).with_interval(1000), stack));
+    tracker.free(1);
+    let expected = [("before", [2, 1582, 0, 0]), ("after", [1, 1000, 1, 1000]), ("late", [2, 1582, 2, 1582])];
+    assert_stacks(&snapshot(&tracker), &expected);
 }
 
 #[test]
@@ -184,7 +215,7 @@ fn labels_that_never_repeat_are_given_up_before_stacks() {
     let labelled = profile.samples().filter(|sample| sample.label("request").is_some()).count() as u64;
     assert!(labelled > 50);
     assert_eq!(profile.diagnostics().count(Counter::DroppedLabels), 4000 - labelled);
-    assert_eq!(snapshot(&tracker).diagnostics().count(Counter::DroppedLabels), 0);
+    assert_eq!(tracker.take().resolve(&()).diagnostics().count(Counter::DroppedLabels), 0);
 }
 
 #[test]
@@ -255,6 +286,7 @@ proptest! {
     ) {
         let tracker = Tracker::new(interval);
         let (mut live, mut allocated, mut missed) = (BTreeMap::new(), Vec::new(), 0);
+        let (mut taken, mut missed_at_take) = (0, 0);
         for step in steps.into_iter().chain([Step::Snapshot { take: false }]) {
             match step {
                 Step::Alloc { address, size, stack } => {
@@ -273,7 +305,8 @@ proptest! {
                 Step::Snapshot { take } => {
                     let profile = if take { tracker.take() } else { tracker.snapshot() }.resolve(&());
                     let mut expected = BTreeMap::<String, [f64; 4]>::new();
-                    for (column, &(stack, size)) in allocated.iter().map(|b| (0, b)).chain(live.values().map(|b| (2, b))) {
+                    let (first, missed_since) = if take { (taken, missed - missed_at_take) } else { (0, missed) };
+                    for (column, &(stack, size)) in allocated[first..].iter().map(|b| (0, b)).chain(live.values().map(|b| (2, b))) {
                         let chance = 1.0 - (-(size.max(1) as f64) / interval as f64).exp();
                         let sums = expected.entry(stack.to_string()).or_default();
                         sums[column] += 1.0 / chance;
@@ -284,10 +317,10 @@ proptest! {
                     for (&sum, expected) in stacks.values().flatten().zip(expected.values().flatten()) {
                         prop_assert!((sum as f64 - expected).abs() < 0.501, "{sum} for {expected}");
                     }
-                    let note = format!("blocks whose address was allocated again without a free: {missed}");
-                    prop_assert_eq!(profile.diagnostics().notes().next(), (missed > 0).then_some(&*note));
+                    let note = format!("blocks whose address was allocated again without a free: {missed_since}");
+                    prop_assert_eq!(profile.diagnostics().notes().next(), (missed_since > 0).then_some(&*note));
                     if take {
-                        (allocated, missed) = (Vec::new(), 0);
+                        (taken, missed_at_take) = (allocated.len(), missed);
                     }
                 }
             }

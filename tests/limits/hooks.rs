@@ -106,7 +106,7 @@ fn tracker_needs_no_guard_from_its_hook() {
         },
     );
     // The tracker's own blocks, for its new stacks, are not among them.
-    assert_eq!(HOST.tracker.snapshot().resolve(&()).totals()[..2], [100, 800]);
+    assert_eq!(HOST.tracker.take().resolve(&()).totals()[..2], [100, 800]);
 }
 
 #[test]

@@ -78,9 +78,8 @@ pub(super) struct Shared {
     /// False while second walks mend nothing, so that stacks which stay cut cost no copy and wake nobody.
     pub wants_copies: AtomicBool,
     finder: Option<LibraryFinder>,
-    pid: libc::pid_t,
     timeline: bool,
-    /// Holds each thread's [`StackReader::floor`], and reports its end.
+    /// Reports each thread's end.
     key: Option<libc::pthread_key_t>,
     /// A futex: 1 if the collector has something to do.
     wanted: AtomicU32,
@@ -88,11 +87,12 @@ pub(super) struct Shared {
 
 impl Shared {
     pub fn new(space: AddressSpace, timeline: bool) -> Result<Self> {
-        let (slots, copies, pid) = (Slots::new(SLOTS)?, Slots::new(COPIES)?, std::process::id() as libc::pid_t);
+        crate::linux::stack_reader::prepare();
+        let (slots, copies) = (Slots::new(SLOTS)?, Slots::new(COPIES)?);
         let key = thread_key(Some(on_thread_exit));
         let ((table, has_overflowed, wanted), finder) = (Default::default(), LibraryFinder::new());
         let wants_copies = AtomicBool::new(true);
-        Ok(Self { space, slots, copies, table, has_overflowed, wants_copies, finder, pid, timeline, key, wanted })
+        Ok(Self { space, slots, copies, table, has_overflowed, wants_copies, finder, timeline, key, wanted })
     }
 
     pub fn wake_collector(&self) {
@@ -112,9 +112,8 @@ impl Shared {
 
     fn sample(&self, tid: libc::pid_t, expiries: u64, context: &libc::mcontext_t, addresses: &mut [u64]) -> Taken {
         let key = self.key.filter(|&key| key < KEYS_WITHOUT_ALLOCATION);
-        // SAFETY: the key lives as long as `self`.
-        let floor = key.map_or(0, |key| unsafe { libc::pthread_getspecific(key) } as u64);
-        let (mut reader, registers) = (StackReader::new(tid == self.pid, floor), arch::interrupted_registers(context));
+        let registers = arch::interrupted_registers(context);
+        let mut reader = StackReader::new(registers.sp());
         let (epoch, mut last_word) = (self.space.epoch(), 0);
         let read = |address| reader.word(address).inspect(|&word| last_word = word);
         // SAFETY: a table outlives the handlers that may have seen it.
@@ -129,7 +128,7 @@ impl Shared {
         let mut thread_name = [0; 16];
         // SAFETY: the key is one that needs no allocation, and a thread's name has 16 bytes.
         unsafe {
-            key.map(|key| libc::pthread_setspecific(key, reader.floor() as *const c_void));
+            key.map(|key| libc::pthread_setspecific(key, std::ptr::dangling()));
             libc::prctl(libc::PR_GET_NAME, thread_name.as_mut_ptr());
         }
         let time = self.timeline.then(|| clock_nanos(libc::CLOCK_REALTIME)).flatten().unwrap_or(0);
@@ -143,7 +142,7 @@ impl Shared {
         reader: &mut StackReader,
         code: impl Iterator<Item = u64>,
     ) -> Option<usize> {
-        let stack = reader.above(registers.sp())?;
+        let stack = reader.above_sp()?;
         let ((index, copy), len) = (self.copies.claim()?, ((stack.end - stack.start) as usize).min(MAX_COPY_BYTES));
         // SAFETY: the slot is ours and has room, and the reader has checked the stack.
         unsafe {

@@ -3,7 +3,7 @@
 use pprof_deck::unwind::Registers;
 use std::arch::{asm, naked_asm};
 
-/// Those of the code that a signal interrupted.
+/// The registers of the code that a signal interrupted.
 #[cfg(target_arch = "x86_64")]
 pub(crate) fn interrupted_registers(context: &libc::mcontext_t) -> Registers {
     use libc::{REG_R8, REG_RAX, REG_RBP, REG_RBX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP};
@@ -16,25 +16,39 @@ pub(crate) fn interrupted_registers(context: &libc::mcontext_t) -> Registers {
     registers
 }
 
-/// Those of the code that a signal interrupted.
+/// The registers of the code that a signal interrupted.
 #[cfg(target_arch = "aarch64")]
 pub(crate) fn interrupted_registers(context: &libc::mcontext_t) -> Registers {
     let registers = Registers::aarch64(context.pc, context.sp, context.regs[29], context.regs[30]);
     (0..).zip(&context.regs).fold(registers, |registers, (number, &value)| registers.with_register(number, value))
 }
 
-/// Those of the function that this is inlined into, which must make calls.
-#[inline(always)]
-pub(crate) fn own_registers() -> Registers {
-    let (pc, sp, fp): (u64, u64, u64);
-    // SAFETY: it only copies registers. Without `nostack`, it is placed where the frame is set up.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        asm!("lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp", out("rax") pc, out("rcx") sp, out("rdx") fp);
-        #[cfg(target_arch = "aarch64")]
-        asm!("adr x0, .", "mov x1, sp", "mov x2, x29", out("x0") pc, out("x1") sp, out("x2") fp, out("lr") _);
+/// The registers that a walk needs of a running function. It is a tenth of the size of [`Registers`].
+pub(crate) struct OwnFrame {
+    pc: u64,
+    sp: u64,
+    fp: u64,
+}
+
+impl OwnFrame {
+    /// That of the function that this is inlined into, which must make calls.
+    #[inline(always)]
+    pub fn here() -> Self {
+        let (pc, sp, fp): (u64, u64, u64);
+        // SAFETY: it only copies registers. Without `nostack`, it is placed where the frame is set up.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            asm!("lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp", out("rax") pc, out("rcx") sp, out("rdx") fp);
+            #[cfg(target_arch = "aarch64")]
+            asm!("adr x0, .", "mov x1, sp", "mov x2, x29", out("x0") pc, out("x1") sp, out("x2") fp, out("lr") _);
+        }
+        Self { pc, sp, fp }
     }
-    if cfg!(target_arch = "x86_64") { Registers::x86_64(pc, sp, fp) } else { Registers::aarch64(pc, sp, fp, 0) }
+
+    pub fn registers(&self) -> Registers {
+        let &Self { pc, sp, fp } = self;
+        if cfg!(target_arch = "x86_64") { Registers::x86_64(pc, sp, fp) } else { Registers::aarch64(pc, sp, fp, 0) }
+    }
 }
 
 /// Runs `work` on the stack that ends at `top`.

@@ -3,7 +3,9 @@
 pub(crate) mod arch;
 pub(crate) mod fork;
 mod os;
-pub(crate) mod room;
+pub(crate) mod spare_stack;
+pub(crate) mod stack_bounds;
 pub(crate) mod stack_reader;
+pub(crate) mod unload;
 
 pub(crate) use os::{KeptErrno, clock_nanos, thread_id, thread_key};

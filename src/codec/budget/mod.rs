@@ -138,6 +138,7 @@ impl Profile {
     ///
     /// If not even one sample fits the bytes. For [`Budget::pyroscope`], if a value is negative.
     pub fn fit(mut self, budget: &Budget) -> Result<Profile> {
+        let _own = crate::util::own_work::OwnWork::begin();
         if budget.pyroscope {
             pyroscope::adapt(&mut self)?;
         }

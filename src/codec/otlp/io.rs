@@ -37,6 +37,7 @@ impl Profile {
     ///
     /// If `out` fails.
     pub fn write_otlp(&self, mut out: impl Write, revision: OtlpRevision, options: &WriteOptions) -> Result<()> {
+        let _own = crate::util::own_work::OwnWork::begin();
         match revision {
             OtlpRevision::V1_10 => write::write(self, options, &mut out)?,
         }

@@ -35,6 +35,7 @@ impl Profile {
     ///
     /// If `out` fails.
     pub fn write_with(&self, mut out: impl Write, options: &WriteOptions) -> Result<()> {
+        let _own = crate::util::own_work::OwnWork::begin();
         let pieces = encode::PprofPieces::new(self);
         match options.level {
             Some(_) => {

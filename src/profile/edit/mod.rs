@@ -3,6 +3,7 @@
 
 mod frames;
 mod labels;
+mod leaves;
 mod prune;
 mod text;
 mod values;

@@ -38,6 +38,7 @@ const PROCESS_KEY: &str = "process";
 ///
 /// If `out` fails, or as for [`Report::new`].
 pub fn write_flame_graph(profile: &Profile, mut out: impl Write, options: &FlameGraphOptions) -> Result<()> {
+    let _own = crate::util::own_work::OwnWork::begin();
     let is_difference = options.is_difference || profile.has_negative_values();
     // Two builds have the same function in different files and lines, or inlined in only one.
     let grouping = if is_difference { Grouping::Name } else { Grouping::Function };

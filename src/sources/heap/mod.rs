@@ -37,6 +37,7 @@ mod tracker;
 mod walk;
 mod weight;
 
+pub use crate::util::own_work::OwnWork;
 pub use graph::ObjectGraph;
 pub use objects::RootKind;
 pub use sampler::Sampler;

@@ -31,35 +31,70 @@ pub(super) struct Site {
     sums: Mutex<SiteSums>,
 }
 
+#[derive(Default)]
+struct SiteSums {
+    since_start: Allocated,
+    /// What `since_start` was at the last take.
+    taken: Allocated,
+    in_use: [u128; 2],
+}
+
+/// A sum of allocations.
 #[derive(Clone, Copy, Default)]
-pub(super) struct SiteSums {
+pub(super) struct Allocated {
     /// Objects and bytes, in [`BlockWeight::units`].
-    pub allocated: [u128; 2],
-    pub in_use: [u128; 2],
-    /// How many blocks are behind `allocated`.
+    pub units: [u128; 2],
+    /// How many recorded blocks are behind them.
     pub samples: u64,
+}
+
+impl Allocated {
+    pub fn add(&mut self, more: Self) {
+        self.units = [0, 1].map(|column| self.units[column].saturating_add(more.units[column]));
+        self.samples += more.samples;
+    }
+
+    fn since(self, earlier: Self) -> Self {
+        let units = [0, 1].map(|column| self.units[column] - earlier.units[column]);
+        Self { units, samples: self.samples - earlier.samples }
+    }
+}
+
+/// Which allocations a profile counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Since {
+    Start,
+    /// Reading so is a take: the next such reading starts from here.
+    LastTake,
 }
 
 impl Site {
     pub fn add(&self, weight: BlockWeight) {
-        let mut sums = lock(&self.sums);
-        for (column, units) in weight.units().into_iter().enumerate() {
-            sums.allocated[column] = sums.allocated[column].saturating_add(units);
-            sums.in_use[column] += units;
-        }
-        sums.samples += 1;
+        let (mut sums, units) = (lock(&self.sums), weight.units());
+        sums.since_start.add(Allocated { units, samples: 1 });
+        sums.in_use.iter_mut().zip(units).for_each(|(sum, units)| *sum = sum.wrapping_add(units));
     }
 
     pub fn release(&self, weight: BlockWeight) {
         let mut sums = lock(&self.sums);
-        sums.in_use.iter_mut().zip(weight.units()).for_each(|(sum, units)| *sum -= units);
+        sums.in_use.iter_mut().zip(weight.units()).for_each(|(sum, units)| *sum = sum.wrapping_sub(units));
     }
 
-    /// With `restart`, the count of what was allocated begins again.
-    pub fn sums(&self, restart: bool) -> SiteSums {
+    /// What was allocated, and the objects and bytes in use.
+    pub fn read(&self, since: Since) -> (Allocated, [u128; 2]) {
         let mut sums = lock(&self.sums);
-        let next = if restart { SiteSums { in_use: sums.in_use, ..SiteSums::default() } } else { *sums };
-        std::mem::replace(&mut sums, next)
+        let all = sums.since_start;
+        (if since == Since::Start { all } else { all.since(std::mem::replace(&mut sums.taken, all)) }, sums.in_use)
+    }
+
+    fn is_all_taken(&self) -> bool {
+        let sums = lock(&self.sums);
+        sums.since_start.samples == sums.taken.samples
+    }
+
+    /// Whether it keeps mappings alive that its address space no longer has.
+    fn has_old_epoch(&self) -> bool {
+        self.stack.iter().flat_map(OwnedStack::pins).any(|pin| pin.epoch != pin.space.epoch())
     }
 
     fn is(&self, hash: u64, key: &StackKey<'_>) -> bool {
@@ -187,15 +222,24 @@ impl Sites {
         sites
     }
 
-    /// Forgets the sites that have nothing to report, and so lets go of their epochs.
-    pub fn drop_idle(&self) {
-        let mut idle = Vec::new();
+    /// Forgets *idle* sites, which have no block in use and nothing to take, and returns what they had allocated.
+    ///
+    /// The difference of two snapshots needs each site in both, so a tracker that `has_snapshots` keeps them until half
+    /// of its memory is full. Any other keeps only a few, for a first snapshot, and none that holds old mappings.
+    pub fn forget_idle(&self, has_snapshots: bool) -> Allocated {
+        let is_crowded = self.bytes.load(Relaxed) > self.max_bytes / if has_snapshots { 2 } else { 64 };
+        let may_go = |site: &Site| (is_crowded || !has_snapshots && site.has_old_epoch()) && site.is_all_taken();
+        let (mut idle, mut forgotten) = (Vec::new(), Allocated::default());
         for shard in &self.shards {
             // Only the table hands out references, so a site that it alone holds cannot change under its lock.
-            let is_idle = |site: &mut Arc<Site>| Arc::get_mut(site).is_some_and(|site| site.sums(false).samples == 0);
-            lock_to_copy(&shard.0, &mut idle).extract_if(is_idle).for_each(|site| idle.push(site));
-            self.bytes.fetch_sub(idle.drain(..).map(|site| site.bytes).sum(), Relaxed);
+            let goes = |site: &mut Arc<Site>| Arc::get_mut(site).is_some_and(|site| may_go(site));
+            lock_to_copy(&shard.0, &mut idle).extract_if(goes).for_each(|site| idle.push(site));
+            for site in idle.drain(..) {
+                forgotten.add(site.read(Since::Start).0);
+                self.bytes.fetch_sub(site.bytes, Relaxed);
+            }
         }
         lock(&self.junk_addresses).clear();
+        forgotten
     }
 }

@@ -2,16 +2,19 @@
 
 use super::blocks::LiveBlocks;
 use super::columns::{COLUMNS, clamp};
-use super::sites::{Site, Sites};
+use super::sites::{Allocated, Since, Site, Sites};
 use super::weight::{BlockWeight, round};
 use crate::util::lock;
+use crate::util::own_work::OwnWork;
 use crate::util::reentry::ThreadsInside;
-use crate::{Counter, Diagnostics, ProfileBuilder, RawProfile, Sample};
+use crate::{Counter, Diagnostics, Frame, ProfileBuilder, RawProfile, Sample, Segment};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 const DEFAULT_MAX_MEMORY: usize = 256 << 20;
+/// The frame under which a snapshot has what was allocated by the stacks that a take has forgotten.
+const FORGOTTEN: &str = "[forgotten stacks]";
 
 /// An allocation, for [`Tracker::alloc`].
 #[derive(Clone, Copy, Debug)]
@@ -19,13 +22,22 @@ pub struct Block {
     address: u64,
     size: u64,
     weight: Option<BlockWeight>,
+    interval: Option<u64>,
 }
 
 impl Block {
     /// `size` bytes at `address`. Any number that no other live block has will do for an address.
     #[inline]
     pub fn new(address: u64, size: u64) -> Self {
-        Self { address, size, weight: None }
+        Self { address, size, weight: None, interval: None }
+    }
+
+    /// Says at which mean interval the block was picked, if that may not be the tracker's.
+    #[must_use]
+    #[inline]
+    pub fn with_interval(mut self, bytes: u64) -> Self {
+        self.interval = Some(bytes);
+        self
     }
 
     /// Says how many objects and bytes the block stands for, where the allocator has weighed it already, as tcmalloc
@@ -55,18 +67,26 @@ impl Block {
 ///
 /// It is not for signal handlers, or for the child of a `fork` in a process with threads.
 pub struct Tracker {
-    interval: u64,
+    interval: AtomicU64,
     blocks: LiveBlocks<(Arc<Site>, BlockWeight)>,
     sites: Sites,
     inside_alloc: ThreadsInside,
     missed_frees: AtomicU64,
     dropped_labels: AtomicU64,
-    span: Mutex<Interval>,
+    /// Held while a profile is made. No allocator hook needs it.
+    readings: Mutex<Readings>,
 }
 
-struct Interval {
-    started: (SystemTime, Instant),
-    stated: Option<(SystemTime, Duration)>,
+/// What one profile leaves for the next.
+struct Readings {
+    last_take: (SystemTime, Instant),
+    /// From `set_time`.
+    next_span: Option<(SystemTime, Duration)>,
+    has_snapshots: bool,
+    forgotten: Allocated,
+    /// The tracker's counts of the same names, at the last take.
+    missed_frees: u64,
+    dropped_labels: u64,
 }
 
 impl Tracker {
@@ -74,13 +94,20 @@ impl Tracker {
     /// `interval` in bytes. With 0, every block is reported, and the sums are exact.
     pub fn new(interval: u64) -> Self {
         Self {
-            interval,
+            interval: AtomicU64::new(interval),
             blocks: LiveBlocks::new(),
             sites: Sites::new(DEFAULT_MAX_MEMORY),
             inside_alloc: ThreadsInside::new(),
             missed_frees: AtomicU64::new(0),
             dropped_labels: AtomicU64::new(0),
-            span: Mutex::new(Interval { started: (SystemTime::now(), Instant::now()), stated: None }),
+            readings: Mutex::new(Readings {
+                last_take: (SystemTime::now(), Instant::now()),
+                next_span: None,
+                has_snapshots: false,
+                forgotten: Allocated::default(),
+                missed_frees: 0,
+                dropped_labels: 0,
+            }),
         }
     }
 
@@ -93,9 +120,16 @@ impl Tracker {
         self.sites.max_bytes = bytes;
     }
 
-    /// Gives the span of the next profile. Without it, the span is by the clock, since the last [`take`](Self::take).
+    /// Changes the interval, for later blocks and as the period of later profiles. While samplers with the old one still
+    /// run, give each block [its own](Block::with_interval).
+    pub fn set_interval(&self, bytes: u64) {
+        self.interval.store(bytes, Relaxed);
+    }
+
+    /// Gives the span of the next profile. Without it, a [`snapshot`](Self::snapshot) is dated when it is made and has
+    /// no duration, and a [`take`](Self::take) spans the time since the last one.
     pub fn set_time(&self, start: SystemTime, duration: Duration) {
-        lock(&self.span).stated = Some((start, duration));
+        lock(&self.readings).next_span = Some((start, duration));
     }
 
     /// Records a block. `stack` gives the stack and the labels; its values are not used, so pass `&[]`.
@@ -104,7 +138,8 @@ impl Tracker {
     /// this one, on the same thread, does nothing: that block is the tracker's own.
     pub fn alloc(&self, block: Block, stack: Sample<'_>) {
         let Some(_inside) = self.inside_alloc.enter() else { return };
-        let weight = block.weight.unwrap_or_else(|| BlockWeight::sampled(block.size, self.interval));
+        let interval = block.interval.unwrap_or_else(|| self.interval.load(Relaxed));
+        let weight = block.weight.unwrap_or_else(|| BlockWeight::sampled(block.size, interval));
         let (site, has_lost_labels) = self.sites.site_of(stack);
         if has_lost_labels {
             self.dropped_labels.fetch_add(1, Relaxed);
@@ -170,52 +205,65 @@ impl Tracker {
         }
     }
 
-    /// What is in use now, and what has been allocated since the start or the last [`take`](Self::take). The diff of
-    /// two snapshots shows growth. Its cost depends on the number of stacks, and other threads go on meanwhile.
+    /// What is in use now, and what has been allocated since the start, whatever was [taken](Self::take). The diff of
+    /// two snapshots shows growth. Its cost depends on the number of stacks, and other threads allocate meanwhile.
     pub fn snapshot(&self) -> RawProfile {
-        self.profile(false)
+        let (_own, mut readings) = (OwnWork::begin(), lock(&self.readings));
+        readings.has_snapshots = true;
+        self.profile(&mut readings, Since::Start, (SystemTime::now(), Duration::ZERO))
     }
 
-    /// Like [`snapshot`](Self::snapshot), but then the `alloc_` columns start again from 0, and stacks with no block in
-    /// use are forgotten. Blocks in use stay. Use it to profile without end.
+    /// What is in use now, and what has been allocated since the last take. Use it to profile without end.
+    ///
+    /// It also makes room, by forgetting stacks with no block in use. Snapshots have their sums under
+    /// `[forgotten stacks]`. Once there has been a snapshot, that happens only when half of the memory is full.
     pub fn take(&self) -> RawProfile {
-        let profile = self.profile(true);
-        self.sites.drop_idle();
+        let (_own, mut readings) = (OwnWork::begin(), lock(&self.readings));
+        let now = (SystemTime::now(), Instant::now());
+        let (start, since) = std::mem::replace(&mut readings.last_take, now);
+        let profile = self.profile(&mut readings, Since::LastTake, (start, now.1 - since));
+        let forgotten = self.sites.forget_idle(readings.has_snapshots);
+        readings.forgotten.add(forgotten);
         profile
     }
 
-    fn profile(&self, restart: bool) -> RawProfile {
+    fn profile(&self, readings: &mut Readings, since: Since, span: (SystemTime, Duration)) -> RawProfile {
         let mut builder = ProfileBuilder::with_types(COLUMNS.map(Into::into).into());
-        builder.set_period(("space", "bytes"), self.interval.max(1).try_into().unwrap_or(i64::MAX));
-        let (start, duration) = self.end_span(restart);
+        builder.set_period(("space", "bytes"), self.interval.load(Relaxed).max(1).try_into().unwrap_or(i64::MAX));
+        let (start, duration) = readings.next_span.take().unwrap_or(span);
         builder.set_time(start, duration);
 
         let mut diagnostics = Diagnostics::default();
+        let mut values_of = |[objects, bytes]: [u128; 2], [objects_in_use, bytes_in_use]: [u128; 2]| {
+            [objects, bytes, objects_in_use, bytes_in_use].map(|units| clamp(round(units), &mut diagnostics))
+        };
         for site in self.sites.all() {
-            let sums = site.sums(restart);
-            let units = [sums.allocated[0], sums.allocated[1], sums.in_use[0], sums.in_use[1]];
-            let values = units.map(|units| clamp(round(units), &mut diagnostics));
+            let (allocated, in_use) = site.read(since);
+            let values = values_of(allocated.units, in_use);
             match &site.stack {
                 _ if values == [0; 4] => {}
-                Some(stack) => builder.add_owned(stack, stack.labels(), &values, sums.samples),
-                None => builder.add_without_room(&values, sums.samples),
+                Some(stack) => builder.add_owned(stack, stack.labels(), &values, allocated.samples),
+                None => builder.add_without_room(&values, allocated.samples),
             }
         }
-        let read = |count: &AtomicU64| if restart { count.swap(0, Relaxed) } else { count.load(Relaxed) };
-        diagnostics.add(Counter::DroppedLabels, read(&self.dropped_labels));
-        let missed = read(&self.missed_frees);
+        if since == Since::Start && readings.forgotten.samples > 0 {
+            let values = values_of(readings.forgotten.units, [0; 2]);
+            let added = builder.add(Sample::from_segments(&[Segment::named(&[Frame::new(FORGOTTEN)])], &values));
+            debug_assert!(added.is_ok());
+        }
+
+        let read = |count: &AtomicU64, taken: &mut u64| {
+            let all = count.load(Relaxed);
+            if since == Since::Start { all } else { all - std::mem::replace(taken, all) }
+        };
+        diagnostics.add(Counter::DroppedLabels, read(&self.dropped_labels, &mut readings.dropped_labels));
+        let missed = read(&self.missed_frees, &mut readings.missed_frees);
         if missed > 0 {
             diagnostics.notes.push(format!("blocks whose address was allocated again without a free: {missed}"));
         }
         let mut profile = builder.take();
         profile.add_diagnostics(&diagnostics);
         profile
-    }
-
-    fn end_span(&self, restart: bool) -> (SystemTime, Duration) {
-        let (mut span, now) = (lock(&self.span), (SystemTime::now(), Instant::now()));
-        let (start, since) = if restart { std::mem::replace(&mut span.started, now) } else { span.started };
-        span.stated.take().unwrap_or((start, now.1 - since))
     }
 }
 

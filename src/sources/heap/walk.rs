@@ -17,7 +17,7 @@ const BATCH: usize = 64;
 /// Counts every object under its path, and notes what was wrong with the graph.
 pub(super) fn walk(heap: ReportedHeap, paths: &mut Paths, notes: &mut Vec<String>) {
     let ReportedHeap { objects, mut references, extra_references, mut roots } = heap;
-    let (index, repeats) = ObjectIndex::new(&objects);
+    let (index, repeats) = ObjectNumbers::new(&objects);
     let mut dangling = index.replace_ids(&mut references);
     let mut find = |id| {
         let number = index.find(id);
@@ -119,13 +119,13 @@ impl<'a> RootSearch<'a> {
 }
 
 /// Finds an object's number by its id: open addressing, at most half full.
-struct ObjectIndex<'a> {
+struct ObjectNumbers<'a> {
     objects: &'a [Object],
     slots: Vec<u32>,
     hasher: RandomState,
 }
 
-impl<'a> ObjectIndex<'a> {
+impl<'a> ObjectNumbers<'a> {
     /// Also returns the objects whose id an earlier one has: the first, and the repeat.
     fn new(objects: &'a [Object]) -> (Self, Vec<(u32, u32)>) {
         let mut index = Self { objects, slots: vec![NONE; 2 * objects.len() + 1], hasher: RandomState::default() };

@@ -1,6 +1,10 @@
 //! The heap profiler, as this test program's own global allocator.
 #![cfg(supported)]
 
+mod hosts;
+mod plugins;
+mod readers;
+
 use pprof_deck_sampler::pprof_deck::{Counter, LabelValue, NativeSymbolizer, Profile};
 use pprof_deck_sampler::{HeapProfiler, Scope};
 use std::alloc::System;
@@ -17,9 +21,42 @@ fn snapshot() -> Profile {
     HEAP.snapshot().resolve(&*SYMBOLS)
 }
 
-/// The four sums of the stacks that go through a function of this file.
+/// Runs the calling test again in a process of its own, and says whether this is that process.
+fn is_alone() -> bool {
+    if std::env::var_os("HEAP_TEST_ALONE").is_some() {
+        // SAFETY: it has no preconditions. It ends a test that hangs.
+        unsafe { libc::alarm(200) };
+        return true;
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command
+        .args([std::thread::current().name().unwrap(), "--exact", "--include-ignored"])
+        .arg("--nocapture")
+        .env("HEAP_TEST_ALONE", "1");
+    let output = command.output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && said.contains("1 passed"), "{}: {said}", output.status);
+    false
+}
+
+/// Runs `work` in a forked child, and fails if it does.
+fn in_child(work: impl FnOnce()) {
+    let mut status = 0;
+    // SAFETY: the child ends without returning.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::alarm(100);
+            libc::_exit(std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).is_err().into());
+        }
+        libc::waitpid(child, &mut status, 0);
+    }
+    assert_eq!(status, 0);
+}
+
+/// The four sums of the stacks that go through a function of this program, or of a plugin.
 fn under(profile: &Profile, function: &str) -> [i64; 4] {
-    let name = format!("heap::{function}");
+    let name = if function.starts_with("plug_") { function.into() } else { format!("heap::{function}") };
     let samples = || profile.samples().filter(|sample| sample.frames().any(|frame| frame.name() == name));
     [0, 1, 2, 3].map(|column| samples().map(|sample| sample.values()[column]).sum())
 }
@@ -113,28 +150,6 @@ fn a_forked_child_of_busy_threads_allocates_and_has_a_profile_of_its_own() {
     assert_eq!(statuses, [0; 20]);
 }
 
-#[inline(never)]
-fn allocate_with_little_stack() {
-    let mut used = [0u8; 4 << 10];
-    black_box(&mut used);
-    // These are enough samples for the unwind rules to be read.
-    (0..600).for_each(|_| drop(black_box(Vec::<u8>::with_capacity(1 << 20))));
-}
-
-#[test]
-fn a_thread_with_the_smallest_stack_can_take_the_samples_that_read_files() {
-    const NAME: &str = "a_thread_with_the_smallest_stack_can_take_the_samples_that_read_files";
-    // Beside other tests, another thread could be the one that reads them.
-    if !std::env::args().any(|argument| argument == "--exact") {
-        let output = Command::new(std::env::current_exe().unwrap()).args([NAME, "--exact"]).output().unwrap();
-        return assert!(output.status.success(), "{output:?}");
-    }
-    std::thread::Builder::new().stack_size(16 << 10).spawn(allocate_with_little_stack).unwrap().join().unwrap();
-    let profile = snapshot();
-    assert_eq!(under(&profile, "allocate_with_little_stack"), [600, 600 << 20, 0, 0]);
-    assert_eq!(profile.diagnostics().count(Counter::Truncated), 0);
-}
-
 /// A child inherits the loader's lock as it is, and nothing there ever releases it.
 #[test]
 fn a_child_allocates_although_another_thread_was_in_the_loader_at_the_fork() {
@@ -142,14 +157,11 @@ fn a_child_allocates_although_another_thread_was_in_the_loader_at_the_fork() {
     static STEP: AtomicU8 = AtomicU8::new(0);
     extern "C" fn hold(_: *mut libc::dl_phdr_info, _: usize, _: *mut std::ffi::c_void) -> libc::c_int {
         STEP.store(1, SeqCst);
-        // The fork may be waiting for a sample of another test, and that for this lock.
         for _ in (0..2000).take_while(|_| STEP.load(SeqCst) == 1) {
             std::thread::sleep(std::time::Duration::from_millis(1));
         }
         1
     }
-    // This reads the unwind rules, without which an older system's unwinder would ask the loader.
-    (0..600).for_each(|_| drop(black_box(Vec::<u8>::with_capacity(1 << 20))));
     // SAFETY: `hold` uses none of its arguments.
     let holder = std::thread::spawn(|| unsafe { libc::dl_iterate_phdr(Some(hold), std::ptr::null_mut()) });
     while STEP.load(SeqCst) == 0 {
