@@ -28,7 +28,7 @@ struct NamedFrame {
     inlined: bool,
 }
 
-/// An address space's id, an epoch of it, and its stretch.
+/// An address space's id, an epoch of it, and its interval.
 type PinKey = (usize, Epoch, u64);
 
 /// An address space that the table has pins of. Its current mappings cost nothing while the host holds it too.
@@ -70,13 +70,13 @@ impl RowDictionary {
     #[inline(always)]
     pub fn pin(&mut self, space: &AddressSpace, epoch: Epoch, room: usize) -> Option<u32> {
         match self.last_pin {
-            Some((key, number)) if key == (space.id(), epoch, space.stretch()) => Some(number),
+            Some((key, number)) if key == (space.id(), epoch, space.interval()) => Some(number),
             _ => self.other_pin(space, epoch, room),
         }
     }
 
     fn other_pin(&mut self, space: &AddressSpace, epoch: Epoch, room: usize) -> Option<u32> {
-        let key = (space.id(), epoch, space.stretch());
+        let key = (space.id(), epoch, space.interval());
         let number = self.pin_numbers.get(&key).copied().or_else(|| self.new_pin(key, space, room))?;
         self.last_pin = Some((key, number));
         Some(number)

@@ -1,5 +1,6 @@
 //! Reads ranges of a file into memory of our own. Nothing is mapped, so a file that is cut short cannot fault the host.
 
+use super::held::HeldFile;
 use super::open::read_exact_at;
 use super::stamp::FileStamp;
 use crate::{Error, ErrorKind, Result};
@@ -26,31 +27,44 @@ pub(crate) struct OpenFile {
 
 /// The file on disk that one or more [`OpenFile`]s read.
 pub(super) struct Descriptor {
-    file: File,
+    file: Arc<HeldFile>,
     path: PathBuf,
     stamp: FileStamp,
     /// Whether a read has failed. Whoever reads may then take the file for damaged, which must not be remembered.
     failed: AtomicBool,
 }
 
+fn closed_by_host() -> io::Error {
+    io::Error::other("the process has closed our descriptor for it")
+}
+
 impl Descriptor {
+    fn read(&self, buffer: &mut [u8], at: u64) -> io::Result<()> {
+        read_exact_at(self.file.get().ok_or_else(closed_by_host)?, buffer, at)
+    }
+
     /// Whether all that was read so far is of the file as it was opened.
     pub fn is_intact(&self) -> bool {
         let unchanged = |now| self.stamp.has_same_bytes(&FileStamp::new(&now, &self.path), &self.path);
-        !self.failed.load(Ordering::Relaxed) && self.file.metadata().is_ok_and(unchanged)
+        !self.failed.load(Ordering::Relaxed) && self.file.get().is_some_and(|file| file.metadata().is_ok_and(unchanged))
     }
 }
 
 impl OpenFile {
     pub fn new(file: File, path: &Path) -> io::Result<Arc<Self>> {
+        Self::held(HeldFile::given(Arc::new(file)), path)
+    }
+
+    pub fn held(held: Arc<HeldFile>, path: &Path) -> io::Result<Arc<Self>> {
+        let file = held.get().ok_or_else(closed_by_host)?;
         let metadata = file.metadata()?;
         if !metadata.is_file() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
         }
         let (stamp, path, len) = (FileStamp::new(&metadata, path), path.to_owned(), metadata.len());
         let mut head = vec![0; len.min(HEAD_BYTES) as usize];
-        read_exact_at(&file, &mut head, 0)?;
-        let disk = Some(Arc::new(Descriptor { file, path: path.clone(), stamp, failed: AtomicBool::new(false) }));
+        read_exact_at(file, &mut head, 0)?;
+        let disk = Some(Arc::new(Descriptor { file: held, path: path.clone(), stamp, failed: AtomicBool::new(false) }));
         Ok(Arc::new(Self { path, disk, start: 0, len, head }))
     }
 
@@ -92,7 +106,7 @@ impl OpenFile {
     }
 
     pub(super) fn file(&self) -> Option<&File> {
-        self.disk.as_ref().map(|disk| &disk.file)
+        self.disk.as_ref()?.file.get()
     }
 
     pub(super) fn descriptor(&self) -> Option<&Arc<Descriptor>> {
@@ -125,7 +139,7 @@ impl OpenFile {
         let range = at..at.saturating_add(buffer.len() as u64);
         self.check(&range)?;
         match self.disk.as_ref().filter(|_| range.end > self.head.len() as u64) {
-            Some(disk) => read_exact_at(&disk.file, buffer, self.start + at).map_err(|error| match error.kind() {
+            Some(disk) => disk.read(buffer, self.start + at).map_err(|error| match error.kind() {
                 io::ErrorKind::UnexpectedEof => self.failure(Error::new(ErrorKind::Io, "it was cut while it was read")),
                 _ => self.failure(error.into()),
             }),

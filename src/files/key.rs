@@ -41,7 +41,7 @@ impl Identity {
     pub fn of(search: &Search<'_>, last: impl FnOnce() -> Option<FileKey>) -> Self {
         let (module, evidence) = (search.module, search.module.evidence());
         let place = apk::is_archive(&module.path).then(|| (module.path.clone(), module.file_offset));
-        let held = || Some(FileStamp::new(&module.file.as_ref()?.metadata().ok()?, &module.path));
+        let held = || Some(FileStamp::new(&module.file.as_ref()?.get()?.metadata().ok()?, &module.path));
         if let Some(id) = module.build_id() {
             // A file that the user names may be taken although it does not have this id.
             let stamps = evidence.named_by_user.then(held).flatten().into_iter().collect();

@@ -8,16 +8,19 @@
 //!
 //! This floor knows the formats as far as their ids and section tables. `docs/architecture.md` has its rules.
 
+mod held;
 pub(crate) mod id;
 #[cfg(any(feature = "native", feature = "perf"))]
 pub(crate) mod jitdump;
 mod module;
 pub(crate) mod module_kind;
 pub(crate) mod open;
+pub(crate) mod process;
 mod stamp;
 mod traced;
 pub(crate) mod verdict;
 
+pub(crate) use held::HeldFile;
 pub(crate) use module::{Evidence, Inode, Module};
 pub(crate) use module_kind::ModuleKind;
 pub(crate) use stamp::FileStamp;

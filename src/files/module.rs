@@ -1,10 +1,10 @@
 //! What is known of a module's file before it is looked for.
 #![cfg_attr(not(feature = "native"), allow(dead_code, reason = "only the search reads the evidence"))]
 
+use super::held::HeldFile;
 use super::module_kind::ModuleKind;
 use super::stamp::FileStamp;
 use super::traced::TracedFunctions;
-use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ pub(crate) struct Module {
     pub build_id: String,
     pub pid: Option<u32>,
     /// The file, if it was opened when it was mapped.
-    pub file: Option<Arc<File>>,
+    pub file: Option<Arc<HeldFile>>,
     /// Behind a pointer, since a JIT has very many mappings and no evidence.
     pub evidence: Option<Arc<Evidence>>,
 }

@@ -1,6 +1,7 @@
 //! Opens the candidates for one module's files, and records what came of each.
 
 use super::bytes::OpenFile;
+use super::held::HeldFile;
 use super::locator::{FileKind, WantedFile};
 use super::module::Module;
 use super::open::open_regular;
@@ -71,7 +72,7 @@ impl<'a> Search<'a> {
     pub fn process_root(&self) -> Option<PathBuf> {
         let checkable = self.module.is_live() || self.module.build_id().is_some();
         let pid = self.module.pid.filter(|&pid| cfg!(target_os = "linux") && checkable && pid != std::process::id())?;
-        Some(format!("/proc/{pid}/root").into())
+        Some(super::process::folder(pid).join("root"))
     }
 
     /// Where a path of the profiled system may be on this host: in the process's root, in the sysroot, or as it is.
@@ -112,7 +113,7 @@ impl<'a> Search<'a> {
 
     /// If there is no file, the path is kept for [`failure`](Self::failure); any other error is noted.
     fn open(&mut self, path: &Path) -> Option<Arc<OpenFile>> {
-        let opened = open_regular(path).and_then(|file| OpenFile::new(file, path));
+        let opened = open_regular(path).and_then(|file| OpenFile::held(HeldFile::opened(file), path));
         let stamp = match &opened {
             Ok(file) => file.stamp().cloned(),
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {

@@ -44,7 +44,7 @@ impl Trail {
 
     /// Whether searching again could find what is lacking. A file that has gone is no news. This opens nothing, apart
     /// from new files in the debug dirs.
-    pub fn has_news(&self, session: &Session<'_>) -> bool {
+    pub fn may_find_more(&self, session: &Session<'_>) -> bool {
         let is_new = |now: Option<&FileStamp>, then: &Option<FileStamp>| now.is_some() && now != then.as_ref();
         let located = |(wanted, then): &(WantedFile, _)| {
             session.ask_locator(wanted).ok().flatten().is_some_and(|file| is_new(file.stamp(), then))

@@ -242,7 +242,7 @@ struct MappedRange {
 struct EpochLocations<'a> {
     tree: Tree,
     /// The ranges that are missing from `tree` because two libraries may have held them.
-    doubted: Vec<std::ops::Range<u64>>,
+    ambiguous: Vec<std::ops::Range<u64>>,
     /// The last two used, the later first.
     recent_ranges: [MappedRange; 2],
     /// The last stack, and how many of its PCs are exact. Rows are in the order of time, so the next one mostly has
@@ -253,13 +253,13 @@ struct EpochLocations<'a> {
 
 impl<'a> EpochLocations<'a> {
     fn new(pin: &Pin) -> Self {
-        let (tree, doubted) = pin.tree_and_doubts();
-        Self { tree, doubted, recent_ranges: Default::default(), last: (&[], 0), last_locations: Vec::new() }
+        let (tree, ambiguous) = pin.tree_and_ambiguous();
+        Self { tree, ambiguous, recent_ranges: Default::default(), last: (&[], 0), last_locations: Vec::new() }
     }
 
     #[inline]
     fn is_in_doubt(&self, pcs: &[u64]) -> bool {
-        self.doubted.iter().any(|range| pcs.iter().any(|pc| range.contains(pc)))
+        self.ambiguous.iter().any(|range| pcs.iter().any(|pc| range.contains(pc)))
     }
 
     /// The first `exact` of `pcs` are inside their instruction, and the others are return addresses.

@@ -1,7 +1,8 @@
 //! The handle to one process's mappings, and the pins that keep its epochs.
 
 use super::history::{EpochMap, History};
-use super::live::{Lister, Live, Loader};
+use super::live::{Lister, Live};
+use super::loader::Loader;
 use super::mapping::Mapping;
 use super::tree::{Tree, TreeSize};
 use super::{os, proc_maps};
@@ -39,7 +40,7 @@ pub struct AddressSpace(Arc<SpaceState>);
 struct SpaceState {
     /// A copy of the history's number that can be read without the lock.
     epoch: AtomicU64,
-    stretch: AtomicU64,
+    interval: AtomicU64,
     history: History,
     editing: OwnerAwareMutex<()>,
     /// Locked before `editing`.
@@ -49,8 +50,10 @@ struct SpaceState {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Refresh {
-    UnlessQuiet,
+    /// Skips the listing if cheap signs say that nothing has changed.
+    IfChanged,
     Fully,
+    /// Fully, but it gives up rather than wait for a lock.
     UnlessBusy,
 }
 
@@ -85,10 +88,10 @@ impl AddressSpace {
         let first = RandomState::new().hash_one(0) >> 2 | 1;
         Self(Arc::new(SpaceState {
             epoch: AtomicU64::new(first),
-            stretch: AtomicU64::new(0),
+            interval: AtomicU64::new(0),
             history: History::starting_at(first),
             editing: OwnerAwareMutex::default(),
-            loader: live.as_ref().and_then(|live| live.lister.loader()),
+            loader: live.as_ref().and_then(|live| live.loader()),
             live: live.map(OwnerAwareMutex::new),
         }))
     }
@@ -107,6 +110,10 @@ impl AddressSpace {
     ///
     /// It holds up to `max_open_files` of the mapped files open, so that they can be read when the process is gone.
     /// The others are opened when they are needed, and used only if they are still the same file.
+    ///
+    /// `pid` is the process's number in `/proc`. Only its dynamic loader knows whether a library came and went between
+    /// two refreshes. Without the right to read the process's memory, as a debugger does, a library therefore names only
+    /// the samples between refreshes that have both seen it.
     ///
     /// # Errors
     ///
@@ -176,17 +183,16 @@ impl AddressSpace {
     /// Where two refreshes cannot tell which of two libraries held an address in between, the samples of that time get
     /// no name there, and count as [`Counter::AmbiguousSample`](crate::Counter::AmbiguousSample).
     ///
-    /// For the calling process on Linux it takes a few microseconds if nothing was mapped or unmapped, unless the
-    /// process has code that the dynamic loader does not know, such as a JIT's.
+    /// For the calling process on Linux it takes a few microseconds if nothing was mapped or unmapped.
     ///
     /// # Errors
     ///
     /// If the process is gone. The mappings then stay as they were.
     pub fn refresh(&self) -> Result<()> {
-        self.follow(Refresh::UnlessQuiet).unwrap_or(Ok(()))
+        self.follow(Refresh::IfChanged).unwrap_or(Ok(()))
     }
 
-    /// Like [`refresh`](Self::refresh), but it does not go by the cheap signs.
+    /// Like [`refresh`](Self::refresh), but it always lists the mappings.
     pub(crate) fn refresh_fully(&self) -> Result<()> {
         self.follow(Refresh::Fully).unwrap_or(Ok(()))
     }
@@ -197,38 +203,32 @@ impl AddressSpace {
         self.follow(Refresh::UnlessBusy).is_some()
     }
 
-    /// `None` if a lock that it needs is held by this thread, or is not to be waited for.
+    /// The two steps of a refresh; `live.rs` explains them. `None` if a lock that they need is held by this thread, or
+    /// is not to be waited for.
     fn follow(&self, refresh: Refresh) -> Option<Result<()>> {
-        let SpaceState { live: Some(live), loader, editing, stretch, .. } = &*self.0 else { return Some(Ok(())) };
+        let SpaceState { live: Some(live), loader, editing, interval, .. } = &*self.0 else { return Some(Ok(())) };
         if live.is_held_by_this_thread() || editing.is_held_by_this_thread() {
             return None;
         }
         let may_wait = refresh != Refresh::UnlessBusy;
-        let lock = || if may_wait { Some(live.lock()) } else { live.try_lock() };
-        let counts = || loader.as_ref()?.counts();
+        let lock_live = || if may_wait { Some(live.lock()) } else { live.try_lock() };
+        let lock_editing = || if may_wait { Some(editing.lock()) } else { editing.try_lock() };
 
-        let began_in = self.epoch().0;
-        let is_quiet = refresh == Refresh::UnlessQuiet && counts().is_some_and(|now| live.lock().lister.is_quiet(now));
-        loader.iter().filter(|_| !is_quiet).for_each(|loader| loader.look());
-        let mut held = lock()?;
-        if !is_quiet {
-            let early_guard = if may_wait { None } else { Some(editing.try_lock()?) };
-            let listing = match held.lister.list() {
-                Ok(listing) => listing,
+        let counts = loader.as_ref().and_then(|loader| loader.counts());
+        let mut live = lock_live()?;
+        let must_list = refresh != Refresh::IfChanged || !live.looks_unchanged(counts);
+        if must_list {
+            match live.list(counts) {
+                Ok(listing) => self.edit_under(lock_editing()?, |history| live.apply(listing, counts, history)),
                 Err(error) => return Some(Err(error)),
-            };
-            let guard = early_guard.unwrap_or_else(|| editing.lock());
-            self.edit_under(guard, |history| held.apply(listing, began_in, history));
+            }
         }
-        let unconfirmed = held.end_refresh(self.epoch().0, stretch);
-        drop(held);
-        let now = counts();
-        let mut held = lock()?;
-        if held.was_torn(now) {
-            let guard = if may_wait { editing.lock() } else { editing.try_lock()? };
-            self.edit_under(guard, |history| held.commit_doubts(history));
-        }
-        held.confirm(unconfirmed, now);
+        let step = live.end_first_step(counts, self.epoch().0, interval);
+        drop(live);
+
+        let answer = step.ask(loader.as_deref());
+        let mut live = lock_live()?;
+        self.edit_under(lock_editing()?, |history| live.check(&step, must_list, answer, history));
         Some(Ok(()))
     }
 
@@ -250,16 +250,16 @@ impl AddressSpace {
         self.0.history.current().get().tree
     }
 
-    /// Counts the times between refreshes. Within an epoch, it tells apart the samples that a later refresh may put in
-    /// doubt from those that an earlier one has confirmed. It stays 0 where no library can be unloaded.
+    /// Numbers the times between refreshes. Within an epoch, it tells the samples that a later refresh may find
+    /// ambiguous from those that an earlier one has confirmed. It stays 0 where no library can be unloaded.
     #[inline]
-    pub(crate) fn stretch(&self) -> u64 {
-        self.0.stretch.load(Ordering::Acquire)
+    pub(crate) fn interval(&self) -> u64 {
+        self.0.interval.load(Ordering::Acquire)
     }
 
     /// Keeps an epoch from expiring, for the samples that have been taken by now. It allocates nothing.
     pub(crate) fn pin(&self, epoch: Epoch) -> Pin {
-        Pin { space: self.clone(), epoch, stretch: self.stretch(), map: self.0.history.get(epoch.0) }
+        Pin { space: self.clone(), epoch, interval: self.interval(), map: self.0.history.get(epoch.0) }
     }
 
     /// Tells address spaces apart, for as long as a clone of each is kept.
@@ -305,7 +305,7 @@ impl std::fmt::Debug for AddressSpace {
 pub(crate) struct Pin {
     pub space: AddressSpace,
     pub epoch: Epoch,
-    stretch: u64,
+    interval: u64,
     map: Option<Arc<EpochMap>>,
 }
 
@@ -316,22 +316,22 @@ impl Pin {
         self.map.is_none()
     }
 
-    /// The epoch's mappings, without the parts that are in doubt; none if it has expired.
+    /// The epoch's mappings, without the ambiguous parts; none if it has expired.
     pub fn tree(&self) -> Tree {
-        self.tree_and_doubts().0
+        self.tree_and_ambiguous().0
     }
 
     /// Also gives the ranges that were left out because two libraries may have held them.
-    pub fn tree_and_doubts(&self) -> (Tree, Vec<Range<u64>>) {
+    pub fn tree_and_ambiguous(&self) -> (Tree, Vec<Range<u64>>) {
         let mut mapped = self.map.as_deref().map(EpochMap::get).unwrap_or_default();
-        let doubts =
-            mapped.doubts.as_deref().unwrap_or_default().iter().filter(|doubt| doubt.since_stretch <= self.stretch);
-        let cut = doubts.filter(|doubt| mapped.tree.cut(&doubt.range, |mapping| Arc::ptr_eq(mapping, &doubt.mapping)));
-        let ranges = cut.map(|doubt| doubt.range.clone()).collect();
+        let all = mapped.ambiguous.as_deref().unwrap_or_default().iter();
+        let applying = all.filter(|part| part.since_interval <= self.interval);
+        let cut = applying.filter(|part| mapped.tree.cut(&part.range, |mapping| Arc::ptr_eq(mapping, &part.mapping)));
+        let ranges = cut.map(|part| part.range.clone()).collect();
         (mapped.tree, ranges)
     }
 
-    /// The measure of the mappings that this keeps alive.
+    /// The memory of the mappings that this keeps alive.
     pub fn size(&self) -> TreeSize {
         self.map.as_deref().map(|map| map.get().tree.size()).unwrap_or_default()
     }

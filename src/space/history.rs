@@ -17,23 +17,24 @@ const RECENT_EPOCHS: usize = 1024;
 
 /// A part of a mapping where another library may have been, for a time, without a refresh seeing it.
 #[derive(Clone)]
-pub(super) struct Doubt {
+pub(super) struct AmbiguousRange {
     pub mapping: Arc<Mapping>,
     pub range: Range<u64>,
-    /// Samples that were added in an earlier [stretch](super::AddressSpace::stretch) are not in doubt.
-    pub since_stretch: u64,
+    /// Samples that were added in an earlier [interval](super::AddressSpace::interval) keep their names.
+    pub since_interval: u64,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Mapped {
     pub tree: Tree,
-    pub doubts: Option<Arc<[Doubt]>>,
+    pub ambiguous: Option<Arc<[AmbiguousRange]>>,
 }
 
 impl Mapped {
-    pub fn add_doubts(&mut self, doubts: &[Doubt]) {
-        if !doubts.is_empty() {
-            self.doubts = Some(self.doubts.as_deref().unwrap_or_default().iter().chain(doubts).cloned().collect());
+    pub fn add_ambiguous(&mut self, ambiguous: &[AmbiguousRange]) {
+        if !ambiguous.is_empty() {
+            self.ambiguous =
+                Some(self.ambiguous.as_deref().unwrap_or_default().iter().chain(ambiguous).cloned().collect());
         }
     }
 }
@@ -104,7 +105,7 @@ impl History {
         if !change(&mut tree) {
             return current.edit(|mapped| mapped.tree = tree);
         }
-        let next = Arc::new(EpochMap(Mutex::new(Mapped { tree, doubts: None })));
+        let next = Arc::new(EpochMap(Mutex::new(Mapped { tree, ambiguous: None })));
         self.make_room();
 
         let mut epochs = lock(&self.0);

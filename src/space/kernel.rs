@@ -1,7 +1,7 @@
 //! The running Linux kernel as an address space.
 
 use super::kallsyms::{self, Symbol};
-use super::live::{Lister, MappingList};
+use super::live::Lister;
 use super::{AddressSpace, Mapping};
 use crate::{Error, ErrorKind, Result, escape_bytes};
 use foldhash::HashMap;
@@ -61,13 +61,7 @@ struct KernelLister {
 }
 
 impl Lister for KernelLister {
-    fn list(&mut self) -> Result<MappingList> {
-        Ok(MappingList { mappings: self.mappings()?, ..MappingList::default() })
-    }
-}
-
-impl KernelLister {
-    fn mappings(&mut self) -> Result<Vec<Arc<Mapping>>> {
+    fn list(&mut self, _may_be_reloaded: &dyn Fn(&Mapping) -> bool) -> Result<Vec<Arc<Mapping>>> {
         if self.listed.is_none_or(|listed| listed.elapsed() >= BPF_INTERVAL) {
             let path = self.root.join("proc/kallsyms");
             self.read_symbols(&kallsyms::read(&path)?).map_err(|error| error.at(path.display()))?;
@@ -94,7 +88,9 @@ impl KernelLister {
         });
         Ok(listed.filter(|mapping| !mapping.range().is_empty()).collect())
     }
+}
 
+impl KernelLister {
     fn read_symbols(&mut self, text: &[u8]) -> Result<()> {
         let (mut base, mut end, mut loaded) = (None, 0, Vec::new());
         for symbol in kallsyms::lines(text).filter_map(Symbol::parse) {

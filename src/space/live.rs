@@ -1,228 +1,302 @@
-//! Follows a live process, which is seen only when it is refreshed.
+//! Follows a live process, which we see only when it is refreshed.
 //!
-//! Samples come in between, in the epoch of the last refresh. If the next one finds another library at an address, or
-//! the loader's counts show that one has come and gone unseen, nobody can tell which library such a sample was in.
-//! The range is then put in [doubt](Doubt), for the samples of that stretch of time, and they get no name there.
+//! Samples come in between two refreshes, and libraries come and go in between too. Say that a process loads three
+//! plugins in turn, and the loader gives each the same addresses:
+//!
+//! ```text
+//!             refresh 1       refresh 2                       refresh 3
+//! listed      A               A                               C
+//! loaded      A---------------------------A   B-------B   C-------------------
+//! samples             s1              s2          s3        s4         s5
+//! interval    |       1       |               2               |        3
+//! ```
+//!
+//! Refresh 3 finds C in A's place. It cannot tell `s2`, `s3` and `s4` apart, so none of them may get a name: their
+//! addresses are *ambiguous*. `s1` was between two refreshes that agree, and keeps A's name. `s5` is in a new epoch,
+//! and gets C's. Had the process loaded A again instead of C, the listings would agree, and only the loader's count of
+//! loads would show B.
+//!
+//! So each sample carries the number of its *interval* as well as its epoch, and we keep a *checkpoint*: the last
+//! moment at which we knew exactly what was loaded. The rules:
+//!
+//! 1. A new mapping may have been sampled already, so it is added to every epoch since the checkpoint.
+//! 2. A mapping that has gone ends the epoch. If another has taken its addresses, they are ambiguous since the
+//!    checkpoint.
+//! 3. After the listing, ask the loader what it has done since the checkpoint. If it has loaded more than its list
+//!    shows, a library was missed. That may have been wherever a library has not certainly stayed, so all those
+//!    addresses are ambiguous since the checkpoint. The epoch ends, and rule 1 never adds to it again.
+//! 4. Where the loader cannot be asked, assume that a library was missed whenever one has come or gone.
+//! 5. The process runs on during a refresh. The checkpoint moves only if the loader's counts were the same before and
+//!    after it. Otherwise the next refresh starts from the old checkpoint again.
+//!
+//! No lock is held while the loader is asked, so a refresh has two steps, and those of other threads may come between
+//! them: [`Live::apply`] for rules 1 and 2, and [`Live::check`] for the others.
 
-use super::history::{Doubt, History};
+use super::history::{AmbiguousRange, History};
+use super::loader::{LoadCounts, LoadedObjects, Loader};
 use super::mapping::Mapping;
 use crate::Result;
+use crate::files::id::elf::may_be_elf;
 use foldhash::HashSet;
-use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-/// Each stretch gives a hot stack another row in a builder. So after so many refreshes that find no library changed,
-/// only every power of two of them starts one, or the first after [`MAX_STRETCH`].
-const EAGER_STRETCHES: u64 = 4;
-const MAX_STRETCH: Duration = Duration::from_secs(10);
-/// Only a process in which no refresh is ever confirmed comes near this.
-const MAX_LATELY_GONE: usize = 1024;
-
-/// What the OS has mapped.
-#[derive(Default)]
-pub(super) struct MappingList {
-    /// One that has not changed is the same `Arc` as last time.
-    pub mappings: Vec<Arc<Mapping>>,
-    /// Whether a library has been loaded and unloaded again since the last listing.
-    pub missed_a_library: bool,
-    /// The mappings at whose addresses such a library may have been.
-    pub unsteady: Vec<Arc<Mapping>>,
-    /// The loader's counts, from just before the listing.
-    pub counts: Option<LoadCounts>,
-}
-
-/// How many objects a dynamic loader has loaded and unloaded so far.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg_attr(not(any(target_os = "linux", target_os = "android")), allow(dead_code, reason = "no loader counts"))]
-pub(super) struct LoadCounts {
-    pub loads: u64,
-    pub unloads: u64,
-}
-
-/// Asks the process's own dynamic loader. That waits for the loader's lock, whose holder may be in an allocator hook
-/// that refreshes. So it is asked only while no lock of the address space is held.
-pub(super) trait Loader: Send + Sync + RefUnwindSafe {
-    fn counts(&self) -> Option<LoadCounts>;
-
-    /// Notes what is loaded, for the next listing.
-    fn look(&self);
-}
+/// Each interval gives a hot stack another row in a builder. So after this many refreshes that find no library changed,
+/// only the 8th, 16th, 32nd and so on start one, and the first after [`MAX_INTERVAL`].
+const EAGER_INTERVALS: u64 = 4;
+const MAX_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Asks the OS for mappings.
 pub(super) trait Lister: Send {
-    fn list(&mut self) -> Result<MappingList>;
+    /// A mapping that has not changed is the same `Arc` as last time. For one that `may_be_reloaded`, the same file at
+    /// the same address does not show that, since `cp` writes a new build into the old file.
+    fn list(&mut self, may_be_reloaded: &dyn Fn(&Mapping) -> bool) -> Result<Vec<Arc<Mapping>>>;
 
+    /// `None` where the OS has no counts of loads. Listings are then taken to show all that has happened.
     fn loader(&self) -> Option<Arc<dyn Loader>> {
         None
     }
 
-    /// Whether there are cheap signs that [`list`](Self::list) would find nothing new.
-    fn is_quiet(&self, _now: LoadCounts) -> bool {
+    /// Whether there are cheap signs that no code has been mapped without the loader since the last listing.
+    fn looks_unchanged(&self) -> bool {
         false
     }
+}
 
-    /// Whether the last listing may have a library that can be unloaded.
-    fn can_unload(&self) -> bool {
-        true
+#[derive(Default)]
+struct Checkpoint {
+    epoch: u64,
+    interval: u64,
+    /// `None` if the loader could not be asked.
+    loaded: Option<LoadedObjects>,
+    /// Whether a file had been mapped as code without the loader, so that only a listing shows if it is still there.
+    has_other_files: bool,
+}
+
+impl Checkpoint {
+    fn counts(&self) -> Option<LoadCounts> {
+        self.loaded.as_ref().map(|loaded| loaded.counts)
+    }
+
+    fn is_permanent(&self, mapping: &Mapping) -> bool {
+        self.loaded.as_ref().is_some_and(|loaded| loaded.is_permanent(mapping))
     }
 }
 
-/// From where on samples may have been taken under other mappings than the listed ones.
-#[derive(Clone, Copy, Default)]
-struct Horizon {
-    epoch: u64,
-    stretch: u64,
-}
-
-/// A refresh whose result handlers can see, and which has yet to ask the loader whether it is still true.
-#[derive(Clone, Copy)]
-pub(super) struct Unconfirmed {
+/// What the first step of a refresh hands to the second.
+pub(super) struct FirstStep {
+    /// The loader's counts just before it.
+    counts: Option<LoadCounts>,
+    checkpoint_counts: Option<LoadCounts>,
+    /// These three are from its end.
     listings: u64,
-    horizon: Horizon,
+    epoch: u64,
+    interval: u64,
 }
 
-/// Doubts that hold only if a library was unloaded during a listing. The loader had shown it, so it does not count as
-/// missed, but the listing may lack it.
-struct PendingDoubts {
-    unloads: u64,
-    since_epoch: u64,
-    doubts: Vec<Doubt>,
+/// What the loader says after the first step.
+pub(super) enum LoaderAnswer {
+    SameAsAtCheckpoint,
+    Changed(LoadedObjects),
+    Unknown,
+}
+
+impl FirstStep {
+    pub fn ask(&self, loader: Option<&dyn Loader>) -> LoaderAnswer {
+        let Some(loader) = loader else { return LoaderAnswer::SameAsAtCheckpoint };
+        match loader.counts() {
+            None => LoaderAnswer::Unknown,
+            counts if counts == self.checkpoint_counts => LoaderAnswer::SameAsAtCheckpoint,
+            _ => loader.objects().map_or(LoaderAnswer::Unknown, LoaderAnswer::Changed),
+        }
+    }
 }
 
 pub(super) struct Live {
-    pub lister: Box<dyn Lister>,
+    lister: Box<dyn Lister>,
     listed: Vec<Arc<Mapping>>,
+    /// The loader's counts just before `listed` was made.
     listed_at: Option<LoadCounts>,
-    horizon: Horizon,
-    /// What the last listing found gone, and whether it missed a library. They are kept until it is confirmed, since
-    /// until then the horizon lies before it.
-    lately_gone: Vec<Arc<Mapping>>,
-    lately_missed: bool,
-    pending: Option<PendingDoubts>,
     listings: u64,
-    quiet_refreshes: u64,
-    stretch_began: Instant,
+    checkpoint: Checkpoint,
+    /// What the listings since the checkpoint have found new, and gone.
+    arrived: Vec<Arc<Mapping>>,
+    gone: Vec<Arc<Mapping>>,
+    /// Earlier epochs may have samples of a missed library (rule 3).
+    first_open_epoch: u64,
+    /// Whether a library is listed that can be unloaded. Without one, no interval is needed.
+    can_unload: bool,
+    /// Since a library last came or went.
+    refreshes: u64,
+    interval_began: Instant,
 }
 
 impl Live {
     pub fn new(lister: Box<dyn Lister>) -> Self {
-        let (listed, horizon, lately_gone, lately_missed, listings, quiet_refreshes) = Default::default();
+        let loaded = lister.loader().and_then(|loader| loader.objects());
         Self {
             lister,
-            listed,
-            horizon,
-            lately_gone,
-            lately_missed,
-            listings,
-            quiet_refreshes,
-            stretch_began: Instant::now(),
+            listed: Vec::new(),
             listed_at: None,
-            pending: None,
+            listings: 0,
+            checkpoint: Checkpoint { loaded, ..Checkpoint::default() },
+            arrived: Vec::new(),
+            gone: Vec::new(),
+            first_open_epoch: 0,
+            can_unload: false,
+            refreshes: 0,
+            interval_began: Instant::now(),
         }
     }
 
-    /// Brings the history up to the listing of a refresh that began in the epoch `began_in`.
-    pub fn apply(&mut self, listing: MappingList, began_in: u64, history: &History) {
-        let was_overtaken = history.number() != began_in;
-        let (fresh, gone) = (without(&listing.mappings, &self.listed), without(&self.listed, &listing.mappings));
-        let missed = listing.missed_a_library || self.lately_missed;
-        let all_gone = || gone.iter().chain(&self.lately_gone);
-        let is_library = |mapping: &&Arc<Mapping>| !mapping.is_jit_memory();
+    pub fn loader(&self) -> Option<Arc<dyn Loader>> {
+        self.lister.loader()
+    }
 
-        let since_stretch = self.horizon.stretch;
-        let doubt = |mapping: &Arc<Mapping>, range| Doubt { mapping: mapping.clone(), range, since_stretch };
-        let mut doubts = Vec::new();
-        for old in all_gone() {
-            for new in fresh.iter() {
-                let overlap = old.range().start.max(new.range().start)..old.range().end.min(new.range().end);
-                doubts.extend((!overlap.is_empty() && !old.means_the_same_as(new)).then(|| doubt(old, overlap)));
+    /// Whether a listing would find nothing new, as far as cheap signs tell. `counts` are the loader's, from just now.
+    pub fn looks_unchanged(&self, counts: Option<LoadCounts>) -> bool {
+        counts.is_some() && counts == self.listed_at && self.lister.looks_unchanged()
+    }
+
+    pub fn list(&mut self, counts: Option<LoadCounts>) -> Result<Vec<Arc<Mapping>>> {
+        self.listed_at = None;
+        let checkpoint = &self.checkpoint;
+        let has_unloaded = counts.zip(checkpoint.counts()).is_none_or(|(now, then)| now.unloads != then.unloads);
+        self.lister.list(&|mapping| has_unloaded && !checkpoint.is_permanent(mapping))
+    }
+
+    /// Rules 1 and 2. `counts` are the loader's, from just before the listing.
+    pub fn apply(&mut self, listing: Vec<Arc<Mapping>>, counts: Option<LoadCounts>, history: &History) {
+        let (arrived, gone) = (without(&listing, &self.listed), without(&self.listed, &listing));
+        self.gone.extend_from_slice(&gone);
+        let mut ambiguous = Vec::new();
+        for old in &self.gone {
+            for new in &arrived {
+                let range = old.range().start.max(new.range().start)..old.range().end.min(new.range().end);
+                if !range.is_empty() && !old.means_the_same_as(new) {
+                    let since_interval = self.checkpoint.interval;
+                    ambiguous.push(AmbiguousRange { mapping: old.clone(), range, since_interval });
+                }
             }
         }
-        // Nothing was sampled before the first listing, to which every library is new.
-        let newcomers = fresh.iter().filter(|_| self.listings > 0);
-        let suspects = all_gone().chain(newcomers).chain(&listing.unsteady).filter(is_library);
-        let suspects = suspects.map(|mapping| doubt(mapping, mapping.range()));
-        if missed {
-            doubts.extend(suspects);
-        } else if let Some(LoadCounts { unloads, .. }) = listing.counts {
-            let none_yet = PendingDoubts { unloads, since_epoch: self.horizon.epoch, doubts: Vec::new() };
-            self.pending.get_or_insert(none_yet).doubts.extend(suspects);
-        }
+        self.mark(&ambiguous, history);
 
-        // The new ones may have been sampled already, so they go into the epoch that is about to end. So do libraries
-        // into those that `map` and `unmap` have ended meanwhile. Anonymous code is left out of those: it is what such
-        // a host announces itself, and there may be a great deal of it.
-        let libraries: Vec<_> = fresh.iter().filter(is_library).collect();
-        if !(libraries.is_empty() && doubts.is_empty()) {
-            for epoch in history.since(self.horizon.epoch) {
-                epoch.edit(|mapped| {
-                    libraries.iter().for_each(|mapping| mapped.tree.fill(mapping));
-                    mapped.add_doubts(&doubts);
-                });
+        // Older epochs get only the libraries. A host that ends epochs with `map` and `unmap` announces its anonymous
+        // code itself, and there may be a great deal of it.
+        let libraries: Vec<_> = arrived.iter().filter(is_library).collect();
+        if !libraries.is_empty() {
+            for epoch in history.since(self.checkpoint.epoch.max(self.first_open_epoch)) {
+                epoch.edit(|mapped| libraries.iter().for_each(|mapping| mapped.tree.fill(mapping)));
             }
         }
-        history.current().edit(|mapped| fresh.iter().for_each(|mapping| mapped.tree.fill(mapping)));
+        history.current().edit(|mapped| arrived.iter().for_each(|mapping| mapped.tree.fill(mapping)));
         history.change(|tree| {
-            let cuts = gone.iter().filter(|old| tree.cut(&old.range(), |mapping| Arc::ptr_eq(mapping, old)));
-            let changed = cuts.count() > 0;
-            fresh.iter().for_each(|mapping| tree.fill(mapping));
-            // A later library at the addresses of a missed one must not be filled into this epoch.
-            changed || missed
+            let cuts = gone.iter().filter(|old| tree.cut(&old.range(), |mapping| Arc::ptr_eq(mapping, old))).count();
+            arrived.iter().for_each(|mapping| tree.fill(mapping));
+            cuts > 0
         });
 
         if !libraries.is_empty() || gone.iter().any(|mapping| is_library(&mapping)) {
-            self.quiet_refreshes = 0;
+            self.refreshes = 0;
         }
-        (self.listed, self.listed_at, self.listings) = (listing.mappings, listing.counts, self.listings + 1);
-        // What another refresh has found since this one began is still within the new horizon.
-        if !was_overtaken {
-            self.lately_gone.clear();
+        // Nothing was sampled before the first listing, to which every library is new.
+        if self.listings > 0 {
+            self.arrived.extend(libraries.into_iter().cloned());
         }
-        let excess = self.lately_gone.len().saturating_sub(MAX_LATELY_GONE);
-        self.lately_gone.drain(..excess);
-        self.lately_gone.extend(gone);
-        self.lately_missed = missed;
-        self.horizon.epoch = self.horizon.epoch.max(began_in);
+        self.can_unload = listing.iter().filter(is_library).any(|mapping| !self.checkpoint.is_permanent(mapping));
+        (self.listed, self.listed_at, self.listings) = (listing, counts, self.listings + 1);
     }
 
-    /// Starts a new stretch, if one is due. Handlers can see by now that the epoch is `epoch`.
-    pub fn end_refresh(&mut self, epoch: u64, stretch: &AtomicU64) -> Unconfirmed {
-        self.quiet_refreshes += 1;
-        let is_due = self.quiet_refreshes <= EAGER_STRETCHES
-            || self.quiet_refreshes.is_power_of_two()
-            || self.stretch_began.elapsed() >= MAX_STRETCH;
-        if is_due && self.lister.can_unload() {
-            stretch.fetch_add(1, SeqCst);
-            self.stretch_began = Instant::now();
+    /// Starts a new interval, if one is due. Samples must be getting `epoch` by now.
+    pub fn end_first_step(&mut self, counts: Option<LoadCounts>, epoch: u64, interval: &AtomicU64) -> FirstStep {
+        self.refreshes += 1;
+        let is_due = self.refreshes <= EAGER_INTERVALS
+            || self.refreshes.is_power_of_two()
+            || self.interval_began.elapsed() >= MAX_INTERVAL;
+        if is_due && self.can_unload {
+            interval.fetch_add(1, SeqCst);
+            self.interval_began = Instant::now();
         }
-        Unconfirmed { listings: self.listings, horizon: Horizon { epoch, stretch: stretch.load(SeqCst) } }
+        let (checkpoint_counts, interval) = (self.checkpoint.counts(), interval.load(SeqCst));
+        FirstStep { counts, checkpoint_counts, listings: self.listings, epoch, interval }
     }
 
-    /// Whether [`commit_doubts`](Self::commit_doubts) must come before [`confirm`](Self::confirm).
-    pub fn was_torn(&self, counts: Option<LoadCounts>) -> bool {
-        self.pending.as_ref().zip(counts).is_some_and(|(pending, counts)| counts.unloads > pending.unloads)
-    }
-
-    pub fn commit_doubts(&mut self, history: &History) {
-        let Some(PendingDoubts { since_epoch, doubts, .. }) = self.pending.take() else { return };
-        history.since(since_epoch).for_each(|epoch| epoch.edit(|mapped| mapped.add_doubts(&doubts)));
-        // So the next refresh ends the epoch that has these doubts.
-        self.lately_missed = true;
-    }
-
-    /// If the loader's `counts` have not moved since the listing, no sample from before the refresh is in doubt.
-    pub fn confirm(&mut self, refresh: Unconfirmed, counts: Option<LoadCounts>) {
-        if refresh.listings != self.listings {
+    /// Rules 3 to 5.
+    pub fn check(&mut self, step: &FirstStep, has_listed: bool, answer: LoaderAnswer, history: &History) {
+        if step.checkpoint_counts != self.checkpoint.counts() {
+            // A later refresh has done it.
             return;
         }
-        self.pending = None;
-        if counts == self.listed_at {
-            self.horizon = refresh.horizon;
-            (self.lately_gone, self.lately_missed) = (Vec::new(), false);
+        if let Some(come_back) = self.missed_library(&answer) {
+            self.mark_all(come_back, history);
+            self.checkpoint.epoch = step.epoch;
+        }
+        let counts = match &answer {
+            LoaderAnswer::SameAsAtCheckpoint => self.checkpoint.counts(),
+            LoaderAnswer::Changed(now) => Some(now.counts),
+            LoaderAnswer::Unknown => None,
+        };
+        if counts != step.counts || step.listings != self.listings || !has_listed && self.checkpoint.has_other_files {
+            return;
+        }
+        match answer {
+            LoaderAnswer::SameAsAtCheckpoint => {}
+            LoaderAnswer::Changed(now) => self.checkpoint.loaded = Some(now),
+            LoaderAnswer::Unknown => self.checkpoint.loaded = None,
+        }
+        if let Some(loaded) = self.checkpoint.loaded.as_ref().filter(|_| has_listed) {
+            let is_other = |mapping| !loaded.objects.iter().any(|object| object.holds(mapping));
+            self.checkpoint.has_other_files = self.listed.iter().filter(is_library).any(|mapping| is_other(mapping));
+        }
+        (self.checkpoint.epoch, self.checkpoint.interval) = (step.epoch, step.interval);
+        self.arrived.clear();
+        self.gone.clear();
+    }
+
+    /// `None` unless a library was missed. Otherwise the listed libraries that may have made way for it and come back.
+    fn missed_library(&self, answer: &LoaderAnswer) -> Option<Vec<Arc<Mapping>>> {
+        let now = match answer {
+            LoaderAnswer::SameAsAtCheckpoint => return None,
+            LoaderAnswer::Unknown => return self.arrived.iter().chain(&self.gone).find(is_library).map(|_| Vec::new()),
+            LoaderAnswer::Changed(now) => now,
+        };
+        let at_start = LoadedObjects::default();
+        let then = self.checkpoint.loaded.as_ref().unwrap_or(&at_start);
+        (now.hidden_loads(then) > 0).then(|| {
+            let stayed = now.stayed_since(then);
+            // A library is mapped a moment before the loader lists it, so its list does not say which mappings are its
+            // own. But other kinds of file, such as .NET's assemblies, never are.
+            let is_suspect = |mapping: &&Arc<Mapping>| {
+                !stayed.iter().any(|object| object.holds(mapping)) && mapping.file().is_none_or(may_be_elf)
+            };
+            self.listed.iter().filter(is_library).filter(is_suspect).cloned().collect()
+        })
+    }
+
+    /// Makes ambiguous the libraries that have come or gone, and those that may have `come_back`, and ends the epoch.
+    fn mark_all(&mut self, come_back: Vec<Arc<Mapping>>, history: &History) {
+        let whole = |since_interval| {
+            move |mapping: Arc<Mapping>| AmbiguousRange { range: mapping.range(), mapping, since_interval }
+        };
+        let old = self.gone.drain(..).filter(|mapping| is_library(&mapping)).chain(come_back);
+        // A sample from before the checkpoint cannot be in a library that arrived after it.
+        let ambiguous: Vec<_> =
+            old.map(whole(self.checkpoint.interval)).chain(self.arrived.drain(..).map(whole(0))).collect();
+        self.mark(&ambiguous, history);
+        history.change(|_| true);
+        self.first_open_epoch = history.number();
+    }
+
+    fn mark(&self, ambiguous: &[AmbiguousRange], history: &History) {
+        if !ambiguous.is_empty() {
+            history.since(self.checkpoint.epoch).for_each(|epoch| epoch.edit(|mapped| mapped.add_ambiguous(ambiguous)));
         }
     }
+}
+
+fn is_library(mapping: &&Arc<Mapping>) -> bool {
+    !mapping.is_jit_memory()
 }
 
 fn without(all: &[Arc<Mapping>], others: &[Arc<Mapping>]) -> Vec<Arc<Mapping>> {

@@ -1,6 +1,6 @@
 //! A file, or anonymous code, at a range of addresses.
 
-use crate::files::{Evidence, FileStamp, Inode, Module, ModuleKind};
+use crate::files::{Evidence, FileStamp, HeldFile, Inode, Module, ModuleKind};
 use crate::util::text::{file_name, path_text};
 use std::fs::File;
 use std::ops::Range;
@@ -51,7 +51,12 @@ impl Mapping {
 
     /// Keeps the file itself, so that it can be read after it is deleted or replaced, or the process is gone.
     #[must_use]
-    pub fn with_file(mut self, file: Arc<File>) -> Self {
+    pub fn with_file(self, file: Arc<File>) -> Self {
+        self.with_held_file(HeldFile::given(file))
+    }
+
+    #[must_use]
+    pub(crate) fn with_held_file(mut self, file: Arc<HeldFile>) -> Self {
         self.module.file = Some(file);
         self
     }
@@ -94,9 +99,9 @@ impl Mapping {
         self.main
     }
 
-    /// The file, if it was opened when it was mapped. Threads share it, so read it by position.
+    /// The file, if it was opened when it was mapped. Threads share it, so read it by position, and never seek.
     pub fn file(&self) -> Option<&File> {
-        self.module.file.as_deref()
+        self.module.file.as_ref()?.get()
     }
 
     /// Adds what the mapping's source knows of the file.

@@ -5,6 +5,7 @@ mod history;
 pub(crate) mod kallsyms;
 mod kernel;
 mod live;
+mod loader;
 mod mapping;
 mod os;
 pub(crate) mod proc_maps;

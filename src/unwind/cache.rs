@@ -93,7 +93,7 @@ impl RuleCache {
         let key = Identity::of(&Search::new(module, &session, &mut Trail::default()), || None).key;
         let key = (key, jitdump::pid_in_name(&module.path).map(|_| module.file_offset));
         let known = lock(&self.entries).files.get(&key).cloned();
-        let known = known.filter(|file| file.is_final || !file.trail.has_news(&session));
+        let known = known.filter(|file| file.is_final || !file.trail.may_find_more(&session));
         let file = known.unwrap_or_else(|| {
             let file = Arc::new(self.compile(module, &session, &key, &mut dumps));
             lock(&self.entries).insert(key, file.clone(), self.max_bytes);

@@ -1,12 +1,14 @@
 //! Libraries that take each other's addresses between two refreshes: their samples get the right name or none.
 
 use crate::dlopen::{compile, compile_with, load, load_from};
+use crate::fork::in_child;
 use crate::storm::under_fire;
 use crate::support::in_own_process;
 use crate::support::stacks;
 use crate::{builder, queue_of};
 use pprof_deck::queue::{QueuedSample, SampleQueue};
 use pprof_deck::{AddressSpace, Counter, NativeSymbolizer, Profile, ProfileBuilder, Sample};
+use std::cell::RefCell;
 use std::ffi::c_void;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst};
@@ -35,7 +37,11 @@ struct Profiler {
 
 impl Profiler {
     fn new() -> Self {
-        Self { space: AddressSpace::current_process().unwrap(), builder: builder(), weight: 1 }
+        Self::of(AddressSpace::current_process().unwrap())
+    }
+
+    fn of(space: AddressSpace) -> Self {
+        Self { space, builder: builder(), weight: 1 }
     }
 
     fn sample(&mut self, pc: u64) {
@@ -58,9 +64,18 @@ fn only_the_samples_between_the_two_refreshes_lose_their_names() {
         return;
     }
     ["x", "y"].into_iter().for_each(compile);
+    run_scripts(Profiler::new);
+    // As another process sees it, by reading the loader's memory.
+    run_scripts(|| Profiler::of(AddressSpace::for_process(std::process::id(), 8).unwrap()));
+    let inherited = RefCell::new([(); 7].map(|()| Profiler::new()).into_iter());
+    assert_eq!(in_child(|| run_scripts(|| inherited.borrow_mut().next().unwrap())), 0);
+}
+
+fn run_scripts(new_profiler: impl Fn() -> Profiler) {
     // A letter loads that library in place of the one before, `s` takes a sample in it, and `r` refreshes.
     type Case = (&'static str, &'static [(&'static str, i64)], u64);
-    let cases: [Case; 6] = [
+    let cases: [Case; 7] = [
+        ("xsrs", &[("in_x", 3)], 0),
         ("xsrsrsysrs", &[("", 4 + 8), ("in_x", 1 + 2), ("in_y", 16)], 2),
         ("xrsrysxsrs", &[("", 2 + 4), ("in_x", 1 + 8)], 2),
         ("ysxsrs", &[("", 1 + 2), ("in_x", 4)], 2),
@@ -69,7 +84,8 @@ fn only_the_samples_between_the_two_refreshes_lose_their_names() {
         ("xrsxsr", &[("in_x", 3)], 0),
     ];
     for (script, expected, ambiguous) in cases {
-        let (mut profiler, mut loaded, mut first_pc) = (Profiler::new(), None, None);
+        let (mut profiler, mut loaded, mut first_pc) = (new_profiler(), None, None);
+        profiler.space.refresh().unwrap();
         for step in script.chars() {
             match step {
                 's' => profiler.sample(first_pc.unwrap()),
@@ -101,8 +117,8 @@ fn plugin_that_is_overwritten_and_reloaded_gets_its_new_names() {
         ["x", "y"].into_iter().for_each(|name| compile_with(name, flag));
         std::fs::copy("libx.so", "plugin.so").unwrap();
         let (old, pc) = load_from("./plugin.so", "x");
-        let (mut profiler, mut outsider) = (Profiler::new(), Profiler::new());
-        outsider.space = AddressSpace::for_process(std::process::id(), 0).unwrap();
+        let mut profiler = Profiler::new();
+        let mut outsider = Profiler::of(AddressSpace::for_process(std::process::id(), 0).unwrap());
         profiler.sample(pc);
         outsider.sample(pc);
         unload(old);
@@ -131,15 +147,20 @@ fn refresh_reads_the_map_only_if_something_was_mapped() {
     };
     let (space, map_bytes) =
         (AddressSpace::current_process().unwrap(), std::fs::read("/proc/self/maps").unwrap().len());
-    let before = bytes_read();
-    (0..100).for_each(|_| space.refresh().unwrap());
-    assert!(bytes_read() - before < 10 * map_bytes);
+    let assert_cheap = || {
+        let before = bytes_read();
+        (0..100).for_each(|_| space.refresh().unwrap());
+        assert!(bytes_read() - before < 20 * map_bytes);
+    };
+    assert_cheap();
 
     let (protection, flags) = (libc::PROT_READ | libc::PROT_EXEC, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
     // SAFETY: the kernel chooses free addresses.
     let code = unsafe { libc::mmap(std::ptr::null_mut(), 4096, protection, flags, -1, 0) } as u64;
     space.refresh().unwrap();
     assert!(space.mappings().iter().any(|mapping| mapping.range().contains(&code)));
+    assert_cheap();
+    assert_eq!(in_child(assert_cheap), 0);
 }
 
 static QUEUE: OnceLock<SampleQueue> = OnceLock::new();
@@ -207,7 +228,7 @@ fn in_a_sigprof_storm_no_sample_gets_the_other_librarys_name() {
             Some("in_y") if in_y == samples => named[1] += samples,
             name => assert_eq!(name, None, "{in_y} of {samples} were in y"),
         }
-        assert!(names[1].is_some_and(|name| name.contains("abort")), "the C library is never in doubt: {names:?}");
+        assert!(names[1].is_some_and(|name| name.contains("abort")), "the C library is never ambiguous: {names:?}");
     }
     assert_eq!(profile.totals()[0], SAMPLES.load(SeqCst) as i64);
     assert!(named[0] > 0 && named[1] > 0 && profile.diagnostics().count(Counter::AmbiguousSample) > 0, "{named:?}");

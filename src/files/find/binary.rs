@@ -7,6 +7,7 @@ use crate::files::id::file::{BinaryFormat, build_ids, check_build_id, is_same_ki
 use crate::files::locator::FileKind;
 use crate::files::module::Module;
 use crate::files::paths::{distinct, under};
+use crate::files::process;
 use crate::files::search::{Refusal, Search};
 use crate::files::verdict::{FileOrigin, Verdict, judge_stamp};
 use crate::util::text::{file_name, path_from_text, path_text};
@@ -17,10 +18,10 @@ use std::sync::Arc;
 /// [`Search::failure`] has the paths.
 pub(crate) fn find(search: &mut Search<'_>) -> Option<(Arc<OpenFile>, BinaryFormat)> {
     let module = search.module;
-    if let Some(file) = &module.file {
+    if let Some(file) = module.file.as_ref().filter(|file| file.get().is_some()) {
         let named = module.evidence().named_by_user;
         let name = format!("{}{}", module.path.display(), if named { "" } else { ", as opened when it was mapped" });
-        let file = file.try_clone().and_then(|file| OpenFile::new(file, &module.path));
+        let file = OpenFile::held(file.clone(), &module.path);
         if let Some(found) = search.offer(file, &name, |file| check(file, module, FileOrigin::Held)) {
             if module.build_id().is_some_and(|id| named && check_build_id(&build_ids(&found.0), id).is_err()) {
                 search.note(format!("{name}: it has no build id of the profile's kind, so it is taken on trust"));
@@ -73,8 +74,8 @@ pub(crate) fn candidates(search: &Search<'_>) -> Vec<PathBuf> {
         };
         if let Some((pid, range)) = module.pid.zip(module.evidence().live_range.as_ref()) {
             // The mapped file itself, even if it is deleted. Only a privileged process may open it.
-            let mapped = format!("/proc/{pid}/map_files/{:x}-{:x}", range.start, range.end);
-            paths.extend(Some(PathBuf::from(mapped)).filter(|path| path.exists()));
+            let mapped = process::folder(pid).join(format!("map_files/{:x}-{:x}", range.start, range.end));
+            paths.extend(Some(mapped).filter(|path| path.exists()));
         }
         paths.extend(pdb::image_paths(search));
         let name = path_from_text(file_name(&path_text(&module.path)));

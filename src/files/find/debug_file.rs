@@ -129,7 +129,7 @@ pub(crate) fn by_id(id: &str, search: &mut Search<'_>) -> Option<Arc<OpenFile>> 
 pub(crate) fn vmlinux(id: &str, search: &mut Search<'_>) -> Option<Arc<OpenFile>> {
     if let Some(named) = &search.module.file {
         let (mut best, name) = (Best::default(), "the vmlinux that was named");
-        let file = named.try_clone().and_then(|file| OpenFile::new(file, name.as_ref()));
+        let file = OpenFile::held(named.clone(), name.as_ref());
         let check = |file| if id.is_empty() { best.check(file, Ok(())) } else { best.check_id(file, id) };
         let found = search.offer(file, &name, check).or_else(|| best.fall_back(search));
         if id.is_empty() {

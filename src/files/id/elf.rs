@@ -50,3 +50,9 @@ pub(crate) fn number(data: &[u8], at: usize, len: usize, big_endian: bool) -> Op
 pub(crate) fn build_id_of_file(file: &std::fs::File) -> Option<String> {
     build_id(|buffer, at| crate::files::open::read_at(file, buffer, at))
 }
+
+/// False only if the file can be read, and starts otherwise.
+pub(crate) fn may_be_elf(file: &std::fs::File) -> bool {
+    let mut magic = [0; 4];
+    crate::files::open::read_at(file, &mut magic, 0).is_none() || magic == *b"\x7fELF"
+}

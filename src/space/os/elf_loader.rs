@@ -2,8 +2,7 @@
 //!
 //! The loader holds a lock during the walk, which an allocator hook's unwinder may need, so nothing is allocated then.
 
-use crate::space::live::LoadCounts;
-use foldhash::HashSet;
+use crate::space::loader::{LoadCounts, LoadedObject, LoadedObjects};
 use foldhash::fast::FixedState;
 use libc::dl_phdr_info;
 use std::ffi::{CStr, c_int, c_void};
@@ -29,56 +28,25 @@ fn counts_in(object: &dl_phdr_info) -> LoadCounts {
     LoadCounts { loads: object.dlpi_adds, unloads: object.dlpi_subs }
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct LoadedObject {
-    /// From its first segment to its last.
-    pub range: Range<u64>,
-    path_hash: u64,
-}
-
-/// The loaded objects, in the order of their loading.
-#[derive(Clone, Default)]
-pub(super) struct LoadedObjects {
-    pub counts: LoadCounts,
-    pub objects: Vec<LoadedObject>,
-}
-
-impl LoadedObjects {
-    pub fn now() -> Self {
-        let mut room = 64;
-        loop {
-            let (mut list, mut seen) = (Self { objects: Vec::with_capacity(room), ..Self::default() }, 0);
-            walk(|object| {
-                seen += 1;
-                if seen <= room {
-                    list.counts = counts_in(object);
-                    list.objects.push(LoadedObject { range: span(object), path_hash: hash(path(object)) });
-                }
-                ControlFlow::Continue(())
-            });
+/// The first `permanent` of them cannot be unloaded.
+pub(super) fn loaded_objects(permanent: usize) -> LoadedObjects {
+    let mut room = 64;
+    loop {
+        let mut list = LoadedObjects { counts: LoadCounts::default(), objects: Vec::with_capacity(room), permanent };
+        let mut seen = 0;
+        walk(|object| {
+            seen += 1;
             if seen <= room {
-                return list;
+                let dynamic = segments(object, libc::PT_DYNAMIC).next().map_or(0, |section| section.start);
+                list.counts = counts_in(object);
+                list.objects.push(LoadedObject::new(span(object), dynamic, path(object)));
             }
-            room = 2 * seen;
+            ControlFlow::Continue(())
+        });
+        if seen <= room {
+            return list;
         }
-    }
-
-    /// Compares this list with an `earlier` one. Returns the number of loads that do not show in the difference, and
-    /// the objects of both lists at whose addresses no other library can have been in between.
-    ///
-    /// The first `permanent` objects cannot be unloaded. Any other needs two of the hidden loads to make way and come
-    /// back, and that moves it to the end of the list, so each object behind it needs one more.
-    pub fn since(&self, earlier: &Self, permanent: usize) -> (u64, Vec<&LoadedObject>) {
-        let known: HashSet<_> = earlier.objects.iter().collect();
-        let mut steady: Vec<_> = self.objects.iter().filter(|object| known.contains(object)).collect();
-        let shown = (self.objects.len() - steady.len()) as u64;
-        let hidden = match self.counts.unloads == earlier.counts.unloads {
-            true => 0,
-            false => self.counts.loads.wrapping_sub(earlier.counts.loads).saturating_sub(shown),
-        };
-        let unsteady = usize::try_from(hidden.saturating_sub(1)).unwrap_or(usize::MAX);
-        steady.truncate(steady.len().saturating_sub(unsteady).max(permanent));
-        (hidden, steady)
+        room = 2 * seen;
     }
 }
 
@@ -103,12 +71,8 @@ pub(super) fn permanent_objects() -> usize {
     count
 }
 
-fn hash(bytes: &[u8]) -> u64 {
-    FixedState::default().hash_one(bytes)
-}
-
 fn name_hash(path: &[u8]) -> u64 {
-    hash(path.rsplit(|&byte| byte == b'/').next().unwrap_or_default())
+    FixedState::default().hash_one(path.rsplit(|&byte| byte == b'/').next().unwrap_or_default())
 }
 
 fn path(object: &dl_phdr_info) -> &[u8] {
@@ -127,6 +91,7 @@ fn segments(object: &dl_phdr_info, kind: u32) -> impl Iterator<Item = Range<u64>
     })
 }
 
+/// From the first segment to the last.
 fn span(object: &dl_phdr_info) -> Range<u64> {
     segments(object, libc::PT_LOAD).reduce(|all, one| all.start.min(one.start)..all.end.max(one.end)).unwrap_or(0..0)
 }

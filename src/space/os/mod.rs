@@ -9,6 +9,8 @@ mod loader;
 #[path = "windows.rs"]
 mod loader;
 #[cfg(any(target_os = "linux", target_os = "android"))]
+mod loader_memory;
+#[cfg(any(target_os = "linux", target_os = "android"))]
 mod procfs;
 
 #[cfg_attr(any(target_os = "linux", target_os = "android"), path = "own_linux.rs")]

@@ -1,6 +1,6 @@
 //! The calling process, on systems whose loader lists whole images.
 
-use crate::space::live::{Lister, MappingList};
+use crate::space::live::Lister;
 use crate::{Error, ErrorKind, Mapping, Result};
 use foldhash::HashMap;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ pub(in crate::space) fn other_process(_pid: u32, _max_open_files: usize) -> Resu
 }
 
 impl Lister for OwnImages {
-    fn list(&mut self) -> Result<MappingList> {
+    fn list(&mut self, _may_be_reloaded: &dyn Fn(&Mapping) -> bool) -> Result<Vec<Arc<Mapping>>> {
         let keep_if_unchanged = |now: Mapping| match self.known.get(&now.range().start) {
             Some(old) if (old.range(), old.path(), old.build_id()) == (now.range(), now.path(), now.build_id()) => {
                 old.clone()
@@ -28,6 +28,6 @@ impl Lister for OwnImages {
         };
         let listed: Vec<_> = super::loader::images()?.into_iter().map(keep_if_unchanged).collect();
         self.known = listed.iter().map(|mapping| (mapping.range().start, mapping.clone())).collect();
-        Ok(MappingList { mappings: listed, ..MappingList::default() })
+        Ok(listed)
     }
 }

@@ -1,7 +1,10 @@
 //! A live process, through `/proc`.
 
-use crate::files::{self, Evidence, FileStamp, ModuleKind, id, open};
-use crate::space::live::{Lister, MappingList};
+use super::loader_memory::{LoaderMemory, auxiliary_value};
+use crate::files::module_kind::VDSO_PATH;
+use crate::files::{self, Evidence, FileStamp, HeldFile, ModuleKind, id, open, process};
+use crate::space::live::Lister;
+use crate::space::loader::Loader;
 use crate::space::proc_maps::{self, ProcMapsLine};
 use crate::util::text::path_from_bytes;
 use crate::{Error, ErrorKind, Mapping, Result};
@@ -19,36 +22,49 @@ type MapInode = ((u32, u32), u64);
 type MapLineKey = (u64, u64, u64, MapInode);
 
 pub(super) struct ProcFolder {
+    /// Where the last listing found the process.
     folder: PathBuf,
+    /// Finds the folder by the pid. Tests put in their own.
+    find_folder: Box<dyn Fn(u32) -> PathBuf + Send>,
     /// The pid and its start time, which tells it from a later process with that pid. Our own needs neither.
     other: Option<(u32, Option<u64>)>,
     max_open_files: usize,
     /// Weak: a file closes when the last epoch that has it expires.
-    open: HashMap<MapInode, Weak<File>>,
+    open: HashMap<MapInode, Weak<HeldFile>>,
     known: HashMap<MapLineKey, Arc<Mapping>>,
 }
 
 impl ProcFolder {
     pub fn own(max_open_files: usize) -> Self {
-        Self::in_folder("/proc/self".into(), max_open_files)
+        Self {
+            folder: PathBuf::new(),
+            find_folder: Box::new(process::folder),
+            other: None,
+            max_open_files,
+            open: HashMap::default(),
+            known: HashMap::default(),
+        }
     }
 
     pub fn other(pid: u32, max_open_files: usize) -> Result<Self> {
-        let mut process = Self::in_folder(format!("/proc/{pid}").into(), max_open_files);
-        process.other = Some((pid, process.start_time()?));
-        Ok(process)
+        Ok(Self { other: Some((pid, start_time(pid)?)), ..Self::own(max_open_files) })
     }
 
-    fn in_folder(folder: PathBuf, max_open_files: usize) -> Self {
-        Self { folder, other: None, max_open_files, open: HashMap::default(), known: HashMap::default() }
+    fn pid(&self) -> u32 {
+        self.other.map_or_else(std::process::id, |(pid, _)| pid)
+    }
+}
+
+impl Lister for ProcFolder {
+    fn loader(&self) -> Option<Arc<dyn Loader>> {
+        self.other.map(|(pid, _)| Arc::new(LoaderMemory::new(Some(pid))) as _)
     }
 
-    /// A mapping that has not changed is the same `Arc` as last time. Where one `may_be_reloaded`, the same inode at the
-    /// same address is not enough for that, since `cp` writes a new build into the old inode.
-    pub fn mappings(&mut self, may_be_reloaded: impl Fn(&Mapping) -> bool) -> Result<Vec<Arc<Mapping>>> {
-        let text = self.read("maps")?;
-        let reused = match &self.other {
-            Some((_, started)) => *started != self.start_time()?,
+    fn list(&mut self, may_be_reloaded: &dyn Fn(&Mapping) -> bool) -> Result<Vec<Arc<Mapping>>> {
+        self.folder = (self.find_folder)(self.pid());
+        let text = read(self.folder.join("maps"))?;
+        let reused = match self.other {
+            Some((pid, started)) => started != start_time(pid)?,
             None => false,
         };
         if reused || text.is_empty() {
@@ -63,6 +79,7 @@ impl ProcFolder {
         let (mut listed, mut headers) = (Vec::new(), HashMap::default());
         let mut lines = without_outdated(proc_maps::parse(&text)?);
         proc_maps::restore_moved_code(&mut lines);
+        self.name_vdso(&mut lines);
         for line in lines {
             let inode = (line.device, line.inode);
             if line.file_offset == 0 {
@@ -79,6 +96,20 @@ impl ProcFolder {
         }
         Ok(listed)
     }
+}
+
+impl ProcFolder {
+    /// gVisor lists the vDSO without a name.
+    fn name_vdso(&self, lines: &mut [ProcMapsLine<'_>]) {
+        if lines.iter().any(|line| line.path == VDSO_PATH.as_bytes()) {
+            return;
+        }
+        let auxv = fs::read(self.folder.join("auxv")).unwrap_or_default();
+        let start = auxiliary_value(&auxv, libc::AT_SYSINFO_EHDR).map(|start| start as u64);
+        if let Some(line) = lines.iter_mut().find(|line| Some(line.range.start) == start) {
+            (line.path, line.file_offset) = (VDSO_PATH.as_bytes(), 0);
+        }
+    }
 
     /// Whether the line's file has other code in it than when `old` was described.
     fn is_rewritten(&self, old: &Mapping, line: &ProcMapsLine<'_>) -> bool {
@@ -91,16 +122,16 @@ impl ProcFolder {
 
     /// `header` is where the start of the line's file is in the process's memory.
     fn describe(&mut self, line: &ProcMapsLine<'_>, main: bool, header: Option<u64>) -> Mapping {
-        let pid = self.other.as_ref().map_or_else(std::process::id, |(pid, _)| *pid);
-        let mut mapping = line.mapping().with_pid(pid).with_main(main);
+        let mut mapping = line.mapping().with_pid(self.pid()).with_main(main);
         if line.inode == 0 && mapping.module().kind() != ModuleKind::Vdso {
             return mapping;
         }
         let inode = (line.device, line.inode);
         let seen =
             Evidence { live_range: Some(line.range.clone()), mapped_by: Some(SystemTime::now()), ..Evidence::NONE };
-        let held = self.open.get(&inode).and_then(Weak::upgrade);
-        let Some(file) = held.or_else(|| self.find_file(line, main).map(Arc::new)) else {
+        let held = self.open.get(&inode).and_then(Weak::upgrade).filter(|held| held.get().is_some());
+        let held = held.or_else(|| self.find_file(line, main).map(HeldFile::opened));
+        let Some((held, file)) = held.as_ref().and_then(|held| Some((held, held.get()?))) else {
             let inode = (line.inode != 0).then(|| files::Inode::from_parts(line.device, line.inode));
             mapping = mapping.with_evidence(Evidence { inode, ..seen });
             let build_id = header.zip(File::open(self.folder.join("mem")).ok()).and_then(|(header, memory)| {
@@ -109,15 +140,15 @@ impl ProcFolder {
             return mapping.with_build_id(build_id.unwrap_or_default());
         };
         // A JIT's shared memory changes all the time, and to hold it open would keep it from being freed.
-        if mapping.module().may_be_jit_memory() && !may_be_elf_file(&file) {
+        if mapping.module().may_be_jit_memory() && !id::elf::may_be_elf(file) {
             return mapping.with_evidence(seen);
         }
         let stamp = file.metadata().ok().map(|metadata| FileStamp::new(&metadata, mapping.path()));
         mapping = mapping.with_evidence(Evidence { stamp, ..seen });
-        mapping = mapping.with_build_id(id::elf::build_id_of_file(&file).unwrap_or_default());
+        mapping = mapping.with_build_id(id::elf::build_id_of_file(file).unwrap_or_default());
         if self.open.len() < self.max_open_files || self.open.contains_key(&inode) {
-            self.open.insert(inode, Arc::downgrade(&file));
-            mapping = mapping.with_file(file);
+            self.open.insert(inode, Arc::downgrade(held));
+            mapping = mapping.with_held_file(held.clone());
         }
         mapping
     }
@@ -127,12 +158,12 @@ impl ProcFolder {
         // The first two are the mapped file itself, even if it is deleted; `map_files` needs privileges.
         let by_range = PathBuf::from(format!("map_files/{:x}-{:x}", line.range.start, line.range.end));
         // Another library may have taken the range since the line was read. Some file systems renumber inodes.
-        let is_the_lines = |file: &File| {
-            let path = || fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()));
+        let is_mapped_here = |file: &File| {
+            let path = || fs::read_link(format!("/proc/thread-self/fd/{}", file.as_raw_fd()));
             file.metadata().is_ok_and(|metadata| metadata.ino() == line.inode)
                 || path().is_ok_and(|path| path.as_os_str().as_encoded_bytes() == line.path)
         };
-        open(by_range).filter(is_the_lines).or_else(|| main.then(|| open("exe".into()))?).or_else(|| {
+        open(by_range).filter(is_mapped_here).or_else(|| main.then(|| open("exe".into()))?).or_else(|| {
             let file = open(path_from_bytes(&[b"root", line.path].concat()))?;
             let metadata = file.metadata().ok()?;
             // On overlayfs and btrfs, the map has another device than `stat`.
@@ -141,27 +172,14 @@ impl ProcFolder {
                 .then_some(file)
         })
     }
-
-    fn start_time(&self) -> Result<Option<u64>> {
-        Ok(proc_maps::start_time(&self.read("stat")?))
-    }
-
-    fn read(&self, name: &str) -> Result<Vec<u8>> {
-        let path = self.folder.join(name);
-        fs::read(&path).map_err(|error| Error::from(error).at(path.display()))
-    }
 }
 
-impl Lister for ProcFolder {
-    fn list(&mut self) -> Result<MappingList> {
-        Ok(MappingList { mappings: self.mappings(|_| true)?, ..MappingList::default() })
-    }
+fn start_time(pid: u32) -> Result<Option<u64>> {
+    Ok(proc_maps::start_time(&read(process::main_thread_folder(pid).join("stat"))?))
 }
 
-/// False only if the file can be read, and starts otherwise.
-pub(super) fn may_be_elf_file(file: &File) -> bool {
-    let mut magic = [0; 4];
-    open::read_at(file, &mut magic, 0).is_none() || magic == *b"\x7fELF"
+fn read(path: PathBuf) -> Result<Vec<u8>> {
+    fs::read(&path).map_err(|error| Error::from(error).at(path.display()))
 }
 
 /// The map is read in pieces while the process runs, so a range that changed in between may come twice. The later
@@ -180,18 +198,33 @@ mod tests {
     use super::*;
     use crate::{AddressSpace, Counter, ProfileBuilder, Sample};
 
+    fn listed_from(folder: PathBuf, max_open_files: usize) -> AddressSpace {
+        let find_folder = Box::new(move |_| folder.clone());
+        AddressSpace::listed_by(Box::new(ProcFolder { find_folder, ..ProcFolder::own(max_open_files) })).unwrap()
+    }
+
+    #[test]
+    fn vdso_without_a_name_is_known_by_the_auxiliary_vector() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("maps"), "1000-2000 r-xp 0 00:00 0\n3000-5000 r-xp 0 00:00 0\n").unwrap();
+        let auxv = [libc::AT_SYSINFO_EHDR as usize, 0x3000, 0, 0].map(usize::to_ne_bytes);
+        fs::write(folder.path().join("auxv"), auxv.concat()).unwrap();
+        let mappings = listed_from(folder.path().into(), 0).mappings();
+        assert_eq!(mappings.iter().map(|mapping| mapping.path().as_os_str()).collect::<Vec<_>>(), ["", "[vdso]"]);
+    }
+
     #[test]
     fn range_that_grew_while_the_map_was_read_leaves_no_hole() {
         let (folder, grown) = (tempfile::tempdir().unwrap(), "1000-3000 r-xp 0 00:00 0\n");
         fs::write(folder.path().join("maps"), format!("1000-2000 r-xp 0 00:00 0\n{grown}")).unwrap();
-        let space = AddressSpace::listed_by(Box::new(ProcFolder::in_folder(folder.path().into(), 0))).unwrap();
+        let space = listed_from(folder.path().into(), 0);
         fs::write(folder.path().join("maps"), grown).unwrap();
         space.refresh().unwrap();
         assert_eq!(space.tree().find(0x1000).map(|(mapping, _)| mapping.range()), Some(0x1000..0x3000));
     }
 
-    /// A page of a file is sampled. Then the file grows, and is mapped as `later` says. Is the sample in doubt?
-    fn is_doubted_after_a_write(path: &str, content: &str, later: (&str, &str)) -> bool {
+    /// A page of a file is sampled. Then the file grows, and is mapped as `later` says. Is the sample ambiguous?
+    fn is_ambiguous_after_a_write(path: &str, content: &str, later: (&str, &str)) -> bool {
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("file");
         fs::create_dir(folder.path().join("map_files")).unwrap();
@@ -202,7 +235,7 @@ mod tests {
             fs::write(folder.path().join("maps"), line).unwrap();
         };
         map(("1000-2000", "0"), content);
-        let space = AddressSpace::listed_by(Box::new(ProcFolder::in_folder(folder.path().into(), 8))).unwrap();
+        let space = listed_from(folder.path().into(), 8);
         let mut builder = ProfileBuilder::new([("samples", "count")]).unwrap();
         builder.add(Sample::new(&space, &[0x1010], &[1])).unwrap();
         map(later, &format!("{content} and more"));
@@ -213,10 +246,10 @@ mod tests {
     fn jit_that_writes_to_its_shared_memory_is_not_taken_for_another_library() {
         for later in [("1000-2000", "0"), ("1000-3000", "0"), ("1000-2000", "5000")] {
             for path in ["/memfd:doublemapper", "/dev/shm/shm-dotnet-7", "/dev/zero", "/SYSV00000000"] {
-                assert!(!is_doubted_after_a_write(path, "code", later), "{path} {later:?}");
+                assert!(!is_ambiguous_after_a_write(path, "code", later), "{path} {later:?}");
             }
-            assert!(is_doubted_after_a_write("/memfd:library", "\x7fELF", later), "{later:?}");
-            assert!(is_doubted_after_a_write("/opt/app.dll", "MZ..", later), "{later:?}");
+            assert!(is_ambiguous_after_a_write("/memfd:library", "\x7fELF", later), "{later:?}");
+            assert!(is_ambiguous_after_a_write("/opt/app.dll", "MZ..", later), "{later:?}");
         }
     }
 }

@@ -61,7 +61,7 @@ impl FileEntry {
             self.backend = None;
         }
         let new_place = || places(group, session).any(|(place, _)| !self.places.contains(&place));
-        let renew = self.layout.is_none() || self.trail.has_news(session) || self.trail.lacking && new_place();
+        let renew = self.layout.is_none() || self.trail.may_find_more(session) || self.trail.lacking && new_place();
         let layout_before = self.layout.clone();
         if renew && self.search(group, session) {
             Arc::make_mut(&mut self.table).mark_stale();

@@ -54,5 +54,5 @@ fn stretched(file: &Mapping, range: Range<u64>) -> Option<Mapping> {
     if let Some(evidence) = &module.evidence {
         mapping = mapping.with_evidence(evidence.clone());
     }
-    Some(module.file.iter().cloned().fold(mapping, Mapping::with_file))
+    Some(module.file.iter().cloned().fold(mapping, Mapping::with_held_file))
 }

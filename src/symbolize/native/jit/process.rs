@@ -1,7 +1,7 @@
 //! What a live Linux process tells about its perf map and its jitdump.
 
 use crate::files::paths::under;
-use crate::files::{Module, jitdump};
+use crate::files::{Module, jitdump, process};
 use crate::space::proc_maps;
 use crate::util::text::path_from_bytes;
 use std::fs::Metadata;
@@ -18,22 +18,22 @@ fn pid(module: &Module) -> Option<u32> {
 /// A process in a container writes to its own `/tmp`, under the pid that it knows itself by.
 pub(super) fn map_in_own_root(module: &Module) -> Option<PathBuf> {
     let pid = pid(module)?;
-    let status = std::fs::read(format!("/proc/{pid}/status")).ok()?;
+    let status = std::fs::read(process::main_thread_folder(pid).join("status")).ok()?;
     let status = String::from_utf8_lossy(&status);
     let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:")).unwrap_or_default();
     let own = pids.split_whitespace().next_back().and_then(|own| own.parse().ok()).unwrap_or(pid);
-    Some(format!("/proc/{pid}/root/tmp/perf-{own}.map").into())
+    Some(process::folder(pid).join(format!("root/tmp/perf-{own}.map")))
 }
 
 /// A runtime maps its jitdump, so that profilers learn of it.
 pub(super) fn mapped_dump(module: &Module) -> Option<PathBuf> {
     let pid = pid(module)?;
-    let maps = std::fs::read(format!("/proc/{pid}/maps")).ok()?;
+    let maps = std::fs::read(process::folder(pid).join("maps")).ok()?;
     let lines = proc_maps::parse(&maps).ok()?;
     // The module may be from a recording of an earlier process with this pid.
     lines.iter().find(|line| line.executable && line.range.contains(&module.range.start))?;
     let path = lines.iter().map(|line| path_from_bytes(line.path)).find(|path| jitdump::pid_in_name(path).is_some())?;
-    Some(under(format!("/proc/{pid}/root"), &path))
+    Some(under(process::folder(pid).join("root"), &path))
 }
 
 /// Whether the module's process is running, and started after the last write to `map`.
@@ -43,14 +43,14 @@ pub(super) fn started_after(module: &Module, map: &Metadata) -> Option<bool> {
         return Some(false);
     }
     // The module may be from a recording of the earlier process, and then the map is its own.
-    let (maps, range) = (std::fs::read(format!("/proc/{pid}/maps")).ok()?, &module.range);
+    let (maps, range) = (std::fs::read(process::folder(pid).join("maps")).ok()?, &module.range);
     let lines = proc_maps::parse(&maps).ok()?;
     Some(lines.into_iter().any(|line| line.executable && line.range.start < range.end && range.start < line.range.end))
 }
 
 #[cfg(any(target_os = "linux", target_os = "android"))]
 fn age(pid: u32) -> Option<Duration> {
-    let ticks = proc_maps::start_time(&std::fs::read(format!("/proc/{pid}/stat")).ok()?)?;
+    let ticks = proc_maps::start_time(&std::fs::read(process::main_thread_folder(pid).join("stat")).ok()?)?;
     // Not `/proc/uptime`, which some containers replace with their own.
     // SAFETY: zeros are a valid `timespec`, and neither call touches other memory.
     let (status, now, ticks_per_second) = unsafe {
