@@ -3,6 +3,9 @@
 use super::{Profile, TextKind};
 use crate::{Error, Result};
 
+/// The unit of counts that came with fractions, which a profile's whole numbers cannot hold.
+pub(crate) const MILLIONTHS: &str = "millionths";
+
 /// Pyroscope and Parca split a profile's type at colons, so perf's `cycles:P` becomes `cycles_P`.
 pub(crate) fn without_colons(name: &str) -> String {
     name.replace(':', "_")

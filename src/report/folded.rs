@@ -1,12 +1,13 @@
 //! Folded stacks, the input of flame graph tools.
 
+use super::amount::plain_number;
 use super::stacks::Report;
 use crate::Result;
 use std::io::{BufWriter, Write};
 
 impl Report {
     /// Writes a line for each stack: its names from the root, joined by `;`, then a space and its sum. A marked
-    /// inlined call ends in `_[i]`. `out` needs no buffer.
+    /// inlined call ends in `_[i]`, and a sum in millionths is written with a point. `out` needs no buffer.
     ///
     /// The format has no escapes. So a `;` in a name becomes `:`, and a space becomes `_` where readers would take
     /// the name for a comment or its last word for a count.
@@ -23,7 +24,7 @@ impl Report {
                 let name = &names[self.entries.list[call.entry()].name as usize];
                 [separator, name, mark].iter().try_for_each(|text| out.write_all(text.as_bytes()))?;
             }
-            writeln!(out, " {sum}")?;
+            writeln!(out, " {}", plain_number(sum.into(), self.sample_type().1))?;
         }
         Ok(out.flush()?)
     }

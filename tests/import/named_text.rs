@@ -12,31 +12,90 @@ fn folded_stacks_keep_their_names_marks_and_counts() {
         ("a;f(int, char) 2 7\nb 1\n", &["b: [1]", "f(int, char) 2 a: [7]"]),
         ("a;b_[i];c_[i];d 1\n", &["d c<-b<-a: [1]"]),
         ("a;b -3\n 2\n", &["[no stack]: [2]", "b a: [-3]"]),
-        ("a;b 2.5\na;c 1.00\n", &["b a: [3]", "c a: [1]"]),
+        ("a;b 6.\na;c 1.00\na;d 1.5e+03\n", &["b a: [6]", "c a: [1]", "d a: [1500]"]),
+        ("a_[0];b_[0] 1\na_[0];b_[1] 2\na_[1];b_[j] 4\n", &["b a: [7]"]),
         ("#<Class:A>;b 1\n# run 2\n", &["b #<Class:A>: [1]"]),
         ("a;<[[u8; 4]; N]>::f; b 1\n", &[" b <[[u8; 4]; N]>::f a: [1]"]),
-        ("CPU, May 2025\n\na;b 1\na 2\n", &["a: [2]", "b a: [1]"]),
-        ("CPU, May 2025\n-------------\na;b 1\n", &["b a: [1]"]),
-        ("GC task 5\n\na;b 1\n\na 2\n", &["GC task: [5]", "a: [2]", "b a: [1]"]),
-        ("GC task 5\n\nGC task;b 1\n", &["GC task: [5]", "b GC task: [1]"]),
         ("<module>;{closure} 1\n", &["{closure} <module>: [1]"]),
     ] {
         assert_eq!(listing(&read(text)), expected, "{text}");
     }
-    let doubtful = read("CPU, May 2025\na;b 1\n");
-    assert_eq!(doubtful.totals(), [2026]);
-    assert!(doubtful.diagnostics().notes().any(|note| note.contains("start a title with")));
     let profile = read("java;run_[j];sys_read_[k] 1\n");
     let modules = profile.samples().next().unwrap().locations().map(|at| at.mapping().map(|module| module.path()));
     assert_eq!(modules.collect::<Vec<_>>(), [Some("[kernel.kallsyms]"), Some("[jit]"), None]);
 }
 
 #[test]
+fn fractions_in_folded_stacks_keep_their_weight() {
+    for (text, unit, expected) in [
+        ("a;b 0.3\na;c 0.1\n".repeat(100), "millionths", &["b a: [30000000]", "c a: [10000000]"][..]),
+        ("a;b .25\na;c -1.5\na;d 1e-05\na 2\n".into(), "millionths", &["a: [2000000]", "b a: [250000]", "c a: [-1500000]", "d a: [10]"]),
+        ("a;b 4e-7\na;c 4e-7\na;d 4e-7\n".into(), "millionths", &["c a: [1]"]),
+        ("a;b 0.5\na;b 0.5\na;c 9000000000000000001\n".into(), "count", &["b a: [1]", "c a: [9000000000000000001]"]),
+        ("Profile of release 1.5\na;b 2\n".into(), "count", &["b a: [2]"]),
+    ] {
+        let profile = read(&text);
+        assert_eq!(listing(&profile), expected, "{text}");
+        assert_eq!(sample_types(&profile), format!("samples/{unit}"), "{text}");
+    }
+}
+
+#[test]
+fn a_title_or_a_footer_is_no_folded_stack() {
+    let body = "main;parse 10\nmain;render 20\n";
+    for (above, below) in [
+        ("CPU, May 2025\n", ""),
+        ("Recorded 3 May 2025\n", ""),
+        ("Host web 12\n\n", ""),
+        ("Run 2\n-------------\n", ""),
+        ("web 12\nDuration: 60\n", ""),
+        ("", "total 30\n"),
+        ("", "Total samples: 30"),
+        ("", "\nHost web 12\n"),
+        ("", "-----\nRun 2\n"),
+        ("", "End of the report"),
+        ("Page 1 of 2\n", "Elapsed = 1.5\nDone.\n"),
+    ] {
+        let profile = read(format!("{above}{body}{below}"));
+        assert_eq!(listing(&profile), listing(&read(body)), "{above}{below}");
+        assert!(profile.diagnostics().notes().any(|note| note.starts_with("skipped")), "{above}{below}");
+    }
+}
+
+#[test]
+fn a_folded_stack_of_one_frame_is_no_title() {
+    let many = (0..40).map(|number| format!("GC thread#{number} 1\n")).collect::<String>();
+    for (text, total) in [
+        ("GC task 5\na;b 1\n", 6),
+        ("GC task 5\n\na;b 1\n\na 2\n", 8),
+        ("Top of loop 5\n\nTop of loop;b 1\n", 6),
+        ("idle 5\n\na;b 1\ntotal 3\n", 9),
+        ("f(int, char) 5\na;b 1\n\nrun (a.py:2) 2\nblock in f - a.rb:3 1\n", 9),
+        ("a;b 1\nPage of text 2\na;c 4\n", 7),
+        ("Total: 1\nUser: 2\n", 3),
+        (&format!("{many}a;b 1\n{many}"), 81),
+    ] {
+        assert_eq!(read(text).totals(), [total], "{text}");
+    }
+}
+
+#[test]
+fn a_command_line_from_py_spy_is_one_frame_whatever_it_holds() {
+    let command = "process 6:\"python -c import b; x = \"y\"; z = 1\n# a comment 2\nb.run()\"";
+    let text = format!("process 5:\"sh\";{command};run (b.py:4) 40\nprocess 5:\"sh\";{command} 2\nprocess 5:\"sh\" 1\n");
+    let shell = "process 5:\"sh\"";
+    let expected = [format!("{shell}: [1]"), format!("{command} {shell}: [2]"), format!("run (b.py:4) {command} {shell}: [40]")];
+    assert_eq!(listing(&read(&text)), expected);
+    assert_eq!(listing(&read(text.replace('\n', "\r\n"))), expected);
+}
+
+#[test]
 fn our_own_folded_output_reads_back() {
-    let text = "main;#_x;inlined_[i] 7\nmain;thread_1 9\n";
-    let mut out = Vec::new();
-    Report::new(&read(text), &ReportOptions::new().with_inline_marks(true)).unwrap().write_folded(&mut out).unwrap();
-    assert_eq!(String::from_utf8(out).unwrap(), text);
+    for text in ["main;#_x;inlined_[i] 7\nmain;thread_1 9\n", "main 100\nmain;a 0.25\nmain;b -0.000001\n"] {
+        let mut out = Vec::new();
+        Report::new(&read(text), &ReportOptions::new().with_inline_marks(true)).unwrap().write_folded(&mut out).unwrap();
+        assert_eq!(String::from_utf8(out).unwrap(), text);
+    }
 }
 
 #[test]

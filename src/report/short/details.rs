@@ -82,13 +82,12 @@ impl NameScan<'_> {
     /// token's template arguments or parameters.
     fn step(&mut self, at: usize, after_word: bool) -> Option<(usize, bool)> {
         let (before, rest) = self.name.split_at(at);
-        let is_turbofish = || {
-            let stays = ["impl ", "lambda", "unnamed", "anonymous", "closure"];
-            rest.strip_prefix("::<").is_some_and(|inner| !stays.iter().any(|word| inner.starts_with(word)))
-        };
         Some(match rest.as_bytes()[0] {
             byte if is_word_byte(byte) => (self.word(at), true),
-            b'<' if after_word => self.leave_out(DetailKind::List, at..at + bracket_length(rest)?),
+            b'<' if after_word => match bracket_length(rest)? {
+                length if starts_generated_name(&rest[length..]) => (at + length, true),
+                length => self.leave_out(DetailKind::List, at..at + length),
+            },
             // A space keeps `operator<` apart from its template arguments.
             b' ' if after_word && before.ends_with('<') && rest.starts_with(" <") => {
                 self.leave_out(DetailKind::List, at..at + 1 + bracket_length(&rest[1..])?)
@@ -96,8 +95,12 @@ impl NameScan<'_> {
             b' ' if after_word && rest.starts_with(" [clone ") => {
                 self.leave_out(DetailKind::Other, at..at + 1 + bracket_length(&rest[1..])?)
             }
-            b':' if after_word && is_turbofish() => {
-                self.leave_out(DetailKind::List, at..at + 2 + bracket_length(&rest[2..])?)
+            b':' if after_word && rest.starts_with("::<") && !is_named_in_brackets(&rest[2..]) => {
+                let length = "::".len() + bracket_length(&rest[2..])?;
+                match is_turbofish_end(&rest[length..]) {
+                    true => self.leave_out(DetailKind::List, at..at + length),
+                    false => (at + length, true),
+                }
             }
             b'[' if after_word && rest.starts_with("[abi:") => {
                 self.leave_out(DetailKind::Other, at..at + bracket_length(rest)?)
@@ -179,6 +182,28 @@ impl NameScan<'_> {
             None => (at, false),
         }
     }
+}
+
+    /// Whether the `<…>` that follows a `::` is the name of a scope or function, and not Rust's generic arguments.
+    fn is_named_in_brackets(text: &str) -> bool {
+        // Rust's `<impl Trait for T>`, the lambdas of GCC and MSVC, and Ruby's `<class:Cart>`.
+        let starts = ["<impl ", "<lambda", "<unnamed", "<anonymous", "<closure"];
+        let is_ruby = ["<class:", "<module:"].iter().any(|start| text.strip_prefix(start).is_some_and(|rest| !rest.starts_with(':')));
+        // Java's constructors, and Python's code outside functions.
+        let names = ["<init>", "<clinit>", "<module>", "<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"];
+        is_ruby || starts.iter().chain(&names).any(|start| text.starts_with(start))
+    }
+
+/// .NET names what it generates after the method that it is for: `<Checkout>d__3`, `<Main>$`. Template arguments are
+/// never followed by a letter.
+fn starts_generated_name(after_bracket: &str) -> bool {
+    after_bracket.bytes().next().is_some_and(is_word_byte)
+}
+
+/// Whether this can follow Rust's `::<u8>`. Java's `::<init>(int)` and Python's `::<genexpr>:/a.py` go on otherwise.
+fn is_turbofish_end(after_bracket: &str) -> bool {
+    let goes_on = after_bracket.starts_with(['(', ':']) && !after_bracket.starts_with("::");
+    !goes_on && !starts_generated_name(after_bracket)
 }
 
 /// The length of the bracket that `text` starts with, up to and with its closing one.

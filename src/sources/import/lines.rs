@@ -16,20 +16,29 @@ pub(crate) struct Lines<'a> {
     start: usize,
     searched: usize,
     end: usize,
+    /// The number of the last line handed out.
     number: u64,
     /// The input has ended, so a line handed out now had no line feed.
     ended: bool,
     /// The last line ended in a carriage return, so a line feed right after it belongs to that line.
     after_return: bool,
-    /// The line to blame for an error, if not the last one handed out.
+    /// Set if an error is not in the last line handed out: to an earlier line, or to `None` for the input as a whole.
     blamed: Option<Option<u64>>,
 }
 
 impl<'a> Lines<'a> {
     pub fn new(input: &'a mut dyn Read) -> Self {
-        let buffer = vec![0; BUFFER_BYTES];
-        let (start, searched, end, number, ended, after_return, blamed) = Default::default();
-        Self { input, buffer, start, searched, end, number, ended, after_return, blamed }
+        Self {
+            input,
+            buffer: vec![0; BUFFER_BYTES],
+            start: 0,
+            searched: 0,
+            end: 0,
+            number: 0,
+            ended: false,
+            after_return: false,
+            blamed: None,
+        }
     }
 
     /// Runs `parser`. If it fails in a line, `bad_line` gets that line's number.
@@ -48,6 +57,12 @@ impl<'a> Lines<'a> {
     /// The next line that is not blank, without the space around it. It ends in LF, CRLF or CR.
     #[inline]
     pub fn next(&mut self) -> Result<Option<&[u8]>> {
+        Ok(self.next_numbered()?.map(|(_, line)| line))
+    }
+
+    /// The [next](Self::next) line, with its number.
+    #[inline]
+    pub fn next_numbered(&mut self) -> Result<Option<(u64, &[u8])>> {
         loop {
             let end = match memchr::memchr2(b'\n', b'\r', &self.buffer[self.searched..self.end]) {
                 Some(offset) => self.searched + offset,
@@ -61,13 +76,13 @@ impl<'a> Lines<'a> {
             let ending = self.buffer[end..self.end].first();
             self.number += u64::from(!(self.after_return && start == end && ending == Some(&b'\n')));
             self.after_return = ending == Some(&b'\r');
-            // Files that were joined have a mark in the middle, and one that was re-encoded may have two.
+            // Files that were joined have a byte order mark in the middle, and one that was re-encoded may have two.
             while self.buffer[start..end].starts_with(BOM) {
                 start += BOM.len();
             }
             let end = start + self.buffer[start..end].trim_ascii_end().len();
             if start < end {
-                return Ok(Some(self.buffer[start..end].trim_ascii_start()));
+                return Ok(Some((self.number, self.buffer[start..end].trim_ascii_start())));
             }
         }
     }
@@ -82,7 +97,7 @@ impl<'a> Lines<'a> {
         }
     }
 
-    /// Returns false at the end of the input.
+    /// Reads more input into the buffer. Returns false at its end.
     #[cold]
     fn fill(&mut self) -> Result<bool> {
         if self.start > 0 {

@@ -21,7 +21,7 @@ pub fn write(base: &Report, new: &Report, options: &TopOptions, out: &mut dyn Wr
     let mut rows: Vec<_> = changes.into_iter().collect();
     rows.sort_unstable_by_key(|&(key, Change { before, after })| (Reverse(((after - before).abs(), after.abs())), key));
 
-    let (name, unit) = new.sample_type();
+    let (_, unit) = new.sample_type();
     let cells = |Change { before, after }| {
         let sign = if after > before { "+" } else { "" };
         let relative =
@@ -32,7 +32,7 @@ pub fn write(base: &Report, new: &Report, options: &TopOptions, out: &mut dyn Wr
     let (before, after, change, _) = cells(Change { before: Total::of(base).net, after: Total::of(new).net });
     let (shown, kind, measure) =
         (options.shown(rows.len()), options.row_kind(), if options.cum { "cum" } else { "flat" });
-    write!(out, "{name}/{unit}: {before} before, {after} after, change {change}; ")?;
+    write!(out, "{}: {before} before, {after} after, change {change}; ", options.sample_type_name(new))?;
     writeln!(out, "{shown} of {} {kind}s, by {measure}", rows.len())?;
 
     let names = RowNames::new(rows.iter().map(|&(key, _)| key), options);

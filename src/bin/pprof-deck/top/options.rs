@@ -1,7 +1,7 @@
 //! The options of `top`.
 
 use clap::Args;
-use pprof_deck::report::{Grouping, format_amount};
+use pprof_deck::report::{Grouping, Report, format_amount};
 use std::path::PathBuf;
 
 #[derive(Args)]
@@ -44,6 +44,14 @@ impl TopOptions {
 
     pub fn amount(&self, value: impl Into<i128>, unit: &str) -> String {
         if self.exact { value.into().to_string() } else { format_amount(value.into(), unit) }
+    }
+
+    /// `cpu/nanoseconds`. Millionths are shown as fractions of a count, unless the amounts are exact.
+    pub fn sample_type_name(&self, report: &Report) -> String {
+        match report.sample_type() {
+            (name, "millionths") if !self.exact => format!("{name}/count"),
+            (name, unit) => format!("{name}/{unit}"),
+        }
     }
 
     /// The heading of the last column.

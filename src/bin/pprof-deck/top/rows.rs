@@ -29,11 +29,11 @@ impl Total {
 
     /// `cpu/nanoseconds: 1.25s in total`
     pub fn headline(&self, report: &Report, options: &TopOptions) -> String {
-        let (name, unit) = report.sample_type();
+        let (_, unit) = report.sample_type();
         let [net, more, less] = [self.net, (self.size + self.net) / 2, (self.size - self.net) / 2];
         let [net, more, less] = [net, more, less].map(|value| options.amount(value, unit));
         let parts = if self.size == self.net { String::new() } else { format!(" ({more} more, {less} less)") };
-        format!("{name}/{unit}: {net} in total{parts}")
+        format!("{}: {net} in total{parts}", options.sample_type_name(report))
     }
 }
 
