@@ -89,7 +89,7 @@ pub(crate) fn clamp(sum: i128) -> i64 {
 
 /// The nearest `i64`. It counts a sum that does not fit.
 #[inline]
-pub(super) fn saturate(sum: i128, diagnostics: &mut Diagnostics) -> i64 {
+pub(crate) fn saturate(sum: i128, diagnostics: &mut Diagnostics) -> i64 {
     sum.try_into().unwrap_or_else(|_| {
         diagnostics.add(Counter::Saturated, 1);
         clamp(sum)

@@ -199,7 +199,10 @@ impl<'a> EntryMaker<'a> {
     }
 
     fn text_number(&mut self, text: &'a str) -> u32 {
-        let intern = || self.entries.texts.intern(&Printable(text).to_string());
+        let intern = || match text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+            true => self.entries.texts.intern(text),
+            false => self.entries.texts.intern(&Printable(text).to_string()),
+        };
         *self.text_numbers.entry(text).or_insert_with(intern)
     }
 

@@ -34,15 +34,22 @@ impl Report {
     ///
     /// If the profile has no such sample type, or more than 2²⁸ frames in all its samples together.
     pub fn new(profile: &Profile, options: &ReportOptions) -> Result<Self> {
-        Self::with_root_label(profile, options, None)
+        let mut report = Self::unsorted(profile, options, None)?;
+        let Self { rows, paths, entries, .. } = &mut report;
+        rows.sort_unstable_by(|a, b| {
+            let (a, b): (&[EntryCall], &[EntryCall]) = (&paths[a.0], &paths[b.0]);
+            let key = |call: &EntryCall| {
+                let frame = entries.frame(*call);
+                (frame.name(), frame.file(), frame.line(), frame.is_inlined())
+            };
+            a.iter().zip(b).find(|(a, b)| a != b).map_or(a.len().cmp(&b.len()), |(a, b)| key(a).cmp(&key(b)))
+        });
+        Ok(report)
     }
 
-    /// Puts the value of the label with the key `root_label` at the root of each stack that has such a label.
-    pub(super) fn with_root_label(
-        profile: &Profile,
-        options: &ReportOptions,
-        root_label: Option<&str>,
-    ) -> Result<Self> {
+    /// A report whose rows are in no order. The value of the label with the key `root_label` is at the root of each
+    /// stack that has such a label.
+    pub(super) fn unsorted(profile: &Profile, options: &ReportOptions, root_label: Option<&str>) -> Result<Self> {
         let column = match &options.sample_type {
             Some(name) => profile.sample_index(name)?,
             None => profile.default_sample_index(),
@@ -75,15 +82,7 @@ impl Report {
         }
 
         let entries = maker.entries;
-        let mut rows: Vec<_> = (0..).zip(sums.into_iter().map(saturate)).filter(|&(_, sum)| sum != 0).collect();
-        rows.sort_unstable_by(|a, b| {
-            let (a, b): (&[EntryCall], &[EntryCall]) = (&paths[a.0], &paths[b.0]);
-            let key = |call: &EntryCall| {
-                let frame = entries.frame(*call);
-                (frame.name(), frame.file(), frame.line(), frame.is_inlined())
-            };
-            a.iter().zip(b).find(|(a, b)| a != b).map_or(a.len().cmp(&b.len()), |(a, b)| key(a).cmp(&key(b)))
-        });
+        let rows = (0..).zip(sums.into_iter().map(saturate)).filter(|&(_, sum)| sum != 0).collect();
         Ok(Self { sample_type, notes, entries, paths, rows })
     }
 
@@ -112,8 +111,8 @@ impl std::fmt::Debug for Report {
 }
 
 pub(super) fn check_size(profile: &Profile) -> Result<()> {
-    let locations = profile.samples().flat_map(|sample| sample.locations());
-    match locations.map(|location| location.frames().len().max(1) as u64).fold(0, u64::saturating_add) {
+    let sizes: Vec<u64> = profile.locations.iter().map(|row| profile.lines[row.lines].len().max(1) as u64).collect();
+    match profile.samples.stacks.items().iter().map(|&id| sizes[id as usize]).fold(0, u64::saturating_add) {
         ..=MAX_FRAMES => Ok(()),
         frames => Err(Error::limit(format!("the samples have {frames} frames, and a report at most {MAX_FRAMES}"))),
     }

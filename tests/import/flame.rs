@@ -87,6 +87,76 @@ fn processes_are_roots_and_kernel_and_jit_code_have_colours() {
     assert!(!folder.stdout("convert in -f svg --label process=db").contains("<title>db ("));
 }
 
+/// The label, the row, and the start and width of each frame.
+fn places(svg: &str) -> Vec<(String, u64, u64, u64)> {
+    let places = svg.split("<g><title>").skip(1).map(|frame| {
+        let value = |name: &str| frame.split_once(&format!(" {name}=\"")).unwrap().1.split('"').next().unwrap();
+        let number = |name: &str| value(name).parse::<u64>().unwrap();
+        let label = value("data-label").replace("&lt;", "<").replace("&gt;", ">");
+        (label, (number("y") - 76) / 16, number("fg:x"), number("fg:w"))
+    });
+    let mut places: Vec<_> = places.collect();
+    places.sort_by_key(|&(_, row, start, _)| (row, start));
+    places
+}
+
+fn assert_places(svg: &str, expected: &[(&str, u64, u64, u64)]) {
+    let places = places(svg);
+    assert_eq!(Vec::from_iter(places.iter().map(|place| (&*place.0, place.1, place.2, place.3))), expected);
+}
+
+#[test]
+fn callees_lie_side_by_side_under_their_caller() {
+    let svg = Folder::with(&[("in", b"main;b;c 2\nmain 1\nmain;a 4\nmain;b 1\nidle 8\n")]).stdout("convert in -f svg");
+    let expected =
+        [("all", 0, 0, 16), ("idle", 1, 0, 8), ("main", 1, 8, 8), ("a", 2, 9, 4), ("b", 2, 13, 3), ("c", 3, 14, 2)];
+    assert_places(&svg, &expected);
+    assert!(svg.contains(r#"total_samples="16""#) && svg.contains(r#"<rect x="81.2500%" y="108" width="18.7500%""#));
+}
+
+#[test]
+fn a_tall_graph_draws_a_chain_of_runtime_frames_as_one() {
+    let poll =
+        "tokio::task::poll;<core::pin::Pin<P> as core::future::Future>::poll;std::panic::catch_unwind;".repeat(20);
+    let route = "<F as axum_core::Handler<(M,), S>>::call::{{closure}};hyper::dispatch;".repeat(3);
+    let text = format!(
+        "{poll}{route}axum_demo::pay::{{{{closure}}}}::{{{{closure}}}} 50
+        {poll}{route}<alloc::vec::Vec<T> as axum_demo::Rank>::rank;core::sort;core::sort::run;core::sort::merge 40
+        {poll}tokio::park;mio::select;epoll_wait 10\n"
+    );
+    let folder = Folder::with(&[("in", text.as_bytes())]);
+    let svg = folder.stdout("convert in -f svg");
+    assert_places(
+        &svg,
+        &[
+            ("all", 0, 0, 100),
+            ("[66 frames of tokio, axum, hyper]", 1, 0, 100),
+            ("<alloc::vec::Vec as Rank>::rank", 2, 0, 40),
+            ("axum_demo::pay{…}", 2, 40, 50),
+            ("tokio::park +1", 2, 90, 10),
+            ("core::sort +1", 3, 0, 40),
+            ("epoll_wait", 3, 90, 10),
+            ("core::sort::merge", 4, 0, 40),
+        ],
+    );
+    assert_eq!(svg.matches("\nhyper::dispatch (90 samples, 90.00%)").count(), 3);
+    assert_eq!(places(&folder.stdout("convert in -f svg --all-frames")).len(), 75);
+    let short = Folder::with(&[("in", b"tokio::run;tokio::poll;core::poll;work 1\n")]).stdout("convert in -f svg");
+    assert_eq!(places(&short).len(), 5);
+}
+
+#[test]
+fn a_label_ends_in_the_function_that_holds_a_closure() {
+    for (name, label) in [
+        ("app::serve::{{closure}}::{{closure}}", "app::serve{…}"),
+        ("app::serve::<u8>::{async_fn#0}::{closure#12}", "app::serve{…}"),
+        ("app::{impl#2}::run::{closure#0}::inner", "app::{impl#2}::run{…}::inner"),
+        ("run(int)::{lambda(int, long)#2}::operator()(int, long) const", "run{…}"),
+    ] {
+        assert_eq!(places(&draw(&[(&[name], 1)]))[1].0, label);
+    }
+}
+
 #[test]
 fn a_name_is_only_ever_text() {
     for (name, shown) in [

@@ -29,7 +29,11 @@ fn folded_stacks_keep_their_names_marks_and_counts() {
 fn fractions_in_folded_stacks_keep_their_weight() {
     for (text, unit, expected) in [
         ("a;b 0.3\na;c 0.1\n".repeat(100), "millionths", &["b a: [30000000]", "c a: [10000000]"][..]),
-        ("a;b .25\na;c -1.5\na;d 1e-05\na 2\n".into(), "millionths", &["a: [2000000]", "b a: [250000]", "c a: [-1500000]", "d a: [10]"]),
+        (
+            "a;b .25\na;c -1.5\na;d 1e-05\na 2\n".into(),
+            "millionths",
+            &["a: [2000000]", "b a: [250000]", "c a: [-1500000]", "d a: [10]"],
+        ),
         ("a;b 4e-7\na;c 4e-7\na;d 4e-7\n".into(), "millionths", &["c a: [1]"]),
         ("a;b 0.5\na;b 0.5\na;c 9000000000000000001\n".into(), "count", &["b a: [1]", "c a: [9000000000000000001]"]),
         ("Profile of release 1.5\na;b 2\n".into(), "count", &["b a: [2]"]),
@@ -82,9 +86,11 @@ fn a_folded_stack_of_one_frame_is_no_title() {
 #[test]
 fn a_command_line_from_py_spy_is_one_frame_whatever_it_holds() {
     let command = "process 6:\"python -c import b; x = \"y\"; z = 1\n# a comment 2\nb.run()\"";
-    let text = format!("process 5:\"sh\";{command};run (b.py:4) 40\nprocess 5:\"sh\";{command} 2\nprocess 5:\"sh\" 1\n");
+    let text =
+        format!("process 5:\"sh\";{command};run (b.py:4) 40\nprocess 5:\"sh\";{command} 2\nprocess 5:\"sh\" 1\n");
     let shell = "process 5:\"sh\"";
-    let expected = [format!("{shell}: [1]"), format!("{command} {shell}: [2]"), format!("run (b.py:4) {command} {shell}: [40]")];
+    let expected =
+        [format!("{shell}: [1]"), format!("{command} {shell}: [2]"), format!("run (b.py:4) {command} {shell}: [40]")];
     assert_eq!(listing(&read(&text)), expected);
     assert_eq!(listing(&read(text.replace('\n', "\r\n"))), expected);
 }
@@ -93,7 +99,10 @@ fn a_command_line_from_py_spy_is_one_frame_whatever_it_holds() {
 fn our_own_folded_output_reads_back() {
     for text in ["main;#_x;inlined_[i] 7\nmain;thread_1 9\n", "main 100\nmain;a 0.25\nmain;b -0.000001\n"] {
         let mut out = Vec::new();
-        Report::new(&read(text), &ReportOptions::new().with_inline_marks(true)).unwrap().write_folded(&mut out).unwrap();
+        Report::new(&read(text), &ReportOptions::new().with_inline_marks(true))
+            .unwrap()
+            .write_folded(&mut out)
+            .unwrap();
         assert_eq!(String::from_utf8(out).unwrap(), text);
     }
 }

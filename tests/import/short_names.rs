@@ -49,7 +49,10 @@ fn return_types_template_arguments_and_parameters_go() {
         ("int java.util.HashMap.hash(java.lang.Object)", "java.util.HashMap.hash"),
         ("void app.Order.<init>(int, java.lang.String[])", "app.Order.<init>"),
         ("instance void [App] App.Job::Run(int32)[Optimized]", "App.Job::Run[Optimized]"),
-        ("instance void [App] App.Cart::<Checkout>b__0_0(int32)[QuickJitted]", "App.Cart::<Checkout>b__0_0[QuickJitted]"),
+        (
+            "instance void [App] App.Cart::<Checkout>b__0_0(int32)[QuickJitted]",
+            "App.Cart::<Checkout>b__0_0[QuickJitted]",
+        ),
         ("instance void [App] App.Cart+<Checkout>d__3::MoveNext()", "App.Cart+<Checkout>d__3::MoveNext"),
         ("void [App] Program::<Main>$(string[])", "Program::<Main>$"),
         ("void [App] Program::<<Main>$>g__Sum|0_0(int32)", "Program::<<Main>$>g__Sum|0_0"),

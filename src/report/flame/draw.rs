@@ -1,18 +1,20 @@
-//! Gives each frame of a flame graph its label, tooltip and colour.
+//! Places the frames of a flame graph, and gives each its tooltip and colour.
 
 use super::colors::{CHANGE_LEGEND, FrameKind, GREY, change_color};
+use super::labels::{MAX_LABEL_CHARS, cut, labels};
 use super::options::FlameGraphOptions;
-use super::svg::{self, Bar};
-use super::tree::{Content, Node, Weight, drawn_nodes};
-use crate::report::amount::{format_amount, scale_from};
+use super::runtime::join_frames;
+use super::svg::{Bar, Picture};
+use super::tree::{Content, FrameWeight, Node, drawn_nodes};
+use crate::profile::sample_type::MILLIONTHS;
+use crate::report::amount::{format_amount, plain_number, scale_from};
 use crate::report::code::{CodeKind, LabelKeys, ReportedFrame};
-use crate::report::{Grouping, Report, ShortNames};
+use crate::report::{Grouping, Report};
 use crate::{Frame, Profile, Result};
-use foldhash::HashMap;
 use std::collections::BTreeSet;
+use std::fmt::Write as _;
 use std::io::Write;
 
-const MAX_LABEL_CHARS: usize = 500;
 const MAX_TOOLTIP_CHARS: usize = 4000;
 const MAX_UNIT_CHARS: usize = 100;
 const PROCESS_KEY: &str = "process";
@@ -44,9 +46,11 @@ pub fn write_flame_graph(profile: &Profile, mut out: impl Write, options: &Flame
     let grouping = if is_difference { Grouping::Name } else { Grouping::Function };
     let report_options = options.report.clone().with_grouping(grouping).with_inline_marks(!is_difference);
     let root_label = (!is_difference && needs_process_roots(profile)).then_some(PROCESS_KEY);
-    let report = &Report::with_root_label(profile, &report_options, root_label)?;
+    let report = &Report::unsorted(profile, &report_options, root_label)?;
 
-    let graph = FlameGraph { report, nodes: drawn_nodes(report), options, is_difference };
+    let nodes = drawn_nodes(report);
+    let nodes = if options.all_frames { nodes } else { join_frames(nodes, &report.entries) };
+    let graph = FlameGraph { report, nodes, options, is_difference };
     out.write_all(graph.to_svg()?.as_bytes())?;
     Ok(out.flush()?)
 }
@@ -81,16 +85,15 @@ impl<'a> FlameGraph<'a> {
         };
         legend.extend(self.report.notes());
         // A browser would shrink plain spaces to one.
-        Ok(svg::draw(&self.bars(&kinds), &self.heading(), &legend.join("\u{a0}\u{a0}\u{a0}"))?)
+        let legend = legend.join("\u{a0}\u{a0}\u{a0}");
+        let rows = self.nodes.iter().map(|node| node.row + 1).max().unwrap_or(1);
+        let mut picture = Picture::new(&self.heading(), &legend, rows, self.nodes[0].weight.width())?;
+        self.add_frames(&kinds, &mut picture);
+        Ok(picture.finish())
     }
 
-    fn frame(&self, node: &Node) -> Frame<'a> {
-        match node.content {
-            Content::Root => Frame::new("all"),
-            Content::Call(call) => self.report.entries.frame(call),
-            Content::LeftOut => Frame::new("[frames left out]"),
-            Content::TooNarrow => Frame::new("[too narrow to draw]"),
-        }
+    fn frame(&self, at: usize) -> Frame<'a> {
+        self.nodes[at].content.frame(&self.report.entries)
     }
 
     /// The kind of each node.
@@ -108,6 +111,7 @@ impl<'a> FlameGraph<'a> {
             is_label[at] = is_label[node.parent] && entries.label_values.contains(&entry.name);
             kinds.push(match entry.kind {
                 _ if is_label[at] => FrameKind::Other,
+                _ if !node.joined.is_empty() => FrameKind::Joined,
                 CodeKind::Kernel => FrameKind::Kernel,
                 CodeKind::Jit => FrameKind::Jit,
                 CodeKind::User if call.is_inlined() => FrameKind::Inlined,
@@ -118,55 +122,76 @@ impl<'a> FlameGraph<'a> {
         kinds
     }
 
-    fn bars(&self, kinds: &[FrameKind]) -> Vec<Bar<'a>> {
-        // A frame's place tells it from all but its siblings, so its short name needs to differ only from theirs.
-        let mut callees = vec![Vec::new(); self.nodes.len()];
-        // How many siblings have each name.
-        let mut namesakes = HashMap::<_, usize>::default();
-        for (node, &kind) in self.nodes.iter().zip(kinds) {
-            let frame = self.frame(node);
-            if kind != FrameKind::Other && !self.options.full_names {
-                callees[node.parent].push(frame.name());
-            }
-            *namesakes.entry((node.parent, frame.name(), frame.is_inlined())).or_default() += 1;
-        }
-        let short_names: Vec<_> = callees.into_iter().map(ShortNames::new).collect();
-
-        let bars = self.nodes.iter().zip(kinds).map(|(node, kind)| {
-            let frame = self.frame(node);
+    /// Siblings are in the order of their labels, and end at their parent's right edge.
+    fn add_frames(&self, kinds: &[FrameKind], picture: &mut Picture) {
+        let mut children = vec![Vec::new(); self.nodes.len()];
+        self.nodes.iter().enumerate().skip(1).for_each(|(at, node)| children[node.parent].push(at));
+        let labels = labels(&self.nodes, &children, kinds, &self.report.entries, self.options.full_names);
+        let mut tooltip = String::new();
+        let mut add = |at: usize, start: u128, has_namesakes: bool| {
+            let node = &self.nodes[at];
             let color = match node.content {
                 _ if self.is_difference => change_color(node.weight),
                 Content::Root => GREY,
-                _ => kind.color(frame.name()),
+                _ => kinds[at].color(self.frame(at).name()),
             };
-            Bar {
-                parent: node.parent,
-                width: node.weight.width(),
-                frame,
-                label: cut(short_names[node.parent].get(frame.name()), MAX_LABEL_CHARS),
-                tooltip: self.tooltip(node, namesakes[&(node.parent, frame.name(), frame.is_inlined())] > 1),
-                color,
+            self.write_tooltip(at, has_namesakes, &mut tooltip);
+            let width = node.weight.width();
+            picture.add(&Bar { row: node.row, start, width, label: &labels[at], tooltip: &tooltip, color });
+        };
+
+        add(0, 0, false);
+        let mut ends = vec![self.nodes[0].weight.width(); self.nodes.len()];
+        for (parent, siblings) in children.iter_mut().enumerate() {
+            let order = |at: usize| {
+                let frame = self.frame(at);
+                (&labels[at], frame.name(), frame.file(), frame.line(), frame.is_inlined())
+            };
+            siblings.sort_by_key(|&at| order(at));
+            let mut end = ends[parent];
+            for same_name in siblings.chunk_by(|&a, &b| self.frame(a).name() == self.frame(b).name()).rev() {
+                let place = |at: usize| (self.frame(at).file(), self.frame(at).line());
+                let has_namesakes = same_name[1..].iter().any(|&at| place(at) != place(same_name[0]));
+                for &at in same_name.iter().rev() {
+                    ends[at] = end;
+                    end -= self.nodes[at].weight.width();
+                    add(at, end, has_namesakes);
+                }
             }
-        });
-        bars.collect()
+        }
     }
 
-    /// `init (net.c) [inlined] (1.25s, 12.50%)`
-    fn tooltip(&self, node: &Node, has_namesakes: bool) -> String {
-        let frame = self.frame(node);
-        let place = match frame.line() {
-            _ if !has_namesakes => String::new(),
-            0 => format!(" ({})", cut(frame.file(), MAX_LABEL_CHARS)),
-            line => format!(" ({}:{line})", cut(frame.file(), MAX_LABEL_CHARS)),
-        };
+    /// `init (net.c) [inlined] (1.25s, 12.50%)`, and such a line for each call that has joined the frame.
+    fn write_tooltip(&self, at: usize, has_namesakes: bool, text: &mut String) {
+        let (node, frame) = (&self.nodes[at], self.frame(at));
+        text.clear();
+        text.push_str(&cut(frame.name(), MAX_TOOLTIP_CHARS));
+        match frame.line() {
+            _ if !has_namesakes => {}
+            0 => _ = write!(text, " ({})", cut(frame.file(), MAX_LABEL_CHARS)),
+            line => _ = write!(text, " ({}:{line})", cut(frame.file(), MAX_LABEL_CHARS)),
+        }
+        if node.content == Content::Root {
+            _ = write!(text, " ({}, 100%)", self.amount(node.weight));
+            return;
+        }
+        self.write_share(frame, node.weight, text);
+        for &(call, weight) in &node.joined {
+            let frame = self.report.entries.frame(call);
+            text.push('\n');
+            text.push_str(&cut(frame.name(), MAX_TOOLTIP_CHARS));
+            self.write_share(frame, weight, text);
+        }
+    }
+
+    fn write_share(&self, frame: Frame<'_>, weight: FrameWeight, text: &mut String) {
         let mark = if frame.is_inlined() { " [inlined]" } else { "" };
-        let percent = 100.0 * node.weight.width() as f64 / self.nodes[0].weight.width() as f64;
-        let share = if node.content == Content::Root { "100%".into() } else { format!("{percent:.2}%") };
-        format!("{}{place}{mark} ({}, {share})", cut(frame.name(), MAX_TOOLTIP_CHARS), self.amount(node.weight))
+        let percent = 100.0 * weight.width() as f64 / self.nodes[0].weight.width() as f64;
+        _ = write!(text, "{mark} ({}, {percent:.2}%)", self.amount(weight));
     }
 
     /// `1.25s`, or in a diff `+250.00ms net, of 1.25s more and 1.00s less`.
-    fn amount(&self, weight: Weight) -> String {
+    fn amount(&self, weight: FrameWeight) -> String {
         let amount = |value: i128| amount_with_unit(value, self.report.sample_type());
         let net = format!("{}{}", if self.is_difference && weight.net() > 0 { "+" } else { "" }, amount(weight.net()));
         if weight.more == 0 || weight.less == 0 {
@@ -188,17 +213,15 @@ fn amount_with_unit(value: i128, (name, unit): (&str, &str)) -> String {
     if scale_from(unit).is_some() {
         return format_amount(value, unit);
     }
-    let digits = value.unsigned_abs().to_string();
+    let number = plain_number(value.abs(), unit);
+    let (digits, fraction) = number.split_at(number.find('.').unwrap_or(number.len()));
     let mut text = String::from(if value < 0 { "-" } else { "" });
     for (at, digit) in digits.char_indices() {
         text.extend((at > 0 && (digits.len() - at).is_multiple_of(3)).then_some(','));
         text.push(digit);
     }
+    text.push_str(fraction);
     text.push(' ');
-    text.extend(if matches!(unit, "count" | "") { name } else { unit }.chars().take(MAX_UNIT_CHARS));
+    text.extend(if matches!(unit, "count" | "" | MILLIONTHS) { name } else { unit }.chars().take(MAX_UNIT_CHARS));
     text
-}
-
-fn cut(text: &str, chars: usize) -> String {
-    text.char_indices().nth(chars).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
 }

@@ -8,6 +8,7 @@ pub struct FlameGraphOptions {
     pub(super) report: ReportOptions,
     pub(super) title: String,
     pub(super) full_names: bool,
+    pub(super) all_frames: bool,
     pub(super) is_difference: bool,
 }
 
@@ -39,6 +40,13 @@ impl FlameGraphOptions {
     #[must_use]
     pub fn with_full_names(self, full_names: bool) -> Self {
         Self { full_names, ..self }
+    }
+
+    /// Gives every call a frame of its own. Otherwise a graph that is taller than a screen draws each chain of calls
+    /// inside the standard library or an async runtime as one frame, so that the program's own functions are in sight.
+    #[must_use]
+    pub fn with_all_frames(self, all_frames: bool) -> Self {
+        Self { all_frames, ..self }
     }
 
     /// Draws the profile as a change, in red and blue, even if nothing in it shrank. One that

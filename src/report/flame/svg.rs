@@ -1,16 +1,21 @@
-//! Has inferno lay the frames out, and add zoom and search.
+//! Writes the picture: inferno's page, with its style and its script for zoom and search, and our frames inside it.
 //!
-//! inferno takes a frame's label, tooltip and colour all from one name, and reads marks and counts into that name. So
-//! it is given numbers for names, and our texts are put into its drawing afterwards.
+//! inferno takes a frame's label, tooltip and colour all from one name, reads marks and counts into that name, and needs
+//! the tree as lines of text. So it draws only a single stack that is as tall as the graph. The frames that take that
+//! stack's place have the elements and attributes that its script expects.
 
-use crate::Frame;
-use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
+use inferno::flamegraph::color::{BackgroundColor, Color};
 use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
-use std::fmt::Write;
+use std::fmt::{self, Write};
 use std::io;
 
 /// How many characters fit across the still picture, which is 1,180 pixels wide.
-const COLUMNS: u128 = 163;
+const COLUMNS: f64 = 163.0;
+/// From a frame's left edge to its label, in percent of the graph's width.
+const LABEL_MARGIN: f64 = 0.25;
+/// The root's distance from the top of the page, and that from each row to the next, in pixels.
+const TOP: usize = 76;
+const ROW_HEIGHT: usize = 16;
 /// A hairline between neighbours, and a script.
 ///
 /// inferno's script redraws a label from its tooltip's `textContent`, less the last brackets. This gives it the label
@@ -20,94 +25,111 @@ for (const text of document.querySelectorAll("text[data-label]"))
     Object.defineProperty(text.parentNode.firstChild, "textContent", { value: text.dataset.label + "()" });
 ]]></script>"#;
 
-/// A frame as it is drawn.
+/// A frame as it is drawn. `start` and `width` are in the profile's unit.
 pub struct Bar<'a> {
-    pub parent: usize,
+    pub row: usize,
+    pub start: u128,
     pub width: u128,
-    /// Orders the siblings that have one label.
-    pub frame: Frame<'a>,
-    pub label: String,
-    pub tooltip: String,
+    pub label: &'a str,
+    pub tooltip: &'a str,
     pub color: Color,
 }
 
-/// The first of `bars` is the root, and a parent comes before its children. Siblings are drawn in the order of their
-/// labels.
-pub fn draw(bars: &[Bar<'_>], title: &str, subtitle: &str) -> io::Result<String> {
-    let mut order: Vec<usize> = (1..bars.len()).collect();
-    order.sort_by_key(|&bar| {
-        let Bar { label, frame, .. } = &bars[bar];
-        (label, frame.name(), frame.file(), frame.line(), frame.is_inlined())
-    });
-    let (mut names, mut palette) = (vec![String::new(); bars.len()], PaletteMap::default());
-    order.iter().enumerate().for_each(|(rank, &bar)| names[bar] = format!("f{rank:09}"));
-    names.iter().zip(bars).for_each(|(name, bar)| _ = palette.insert(name, bar.color));
-
-    let mut options = Options::default();
-    options.title = allowed_in_xml(title);
-    options.subtitle = Some(allowed_in_xml(subtitle));
-    // With the root at the top, a tall graph opens at its widest part.
-    options.direction = Direction::Inverted;
-    // The end of a qualified name says the most.
-    options.text_truncate_direction = TextTruncateDirection::Left;
-    options.bgcolors = Some(BackgroundColor::Flat(Color { r: 250, g: 250, b: 250 }));
-    options.min_width = 0.0;
-    options.palette_map = Some(&mut palette);
-    let mut svg = Vec::new();
-    flamegraph::from_lines(&mut options, folded_lines(bars, &names).iter().map(String::as_str), &mut svg)?;
-    let filled = fill_in(&String::from_utf8_lossy(&svg), bars, &order);
-    filled.ok_or_else(|| io::Error::other("this version of inferno draws frames in a way that is not known"))
+pub struct Picture {
+    svg: String,
+    total: u128,
+    /// How many bits the script's numbers lose, since inferno's have 64.
+    shift: u32,
 }
 
-/// inferno's input: a folded stack for each bar that is wider than its children. The root never is.
-fn folded_lines(bars: &[Bar<'_>], names: &[String]) -> Vec<String> {
-    let mut own: Vec<u128> = bars.iter().map(|bar| bar.width).collect();
-    bars.iter().skip(1).for_each(|bar| own[bar.parent] -= bar.width);
-    // inferno adds up in 64 bits.
-    let divisor = (bars[0].width >> 63) + 1;
-    let line = |bar: usize| {
-        let path = std::iter::successors(Some(bar), |&at| Some(bars[at].parent)).take_while(|&at| at != 0);
-        let mut path: Vec<&str> = path.map(|at| &*names[at]).collect();
-        path.reverse();
-        format!("{} {}", path.join(";"), own[bar].div_ceil(divisor))
-    };
-    (1..bars.len()).filter(|&bar| own[bar] > 0).map(line).collect()
-}
+impl Picture {
+    /// A page for `rows` rows, of which the root's is `total` wide.
+    pub fn new(title: &str, subtitle: &str, rows: usize, total: u128) -> io::Result<Self> {
+        let mut options = Options::default();
+        options.title = title.replace(is_refused_by_xml, "\u{fffd}");
+        options.subtitle = Some(subtitle.replace(is_refused_by_xml, "\u{fffd}"));
+        // With the root at the top, a tall graph opens at its widest part.
+        options.direction = Direction::Inverted;
+        // The end of a qualified name says the most.
+        options.text_truncate_direction = TextTruncateDirection::Left;
+        options.bgcolors = Some(BackgroundColor::Flat(Color { r: 250, g: 250, b: 250 }));
+        options.frame_height = ROW_HEIGHT;
+        let shift = u128::BITS - (total >> 63).leading_zeros();
+        let stack = format!("{} {}", vec!["f"; rows - 1].join(";"), total >> shift);
+        let mut page = Vec::new();
+        flamegraph::from_lines(&mut options, [stack.as_str()], &mut page)?;
 
-/// Each frame is `<g><title>NAME (…)</title><rect …/><text …>LABEL</text></g>`.
-fn fill_in(svg: &str, bars: &[Bar<'_>], order: &[usize]) -> Option<String> {
-    let mut pieces = svg.split("<g><title>");
-    let mut filled = String::from(pieces.next()?);
-    for piece in pieces {
-        let bar = match piece.split_once(' ')?.0 {
-            "all" => &bars[0],
-            name => &bars[*order.get(name.strip_prefix('f')?.parse::<usize>().ok()?)?],
-        };
-        let (shapes, rest) = piece.split_once("</title>")?.1.split_once("</text>")?;
-        let (shapes, _) = shapes.rsplit_once('>')?;
+        let mut svg = String::from_utf8(page).map_err(io::Error::other)?;
+        let unknown = || io::Error::other("this version of inferno draws frames in a way that is not known");
+        let frames = svg.find("<g><title>").filter(|&at| svg[at..].contains(&format!(r#" y="{TOP}" "#)));
+        svg.truncate(frames.ok_or_else(unknown)?);
+        Ok(Self { svg, total, shift })
+    }
+
+    pub fn add(&mut self, bar: &Bar<'_>) {
+        let [x, width] = [bar.start, bar.width].map(|value| 100.0 * value as f64 / self.total as f64);
+        let (y, Color { r, g, b }) = (TOP + ROW_HEIGHT * bar.row, bar.color);
+        let [start, end] = [bar.start, bar.start + bar.width].map(|value| (value >> self.shift) as u64);
         // Half a column is the label's margin.
-        let columns = (2 * bar.width * COLUMNS / bars[0].width).saturating_sub(1) / 2;
-        let fitted = escape(&fit(&bar.label, columns as usize));
-        let (tooltip, label) = (escape(&bar.tooltip), escape(&bar.label));
-        _ = write!(filled, r#"<g><title>{tooltip}</title>{shapes} data-label="{label}">{fitted}</text>{rest}"#);
+        let (dots, fitted) = fit(bar.label, (width / 100.0 * COLUMNS - 0.5) as usize);
+
+        let svg = &mut self.svg;
+        svg.push_str("<g><title>");
+        push_escaped(svg, bar.tooltip);
+        _ = write!(svg, r#"</title><rect x="{}" y="{y}" width="{}" height="15" "#, Percent(x), Percent(width));
+        _ = write!(svg, r#"fill="rgb({r},{g},{b})" fg:x="{start}" fg:w="{}"/>"#, end - start);
+        _ = write!(svg, r#"<text x="{}" y="{}.50" data-label=""#, Percent(x + LABEL_MARGIN), y + 10);
+        push_escaped(svg, bar.label);
+        svg.push_str("\">");
+        svg.push_str(dots);
+        push_escaped(svg, fitted);
+        svg.push_str("</text></g>");
     }
-    filled.insert_str(filled.rfind("</svg>")?, ADDITIONS);
-    (svg.matches("<g><title>").count() == bars.len()).then_some(filled)
-}
 
-/// The end of a label, as far as it fits.
-fn fit(label: &str, columns: usize) -> String {
-    match label.chars().count() {
-        _ if columns < 3 => String::new(),
-        length if length <= columns => label.into(),
-        length => "..".chars().chain(label.chars().skip(length + 2 - columns)).collect(),
+    pub fn finish(self) -> String {
+        self.svg + "</svg>" + ADDITIONS + "</svg>"
     }
 }
 
-fn escape(text: &str) -> String {
-    allowed_in_xml(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+/// Shows a percentage with four decimals, several times faster than `{:.4}` does.
+struct Percent(f64);
+
+impl fmt::Display for Percent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let digits = (self.0 * 1e4 + 0.5) as u32;
+        write!(f, "{}.{:04}%", digits / 10_000, digits % 10_000)
+    }
 }
 
-fn allowed_in_xml(text: &str) -> String {
-    text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
+/// The end of a label, as far as it fits, and the dots before it if that is not all.
+fn fit(label: &str, columns: usize) -> (&'static str, &str) {
+    let from_end = |chars: usize| label.char_indices().nth_back(chars - 1).map(|(at, _)| &label[at..]);
+    match columns {
+        ..3 => ("", ""),
+        _ if from_end(columns + 1).is_none() => ("", label),
+        _ => ("..", from_end(columns - 2).unwrap_or(label)),
+    }
+}
+
+fn push_escaped(svg: &mut String, mut text: &str) {
+    let needs_a_look = |byte: u8| matches!(byte, ..b' ' | b'&' | b'<' | b'>' | b'"' | 0x7f..);
+    while let Some(at) = text.bytes().position(needs_a_look) {
+        svg.push_str(&text[..at]);
+        let mut rest = text[at..].chars();
+        match rest.next().unwrap_or_default() {
+            '&' => svg.push_str("&amp;"),
+            '<' => svg.push_str("&lt;"),
+            '>' => svg.push_str("&gt;"),
+            '"' => svg.push_str("&quot;"),
+            // Only our own tooltips have one. Those in names are escaped already.
+            '\n' => svg.push('\n'),
+            other => svg.push(if is_refused_by_xml(other) { '\u{fffd}' } else { other }),
+        }
+        text = rest.as_str();
+    }
+    svg.push_str(text);
+}
+
+fn is_refused_by_xml(letter: char) -> bool {
+    letter.is_control() || matches!(letter, '\u{fffe}' | '\u{ffff}')
 }

@@ -3,8 +3,9 @@
 //! Most frames of a large profile are too narrow to draw. So the tree grows from the root: a frame's stacks are grouped
 //! by their next call, and only a group that is wide enough becomes a frame and is grouped further.
 
+use crate::Frame;
 use crate::report::Report;
-use crate::report::entries::EntryCall;
+use crate::report::entries::{EntryCall, ReportEntries};
 
 /// Frames narrower than this share of the graph, about half a pixel, are not drawn.
 const MIN_SHARE: f64 = 0.0004;
@@ -24,16 +25,27 @@ pub enum Content {
     TooNarrow,
 }
 
+impl Content {
+    pub fn frame(self, entries: &ReportEntries) -> Frame<'_> {
+        match self {
+            Self::Root => Frame::new("all"),
+            Self::Call(call) => entries.frame(call),
+            Self::LeftOut => Frame::new("[frames left out]"),
+            Self::TooNarrow => Frame::new("[too narrow to draw]"),
+        }
+    }
+}
+
 /// The values of the stacks through a frame. Only a diff has negative ones.
 #[derive(Clone, Copy, Default)]
-pub struct Weight {
+pub struct FrameWeight {
     /// The sum of the positive values.
     pub more: u128,
     /// The size of the sum of the negative values.
     pub less: u128,
 }
 
-impl Weight {
+impl FrameWeight {
     fn of(stacks: &[WeightedStack<'_>]) -> Self {
         let mut weight = Self::default();
         for stack in stacks {
@@ -54,23 +66,28 @@ impl Weight {
 }
 
 /// A frame of the graph.
-#[derive(Clone, Copy)]
 pub struct Node {
     pub content: Content,
     /// The root is its own parent.
     pub parent: usize,
-    pub weight: Weight,
+    /// The root is in row 0.
+    pub row: usize,
+    pub weight: FrameWeight,
+    /// The calls under `content` that this frame draws too, outermost first. See [`super::runtime`].
+    pub joined: Vec<(EntryCall, FrameWeight)>,
 }
 
 struct WeightedStack<'a> {
     /// Root first.
     calls: &'a [EntryCall],
     value: i64,
+    /// What is drawn of it in the row that is being made.
+    next: Option<Content>,
 }
 
 impl WeightedStack<'_> {
-    /// What is drawn of it in a row of the graph, where row 0 is that of its root. `None` below its leaf.
-    fn in_row(&self, row: usize) -> Option<Content> {
+    /// What is drawn of it under the frame in this row. `None` under its leaf.
+    fn under(&self, row: usize) -> Option<Content> {
         let left_out = self.calls.len().saturating_sub(ROOT_FRAMES + LEAF_FRAMES);
         let depth = match row {
             _ if left_out == 0 || row < ROOT_FRAMES => row,
@@ -83,31 +100,33 @@ impl WeightedStack<'_> {
 
 /// The frames that are wide enough to draw. The first is the root, and a parent comes before its children.
 pub fn drawn_nodes(report: &Report) -> Vec<Node> {
-    let stacks = report.rows.iter().map(|&(path, value)| WeightedStack { calls: &report.paths[path], value });
+    let stacks =
+        report.rows.iter().map(|&(path, value)| WeightedStack { calls: &report.paths[path], value, next: None });
     let mut stacks: Vec<_> = stacks.collect();
-    let total = Weight::of(&stacks);
+    let total = FrameWeight::of(&stacks);
     let min_width = (total.width() as f64 * MIN_SHARE) as u128;
-    let mut nodes = vec![Node { content: Content::Root, parent: 0, weight: total }];
-    // Any other frame keeps the width of callees that are not drawn, but inferno's root cannot.
-    let mut too_narrow = Weight::default();
+    let mut nodes = vec![Node { content: Content::Root, parent: 0, row: 0, weight: total, joined: Vec::new() }];
+    // Under any other frame, a gap is its own time and that of narrow callees. The root has no time of its own.
+    let mut too_narrow = FrameWeight::default();
 
-    // Frames whose callees are still to be found: the frame, the row below it, and its stacks.
+    // Frames whose callees are still to be found: the frame, its row, and its stacks.
     let mut pending = vec![(0, 0, &mut stacks[..])];
     while let Some((parent, row, stacks)) = pending.pop() {
-        stacks.sort_unstable_by_key(|stack| stack.in_row(row));
-        for group in stacks.chunk_by_mut(|a, b| a.in_row(row) == b.in_row(row)) {
-            let Some(content) = group[0].in_row(row) else { continue };
-            let weight = Weight::of(group);
+        stacks.iter_mut().for_each(|stack| stack.next = stack.under(row));
+        stacks.sort_unstable_by_key(|stack| stack.next);
+        for group in stacks.chunk_by_mut(|a, b| a.next == b.next) {
+            let Some(content) = group[0].next else { continue };
+            let weight = FrameWeight::of(group);
             if weight.width() > min_width {
                 pending.push((nodes.len(), row + 1, group));
-                nodes.push(Node { content, parent, weight });
+                nodes.push(Node { content, parent, row: row + 1, weight, joined: Vec::new() });
             } else if parent == 0 {
-                too_narrow = Weight { more: too_narrow.more + weight.more, less: too_narrow.less + weight.less };
+                too_narrow = FrameWeight { more: too_narrow.more + weight.more, less: too_narrow.less + weight.less };
             }
         }
     }
     if too_narrow.width() > 0 {
-        nodes.push(Node { content: Content::TooNarrow, parent: 0, weight: too_narrow });
+        nodes.push(Node { content: Content::TooNarrow, parent: 0, row: 1, weight: too_narrow, joined: Vec::new() });
     }
     nodes
 }

@@ -184,15 +184,16 @@ impl NameScan<'_> {
     }
 }
 
-    /// Whether the `<…>` that follows a `::` is the name of a scope or function, and not Rust's generic arguments.
-    fn is_named_in_brackets(text: &str) -> bool {
-        // Rust's `<impl Trait for T>`, the lambdas of GCC and MSVC, and Ruby's `<class:Cart>`.
-        let starts = ["<impl ", "<lambda", "<unnamed", "<anonymous", "<closure"];
-        let is_ruby = ["<class:", "<module:"].iter().any(|start| text.strip_prefix(start).is_some_and(|rest| !rest.starts_with(':')));
-        // Java's constructors, and Python's code outside functions.
-        let names = ["<init>", "<clinit>", "<module>", "<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"];
-        is_ruby || starts.iter().chain(&names).any(|start| text.starts_with(start))
-    }
+/// Whether the `<…>` that follows a `::` is the name of a scope or function, and not Rust's generic arguments.
+fn is_named_in_brackets(text: &str) -> bool {
+    // Rust's `<impl Trait for T>`, the lambdas of GCC and MSVC, and Ruby's `<class:Cart>`.
+    let starts = ["<impl ", "<lambda", "<unnamed", "<anonymous", "<closure"];
+    let is_ruby =
+        ["<class:", "<module:"].iter().any(|start| text.strip_prefix(start).is_some_and(|rest| !rest.starts_with(':')));
+    // Java's constructors, and Python's code outside functions.
+    let names = ["<init>", "<clinit>", "<module>", "<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"];
+    is_ruby || starts.iter().chain(&names).any(|start| text.starts_with(start))
+}
 
 /// .NET names what it generates after the method that it is for: `<Checkout>d__3`, `<Main>$`. Template arguments are
 /// never followed by a letter.

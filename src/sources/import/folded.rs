@@ -10,7 +10,7 @@ use super::records;
 use super::scanner::quoted;
 use crate::profile::sample_type::MILLIONTHS;
 use crate::{Error, ErrorKind, Profile, Result};
-use count::{Count, split_count, whole_values};
+use count::{FoldedCount, split_count, whole_values};
 use frames::FoldedStacks;
 use titles::{Margins, StackLine};
 
@@ -61,7 +61,7 @@ pub(crate) fn read(lines: &mut Lines<'_>) -> Result<Profile> {
 struct FoldedReader {
     stacks: FoldedStacks,
     /// The sum of each of `stacks`.
-    sums: Vec<Count>,
+    sums: Vec<FoldedCount>,
     margins: Margins,
     /// How many lines end in a count, and how many of those have another number before it.
     counted_lines: u64,
@@ -72,7 +72,7 @@ impl FoldedReader {
     fn line(&mut self, line: &[u8], number: u64) -> Result<()> {
         let (text, count) = match split_count(line) {
             _ if is_comment(line) => return Ok(()),
-            Some((text, count)) => (text, Count::parse(count)?),
+            Some((text, count)) => (text, FoldedCount::parse(count)?),
             None if line.starts_with(b"#") => return Ok(()),
             None if has_callers(line) => return Err(no_count(line)),
             None => {
@@ -81,7 +81,7 @@ impl FoldedReader {
             }
         };
         let stack = self.stacks.add(text)?;
-        self.sums.resize(self.stacks.len(), Count::default());
+        self.sums.resize(self.stacks.len(), FoldedCount::default());
         self.sums[stack as usize] += count;
         self.counted_lines += 1;
         self.lines_with_two_counts += u64::from(ends_in_count(text));

@@ -49,6 +49,7 @@ pub struct FormatSettings<'a> {
     pub common: &'a Common,
     pub sample_type: Option<&'a str>,
     pub full_names: bool,
+    pub all_frames: bool,
     pub mark_inlined: bool,
     /// Whether the output's name ends in `.gz`.
     pub is_gzipped: bool,
@@ -116,7 +117,7 @@ fn ends_in(path: &Path, ending: &str) -> bool {
 
 fn flame_graph(profile: &Profile, settings: &FormatSettings<'_>) -> Result<Vec<u8>> {
     let options = FlameGraphOptions::new().with_title(&settings.title).with_difference(settings.is_difference);
-    let options = options.with_full_names(settings.full_names);
+    let options = options.with_full_names(settings.full_names).with_all_frames(settings.all_frames);
     let mut options = settings.choosing.hide.iter().fold(options, FlameGraphOptions::with_hidden);
     if let Some(name) = settings.sample_type {
         sample_index(profile, name)?;

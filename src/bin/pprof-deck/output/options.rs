@@ -21,6 +21,9 @@ pub struct Writing {
     /// In svg, show names with their return types, template arguments and parameters
     #[arg(long)]
     pub full_names: bool,
+    /// In a tall svg, draw each call inside the standard library or an async runtime, and not a chain of them as one
+    #[arg(long)]
+    pub all_frames: bool,
     /// In folded stacks, end the names of inlined calls in _[i]
     #[arg(long)]
     pub mark_inlined: bool,

@@ -122,6 +122,7 @@ impl<'a> Output<'a> {
             common: self.common,
             sample_type: self.writing.sample_type.as_deref(),
             full_names: self.writing.full_names,
+            all_frames: self.writing.all_frames,
             mark_inlined: self.writing.mark_inlined,
             is_gzipped: self.writing.output.as_deref().is_some_and(is_gzipped),
             is_difference: self.is_difference,

@@ -8,7 +8,7 @@ const MILLION: i128 = 1_000_000;
 
 /// A count, or a sum of counts. The whole parts add up exactly, however large they are.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Count {
+pub(super) struct FoldedCount {
     whole: i128,
     /// The sum of the parts after the point, which may be more than 1.
     fraction: f64,
@@ -31,7 +31,7 @@ fn decimal(word: &[u8]) -> Option<f64> {
     std::str::from_utf8(word).ok()?.parse().ok()
 }
 
-impl Count {
+impl FoldedCount {
     /// `word` is from [`split_count`].
     pub fn parse(word: &[u8]) -> Result<Self> {
         if is_integer(word) {
@@ -48,13 +48,13 @@ impl Count {
     }
 }
 
-impl AddAssign for Count {
+impl AddAssign for FoldedCount {
     fn add_assign(&mut self, other: Self) {
         *self = Self { whole: self.whole + other.whole, fraction: self.fraction + other.fraction };
     }
 }
 
-impl SubAssign for Count {
+impl SubAssign for FoldedCount {
     fn sub_assign(&mut self, other: Self) {
         *self += Self { whole: -other.whole, fraction: -other.fraction };
     }
@@ -63,7 +63,7 @@ impl SubAssign for Count {
 /// The sums as the whole numbers that a profile holds, and whether those are millionths. They are if any sum has a
 /// fraction, unless the total would not fit. The unit does not depend on the number of digits, so that two files of one
 /// tool can be merged. What rounding takes from one sum goes to the next.
-pub(super) fn whole_values(sums: &[Count], notes: &mut Vec<String>) -> (Vec<i128>, bool) {
+pub(super) fn whole_values(sums: &[FoldedCount], notes: &mut Vec<String>) -> (Vec<i128>, bool) {
     if sums.iter().all(|sum| sum.fraction == 0.0) {
         return (sums.iter().map(|sum| sum.whole).collect(), false);
     }

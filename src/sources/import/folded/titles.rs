@@ -13,7 +13,7 @@
 //!
 //! Any other line of several plain words in a margin is a stack, and a note says so.
 
-use super::count::Count;
+use super::count::FoldedCount;
 use super::frames::FoldedStacks;
 use crate::Error;
 use crate::sources::import::scanner::quoted;
@@ -33,7 +33,7 @@ pub(super) struct StackLine {
     pub number: u64,
     /// The number that [`FoldedStacks`] gave it.
     pub stack: u32,
-    pub count: Count,
+    pub count: FoldedCount,
 }
 
 #[derive(Default)]
