@@ -79,9 +79,13 @@ fn a_caller_of_every_leaf_is_the_signal_handler_unless_the_map_shows_otherwise()
         ("", "0x10 0x120 0x30"),
         ("100-108: /l/libprofiler.so.0\n", "0x10 0x110 0x120 0x30"),
         ("900-a00: /l/libprofiler.so.0\n", "0x10 0x100 0x110 0x120 0x30"),
+        ("1-20000: /absent/static\n", "0x10 0x100 0x110 0x120 0x30"),
     ] {
         assert_eq!(listing(&read([&records, map.as_bytes()].concat()))[0], format!("{first}: [1, 10000000]"));
     }
+    let far_apart = cpu_profile(&[&[1, 3, 0x10, 0x101, 0x31], &[1, 3, 0x10000, 0x101, 0x41]]);
+    let profile = read([&far_apart[..], b"1-20000: /absent/static\n"].concat());
+    assert_eq!(listing(&profile)[0], "0x10 0x30: [1, 10000000]");
 }
 
 #[test]

@@ -10,7 +10,7 @@ const SEPARATOR: &[u8] = b" 0x";
 pub(super) struct StackParser {
     /// The addresses of the last line, leaf first.
     pub pcs: Vec<u64>,
-    /// The last line's text from its first separator on, if that was regular.
+    /// The last line's text from its first separator on; empty unless `parse_regular` could read it.
     text: Vec<u8>,
     /// Its addresses from the root, each with the length of the text from its separator on.
     tails: Vec<(u64, usize)>,
@@ -34,9 +34,9 @@ impl StackParser {
 
     /// Addresses as programs print them, from the separator at `start` on. Returns false for anything else.
     ///
-    /// It goes from the root to the leaf. It guesses that an address is as wide as the one before, so no byte is
-    /// searched for, and it converts all digits at once. A wrong guess that happens to start at a separator takes in
-    /// another, which is no digit.
+    /// It goes from the root to the leaf. It guesses that an address has as many digits as the one before, so no byte is
+    /// searched for, and it converts all digits at once. If the guess is too long and still starts at a separator, the
+    /// digits include the next separator, and `faults` shows that.
     #[inline]
     fn parse_regular(&mut self, line: &[u8], start: usize) -> bool {
         let shared = shared_ending(&self.text, &line[start..]);
@@ -107,7 +107,8 @@ fn padded(bytes: &[u8]) -> [u8; 16] {
     window
 }
 
-/// The loop has no branches, so that it compiles to a few vector instructions.
+/// The value of the hex digits that `mask` picks from `window`. A byte that is no digit makes its lane of `faults`
+/// other than 0. The loop has no branches, so that it compiles to a few vector instructions.
 #[inline(always)]
 fn convert(window: [u8; 16], mask: [u8; 16], faults: &mut [u8; 16]) -> u64 {
     let mut nibbles = [0; 16];

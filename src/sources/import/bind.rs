@@ -21,7 +21,7 @@ fn is_go(_: &std::path::Path) -> bool {
 }
 
 #[cfg(not(feature = "native"))]
-fn layout(_: &std::path::Path, _: &[go::Witness], _: &ImportOptions) -> Result<Vec<Mapping>> {
+fn layout(_: &std::path::Path, _: &[go::NamedAddress], _: &ImportOptions) -> Result<Vec<Mapping>> {
     Err(Error::new(crate::ErrorKind::Unsupported, "the input has no memory map, and making one needs \"native\""))
 }
 
@@ -42,7 +42,7 @@ pub(super) struct RawStacks {
 /// Fills the samples' address space, from the input's map or from the binary.
 pub(super) fn raw_stacks(stacks: RawStacks, options: &ImportOptions) -> Result<RawProfile> {
     let RawStacks { mut raw, mut header, space, map: MemoryMap { entries, mut notes, .. }, comments } = stacks;
-    let witnesses = comments.as_ref().map_or(&[][..], |comments| &comments.witnesses);
+    let named_addresses = comments.as_ref().map_or(&[][..], |comments| &comments.named_addresses);
     let binary = options.open_binary()?;
     let main = main_path(&entries, binary.as_ref());
 
@@ -54,14 +54,15 @@ pub(super) fn raw_stacks(stacks: RawStacks, options: &ImportOptions) -> Result<R
     let local_main = main.as_deref().map(|path| files.local_path(path));
     match &binary {
         Some(NamedBinary { path, file, .. }) if main.is_none() => {
-            let code = layout(path, witnesses, options)?;
+            let code = layout(path, named_addresses, options)?;
             let is_in_code = |pc| code.iter().any(|segment| segment.range().contains(&pc));
             if raw.addresses().next().is_some() && !raw.addresses().any(is_in_code) {
                 let cure = "if it is position-independent, add the process's /proc/PID/maps under MAPPED_LIBRARIES:";
                 notes.push(format!("no address is in {} as it was linked; {cure}", path.display()));
             }
             // Go's comments have shown that it is the right build.
-            let evidence = Evidence { named_by_user: true, id_is_assumed: witnesses.is_empty(), ..Evidence::NONE };
+            let evidence =
+                Evidence { named_by_user: true, id_is_assumed: named_addresses.is_empty(), ..Evidence::NONE };
             for segment in code {
                 space.map_in_place(segment.with_file(file.clone()).with_evidence(evidence.clone()));
             }
@@ -73,7 +74,7 @@ pub(super) fn raw_stacks(stacks: RawStacks, options: &ImportOptions) -> Result<R
     }
 
     let program = binary.map(|binary| binary.path).or(local_main);
-    let from_go = || !witnesses.is_empty() || program.as_deref().is_some_and(is_go);
+    let from_go = || !named_addresses.is_empty() || program.as_deref().is_some_and(is_go);
     raw.set_all_logical(options.logical.unwrap_or_else(|| comments.is_some() && from_go()));
     set_missing_time(&mut header, options);
     raw.set_header(header);

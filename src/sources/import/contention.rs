@@ -16,7 +16,7 @@ const UNLOCKING: &str = "(base::)?(RecordLockProfileData|Submit(Mutex|SpinLock)P
 
 #[derive(Default)]
 struct Contention {
-    /// Go writes its records already multiplied by the sampling period.
+    /// Whether the records are multiplied by the sampling period already, as Go's are.
     scaled: bool,
     cycles_per_second: i64,
     has_attributes: bool,

@@ -11,7 +11,7 @@ use crate::{Labels, Result, escape_bytes};
 struct Count {
     name: String,
     total: StatedTotal,
-    /// The last record waits, since Go prints its labels after it.
+    /// The last record's count. The record is added only at the next one, since Go prints its labels under it.
     count: Option<i64>,
     stack: StackParser,
     labels: Option<Labels>,

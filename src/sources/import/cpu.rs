@@ -13,7 +13,10 @@ const MAX_DEPTH: u64 = 1 << 20;
 /// How many frames the signal's delivery can leave under the leaf.
 const HANDLER_FRAMES: usize = 2;
 
-/// The same, by name, for viewers: these stay where the signal came in a way that the other records do not share.
+/// Leaves that are closer together than this may all be in one function.
+const LARGE_FUNCTION_BYTES: u64 = 16 << 10;
+
+/// The handler's functions, for viewers to drop from the few records in which they are not the shared second frame.
 const HANDLERS: &str = "ProfileData::(Add|prof_handler)|CpuProfiler::prof_handler|__pthread_sighandler|__restore";
 
 /// What wrote the records.
@@ -129,7 +132,8 @@ pub(super) fn read(input: &mut dyn Read, word: Word, writer: CpuProducer) -> Res
     let columns = header.sample_types.len();
     let (raw, space, header) = records::count(header, StackKind::ExactLeaf, 1, |samples| {
         for _ in 0..handler_frames {
-            let Some(shared) = shared_caller(&records, &pcs).filter(|&pc| may_be_handler(pc, &map)) else {
+            let Some(shared) = shared_caller(&records, &pcs).filter(|&pc| may_be_handler(pc, &records, &pcs, &map))
+            else {
                 break;
             };
             for record in &mut records {
@@ -170,9 +174,17 @@ fn shared_caller(records: &[CpuRecord], pcs: &[u64]) -> Option<u64> {
     (count > 0 && count >= records.len() - records.len() / 32).then_some(candidate)
 }
 
-/// Where the profiler is a library of its own, a frame outside it is a true caller, however many leaves it has.
-fn may_be_handler(pc: u64, map: &MemoryMap) -> bool {
-    map.library(&["libprofiler.", "libtcmalloc_and_profiler."]).is_none_or(|code| code.contains(&pc))
+/// Whether the second frame that nearly all records share is the signal handler's, and not the only caller of a hot
+/// function. Only old files lack a map, and only old profilers leave their handler in the stacks.
+fn may_be_handler(shared: u64, records: &[CpuRecord], pcs: &[u64], map: &MemoryMap) -> bool {
+    if let Some(code) = map.library(&["libprofiler.", "libtcmalloc_and_profiler."]) {
+        return code.contains(&shared);
+    }
+    // A call instruction calls one function, but a signal interrupts any.
+    let stacks = records.iter().map(|record| &pcs[record.start..record.end]);
+    let leaves = stacks.filter(|stack| stack.get(1) == Some(&shared)).map(|stack| stack[0]);
+    let span = leaves.clone().max().zip(leaves.min()).map_or(0, |(high, low)| high - low);
+    map.entries.is_empty() || span > LARGE_FUNCTION_BYTES
 }
 
 /// The signal's context and the unwinder may both give the leaf.

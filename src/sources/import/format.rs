@@ -7,6 +7,7 @@ use crate::{Error, Result, StackKind};
 
 /// Reads the lines between a format's header and its next section.
 pub(super) trait TextFormat {
+    /// The sample types and the period, as far as the header line gives them.
     fn header(&self) -> Header;
 
     fn kind(&self) -> StackKind {
@@ -18,12 +19,13 @@ pub(super) trait TextFormat {
         false
     }
 
+    /// Takes a line that is no comment.
     fn line(&mut self, line: &[u8], samples: &mut Records<'_>) -> Result<()>;
 
     /// Takes what follows a `#`.
     fn comment(&mut self, _text: &[u8]) {}
 
-    /// `at_end` says that nothing follows the records, so that some of them may be missing.
+    /// Ends the records. `at_end` says that the file ends here too, so that it may have been cut short.
     fn finish(&mut self, at_end: bool, samples: &mut Records<'_>) -> Result<()>;
 
     /// How the file names of the profiler's own library start, if its frames are at the leaves of the stacks.
@@ -39,7 +41,8 @@ pub(super) fn is_record(line: &[u8]) -> bool {
     scanner.eat("@ 0x")
 }
 
-/// Holds the sum of a file's records to the total in its header, which is only a hint.
+/// Compares the sum of a file's records with the total in its header, to notice a file that was cut short. The two need
+/// not be equal in a whole file.
 pub(super) struct StatedTotal {
     stated: i64,
     sum: Option<i64>,

@@ -4,37 +4,39 @@ use super::scanner::{Scanner, after_0x, hex};
 use crate::{Labels, escape_bytes};
 
 /// Enough to tell one program from another.
-const MAX_WITNESSES: usize = 64;
-/// Making a set takes time that grows with the square of its size. A comment with more is only a comment.
+const MAX_NAMED_ADDRESSES: usize = 64;
+/// Making a set of labels takes time that grows with the square of its size. A comment with more gives none.
 const MAX_LABELS: usize = 256;
 
-/// What Go says is at a run-time address.
+/// The function and line that Go says are at a run-time address. They show where a binary was loaded, and whether it
+/// is the build that was profiled.
 #[cfg_attr(not(feature = "native"), allow(dead_code, reason = "only a symbolizer can check it"))]
-pub(super) struct Witness {
+pub(super) struct NamedAddress {
     pub address: u64,
     pub function: String,
     pub line: i64,
 }
 
+/// The first addresses that the comments name.
 #[derive(Default)]
 pub(super) struct Comments {
-    pub witnesses: Vec<Witness>,
+    pub named_addresses: Vec<NamedAddress>,
 }
 
 impl Comments {
     /// Takes what follows a `#`.
     pub fn read(&mut self, text: &[u8]) {
-        if self.witnesses.len() < MAX_WITNESSES
-            && let Some(witness) = witness(text)
-            && self.witnesses.iter().all(|known| known.address != witness.address)
+        if self.named_addresses.len() < MAX_NAMED_ADDRESSES
+            && let Some(named) = named_address(text)
+            && self.named_addresses.iter().all(|known| known.address != named.address)
         {
-            self.witnesses.push(witness);
+            self.named_addresses.push(named);
         }
     }
 }
 
-/// The innermost and outermost address that Go names under one record. It leaves out the frames that its own
-/// profile.proto does not have. A comment has the record's address less 1.
+/// The innermost and outermost address that Go names under one record. Go names only the frames that its own
+/// profile.proto has, so those outside these two are left out. A comment has the record's address less 1.
 #[derive(Clone, Copy, Default)]
 pub(super) struct ShownFrames {
     ends: Option<(u64, u64)>,
@@ -61,21 +63,21 @@ impl ShownFrames {
         }
     }
 
-    /// A heap stack starts with the runtime's frames, unless it has no others.
+    /// Leaves out the runtime's frames at the leaf of a heap stack. Go names those only if the stack has no others.
     pub fn without_allocator(self, pcs: &[u64]) -> &[u64] {
         &pcs[self.ends.and_then(|(leaf, _)| pcs.iter().position(|&pc| pc == leaf)).unwrap_or(0)..]
     }
 }
 
 /// `0x4a1b2c main.work+0x2c /src/main.go:12`
-fn witness(text: &[u8]) -> Option<Witness> {
+fn named_address(text: &[u8]) -> Option<NamedAddress> {
     let mut text = Scanner::new(text);
     let address = hex(after_0x(text.word())?)?;
     let function = text.word();
     let (function, offset) = function.split_at(function.iter().rposition(|&byte| byte == b'+')?);
     hex(&offset[1..])?;
     let line = Scanner::new(text.rest().rsplit(|&byte| byte == b':').next()?).number("a line").ok()?;
-    Some(Witness { address, function: escape_bytes(function).into(), line })
+    Some(NamedAddress { address, function: escape_bytes(function).into(), line })
 }
 
 /// `labels: {"key":"value", "other":"value"}`

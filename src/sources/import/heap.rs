@@ -22,7 +22,7 @@ const TCMALLOC: &str = "tcmalloc::.*|tc_(malloc|calloc|realloc|memalign|posix_me
 const GO_RUNTIME: [&str; 2] =
     [r"runtime\..*|internal/runtime/.*", r"runtime\.(panic|gopanic|reflectcall|call[0-9]*|doInit.*|systemstack)"];
 
-/// Some blocks, and their size together.
+/// A number of blocks, and the sum of their sizes.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct BlockSum {
     pub objects: i64,
@@ -73,7 +73,9 @@ impl Usage {
 pub(super) struct Weights {
     /// The mean number of bytes between samples; 1 if every block is counted.
     pub rate: i64,
+    /// Whether the file counts freed blocks too, so that the profile has the `alloc_` columns.
     pub with_totals: bool,
+    /// Makes a scaled value whole, as the format's own tool does.
     pub round: fn(f64) -> f64,
 }
 
@@ -90,7 +92,7 @@ impl Weights {
         Ok([a, b, c, d])
     }
 
-    /// Those that the profile has.
+    /// Those of the four values that the profile has columns for.
     pub fn columns<'a>(&self, values: &'a [i64; 4]) -> &'a [i64] {
         &values[if self.with_totals { 0 } else { 2 }..]
     }
@@ -145,7 +147,9 @@ impl HeapFormat {
         let shown = std::mem::take(&mut self.shown);
         let Some((values, labels)) = self.waiting.take() else { return Ok(()) };
         if shown.has_any() {
-            (samples.header.drop_frames, samples.header.keep_frames) = Default::default();
+            // The comments say exactly which frames are the runtime's, so the patterns are not needed.
+            samples.header.drop_frames.clear();
+            samples.header.keep_frames.clear();
         }
         let pcs = shown.without_allocator(shown.without_goexit(&self.stack.pcs));
         samples.add(pcs, self.weights.columns(&values), labels.as_ref())

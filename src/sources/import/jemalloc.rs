@@ -16,14 +16,14 @@ const ENTRY_POINTS: &str = "malloc|calloc|realloc|posix_memalign|aligned_alloc|m
 
 struct Jemalloc {
     weights: Weights,
-    /// The live blocks that the header counts, until a record has come.
-    awaited: i64,
+    /// The live blocks that the header counts; 0 once a record has come. It shows a dump that was cut after its header.
+    blocks_without_records: i64,
     /// Whether `stack` still waits for its `t*:` line.
-    open: bool,
+    awaits_counts: bool,
     stack: StackParser,
 }
 
-/// The first line. The sample types depend on the second.
+/// The sampling rate, if this is the first line of a dump.
 pub(super) fn rate(mut line: Scanner<'_>) -> Result<Option<i64>> {
     if !line.eat("heap_v2 /") {
         return Ok(None);
@@ -32,7 +32,7 @@ pub(super) fn rate(mut line: Scanner<'_>) -> Result<Option<i64>> {
     line.expect_end().map(|()| Some(rate.max(1)))
 }
 
-/// Takes the second line.
+/// Takes the second line, whose totals say which sample types the dump has.
 pub(super) fn start(rate: i64, mut line: Scanner<'_>) -> Result<Box<dyn TextFormat>> {
     line.expect("t* :")?;
     let Usage { live, total } = Usage::parse(&mut line)?;
@@ -40,15 +40,15 @@ pub(super) fn start(rate: i64, mut line: Scanner<'_>) -> Result<Box<dyn TextForm
     // jeprof adds up fractions, and rounding to the nearest keeps our sums closest to its.
     Ok(Box::new(Jemalloc {
         weights: Weights { rate, with_totals, round: f64::round },
-        awaited: live.objects,
-        open: false,
+        blocks_without_records: live.objects,
+        awaits_counts: false,
         stack: StackParser::default(),
     }))
 }
 
 impl Jemalloc {
-    fn expect_closed(&self) -> Result<()> {
-        if self.open { Err(Error::malformed("the last stack has no \"t*:\" line")) } else { Ok(()) }
+    fn expect_counts(&self) -> Result<()> {
+        if self.awaits_counts { Err(Error::malformed("the last stack has no \"t*:\" line")) } else { Ok(()) }
     }
 }
 
@@ -60,11 +60,11 @@ impl TextFormat for Jemalloc {
     fn line(&mut self, line: &[u8], samples: &mut Records<'_>) -> Result<()> {
         let mut rest = Scanner::new(line);
         if rest.eat("@") {
-            self.expect_closed()?;
-            (self.open, self.awaited) = (true, 0);
+            self.expect_counts()?;
+            (self.awaits_counts, self.blocks_without_records) = (true, 0);
             self.stack.parse(line, rest)
         } else if rest.eat("t* :") {
-            if !std::mem::take(&mut self.open) {
+            if !std::mem::take(&mut self.awaits_counts) {
                 return Err(Error::malformed("this \"t*:\" line follows no stack"));
             }
             let usage = Usage::parse(&mut rest)?;
@@ -81,13 +81,16 @@ impl TextFormat for Jemalloc {
     }
 
     fn finish(&mut self, at_end: bool, samples: &mut Records<'_>) -> Result<()> {
-        if at_end && self.awaited > 0 {
-            return Err(Error::malformed(format!("the header counts {}, but no record follows", self.awaited)));
+        if at_end && self.blocks_without_records > 0 {
+            return Err(Error::malformed(format!(
+                "the header counts {}, but no record follows",
+                self.blocks_without_records
+            )));
         }
         if at_end {
             samples.notes.push("the input may be cut short: jemalloc ends a dump with MAPPED_LIBRARIES".into());
         }
-        self.expect_closed()
+        self.expect_counts()
     }
 
     fn own_libraries(&self) -> &'static [&'static str] {

@@ -1,6 +1,6 @@
 //! Takes from a program's own file what the input's memory map does not say.
 
-use super::go::Witness;
+use super::go::NamedAddress;
 use crate::files::id::file::{BinaryFormat, build_ids};
 use crate::files::open::open_regular;
 use crate::files::{LoadSegment, OpenFile, Outline};
@@ -14,8 +14,9 @@ use std::sync::Arc;
 const PAGE: u64 = 4096;
 /// 4 GiB of code.
 const MAX_PAGES: usize = 1 << 20;
-/// How many witnesses are looked for on every page. One may be in a library, or have another name in DWARF.
-const SCOUTS: usize = 4;
+/// How many of the addresses that Go names are looked for on every page of the binary. One may be in a
+/// library, or have another name in DWARF.
+const MAX_SEARCHES: usize = 4;
 
 pub(super) fn is_go(path: &Path) -> bool {
     let marks = [".go.buildinfo", ".note.go.buildid", ".gopclntab"];
@@ -55,10 +56,10 @@ fn code_segments(binary: &Path) -> Result<Vec<Mapping>> {
 }
 
 /// The binary's code, where Go's comments show that it was loaded; without those, where it was linked.
-pub(super) fn layout(binary: &Path, witnesses: &[Witness], options: &ImportOptions) -> Result<Vec<Mapping>> {
+pub(super) fn layout(binary: &Path, named_addresses: &[NamedAddress], options: &ImportOptions) -> Result<Vec<Mapping>> {
     let program = Program { symbolizer: &options.symbolizer(), segments: code_segments(binary)? };
-    let bias = program.bias(witnesses)?.ok_or_else(|| {
-        let Witness { address, function, line } = &witnesses[0];
+    let bias = program.bias(named_addresses)?.ok_or_else(|| {
+        let NamedAddress { address, function, line } = &named_addresses[0];
         let message =
             format!("its code is not what the profile's comments show ({address:#x}: {function}, line {line})");
         Error::new(ErrorKind::Mismatch, message + "; pass the very build that was profiled").at(binary.display())
@@ -81,20 +82,20 @@ type InnermostFrames = HashMap<u64, (String, i64)>;
 impl Program<'_> {
     /// The run-time address less the link-time one. `None` if no bias fits.
     ///
-    /// It asks the symbolizer about every address that a witness could be at, so it works wherever names can be had
-    /// at all: a stripped Go program has no table from names to addresses.
-    fn bias(&self, witnesses: &[Witness]) -> Result<Option<u64>> {
-        if self.fits(witnesses, 0)? {
+    /// It asks the symbolizer about every link-time address that a named one could be. So it works wherever names can
+    /// be had at all, even in a stripped Go program, which has no table from names to addresses.
+    fn bias(&self, named_addresses: &[NamedAddress]) -> Result<Option<u64>> {
+        if self.fits(named_addresses, 0)? {
             return Ok(Some(0));
         }
-        for scout in witnesses.iter().step_by(witnesses.len().div_ceil(SCOUTS)) {
+        for searched in named_addresses.iter().step_by(named_addresses.len().div_ceil(MAX_SEARCHES)) {
             let pages =
                 self.segments.iter().flat_map(|segment| segment.range().start / PAGE..=segment.range().end / PAGE);
-            let candidates: Vec<_> = pages.take(MAX_PAGES).map(|page| page * PAGE + scout.address % PAGE).collect();
+            let candidates: Vec<_> = pages.take(MAX_PAGES).map(|page| page * PAGE + searched.address % PAGE).collect();
             let places = self.range(candidates.iter().copied())?;
-            for &address in candidates.iter().filter(|&address| agrees(scout, places.get(address))) {
-                let bias = scout.address.wrapping_sub(address);
-                if self.fits(witnesses, bias)? {
+            for &address in candidates.iter().filter(|&address| agrees(searched, places.get(address))) {
+                let bias = searched.address.wrapping_sub(address);
+                if self.fits(named_addresses, bias)? {
                     return Ok(Some(bias));
                 }
             }
@@ -102,12 +103,12 @@ impl Program<'_> {
         Ok(None)
     }
 
-    /// Allows 1 witness in 8 to disagree.
-    fn fits(&self, witnesses: &[Witness], bias: u64) -> Result<bool> {
-        let linked = |witness: &Witness| witness.address.wrapping_sub(bias);
-        let places = self.range(witnesses.iter().map(linked))?;
-        let others = witnesses.iter().filter(|witness| !agrees(witness, places.get(&linked(witness))));
-        Ok(others.count() <= witnesses.len() / 8)
+    /// Whether the binary, loaded with this bias, has the functions and lines that Go names. 1 in 8 may disagree.
+    fn fits(&self, named_addresses: &[NamedAddress], bias: u64) -> Result<bool> {
+        let linked = |named: &NamedAddress| named.address.wrapping_sub(bias);
+        let places = self.range(named_addresses.iter().map(linked))?;
+        let others = named_addresses.iter().filter(|named| !agrees(named, places.get(&linked(named))));
+        Ok(others.count() <= named_addresses.len() / 8)
     }
 
     fn range(&self, addresses: impl Iterator<Item = u64>) -> Result<InnermostFrames> {
@@ -124,10 +125,10 @@ impl Program<'_> {
     }
 }
 
-fn agrees(witness: &Witness, place: Option<&(String, i64)>) -> bool {
+fn agrees(named: &NamedAddress, place: Option<&(String, i64)>) -> bool {
     // Go prints type arguments as `[...]`, and an assembly function without its ABI.
     fn stem(name: &str) -> &str {
         name.split('[').next().unwrap_or(name).trim_end_matches(".abi0")
     }
-    place.is_some_and(|(name, line)| stem(name) == stem(&witness.function) && (*line == witness.line || *line == 0))
+    place.is_some_and(|(name, line)| stem(name) == stem(&named.function) && (*line == named.line || *line == 0))
 }

@@ -45,7 +45,7 @@ pub(super) struct MemoryMap {
     variables: HashMap<Vec<u8>, Vec<u8>>,
     expanded_bytes: usize,
     /// The last file of FreeBSD's lines, and the address of its first page.
-    image: (Vec<u8>, u64),
+    freebsd_file: (Vec<u8>, u64),
 }
 
 pub(super) fn is_title(line: &[u8]) -> bool {
@@ -65,7 +65,7 @@ impl MemoryMap {
         mappings.find(|mapping| is_wanted(&path_text(mapping.path()))).map(Mapping::range)
     }
 
-    /// Says whether it could read the line.
+    /// Takes a line of the map. Returns false if it is of no known form.
     pub fn line(&mut self, line: &[u8]) -> Result<bool> {
         if line.starts_with(b"#") {
             return Ok(true);
@@ -92,7 +92,8 @@ impl MemoryMap {
         Ok(true)
     }
 
-    /// Gives the last line's mapping its file back, if it holds code that was moved to huge pages.
+    /// Code that was moved to huge pages is an anonymous mapping between two parts of its file. If the last line is
+    /// such a one, this gives it that file.
     fn adopt_moved_code(&mut self, next: &MapEntry) {
         let [before, Some(last)] = &self.last_lines else { return };
         let Some(gap) = self.entries.last_mut().filter(|entry| entry.mapping.range() == last.mapping.range()) else {
@@ -130,13 +131,14 @@ impl MemoryMap {
         if path.is_empty() {
             return Some((Mapping::new(start..end, 0, "").into(), permissions[2] == b'x'));
         }
-        if self.image.0 != path || start < self.image.1 {
-            self.image = (path.into(), start);
+        if self.freebsd_file.0 != path || start < self.freebsd_file.1 {
+            self.freebsd_file = (path.into(), start);
         }
-        let mapping = Mapping::new(start..end, start - self.image.1, path_from_bytes(path));
-        Some((MapEntry { lacks_offset: start != self.image.1, ..mapping.into() }, permissions[2] == b'x'))
+        let mapping = Mapping::new(start..end, start - self.freebsd_file.1, path_from_bytes(path));
+        Some((MapEntry { lacks_offset: start != self.freebsd_file.1, ..mapping.into() }, permissions[2] == b'x'))
     }
 
+    /// Replaces each `$name` that an earlier line has defined.
     fn expand<'a>(&mut self, line: &'a [u8]) -> Result<Cow<'a, [u8]>> {
         if self.variables.is_empty() {
             return Ok(line.into());

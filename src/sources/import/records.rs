@@ -14,7 +14,7 @@ pub(super) fn header(sample_types: &[(&str, &str)]) -> Header {
     Header { period_type: sample_types.last().cloned(), period: 1, sample_types, ..Header::default() }
 }
 
-/// Takes a file's records, and what it says about them.
+/// Where a reader puts a file's records, its header and its notes.
 pub(super) struct Records<'a> {
     /// A reader may change anything in it but the number of sample types.
     pub header: Header,
@@ -22,6 +22,7 @@ pub(super) struct Records<'a> {
     to: RecordRoute<'a>,
 }
 
+/// Where records are counted: on the reading thread, or in batches on another, which returns each batch for reuse.
 enum RecordRoute<'a> {
     Here(&'a mut RecordCounter),
     Thread { batch: RecordBatch, full: SyncSender<RecordBatch>, empty: Receiver<RecordBatch> },

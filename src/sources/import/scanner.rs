@@ -21,7 +21,7 @@ impl<'a> Scanner<'a> {
     /// Moves past `words`, in any case, if they come next.
     #[inline(always)]
     pub fn eat(&mut self, words: &str) -> bool {
-        // Each record has some single marks, and for a constant this is all that stays.
+        // Records have marks of one character, such as `@`. For those, this inlines to one comparison.
         if let ([wanted], [found, rest @ ..]) = (words.as_bytes(), self.rest())
             && wanted == found
         {

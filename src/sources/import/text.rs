@@ -36,7 +36,10 @@ pub(super) fn read(lines: &mut Lines<'_>, threads: usize) -> Result<RawStacks> {
 }
 
 fn find_header(lines: &mut Lines<'_>) -> Result<Box<dyn TextFormat>> {
-    let (mut first, mut skipped, mut near_miss) = (None, 0, None);
+    let (mut first, mut skipped) = (None, 0);
+    // The error and the number of the last line that started as a header does.
+    let mut bad_header = None;
+    // Whether the last line had no line feed.
     let mut unfinished = false;
     while let Some(line) = lines.next()? {
         if line.starts_with(b"#") {
@@ -55,18 +58,18 @@ fn find_header(lines: &mut Lines<'_>) -> Result<Box<dyn TextFormat>> {
         match header.or(rate.err().map(Err)) {
             Some(Ok(format)) => return Ok(format),
             // A title may start as a header does.
-            Some(Err(error)) => near_miss = Some((lines.explain(error), lines.number())),
+            Some(Err(error)) => bad_header = Some((lines.explain(error), lines.number())),
             None if is_record => {
                 let message = "a record comes before any header, such as \"samples profile: total 10\"";
-                near_miss.get_or_insert((Error::malformed(message), lines.number()));
+                bad_header.get_or_insert((Error::malformed(message), lines.number()));
                 break;
             }
             None if skipped > MAX_TITLE_BYTES => break,
             None => {}
         }
     }
-    lines.blame(near_miss.as_ref().map(|&(_, line)| line));
-    Err(match (near_miss, first) {
+    lines.blame(bad_header.as_ref().map(|&(_, line)| line));
+    Err(match (bad_header, first) {
         (Some((error, _)), _) => error,
         (None, None) => Error::malformed("the input is empty, but for blank lines and comments"),
         (None, Some(first)) => {
@@ -78,6 +81,7 @@ fn find_header(lines: &mut Lines<'_>) -> Result<Box<dyn TextFormat>> {
     })
 }
 
+/// Reads what follows the header.
 struct Body<'a, 'b> {
     format: &'a mut dyn TextFormat,
     samples: &'a mut Records<'b>,
@@ -87,6 +91,7 @@ struct Body<'a, 'b> {
 
 impl Body<'_, '_> {
     fn read(&mut self, lines: &mut Lines<'_>) -> Result<()> {
+        // The records end at a section's title. `closed` says that the title has its closing dashes.
         let (mut in_map, closed) = loop {
             let Some(line) = lines.next()? else { return self.format.finish(true, self.samples) };
             match line {

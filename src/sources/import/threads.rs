@@ -8,15 +8,22 @@ use crate::profile::Header;
 use crate::{Error, Result, StackKind};
 
 #[derive(Default)]
+struct ThreadStack {
+    pcs: Vec<u64>,
+    /// Whether it says `same as previous thread`.
+    repeats: bool,
+}
+
+#[derive(Default)]
 struct ThreadList {
-    /// The thread being read, if the list has begun: its addresses, and whether it repeats the one before.
-    current: Option<(Vec<u64>, bool)>,
+    /// The thread that is being read; `None` before the first.
+    current: Option<ThreadStack>,
     /// The last stack, and how many threads have had it. A repeat costs nothing, however deep it is.
     previous: Option<(Vec<u64>, i64)>,
 }
 
 pub(super) fn start(mut line: Scanner<'_>) -> Result<Option<Box<dyn TextFormat>>> {
-    let current = starts_thread(line.rest()).then(Default::default);
+    let current = starts_thread(line.rest()).then(ThreadStack::default);
     // Everything before the first thread is skipped, so a title that merely starts in this way would hide any records.
     let is_header = line.eat("--- threadz") && (line.number("a number").is_ok() || line.eat("---"));
     Ok((current.is_some() || is_header).then(|| Box::new(ThreadList { current, previous: None }) as _))
@@ -31,8 +38,8 @@ impl ThreadList {
     fn end_thread(&mut self, samples: &mut Records<'_>) -> Result<()> {
         match (self.current.take(), &mut self.previous) {
             (None, _) => {}
-            (Some((_, true)), Some((_, count))) => *count += 1,
-            (Some((pcs, _)), _) => {
+            (Some(ThreadStack { repeats: true, .. }), Some((_, count))) => *count += 1,
+            (Some(ThreadStack { pcs, .. }), _) => {
                 self.flush(samples)?;
                 self.previous = Some((pcs, 1));
             }
@@ -66,11 +73,11 @@ impl TextFormat for ThreadList {
                 return Err(Error::malformed("the line is not \"--- Thread ID (name: NAME/TID) stack: ---\""));
             }
             self.end_thread(samples)?;
-            self.current = Some(Default::default());
+            self.current = Some(ThreadStack::default());
             return Ok(());
         }
         // Text before the first thread describes the process.
-        let Some((pcs, repeats)) = &mut self.current else {
+        let Some(ThreadStack { pcs, repeats }) = &mut self.current else {
             return if is_record(line) { Err(Error::malformed("a record comes before any thread")) } else { Ok(()) };
         };
         let mut words = Scanner::new(line);
@@ -88,7 +95,7 @@ impl TextFormat for ThreadList {
     }
 
     fn finish(&mut self, at_end: bool, samples: &mut Records<'_>) -> Result<()> {
-        if at_end && self.current.as_ref().is_none_or(|(pcs, repeats)| pcs.is_empty() && !repeats) {
+        if at_end && self.current.as_ref().is_none_or(|last| last.pcs.is_empty() && !last.repeats) {
             return Err(Error::malformed("no stack follows the last header"));
         }
         self.end_thread(samples)?;
