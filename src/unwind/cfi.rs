@@ -1,16 +1,16 @@
 //! Compiles `.eh_frame` and `.debug_frame` into rules.
 
 use super::registers::Cpu;
+use super::rows::{CfiRow, SectionBytes, for_each_row};
 use super::rules::{Cfa, FrameRule, Recovery, RuleSetBuilder};
+use super::stubs::frameless;
 use crate::util::fields::Fields;
 use crate::{Error, Result};
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, CommonInformationEntry, DebugFrame, EhFrame, EndianSlice, FrameDescriptionEntry,
-    LittleEndian, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow, Vendor,
+    BaseAddresses, CieOrFde, CommonInformationEntry, DebugFrame, EhFrame, FrameDescriptionEntry, LittleEndian,
+    RegisterRule, UnwindExpression, UnwindSection, Vendor,
 };
-use std::ops::Range;
-
-type SectionBytes<'a> = EndianSlice<'a, LittleEndian>;
+use std::ops::{ControlFlow, Range};
 
 /// The instructions of a common information entry (CIE) run again for each function, so a huge one would take quadratic
 /// time. Real ones have a few bytes.
@@ -26,24 +26,17 @@ pub(super) enum CfiSection {
 pub(super) struct CfiCompiler {
     cpu: Cpu,
     max_bytes: usize,
-    context: Box<UnwindContext<usize>>,
     pub rules: RuleSetBuilder,
-    /// Which rules to keep.
-    pub filter: fn(&FrameRule) -> bool,
+    /// Go's rules know neither its frame pointer nor its changes of stack. So for these addresses only those are kept
+    /// which show that no frame is set up.
+    pub go_code: Range<u64>,
     /// The first damage that was met. The rules before it, and those of other functions, are kept.
     pub damage: Option<gimli::Error>,
 }
 
 impl CfiCompiler {
     pub fn new(cpu: Cpu, max_bytes: usize) -> Self {
-        Self {
-            cpu,
-            max_bytes,
-            context: Box::default(),
-            rules: RuleSetBuilder::default(),
-            filter: |_| true,
-            damage: None,
-        }
+        Self { cpu, max_bytes, rules: RuleSetBuilder::default(), go_code: 0..0, damage: None }
     }
 
     /// `place` is given the addresses that each function claims, and says where it is, or that it is to be left out.
@@ -123,19 +116,17 @@ impl CfiCompiler {
         let damaged = FrameRule::new(Cfa::Damaged, Recovery::Lost);
         let placed =
             |address: u64| range.start.saturating_add(address.wrapping_sub(entry.initial_address())).min(range.end);
-        let mut add_rows = || {
-            let mut rows = entry.rows(section, bases, &mut self.context)?;
-            while let Some(row) = rows.next_row()?.filter(|_| self.rules.memory() <= self.max_bytes) {
-                let rule =
-                    translate(self.cpu, row, entry.cie(), |code| self.rules.expression(&code.get(section).ok()?.0));
-                let rule = rule.as_ref().unwrap_or(&damaged);
-                if (self.filter)(rule) {
-                    self.rules.add(placed(row.start_address())..placed(row.end_address()), rule);
-                }
+        let (cpu, is_go) = (self.cpu, self.go_code.contains(&range.start));
+        let add_row = |addresses: Range<u64>, row: &CfiRow| {
+            let rule = translate(cpu, row, entry.cie(), |code| self.rules.expression(&code.get(section).ok()?.0));
+            let rule = rule.as_ref().unwrap_or(&damaged);
+            if !is_go || rule.cfa == frameless(cpu, 0).cfa {
+                self.rules.add(placed(addresses.start)..placed(addresses.end), rule);
             }
-            Ok(())
+            if self.rules.memory() <= self.max_bytes { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
-        let outcome = (entry.cie().entry_len() <= MAX_COMMON_ENTRY_BYTES).then(&mut add_rows);
+        let is_short = entry.cie().entry_len() <= MAX_COMMON_ENTRY_BYTES;
+        let outcome = is_short.then(|| for_each_row(section, bases, entry, add_row));
         if outcome.and_then(|outcome| self.note_damage(outcome)).is_none() {
             self.rules.add(range, &damaged);
         }
@@ -161,26 +152,23 @@ pub(super) fn drop_aarch64_marks(mut rest: &mut [u8]) {
 /// `None` if the row makes no sense.
 fn translate(
     cpu: Cpu,
-    row: &UnwindTableRow<usize>,
+    row: &CfiRow,
     common: &CommonInformationEntry<SectionBytes<'_>>,
     mut expression: impl FnMut(&UnwindExpression<usize>) -> Option<u32>,
 ) -> Option<FrameRule> {
     let number = |register: gimli::Register| u8::try_from(register.0).ok();
-    let cfa = match row.cfa() {
-        CfaRule::RegisterAndOffset { register, offset } => {
-            Cfa::Register(number(*register)?, (*offset).try_into().ok()?)
-        }
-        CfaRule::Expression(code) => Cfa::Expression(expression(code)?),
+    let cfa = match &row.cfa_expression {
+        Some(code) => Cfa::Expression(expression(code)?),
+        None => Cfa::Register(number(row.cfa_register?)?, row.cfa_offset.try_into().ok()?),
     };
     let return_column = common.return_address_register();
     let mut rule = FrameRule::new(cfa, Recovery::Register(number(return_column)?));
     rule.is_signal_frame = common.is_signal_trampoline();
-    for (register, how) in row.registers() {
+    for (register, how) in &row.registers {
         if *register != return_column && register.0 >= cpu.pc().into() {
             continue;
         }
         let place = match how {
-            RegisterRule::SameValue => continue,
             RegisterRule::Undefined if *register == return_column => {
                 return Some(FrameRule::new(Cfa::Outermost, Recovery::Lost));
             }

@@ -2,6 +2,7 @@
 
 use super::registers::Cpu;
 use super::rules::{FrameRule, RuleSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 /// What is known of the frame pointer in code that has no rule.
@@ -20,10 +21,16 @@ pub(super) struct FileRules {
     pub cpu: Cpu,
     /// Best first.
     pub sets: Vec<RuleSet>,
+    /// The addresses of the Go code, and what is known of the frame pointer there. Elsewhere nothing is.
+    pub go_code: Range<u64>,
     pub frame_pointers: FramePointers,
 }
 
 impl FileRules {
+    pub fn new(cpu: Cpu, sets: Vec<RuleSet>) -> Self {
+        Self { cpu, sets, go_code: 0..0, frame_pointers: FramePointers::Go }
+    }
+
     pub fn memory(&self) -> usize {
         size_of::<Self>() + self.sets.iter().map(RuleSet::memory).sum::<usize>()
     }
@@ -44,7 +51,7 @@ impl MappedRules {
         let linked = address.wrapping_add(self.shift);
         Code {
             rule: file.sets.iter().find_map(|set| Some((set.find(linked)?, set))),
-            frame_pointers: file.frame_pointers,
+            frame_pointers: if file.go_code.contains(&linked) { file.frame_pointers } else { FramePointers::Unknown },
         }
     }
 }

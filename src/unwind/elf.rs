@@ -2,9 +2,10 @@
 
 use super::cfi::{CfiCompiler, CfiSection, drop_aarch64_marks};
 use super::code::{FileRules, FramePointers};
+use super::go::go_code;
 use super::registers::Cpu;
 use super::rules::{Cfa, FrameRule, Recovery, RuleSet, RuleSetBuilder};
-use super::stubs::{STUB_SECTIONS, add_stubs, frameless};
+use super::stubs::{STUB_SECTIONS, add_stubs};
 use crate::files::find::{binary, debug_file};
 use crate::files::id::file::BinaryFormat;
 use crate::files::{Layout, OpenFile, Outline, Search, section};
@@ -31,29 +32,31 @@ pub(super) fn load(search: &mut Search<'_>, max_bytes: usize) -> Result<(FileRul
         (BinaryFormat::Elf, Architecture::Aarch64, true) => Cpu::Aarch64,
         _ => return Err(Error::new(ErrorKind::Unsupported, "only x86-64 and AArch64 ELF files are unwound")),
     };
-    let is_go = [".gopclntab", ".go.buildinfo", ".note.go.buildid"].iter().any(|name| outline.section(name).is_some());
-    let frame_pointers = if is_go { FramePointers::Go } else { FramePointers::Unknown };
-    let mut rules = FileRules { cpu, sets: Vec::new(), frame_pointers };
-
+    let mut rules = FileRules::new(cpu, Vec::new());
     let sections = [(".eh_frame", eh_frame(&image, &outline)), (".debug_frame", debug_frame(&image, &outline, search))];
-    for (name, section) in sections {
-        let Some((kind, mut bytes)) = section.map_err(|error| search.lack(error)).ok().flatten() else { continue };
+    let mut add_section = |rules: &mut FileRules, (name, section): (&str, Result<Option<(CfiSection, Vec<u8>)>>)| {
+        let Some((kind, mut bytes)) = section.map_err(|error| search.lack(error)).ok().flatten() else { return Ok(()) };
         if cpu == Cpu::Aarch64 && matches!(kind, CfiSection::EhFrame(_)) {
             drop_aarch64_marks(&mut bytes);
         }
         let mut compiler = CfiCompiler::new(cpu, max_bytes.saturating_sub(rules.memory()));
-        if is_go && matches!(kind, CfiSection::DebugFrame) {
-            rules.frame_pointers = FramePointers::GoWithRules;
-            // Go's rules know neither its frame pointer nor its changes of stack. They do show where no frame is set up.
-            compiler.filter = |rule| [Cpu::X86_64, Cpu::Aarch64].iter().any(|&cpu| rule.cfa == frameless(cpu, 0).cfa);
-        }
+        compiler.go_code = rules.go_code.clone();
         compiler.add(kind, &bytes, |function| is_code(&outline, &function).then_some(function))?;
         if let Some(damage) = compiler.damage {
             search.lack(image.damaged(format_args!("{name}: {damage}")));
         }
         rules.sets.extend(compiler.rules.finish());
+        Ok::<(), Error>(())
+    };
+    let [eh_frame, debug_frame] = sections;
+    add_section(&mut rules, eh_frame)?;
+    rules.go_code = go_code(&image, &outline, rules.sets.first());
+    let eh_frame_sets = rules.sets.len();
+    add_section(&mut rules, debug_frame)?;
+    if rules.sets.get(eh_frame_sets).is_some_and(|set| set.largest_gap(rules.go_code.clone()) != rules.go_code) {
+        rules.frame_pointers = FramePointers::GoWithRules;
     }
-    if !is_go {
+    if rules.go_code.is_empty() {
         rules.sets.extend(entry_rule(&image, &rules.sets));
     }
     rules.sets.extend(stub_rules(cpu, &image, &outline));

@@ -22,6 +22,8 @@ pub(super) struct MachineFrame {
     known: u32,
     /// The registers whose value is still on the stack, at the address in `values`. Few are ever needed.
     on_stack: u32,
+    /// 0 if it is unknown. It is the same in all frames.
+    vector_granule: u64,
     /// Whether `pc` is the next instruction to run, and not a return address.
     pub is_interrupted: bool,
     /// False where the stack pointer is only a lower bound: AArch64's frame records can be anywhere in their frames.
@@ -30,8 +32,8 @@ pub(super) struct MachineFrame {
 
 impl MachineFrame {
     pub fn new(registers: &Registers) -> Self {
-        let Registers { cpu, pc, values, known } = *registers;
-        Self { cpu, pc, values, known, on_stack: 0, is_interrupted: true, has_exact_sp: true }
+        let Registers { cpu, pc, values, known, vector_granule } = *registers;
+        Self { cpu, pc, values, known, on_stack: 0, vector_granule, is_interrupted: true, has_exact_sp: true }
     }
 
     #[inline]
@@ -66,6 +68,7 @@ impl MachineFrame {
             _ if number == self.cpu.pc() => Ok(self.pc),
             Some(&address) if (self.known & self.on_stack) >> number & 1 != 0 => self.load(address, memory),
             Some(&value) if self.known >> number & 1 != 0 => Ok(value),
+            None if number == Cpu::VG && self.vector_granule != 0 => Ok(self.vector_granule),
             _ => Err(StackEnd::NoUnwindRules),
         }
     }

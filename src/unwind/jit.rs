@@ -1,7 +1,7 @@
 //! The rules that a runtime has put into its jitdump, for a mapping of one function.
 
 use super::cfi::{CfiCompiler, CfiSection};
-use super::code::{FileRules, FramePointers};
+use super::code::FileRules;
 use super::registers::Cpu;
 use crate::Result;
 use crate::files::Search;
@@ -49,5 +49,5 @@ fn compile(dump: &JitDump, offset: u64, max_bytes: usize) -> Result<Option<FileR
     };
     let mut compiler = CfiCompiler::new(cpu, max_bytes);
     compiler.add(CfiSection::EhFrame(code.start.wrapping_add(unwinding.distance)), &unwinding.eh_frame, place)?;
-    Ok(compiler.rules.finish().map(|set| FileRules { cpu, sets: vec![set], frame_pointers: FramePointers::Unknown }))
+    Ok(compiler.rules.finish().map(|set| FileRules::new(cpu, vec![set])))
 }

@@ -12,6 +12,8 @@ pub(super) enum Cpu {
 impl Cpu {
     /// AArch64's link register.
     pub const LR: u8 = 30;
+    /// AArch64's vector granule: the size of an SVE register, in units of 8 bytes.
+    pub const VG: u8 = 46;
 
     /// The DWARF number of the stack pointer.
     #[inline]
@@ -58,6 +60,8 @@ pub struct Registers {
     pub(super) values: [u64; REGISTER_COUNT],
     /// A bit for each of `values` that is set.
     pub(super) known: u32,
+    /// [`Cpu::VG`], or 0 if it was not given.
+    pub(super) vector_granule: u64,
 }
 
 impl Registers {
@@ -72,19 +76,22 @@ impl Registers {
     }
 
     const fn new(cpu: Cpu, pc: u64, sp: u64, fp: u64) -> Self {
-        Self { cpu, pc, values: [0; REGISTER_COUNT], known: 0 }
+        Self { cpu, pc, values: [0; REGISTER_COUNT], known: 0, vector_granule: 0 }
             .with_register(cpu.sp() as u16, sp)
             .with_register(cpu.fp() as u16, fp)
     }
 
     /// Sets a general register by its DWARF number; other numbers are ignored. On x86-64, 0 to 7 are `rax`, `rdx`,
-    /// `rcx`, `rbx`, `rsi`, `rdi`, `rbp` and `rsp`, and 8 to 15 are `r8` to `r15`. On AArch64, 0 to 30 are `x0` to `x30`.
+    /// `rcx`, `rbx`, `rsi`, `rdi`, `rbp` and `rsp`, and 8 to 15 are `r8` to `r15`. On AArch64, 0 to 30 are `x0` to `x30`,
+    /// and 46 is `vg`, which the frames of functions with SVE values on the stack need.
     #[must_use]
     #[inline]
     pub const fn with_register(mut self, number: u16, value: u64) -> Self {
         if number < self.cpu.pc() as u16 {
             self.values[number as usize] = value;
             self.known |= 1 << number;
+        } else if number == Cpu::VG as u16 && matches!(self.cpu, Cpu::Aarch64) {
+            self.vector_granule = value;
         }
         self
     }

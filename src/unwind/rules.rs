@@ -85,6 +85,15 @@ impl RuleSet {
         self.rules.get(self.rows.get(after.checked_sub(1)?)?.rule as usize)
     }
 
+    /// The longest part of `code` in which no address has a rule.
+    pub fn largest_gap(&self, code: Range<u64>) -> Range<u64> {
+        let starts = self.rows.iter().map(|row| self.base + u64::from(row.start));
+        let after_rules = self.rows.iter().zip(starts.clone().zip(starts.skip(1).chain([u64::MAX])));
+        let gaps = after_rules.filter(|(row, _)| row.rule == NO_RULE).map(|(_, gap)| gap).chain([(0, self.base)]);
+        let inside = gaps.map(|(start, end)| start.max(code.start)..end.min(code.end));
+        inside.max_by_key(|gap| gap.end.saturating_sub(gap.start)).unwrap_or(0..0)
+    }
+
     pub fn memory(&self) -> usize {
         size_of::<Self>()
             + size_of_val(&self.rows[..])

@@ -48,6 +48,7 @@ struct StackWalk<'a, C, M> {
 impl<C: CodeMap, M: Memory> StackWalk<'_, C, M> {
     fn run(&mut self, frame: &mut MachineFrame, emit: &mut dyn FnMut(u64) -> bool) -> StackEnd {
         let (cpu, mut lowest_sp, mut returned_by_register) = (frame.cpu, frame.sp(), false);
+        let mut is_go = false;
         for depth in 0..MAX_FRAMES {
             if cpu == Cpu::Aarch64 && !frame.is_interrupted && frame.pc >> 36 != 0 {
                 // A signal trampoline need not be in a mapping that we know.
@@ -57,12 +58,15 @@ impl<C: CodeMap, M: Memory> StackWalk<'_, C, M> {
             // A return address is past its call, and in the next function if that call never returns.
             let code = self.map.code_at(cpu, pc.wrapping_sub((!was_interrupted).into()));
             let (is_mapped, frame_pointers) = (code.is_some(), code.unwrap_or_default().frame_pointers);
-            let is_go = frame_pointers != FramePointers::Unknown;
+            let callee_is_go = std::mem::replace(&mut is_go, frame_pointers != FramePointers::Unknown);
             let rule = code.and_then(|code| code.rule);
             let has_signal_rule = rule.is_some_and(|(rule, _)| rule.is_signal_frame);
 
             let outcome = match rule {
-                _ if is_go && !was_interrupted && frame.get(cpu.fp(), self.memory) == Ok(0) => Err(StackEnd::Whole),
+                // Go's chain of frame pointers ends with 0. In C code, that register may hold anything.
+                _ if is_go && callee_is_go && !was_interrupted && frame.get(cpu.fp(), self.memory) == Ok(0) => {
+                    Err(StackEnd::Whole)
+                }
                 Some((rule, set)) => {
                     // Two callers in a row cannot both have kept their return address off the stack.
                     let on_stack = matches!(rule.return_address, Recovery::SavedAt(_) | Recovery::SavedAtExpression(_));

@@ -165,6 +165,25 @@ fn go_is_whole_or_cut_and_never_skips_a_caller() {
 }
 
 #[test]
+#[ignore = "needs perf, Go, gcc and root"]
+fn c_code_beside_go_is_not_walked_as_go() {
+    let lab = Lab::with(r#"CGO_ENABLED=1 CC=gcc go build -buildmode=c-archive -o go.a "$SOURCES/beside_go.go""#);
+    let no_eh_frame = "-fno-asynchronous-unwind-tables";
+    for (flags, afterwards, expected) in [
+        ("", "true", "count with_zero main "),
+        ("", "objcopy --strip-symbol runtime.text program", "count with_zero main "),
+        (&format!("-g {no_eh_frame}"), "true", "count with_zero main "),
+        (no_eh_frame, "true", "count [truncated]"),
+    ] {
+        lab.shell(&format!(r#"gcc -O2 {flags} "$SOURCES/beside_go.c" go.a -pthread -o program; {afterwards}"#));
+        lab.record(&format!("{RECORD} ./program"));
+        let mut stacks = count_by(&lab.convert("perf.data").0, names);
+        stacks.retain(|stack, _| stack.starts_with("count "));
+        assert!(!stacks.is_empty() && stacks.keys().all(|stack| stack.starts_with(expected)), "{flags}: {stacks:?}");
+    }
+}
+
+#[test]
 #[ignore = "needs perf, cc and root"]
 fn the_command_unwinds_files_pipes_compressed_recordings_and_another_machines() {
     let lab = Lab::with(r#"mkdir bin; cc -O2 -fomit-frame-pointer -DSPIN=spin -pthread "$SOURCES/work.c" -o bin/work"#);

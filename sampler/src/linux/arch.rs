@@ -19,8 +19,20 @@ pub(crate) fn interrupted_registers(context: &libc::mcontext_t) -> Registers {
 /// The registers of the code that a signal interrupted.
 #[cfg(target_arch = "aarch64")]
 pub(crate) fn interrupted_registers(context: &libc::mcontext_t) -> Registers {
-    let registers = Registers::aarch64(context.pc, context.sp, context.regs[29], context.regs[30]);
+    let registers = with_vector_size(Registers::aarch64(context.pc, context.sp, context.regs[29], context.regs[30]));
     (0..).zip(&context.regs).fold(registers, |registers, (number, &value)| registers.with_register(number, value))
+}
+
+/// Adds AArch64's `vg`, the size of the calling thread's SVE registers in units of 8 bytes, where there is SVE.
+fn with_vector_size(registers: Registers) -> Registers {
+    const HWCAP_SVE: u64 = 1 << 22;
+    const PR_SVE_GET_VL: libc::c_int = 51;
+    const PR_SVE_VL_LEN_MASK: u64 = 0xffff;
+    const VG: u16 = 46;
+    // SAFETY: both calls only answer, and are safe in a signal handler.
+    let answer = unsafe { (libc::getauxval(libc::AT_HWCAP) & HWCAP_SVE != 0).then(|| libc::prctl(PR_SVE_GET_VL)) };
+    let bytes = answer.and_then(|answer| u64::try_from(answer).ok()).map_or(0, |answer| answer & PR_SVE_VL_LEN_MASK);
+    registers.with_register(VG, bytes / 8)
 }
 
 /// The registers that a walk needs of a running function. It is a tenth of the size of [`Registers`].
@@ -47,7 +59,11 @@ impl OwnFrame {
 
     pub fn registers(&self) -> Registers {
         let &Self { pc, sp, fp } = self;
-        if cfg!(target_arch = "x86_64") { Registers::x86_64(pc, sp, fp) } else { Registers::aarch64(pc, sp, fp, 0) }
+        if cfg!(target_arch = "x86_64") {
+            Registers::x86_64(pc, sp, fp)
+        } else {
+            with_vector_size(Registers::aarch64(pc, sp, fp, 0))
+        }
     }
 }
 

@@ -56,6 +56,7 @@ fn aarch64_stacks_are_right_at_every_instruction() {
     for compiler in [
         "aarch64-linux-gnu-gcc -O2 -fomit-frame-pointer",
         "aarch64-linux-gnu-gcc -O2 -static -mbranch-protection=pac-ret+leaf",
+        "clang-19 --target=aarch64-linux-gnu -O2 -fuse-ld=lld -static -march=armv8-a+sve -fomit-frame-pointer",
         "clang-19 --target=aarch64-linux-gnu -O2 -fuse-ld=lld -static -march=armv8.3-a -mbranch-protection=pac-ret+b-key",
     ] {
         let recording = Recording::of(compiler, "");

@@ -7,6 +7,9 @@ use std::path::PathBuf;
 use std::process::Command;
 use tempfile::TempDir;
 
+/// The register with the size of SVE's vectors.
+const VG: u16 = 46;
+
 pub struct Step {
     pub case: String,
     pub registers: Registers,
@@ -32,7 +35,12 @@ impl Recording {
         compile(&format!("{for_work} -c"), "work.c");
         compile("-pthread -Wl,-z,lazy -o program work.o", "stepper.c");
         let mut command = Command::new("timeout");
-        command.arg("60").args(is_arm.then_some(["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]).iter().flatten());
+        command.arg("60").args(
+            is_arm
+                .then_some(["qemu-aarch64", "-cpu", "max,sve256=on", "-L", "/usr/aarch64-linux-gnu"])
+                .iter()
+                .flatten(),
+        );
         run(command.arg("./program").current_dir(&folder));
 
         let (bytes, mut steps) = (std::fs::read(folder.path().join("steps")).unwrap(), Vec::new());
@@ -43,7 +51,11 @@ impl Recording {
                 words.map(|word| u64::from_le_bytes(word.try_into().unwrap())).collect()
             };
             let (pc, general, depth, callers, len) = (words(1)[0], words(32), words(1)[0], words(64), words(1)[0]);
-            let start = if is_arm { Registers::aarch64(pc, 0, 0, 0) } else { Registers::x86_64(pc, 0, 0) };
+            let start = if is_arm {
+                Registers::aarch64(pc, 0, 0, 0).with_register(VG, 256 / 64)
+            } else {
+                Registers::x86_64(pc, 0, 0)
+            };
             steps.push(Step {
                 case: String::from_utf8_lossy(name).trim_end_matches('\0').into(),
                 registers: (0..)

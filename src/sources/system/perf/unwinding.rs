@@ -20,6 +20,8 @@ const ARM_FP: u32 = 29;
 const ARM_LR: u32 = 30;
 const ARM_SP: u32 = 31;
 const ARM_PC: u32 = 32;
+/// The size of SVE's vectors.
+const ARM_VG: u32 = 46;
 /// The registers of `--call-graph dwarf`.
 const X86_ALL: u64 = 0xff_0fff;
 const ARM_ALL: u64 = (1 << 33) - 1;
@@ -51,7 +53,7 @@ impl Processor {
             // perf's order is ax, bx, cx, dx, si, di, bp, sp, then ip, flags and segments, and then r8 to r15.
             (Self::X86_64, 0..8) => Some([0, 3, 2, 1, 4, 5, 6, 7][number as usize]),
             (Self::X86_64, 16..24) => Some(number as u16 - 8),
-            (Self::Aarch64, 0..32) => Some(number as u16),
+            (Self::Aarch64, 0..32 | ARM_VG) => Some(number as u16),
             _ => None,
         }
     }
