@@ -24,6 +24,7 @@ const BINARY_FILES: &[KnownFile] = &[
     (&[b"gmon\x01\0"], "gprof's output, which has no stacks"),
 ];
 const TEXT_FILES: &[KnownFile] = &[
+    (&[b"{\"resourceProfiles", b"{\"dictionary"], "OTLP as JSON; give the file exporter `format: proto`"),
     (&[b"{", b"[{", b"[\n", b"[\r"], "JSON, as from speedscope or a browser; export folded stacks or pprof"),
     (&[b"<?xml", b"<svg"], "XML or SVG; give the profile that a flame graph was drawn from"),
     (&[b"<!DOCTYPE", b"<!doctype", b"<html"], "a web page; check the URL that it came from"),

@@ -7,6 +7,8 @@ mod addresses;
 #[path = "../limits/allocator.rs"]
 #[allow(dead_code, reason = "only its peak is needed")]
 mod allocator;
+#[cfg(all(feature = "otlp", feature = "perf", feature = "etl", feature = "trace"))]
+mod backends;
 mod budget;
 mod codec;
 mod deck;

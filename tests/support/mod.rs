@@ -1,6 +1,9 @@
 //! Helpers for all the integration tests. Include with `#[path = "../support/mod.rs"] mod support;`.
 #![allow(dead_code, reason = "each test program uses its own part")]
 
+#[cfg(feature = "otlp")]
+pub mod backends;
+
 use pprof_deck::Profile;
 use pprof_deck::SampleView;
 use std::collections::BTreeMap;

@@ -2,10 +2,10 @@
 
 mod reading;
 mod rules;
-mod wire;
 
 use crate::codec::{by_hand, field};
 use crate::pprof::{PUBLIC, contents};
+use crate::support::backends::{otlp_bytes, wire};
 use crate::support::{project, reread, run, shared};
 use crate::timeline::span;
 use crate::{Listed, counting, space_with};
@@ -14,12 +14,6 @@ use pprof_deck::{
 };
 use std::collections::BTreeSet;
 use std::time::{Duration, UNIX_EPOCH};
-
-fn otlp_bytes(profile: &Profile) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    profile.write_otlp(&mut bytes, OtlpRevision::V1_10, &WriteOptions::new().with_gzip_level(None)).unwrap();
-    bytes
-}
 
 fn read(bytes: &[u8]) -> pprof_deck::Result<Profile> {
     Profile::read_otlp(bytes, OtlpRevision::V1_10)

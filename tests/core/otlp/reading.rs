@@ -148,3 +148,67 @@ fn import_tells_otlp_from_pprof_and_text() {
         assert_eq!(import::read(&input[..], &ImportOptions::new()).unwrap().resolve(&()).totals()[0], total);
     }
 }
+
+/// A message with the sample type `samples` or `flags`, whose dictionary has `name` for the function.
+fn message(start: u8, sample_type: u8, name: &[u8], header: &[u8]) -> Vec<u8> {
+    let profile = [field(1, &[8, sample_type, 16, 2]), field(2, &[8, 2, 32, 3]), vec![25, start, 0, 0, 0, 0, 0, 0, 0]];
+    let rows = [field(5, name), field(3, &[8, 9]), field(2, &[26, 2, 8, 2]), field(7, &[8, 2])];
+    let profile = [&profile.concat()[..], &[32, 10], header].concat();
+    [field(1, &field(2, &field(2, &profile))), dictionary(&rows.concat())].concat()
+}
+
+fn with_length(message: &[u8]) -> Vec<u8> {
+    [&(message.len() as u32).to_be_bytes(), message].concat()
+}
+
+#[test]
+fn each_message_of_the_collectors_file_has_its_own_names_and_types() {
+    let (no_period, period) = (field(5, &[]), [field(5, &[8, 4, 16, 2]), vec![48, 50]].concat());
+    let messages = [message(20, 8, b"a", &no_period), message(30, 1, b"b", &period), message(50, 8, b"a", &[])];
+    let file = messages.map(|own| with_length(&own)).concat();
+    for input in [&file, &gzip(&file)] {
+        let profile = import::read(&input[..], &ImportOptions::new()).unwrap().resolve(&());
+        assert!(profile.sample_types().eq([("flags", "count"), ("samples", "count")]));
+        assert_eq!(crate::support::stacks(&profile), [("a".into(), vec![6, 0]), ("b".into(), vec![0, 3])].into());
+        assert_eq!((profile.period(), profile.duration().as_nanos()), (Some((("thread.id", "count"), 50)), 40));
+    }
+    let whole_messages = (1..file.len()).filter(|&len| read(&file[..len]).is_ok());
+    assert_eq!(whole_messages.count(), 2, "any other cut is an error");
+}
+
+#[test]
+fn period_is_that_of_the_first_profile_that_has_one() {
+    let of_period = |header: &[u8]| field(2, &[&field(1, &[8, 1, 16, 2])[..], &field(2, &[32, 1]), header].concat());
+    let profiles = [of_period(&field(5, &[])), of_period(&[field(5, &[8, 4, 16, 2]), vec![48, 50]].concat())];
+    let profile = read(&[field(1, &field(2, &profiles.concat())), dictionary(&[])].concat()).unwrap();
+    assert_eq!(profile.period(), Some((("thread.id", "count"), 50)));
+}
+
+#[test]
+fn files_that_would_be_misread_are_named_for_what_they_are() {
+    let times = |count: usize| field(5, &[7; 8].repeat(count));
+    let link = field(4, &[field(1, &[1; 16]), field(2, &[1; 8])].concat());
+    // Samples of 1.9, which has the values in field 2, the attributes in 3 and the link in 4.
+    let older = |sample: &[&[u8]], extra: &[u8]| [resource(1, &[&sample.concat()]), dictionary(extra)].concat();
+    let (first, second) = (message(1, 1, b"a", &[]), message(1, 1, b"b", &[]));
+    for (input, name) in [
+        ([&first[..], &second].concat(), "two OTLP messages"),
+        ([gzip(&first), gzip(&second)].concat(), "two OTLP messages"),
+        (br#"{"resourceProfiles":[{"resource":{}}]} "#.to_vec(), "OTLP as JSON"),
+        (with_length(b"\x28\xb5\x2f\xfd...."), "turn its `compression` off"),
+        (older(&[&field(2, &[1])], &[]), "before 1.10"),
+        (older(&[&field(2, &[1]), &field(3, &[1])], &[]), "before 1.10"),
+        (older(&[&field(2, &[1]), &[32, 1]], &link), "before 1.10"),
+        (older(&[&[32, 1], &times(1)], &link), "before 1.10"),
+        (older(&[&field(2, &[1, 1]), &times(2)], &[]), "before 1.10"),
+        (older(&[&field(2, &[3]), &times(1)], &[]), "before 1.10"),
+        (older(&[&field(2, &[99]), &times(1)], &[]), "before 1.10"),
+    ] {
+        let imported = import::read(&input[..], &ImportOptions::new()).map(drop);
+        for error in [read(&input).unwrap_err(), imported.unwrap_err()] {
+            assert!(error.to_string().contains(name), "{name}: {error}");
+        }
+    }
+    // In 1.10 this is a sample with a thread's id and a time.
+    assert_eq!(read(&older(&[&field(2, &[1]), &times(1)], &[])).unwrap().totals(), [1]);
+}

@@ -1,4 +1,4 @@
-//! A protobuf message by its field numbers, read without any of the library's code.
+//! A protobuf message by its field numbers, read and written without any of the library's code.
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Message<'a> {
@@ -56,4 +56,29 @@ impl<'a> Message<'a> {
     pub fn packed_fixed(&self, field: u64) -> Vec<u64> {
         self.bytes(field).concat().as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes)).collect()
     }
+}
+
+fn put_varint(out: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+pub fn put_number(out: &mut Vec<u8>, field: u64, number: u64) {
+    put_varint(out, field << 3);
+    put_varint(out, number);
+}
+
+pub fn put_bytes(out: &mut Vec<u8>, field: u64, bytes: &[u8]) {
+    put_varint(out, field << 3 | 2);
+    put_varint(out, bytes.len() as u64);
+    out.extend_from_slice(bytes);
+}
+
+pub fn put_packed(out: &mut Vec<u8>, field: u64, numbers: impl IntoIterator<Item = u64>) {
+    let mut bytes = Vec::new();
+    numbers.into_iter().for_each(|number| put_varint(&mut bytes, number));
+    put_bytes(out, field, &bytes);
 }
