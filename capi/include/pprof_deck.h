@@ -7,7 +7,7 @@
  *   object, and objects may be freed in any order, once no call is using them.
  * - Inputs are a pointer and a length, borrowed for the call. The pointer may be NULL if the length is 0.
  * - A struct that starts with `size` can grow. Zero it, then set `size` to its sizeof, in each element of an array
- *   too. Zero means the default, and so does NULL for `options`. All other structs are final.
+ *   too. Zero means the default, and so does NULL for `options`. All other structs are final: they never change.
  * - Only the calls that say so are safe in a signal handler. A callback must return: no longjmp, no exception.
  */
 
@@ -20,9 +20,20 @@
 #include <stdint.h>
 
 /**
- * In `pprof_deck_budget.flags`: the defaults are what Pyroscope takes whole, and numeric labels become text.
+ * In `pprof_deck_budget.flags`: the defaults are what Pyroscope takes whole, as pprof and as OTLP, and names and
+ * labels that it would refuse are rewritten.
  */
 #define PPROF_DECK_BUDGET_PYROSCOPE 1
+
+/**
+ * In `pprof_deck_budget.flags`: the limit on bytes is for pprof only. For Pyroscope, that leaves room for more stacks.
+ */
+#define PPROF_DECK_BUDGET_FOR_PPROF 2
+
+/**
+ * In `pprof_deck_budget.flags`: the limit on bytes is for OTLP only.
+ */
+#define PPROF_DECK_BUDGET_FOR_OTLP 4
 
 /**
  * In a sample's `flags`: the stack went on beyond its last entry. It gets the root `[truncated]`.
@@ -127,6 +138,26 @@
 #define PPROF_DECK_WAIT_DEADLOCK 1
 
 /**
+ * The first part of this header's version.
+ */
+#define PPROF_DECK_VERSION_MAJOR 0
+
+/**
+ * The second part.
+ */
+#define PPROF_DECK_VERSION_MINOR 1
+
+/**
+ * The third part.
+ */
+#define PPROF_DECK_VERSION_PATCH 0
+
+/**
+ * The three as one number: 1.2.3 is 1002003.
+ */
+#define PPROF_DECK_VERSION (((PPROF_DECK_VERSION_MAJOR * 1000000) + (PPROF_DECK_VERSION_MINOR * 1000)) + PPROF_DECK_VERSION_PATCH)
+
+/**
  * Bytes that the library made. They never change, so any threads may read them at once.
  */
 typedef struct pprof_deck_buffer pprof_deck_buffer;
@@ -145,9 +176,9 @@ typedef struct pprof_deck_error pprof_deck_error;
  * Sums up allocations by stack and labels, as `alloc_objects`, `alloc_space`, `inuse_objects` and `inuse_space`. Any
  * threads may use it at once, but not in a signal handler.
  *
- * Report a block after it is allocated and before it is freed. `_record_free` and `_realloc` can be called at any
- * time, even from inside the library. The other calls allocate and take locks: keep a flag for each thread, set it
- * while you call any other part of the library, and record no allocation while it is set.
+ * Report a block after it is allocated and before it is freed. A hook may report any allocation, even one that this
+ * library makes, and needs no guard flag for that. It needs one if it allocates itself, as some unwinders do. Passing a
+ * stack counts as that if it has over 8 segments or 32 named frames, or a name that is not UTF-8.
  */
 typedef struct pprof_deck_heap_tracker pprof_deck_heap_tracker;
 
@@ -893,6 +924,10 @@ typedef struct pprof_deck_wanted_file {
    * Its `SizeOfImage`; 0 if the two are not known.
    */
   uint32_t image_size;
+  /**
+   * Always 0. A later field comes after it, and so makes `size` larger.
+   */
+  uint32_t reserved;
 } pprof_deck_wanted_file;
 
 /**
@@ -1028,7 +1063,7 @@ typedef struct pprof_deck_system_options {
    */
   uint32_t flags;
   /**
-   * 0.
+   * Must be 0.
    */
   uint32_t reserved;
   /**
@@ -2276,8 +2311,8 @@ pprof_deck_status pprof_deck_profile_write_buffer(const struct pprof_deck_profil
                                                   struct pprof_deck_error **error);
 
 /**
- * Writes a profile to a file, which is replaced only by a complete one. A pipe or a device is written in place.
- * On Windows, `path` is UTF-8.
+ * Writes a profile to a file, which is replaced only by a complete one. A pipe, a device or a descriptor such as
+ * `/dev/stdout` is added to; flush your own stream on it first. On Windows, `path` is UTF-8.
  */
 pprof_deck_status pprof_deck_profile_write_file(const struct pprof_deck_profile *profile,
                                                 const struct pprof_deck_write_options *options,
@@ -2856,6 +2891,12 @@ pprof_deck_status pprof_deck_unwinder_unwind(const struct pprof_deck_unwinder *u
                                              size_t *addresses_len,
                                              pprof_deck_stack_end *end,
                                              struct pprof_deck_error **error);
+
+/**
+ * The `PPROF_DECK_VERSION` of the library that is running. If it is lower than the header's, calls or fields may be
+ * missing. Safe in a signal handler.
+ */
+uint32_t pprof_deck_version(void);
 
 #ifdef __cplusplus
 }  // extern "C"

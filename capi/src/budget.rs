@@ -2,11 +2,16 @@
 
 use crate::input::{Growable, known_flags, read_struct, with_limit};
 use crate::profile::pprof_deck_profile;
-use crate::status::{create, pprof_deck_error, pprof_deck_status, required};
+use crate::status::{create, invalid, pprof_deck_error, pprof_deck_status, required};
 use pprof_deck::Budget;
 
-/// In `pprof_deck_budget.flags`: the defaults are what Pyroscope takes whole, and numeric labels become text.
+/// In `pprof_deck_budget.flags`: the defaults are what Pyroscope takes whole, as pprof and as OTLP, and names and
+/// labels that it would refuse are rewritten.
 pub const PPROF_DECK_BUDGET_PYROSCOPE: u32 = 1;
+/// In `pprof_deck_budget.flags`: the limit on bytes is for pprof only. For Pyroscope, that leaves room for more stacks.
+pub const PPROF_DECK_BUDGET_FOR_PPROF: u32 = 2;
+/// In `pprof_deck_budget.flags`: the limit on bytes is for OTLP only.
+pub const PPROF_DECK_BUDGET_FOR_OTLP: u32 = 4;
 
 /// Limits on a profile's size. The default is none.
 #[repr(C)]
@@ -38,8 +43,15 @@ pub unsafe extern "C" fn pprof_deck_profile_fit(
     create(out, error, || {
         // SAFETY: the caller's contract.
         let given = unsafe { read_struct(budget, "budget") }?;
-        let pyroscope = known_flags(given.flags, PPROF_DECK_BUDGET_PYROSCOPE, "budget.flags")? != 0;
-        let budget = if pyroscope { Budget::pyroscope() } else { Budget::new() };
+        let formats = PPROF_DECK_BUDGET_FOR_PPROF | PPROF_DECK_BUDGET_FOR_OTLP;
+        let flags = known_flags(given.flags, PPROF_DECK_BUDGET_PYROSCOPE | formats, "budget.flags")?;
+        let budget = if flags & PPROF_DECK_BUDGET_PYROSCOPE != 0 { Budget::pyroscope() } else { Budget::new() };
+        let budget = match flags & formats {
+            0 => budget,
+            PPROF_DECK_BUDGET_FOR_PPROF => budget.for_pprof(),
+            PPROF_DECK_BUDGET_FOR_OTLP => crate::otlp::budget_for_otlp(budget)?,
+            _ => return Err(invalid("`budget.flags` has both `_FOR_PPROF` and `_FOR_OTLP`")),
+        };
         let budget = with_limit(budget, Budget::with_max_samples, given.max_samples);
         let budget = with_limit(budget, Budget::with_max_bytes, given.max_bytes);
         let budget = with_limit(budget, Budget::with_max_depth, given.max_depth as usize);

@@ -11,7 +11,7 @@ use pprof_deck::{Labels, Profile, Result, TextKind, escape_bytes};
 use std::ffi::c_void;
 use std::time::{Duration, UNIX_EPOCH};
 
-/// The body of every edit.
+/// Implements every edit: changes a copy of the profile, and hands that out.
 fn edited(
     profile: Option<&pprof_deck_profile>,
     out: Option<&mut *mut pprof_deck_profile>,
@@ -24,6 +24,7 @@ fn edited(
     })
 }
 
+/// Fails unless a callback returned `PPROF_DECK_OK`.
 fn check_answer(status: pprof_deck_status) -> Result<()> {
     if status == PPROF_DECK_OK { Ok(()) } else { Err(invalid(format!("the callback returned {status}"))) }
 }

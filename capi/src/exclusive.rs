@@ -13,7 +13,7 @@ impl<T> Exclusive<T> {
         Self(Mutex::new(value))
     }
 
-    /// `name` is the argument's.
+    /// Holds the object for one call. `name` is that of the argument, for the error.
     #[inline]
     pub(crate) fn enter(&self, name: &str) -> Result<MutexGuard<'_, T>> {
         match self.0.try_lock() {

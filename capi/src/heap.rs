@@ -42,9 +42,9 @@ pub extern "C" fn pprof_deck_heap_sampler_sample(sampler: Option<&mut pprof_deck
 /// Sums up allocations by stack and labels, as `alloc_objects`, `alloc_space`, `inuse_objects` and `inuse_space`. Any
 /// threads may use it at once, but not in a signal handler.
 ///
-/// Report a block after it is allocated and before it is freed. `_record_free` and `_realloc` can be called at any
-/// time, even from inside the library. The other calls allocate and take locks: keep a flag for each thread, set it
-/// while you call any other part of the library, and record no allocation while it is set.
+/// Report a block after it is allocated and before it is freed. A hook may report any allocation, even one that this
+/// library makes, and needs no guard flag for that. It needs one if it allocates itself, as some unwinders do. Passing a
+/// stack counts as that if it has over 8 segments or 32 named frames, or a name that is not UTF-8.
 #[derive(Debug)]
 pub struct pprof_deck_heap_tracker(Tracker);
 

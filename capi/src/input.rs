@@ -52,7 +52,8 @@ impl pprof_deck_str {
     }
 }
 
-/// An array of a final type, if it can be one. This does not allocate, so it is safe in a signal handler.
+/// An array whose elements have a fixed size; `None` if the pointer or the length is impossible.
+/// This does not allocate, so it is safe in a signal handler.
 #[inline]
 pub(crate) unsafe fn checked_slice<'a, T>(ptr: *const T, len: usize) -> Option<&'a [T]> {
     if len == 0 {
@@ -63,7 +64,7 @@ pub(crate) unsafe fn checked_slice<'a, T>(ptr: *const T, len: usize) -> Option<&
     possible.then(|| unsafe { std::slice::from_raw_parts(ptr, len) })
 }
 
-/// An array of a final type. `name` is the argument's or the field's.
+/// An array whose elements have a fixed size. `name` is that of the argument or field, for the error.
 #[inline]
 pub(crate) unsafe fn slice<'a, T>(ptr: *const T, len: usize, name: &str) -> Result<&'a [T]> {
     // SAFETY: the caller's contract.
@@ -108,10 +109,11 @@ pub(crate) enum BadStruct {
     Newer,
 }
 
-/// A larger size is an uninitialized one.
+/// No struct will be this large, so a larger `size` was not initialized.
 const MAX_SIZE: usize = 1024;
 
-/// Copies a struct of any version. This does not allocate, so it is safe in a signal handler.
+/// Copies a struct from an older or a newer header. Fields that the caller's lacks become zero.
+/// This does not allocate, so it is safe in a signal handler.
 #[inline]
 pub(crate) unsafe fn checked_struct<T: Growable>(ptr: *const T) -> Result<T, BadStruct> {
     if ptr.is_null() || !ptr.is_aligned() {

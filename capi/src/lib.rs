@@ -1,4 +1,5 @@
-//! The C API of pprof-deck. `include/pprof_deck.h` is made from these sources by `header.sh`.
+//! The C API of pprof-deck. `include/pprof_deck.h` is made from these sources by `header.sh`, and
+//! `install.sh` installs it with the libraries.
 //!
 //! Every `unsafe` function here has one contract, which the header states: each pointer, in an argument or in a
 //! struct, is NULL or valid for its length during the call.
@@ -32,6 +33,7 @@ mod system_event;
 mod threads;
 mod trace;
 mod unwind;
+mod version;
 
 pub use budget::*;
 pub use builder::*;
@@ -58,3 +60,4 @@ pub use system_event::*;
 pub use threads::*;
 pub use trace::*;
 pub use unwind::*;
+pub use version::*;

@@ -37,6 +37,8 @@ pub struct pprof_deck_wanted_file {
     pub time_stamp: u32,
     /// Its `SizeOfImage`; 0 if the two are not known.
     pub image_size: u32,
+    /// Always 0. A later field comes after it, and so makes `size` larger.
+    pub reserved: u32,
 }
 
 /// Takes a locator's answer. It is for that thread, until the callback returns.
@@ -105,7 +107,7 @@ impl Locator {
         let [build_id, name] = texts.each_ref().map(|text| pprof_deck_str::of(&text.as_bytes()[..text.len() - 1]));
         let (time_stamp, image_size) = wanted.image_key().unwrap_or_default();
         let size = size_of::<pprof_deck_wanted_file>();
-        let wanted = pprof_deck_wanted_file { size, build_id, name, kind, time_stamp, image_size };
+        let wanted = pprof_deck_wanted_file { size, build_id, name, kind, time_stamp, image_size, reserved: 0 };
         let mut located = pprof_deck_located(None);
         // SAFETY: all that we pass lives until it returns.
         match unsafe { (self.locate)(self.context, &wanted, &mut located) } {

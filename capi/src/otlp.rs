@@ -5,7 +5,7 @@ use crate::profile::pprof_deck_profile;
 use crate::status::{create, pprof_deck_error, pprof_deck_status};
 #[cfg(feature = "otlp")]
 use pprof_deck::OtlpRevision;
-use pprof_deck::{Profile, Result, WriteOptions};
+use pprof_deck::{Budget, Profile, Result, WriteOptions};
 use std::io::Write;
 
 #[cfg(not(feature = "otlp"))]
@@ -17,6 +17,14 @@ fn unsupported<T>() -> Result<T> {
 pub(crate) fn write_1_10(profile: &Profile, out: impl Write, options: &WriteOptions) -> Result<()> {
     #[cfg(feature = "otlp")]
     return profile.write_otlp(out, OtlpRevision::V1_10, options);
+    #[cfg(not(feature = "otlp"))]
+    return unsupported();
+}
+
+#[cfg_attr(not(feature = "otlp"), allow(unused_variables))]
+pub(crate) fn budget_for_otlp(budget: Budget) -> Result<Budget> {
+    #[cfg(feature = "otlp")]
+    return Ok(budget.for_otlp());
     #[cfg(not(feature = "otlp"))]
     return unsupported();
 }

@@ -16,7 +16,8 @@ impl From<RawProfile> for pprof_deck_raw_profile {
     }
 }
 
-fn spent(name: &str) -> Error {
+/// The error for a raw profile that is used after it was resolved.
+fn already_resolved(name: &str) -> Error {
     invalid(format!("`{name}` has been resolved; it can only be freed"))
 }
 
@@ -34,7 +35,9 @@ pub extern "C" fn pprof_deck_raw_profile_append(
 ) -> pprof_deck_status {
     guard(error, || {
         let (mut raw, mut other) = (required(raw, "raw")?.0.enter("raw")?, required(other, "other")?.0.enter("other")?);
-        raw.as_mut().ok_or_else(|| spent("raw"))?.append(other.as_mut().ok_or_else(|| spent("other"))?)
+        raw.as_mut()
+            .ok_or_else(|| already_resolved("raw"))?
+            .append(other.as_mut().ok_or_else(|| already_resolved("other"))?)
     })
 }
 
@@ -48,7 +51,7 @@ pub extern "C" fn pprof_deck_raw_profile_resolve(
     error: Option<&mut *mut pprof_deck_error>,
 ) -> pprof_deck_status {
     create(out, error, || {
-        let raw = required(raw, "raw")?.0.enter("raw")?.take().ok_or_else(|| spent("raw"))?;
+        let raw = required(raw, "raw")?.0.enter("raw")?.take().ok_or_else(|| already_resolved("raw"))?;
         Ok(pprof_deck_profile(raw.resolve(or_none(symbolizer))))
     })
 }

@@ -81,7 +81,7 @@ pub struct pprof_deck_segment {
 // SAFETY: it starts with its size, and holds only numbers and raw pointers.
 unsafe impl Growable for pprof_deck_segment {}
 
-/// This does not allocate, so it is safe in a signal handler.
+/// `None` for an unknown kind. This does not allocate, so it is safe in a signal handler.
 #[inline]
 pub(crate) fn checked_kind(kind: pprof_deck_stack_kind) -> Option<StackKind> {
     match kind {
@@ -100,9 +100,9 @@ pub(crate) fn kind_of(kind: pprof_deck_stack_kind) -> Result<StackKind> {
 
 /// Owns the few names that had to be escaped.
 #[derive(Default)]
-pub(crate) struct Escaped(Vec<String>);
+pub(crate) struct EscapedNames(Vec<String>);
 
-impl Escaped {
+impl EscapedNames {
     /// The frame must not outlive `self`, or the call.
     pub(crate) unsafe fn frame<'a>(&mut self, frame: &pprof_deck_frame) -> Result<Frame<'a>> {
         let known = PPROF_DECK_FRAME_INLINED | PPROF_DECK_FRAME_WRAPPER | PPROF_DECK_FRAME_FOLDED;
@@ -137,7 +137,7 @@ pub(crate) unsafe fn with_segments<R>(
     segments_len: usize,
     body: impl FnOnce(&[Segment<'_>]) -> Result<R>,
 ) -> Result<R> {
-    let mut escaped = Escaped::default();
+    let mut escaped = EscapedNames::default();
     let mut frames = SmallVec::<[Frame<'_>; 32]>::new();
     let mut stack = SmallVec::<[Segment<'_>; 8]>::new();
     // The place in `stack` of each named segment, and its frames. They are filled in once `frames` stops moving.

@@ -88,7 +88,7 @@ pub(crate) fn create<T>(
     })
 }
 
-/// The body of every `_free`.
+/// Implements every `_free`.
 pub(crate) fn free<T>(object: Option<Box<T>>) {
     _ = catch_unwind(AssertUnwindSafe(|| drop(object)));
 }

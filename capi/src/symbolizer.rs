@@ -4,18 +4,18 @@ use crate::input::{objects, pprof_deck_str, read_options, read_struct};
 pub(crate) use crate::locator::pprof_deck_native_options;
 use crate::space::{pprof_deck_mapping, pprof_deck_space};
 use crate::stack::{
-    Escaped, PPROF_DECK_FRAME_FOLDED, PPROF_DECK_FRAME_INLINED, PPROF_DECK_FRAME_WRAPPER, pprof_deck_frame,
+    EscapedNames, PPROF_DECK_FRAME_FOLDED, PPROF_DECK_FRAME_INLINED, PPROF_DECK_FRAME_WRAPPER, pprof_deck_frame,
 };
 use crate::status::{PPROF_DECK_OK, create, free, guard, invalid, pprof_deck_error, pprof_deck_status, required};
 use pprof_deck::{Error, ErrorKind, Frame, FrameSink, Mapping, Result, Symbolizer};
 use std::ffi::c_void;
 use std::sync::Arc;
 
-type Shared = Arc<dyn Symbolizer + Send + Sync>;
+type SharedSymbolizer = Arc<dyn Symbolizer + Send + Sync>;
 
 /// Names addresses. Keep it: the native one caches across profiles. Any threads may use it at once, if its callbacks
 /// allow that.
-pub struct pprof_deck_symbolizer(pub(crate) Shared);
+pub struct pprof_deck_symbolizer(pub(crate) SharedSymbolizer);
 
 impl std::fmt::Debug for pprof_deck_symbolizer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -23,19 +23,19 @@ impl std::fmt::Debug for pprof_deck_symbolizer {
     }
 }
 
-/// NULL names nothing.
+/// The symbolizer of an argument. For NULL it is one that names nothing.
 pub(crate) fn or_none(symbolizer: Option<&pprof_deck_symbolizer>) -> &dyn Symbolizer {
     symbolizer.map_or(&(), |symbolizer| &symbolizer.0)
 }
 
 #[cfg(feature = "native")]
-unsafe fn native(options: pprof_deck_native_options) -> Result<Shared> {
+unsafe fn native(options: pprof_deck_native_options) -> Result<SharedSymbolizer> {
     // SAFETY: the caller's contract.
     Ok(Arc::new(unsafe { crate::locator::native_symbolizer(options) }?))
 }
 
 #[cfg(not(feature = "native"))]
-unsafe fn native(_: pprof_deck_native_options) -> Result<Shared> {
+unsafe fn native(_: pprof_deck_native_options) -> Result<SharedSymbolizer> {
     Err(Error::new(ErrorKind::Unsupported, "this library was built without the feature `native`"))
 }
 
@@ -135,7 +135,8 @@ pub unsafe extern "C" fn pprof_deck_symbolizer_new_chain(
 ) -> pprof_deck_status {
     // SAFETY: the caller's contract.
     create(out, error, || unsafe {
-        let links: Box<[Shared]> = objects(links, links_len, "links")?.iter().map(|link| link.0.clone()).collect();
+        let links: Box<[SharedSymbolizer]> =
+            objects(links, links_len, "links")?.iter().map(|link| link.0.clone()).collect();
         Ok(pprof_deck_symbolizer(Arc::new(links)))
     })
 }
@@ -155,7 +156,7 @@ pub unsafe extern "C" fn pprof_deck_sink_push(
     error: Option<&mut *mut pprof_deck_error>,
 ) -> pprof_deck_status {
     guard(error, || {
-        let (sink, mut escaped) = (required(sink, "sink")?, Escaped::default());
+        let (sink, mut escaped) = (required(sink, "sink")?, EscapedNames::default());
         if index >= sink.addresses {
             return Err(invalid(format!("`index` is {index}, but there are {} addresses", sink.addresses)));
         }
@@ -179,7 +180,7 @@ pub unsafe extern "C" fn pprof_deck_sink_note(
     })
 }
 
-/// It borrows the frame's strings.
+/// A frame in the form for C. The result borrows the frame's strings.
 impl From<&Frame<'_>> for pprof_deck_frame {
     fn from(frame: &Frame<'_>) -> Self {
         let [name, system_name, file] =

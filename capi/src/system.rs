@@ -7,7 +7,7 @@ use crate::labels::pprof_deck_labels;
 use crate::link::pprof_deck_trace_link;
 use crate::output::pprof_deck_buffer;
 use crate::profile::pprof_deck_raw_profile;
-use crate::stack::{Escaped, pprof_deck_frame};
+use crate::stack::{EscapedNames, pprof_deck_frame};
 use crate::status::{create, free, guard, invalid, pprof_deck_error, pprof_deck_status, required};
 use crate::unwind::{pprof_deck_registers, pprof_deck_unwinder};
 use pprof_deck::Result;
@@ -28,6 +28,7 @@ pub(crate) fn with_system<R>(
     body(required(system, "system")?.0.enter("system")?.as_mut().ok_or_else(finished)?)
 }
 
+/// The error for a profiler that is used after its last take.
 fn finished() -> pprof_deck::Error {
     invalid("`system` has been finished; it can only be freed")
 }
@@ -67,7 +68,7 @@ pub struct pprof_deck_system_options {
     pub max_tracking_memory: usize,
     /// `PPROF_DECK_SYSTEM_*`.
     pub flags: u32,
-    /// 0.
+    /// Must be 0.
     pub reserved: u32,
     /// How much older than the newest one an event may be.
     pub window_nanos: u64,
@@ -229,7 +230,7 @@ pub unsafe extern "C" fn pprof_deck_system_add_sample(
     // SAFETY: the caller's contract, and `escaped` outlives `frames`.
     guard(error, || unsafe {
         let given = read_struct(sample, "sample")?;
-        let mut escaped = Escaped::default();
+        let mut escaped = EscapedNames::default();
         let frames = read_structs(given.frames, given.frames_len, "sample.frames").map(|frame| escaped.frame(&frame?));
         let frames = frames.collect::<Result<smallvec::SmallVec<[_; 16]>>>()?;
         let sample = thread_sample(&given, &frames)?;

@@ -11,6 +11,8 @@ mod dotnet;
 #[cfg(target_os = "linux")]
 mod from_c;
 #[cfg(target_os = "linux")]
+mod header;
+#[cfg(target_os = "linux")]
 mod leak_hunt;
 #[cfg(all(target_os = "linux", feature = "native"))]
 mod locator;
