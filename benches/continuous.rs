@@ -96,7 +96,7 @@ mod linux {
         let producer = std::thread::spawn(|| produce(send));
         let mut resident = Vec::with_capacity(INTERVALS);
         for (raw, _library) in receive {
-            let profile = raw.resolve(&symbols).fit(&Budget::pyroscope()).unwrap();
+            let profile = raw.resolve(&symbols).fit(&Budget::pyroscope().for_pprof()).unwrap();
             assert_eq!(profile.totals()[0] as usize, SAMPLES + SAMPLES / 10);
             assert!(profile.diagnostics().modules().iter().filter(|module| module.named() > 0).count() >= 2);
             profile.write_gzip(std::io::sink()).unwrap();

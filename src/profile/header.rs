@@ -58,6 +58,16 @@ impl Header {
         self.sample_types.iter().position(|own| own.pair() == CPU_TIME)
     }
 
+    /// Makes the period "1 sample", for counts that no one period turns into CPU time.
+    pub fn set_period_to_one_sample(&mut self) {
+        (self.period_type, self.period) = (Some(SAMPLE_COUNT.into()), 1);
+    }
+
+    /// Whether the counts times the period are the only record of CPU time.
+    pub fn has_cpu_time_only_as_counts(&self) -> bool {
+        self.counts_column().is_some() && self.cpu_column().is_none()
+    }
+
     pub fn end_nanos(&self) -> i64 {
         self.time_nanos.saturating_add(self.duration_nanos)
     }
@@ -123,7 +133,10 @@ impl Header {
             self.time_nanos = other.time_nanos;
         }
         self.duration_nanos = self.duration_nanos.saturating_add(other.duration_nanos);
-        if self.period_type.is_none() || self.period_type == other.period_type && self.period < other.period {
+        let has_other_rate = (&self.period_type, self.period) != (&other.period_type, other.period) && other.period > 0;
+        if has_other_rate && self.period > 0 && self.has_cpu_time_only_as_counts() {
+            self.set_period_to_one_sample();
+        } else if self.period_type.is_none() || self.period_type == other.period_type && self.period < other.period {
             (self.period_type, self.period) = (other.period_type.clone(), other.period);
         }
         self.comments.extend_from_slice(&other.comments);

@@ -87,6 +87,19 @@ fn counts_are_not_multiplied_by_a_period_that_is_not_theirs() {
 }
 
 #[test]
+fn counts_at_two_rates_get_no_period_in_a_merge_or_a_collectors_file() {
+    for (periods, shown) in [([10, 10], ("cpu", 2_000_000_000)), ([1, 50], ("samples", 1020))] {
+        let mut parts = periods.map(cpu_profile);
+        parts.iter_mut().for_each(|part| part.retain_sample_types(|(name, _)| name == "samples").unwrap());
+        let with_length = |message: Vec<u8>| [(message.len() as u32).to_be_bytes().to_vec(), message].concat();
+        let file = parts.each_ref().map(otlp_bytes).map(with_length).concat();
+        for sum in [Profile::merge(&parts).unwrap(), imported(&file, false)] {
+            assert_eq!(pyroscope::ingest_otlp(&otlp_bytes(&sum)), [(shown.0.into(), shown.1)].into());
+        }
+    }
+}
+
+#[test]
 fn labels_that_pyroscope_would_refuse_are_mended() {
     let (space, mut builder) = (space_with([Mapping::new(0..0x100, 0, "app")]), crate::counting());
     let odd = Labels::new([("http-route", "/a"), ("http_route", "/b"), ("1st", &"é".repeat(2000))]);

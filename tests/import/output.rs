@@ -12,7 +12,8 @@ fn profile() -> Vec<u8> {
 #[test]
 fn recording_binary_or_text_input_is_never_replaced() {
     let fixture = |name| std::fs::read(project("tests/fixtures").join(name)).unwrap();
-    let files: [(&str, &[u8]); 8] = [
+    let files: [(&str, &[u8]); 9] = [
+        ("1.heap", b"heap_v2/524288\n"),
         ("profile", &profile()),
         ("stacks", b"a;b 1\n"),
         ("script", b"#!/bin/sh\n"),
@@ -31,6 +32,7 @@ fn recording_binary_or_text_input_is_never_replaced() {
         "convert old.data -o old.data",
         "convert profile -o old.data",
         "convert profile -o boot.ETL",
+        "merge -o 1.heap profile profile",
         "convert profile -o app -f folded",
         "convert profile -o app.dll",
         "convert profile -o app.pdb",

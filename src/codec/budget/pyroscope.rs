@@ -5,6 +5,8 @@ use crate::profile::sample_type::pyroscope_spelling;
 use crate::profile::{Header, LOGICAL_KEY, LabelRow};
 use crate::util::intern::Strings;
 use crate::{Error, ErrorKind, Frame, Profile, Result};
+use foldhash::HashMap;
+use smallvec::SmallVec;
 
 /// A series may have 30 labels. The others are left to the upload and the server.
 const MAX_LABELS: usize = 20;
@@ -34,7 +36,7 @@ pub(super) fn adapt(profile: &mut Profile) -> Result<()> {
 /// It names an OTLP profile after its period type, and refuses one without that or without a period.
 fn adapt_header(header: &mut Header) {
     // A made-up period of CPU time would be multiplied by the counts.
-    let would_be_multiplied = header.period <= 0 && header.counts_column().is_some() && header.cpu_column().is_none();
+    let would_be_multiplied = header.period <= 0 && header.has_cpu_time_only_as_counts();
     if would_be_multiplied || header.period_type.as_ref().is_none_or(|own| own.name.is_empty()) {
         header.period_type = header.sample_types.last().cloned();
     }
@@ -51,25 +53,25 @@ fn adapt_header(header: &mut Header) {
 /// It takes text labels only, one for each key, and makes a series of each combination of values.
 fn adapt_labels(profile: &mut Profile) {
     let mut has_too_many = false;
+    // For each key, the one that is written, and the one that the server makes of that: it reads a `.` as `_`.
+    let mut new_keys = HashMap::<u32, [u32; 2]>::default();
     profile.change_label_sets(|profile, set| {
-        let (strings, mut seen) = (&mut profile.symbols.strings, Vec::new());
+        let (strings, mut seen) = (&mut profile.symbols.strings, SmallVec::<[u32; MAX_LABELS]>::new());
         set.retain(|label| !is_measurement(label, strings) && &strings[label.key] != LOGICAL_KEY);
         // The service's name must not be the one that is left out.
         if set.len() > MAX_LABELS {
             set.sort_by_key(|label| !matches!(&strings[label.key], "service.name" | "service_name"));
         }
         set.retain_mut(|label| {
-            let key = plain_name(&strings[label.key], &['.']);
-            // The server reads a `.` as `_`.
-            let series_key = key.replace('.', "_");
+            let [key, series_key] = *new_keys.entry(label.key).or_insert_with(|| {
+                [&['.'][..], &[]].map(|also| plain_name(&strings[label.key], also)).map(|name| strings.intern(&name))
+            });
             if seen.len() == MAX_LABELS || seen.contains(&series_key) {
                 has_too_many = true;
                 return false;
             }
             seen.push(series_key);
-            let text = if label.is_number() { label.number.to_string() } else { strings[label.text].to_owned() };
-            let end = (0..=MAX_VALUE_BYTES.min(text.len())).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
-            *label = LabelRow { key: strings.intern(&key), text: strings.intern(&text[..end]), ..LabelRow::default() };
+            *label = LabelRow { key, text: text_value(label, strings), ..LabelRow::default() };
             true
         });
     });
@@ -77,6 +79,15 @@ fn adapt_labels(profile: &mut Profile) {
         let note = format!("labels were left out: Pyroscope takes one for each key, and {MAX_LABELS} for each sample");
         profile.diagnostics.notes.push(note);
     }
+}
+
+fn text_value(label: &LabelRow, strings: &mut Strings) -> u32 {
+    let text = match &strings[label.text] {
+        _ if label.is_number() => label.number.to_string(),
+        text if text.len() <= MAX_VALUE_BYTES => return label.text,
+        text => text[..(0..=MAX_VALUE_BYTES).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0)].to_owned(),
+    };
+    strings.intern(&text)
 }
 
 /// Whether a label is a size or a duration, and not an id. Go's heap profiles give their sizes no unit.

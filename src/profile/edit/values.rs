@@ -103,7 +103,7 @@ impl Profile {
             && !kept[cpu]
             && self.period_misstates_cpu_time()
         {
-            (self.header.period_type, self.header.period) = (Some(self.header.sample_types[counts].clone()), 1);
+            self.header.set_period_to_one_sample();
         }
         for values in [&mut self.samples.values, &mut self.samples.log.values] {
             let mut flags = kept.iter().cycle();

@@ -7,8 +7,18 @@ use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::Path;
 
-/// The first bytes of perf.data in both byte orders, and of a PDB.
-const KEPT_STARTS: [&[u8]; 3] = [b"PERFILE2", b"2ELIFREP", b"Microsoft C/C++ MSF"];
+/// The first bytes of files that we never write, and that no output can stand in for.
+const KEPT_STARTS: [&[u8]; 6] = [
+    // perf.data, in both byte orders.
+    b"PERFILE2",
+    b"2ELIFREP",
+    // The dumps of jemalloc and gperftools.
+    b"heap_v2/",
+    b"heap profile: ",
+    b"\0\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0",
+    // A PDB.
+    b"Microsoft C/C++ MSF",
+];
 
 pub enum Destination {
     Stdout,

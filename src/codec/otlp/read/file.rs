@@ -3,8 +3,9 @@
 //! The exporter writes each message behind its length, as 4 big-endian bytes. Each has a dictionary of its own, and may
 //! have other sample types than the one before.
 
-use super::headers::{keep_better_period, widen_span};
+use super::headers::widen_span;
 use super::message;
+use super::period::PeriodChoice;
 use super::samples::LinkForm;
 use crate::codec::allowance::Allowance;
 use crate::codec::sniff::{LENGTH_PREFIX_BYTES, ZSTD_MAGIC, has_length_prefix};
@@ -51,8 +52,9 @@ fn read_prefixed(input: &mut dyn Read, allowance: &Allowance, link_form: LinkFor
 /// The messages so far. Those with the same sample types are merged at once, so memory follows the result.
 #[derive(Default)]
 struct MessageSum {
-    /// Has the period and the span.
-    header: Header,
+    /// Only its time and duration are used.
+    span: Header,
+    period: PeriodChoice,
     /// The distinct lists of sample types.
     type_lists: Interner<Vec<(String, String)>>,
     /// One for each of `type_lists`.
@@ -62,8 +64,8 @@ struct MessageSum {
 impl MessageSum {
     fn add(&mut self, profile: &Profile) -> Result<()> {
         let own = &profile.header;
-        keep_better_period(&mut self.header, own.period_type.as_ref().map(ValueType::pair), own.period);
-        widen_span(&mut self.header, own.time_nanos, own.duration_nanos);
+        self.period.offer(own.period_type.as_ref().map(ValueType::pair), own.period);
+        widen_span(&mut self.span, own.time_nanos, own.duration_nanos);
         let list = self.type_lists.intern(profile.sample_types().map(|(a, b)| (a.into(), b.into())).collect()) as usize;
         self.mergers.resize_with(self.type_lists.len(), Merger::new);
         self.mergers[list].add(profile)
@@ -96,8 +98,8 @@ impl MessageSum {
             all.add(&part)?;
         }
         let mut profile = all.finish()?;
-        let Header { period_type, period, time_nanos, duration_nanos, .. } = self.header;
-        profile.header = Header { period_type, period, time_nanos, duration_nanos, ..profile.header };
+        (profile.header.time_nanos, profile.header.duration_nanos) = (self.span.time_nanos, self.span.duration_nanos);
+        self.period.apply(&mut profile.header);
         Ok(profile)
     }
 }

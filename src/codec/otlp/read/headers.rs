@@ -1,6 +1,7 @@
 //! Makes one header of those of all resources, scopes and profiles.
 
 use super::dictionary::DecodedDictionary;
+use super::period::PeriodChoice;
 use super::rows::{decode_nested, each};
 use super::values::AttributeItem;
 use crate::Result;
@@ -33,6 +34,7 @@ pub(super) struct ProfilePlace {
 #[derive(Default)]
 pub(super) struct JoinedHeaders<'a> {
     pub header: Header,
+    pub period: PeriodChoice,
     pub sources: Vec<SourceProfile<'a>>,
     /// The attributes of each resource.
     pub resources: Lists<AttributeItem>,
@@ -146,7 +148,7 @@ impl<'a> JoinedHeaders<'a> {
         };
         let period_type = own.period_type.map(strings).transpose()?;
         let period_type = period_type.map(|pair| pair.map(|id| &dictionary.texts.strings[id]).into());
-        keep_better_period(&mut self.header, period_type, own.period);
+        self.period.offer(period_type, own.period);
         widen_span(&mut self.header, own.time_unix_nano as i64, own.duration_nano as i64);
 
         let mut others = Vec::new();
@@ -189,19 +191,6 @@ impl<'a> JoinedHeaders<'a> {
         let text = &dictionary.texts.strings[id];
         self.text_bytes += size_of::<String>() + text.len();
         check_header_size(self.text_bytes).map(|()| text.to_owned())
-    }
-}
-
-/// A profile has one period, and each of OTLP's has its own. The first of those that say the most is kept: off-CPU
-/// profiles have an empty one, and a column of counts may have "1 sample".
-pub(super) fn keep_better_period(header: &mut Header, period_type: Option<(&str, &str)>, period: i64) {
-    let merit = |own: Option<(&str, &str)>, period: i64| {
-        let is_named = own.is_some_and(|(name, _)| !name.is_empty());
-        let is_one_sample = own == Some(("samples", "count")) && period == 1;
-        (is_named && !is_one_sample, is_named, period != 0, own.is_some())
-    };
-    if merit(period_type, period) > merit(header.period_type.as_ref().map(ValueType::pair), header.period) {
-        (header.period_type, header.period) = (period_type.map(ValueType::from), period);
     }
 }
 

@@ -56,6 +56,7 @@ pub(super) fn read(input: &mut dyn Read, allowance: &Allowance, link_form: LinkF
 
     let DecodedDictionary { mut profile, texts, main_mapping, .. } = dictionary;
     (profile.header, profile.symbols.strings) = (headers.header, texts.strings);
+    headers.period.apply(&mut profile.header);
     if texts.left_out > 0 {
         profile
             .diagnostics

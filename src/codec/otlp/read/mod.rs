@@ -7,6 +7,7 @@ mod dictionary;
 mod file;
 mod headers;
 mod message;
+mod period;
 mod revision;
 mod rows;
 mod samples;
