@@ -1,146 +1,266 @@
-//! Moves what the handlers have left into a builder.
+//! Takes the handler's stacks, has them weighed, and hands them to each profiler.
 
-use super::handler::{self, Event, MAX_DEPTH, Shared, Taken};
+use super::linux::{Doorbell, Inbox, System};
 use super::options::CpuOptions;
-use super::tables::Tables;
-use super::threads::{Threads, Whereabouts};
-use crate::linux::clock_nanos;
-use pprof_deck::{AddressSpace, Labels, ProfileBuilder, RawProfile, Sample};
-use std::sync::atomic::Ordering;
-use std::time::Duration;
+use super::recording::{Recording, SeenAt};
+use super::stack::SampledStack;
+use super::time::{Cause, CpuClock, Credit, Kernel, Loss, Random, ThreadId, WallClock};
+use pprof_deck::{AddressSpace, Error, ErrorKind, RawProfile, Result};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
-/// After so many second walks in a row that mend nothing, stacks are copied only once for each look for threads.
-const MAX_FUTILE_WALKS: u32 = 8;
+const MILLISECOND: u64 = 1_000_000;
+/// How long the end of a wall-clock profile waits for threads that have been asked for their stacks.
+const MAX_ANSWER_WAIT: u64 = 200 * MILLISECOND;
 
+/// The fields are dropped in this order, so the timers stop before the handler goes.
 pub(super) struct Collector {
-    pub threads: Threads,
-    pub tables: Tables,
-    builder: ProfileBuilder,
-    period: u64,
-    wall_clock: bool,
-    /// For the second walk of a stack that was cut.
-    addresses: Vec<u64>,
-    futile_walks: u32,
-    has_lost_signal: bool,
-    /// The CPU time of the last two looks at threads and libraries.
-    costs_of_looks: [u64; 2],
+    /// Each runs while it has recordings.
+    cpu: Option<CpuClock<System>>,
+    wall: Option<WallClock<SampledStack>>,
+    cpu_recordings: Vec<Recording>,
+    wall_recordings: Vec<Recording>,
+    last_id: u64,
+    system: System,
+    inbox: Inbox,
+    own_thread: Option<ThreadId>,
+    pace: ReviewPace,
+    /// The collector's CPU time in rounds and answers since the last wall-clock round was planned.
+    wall_cost: u64,
+}
+
+/// When to review the threads and the libraries.
+struct ReviewPace {
+    next: u64,
+    /// When profiling began, or a thread last ran without a timer.
+    alerted_at: u64,
+    /// The CPU time of the last two reviews.
+    costs: [u64; 2],
+    random: Random,
+}
+
+impl ReviewPace {
+    /// After an alert, reviews come often and may take 2% of a core. Otherwise they take about 0.1%.
+    fn plan(&mut self, now: u64, cost: u64) {
+        // One review that has compiled a library's unwind rules says nothing of the next.
+        self.costs = [cost, self.costs[0]];
+        let calm_for = now - self.alerted_at;
+        let affordable = self.costs[0].min(self.costs[1]) * if calm_for < 100 * MILLISECOND { 50 } else { 1000 };
+        let pause = (calm_for / 2).clamp(2 * MILLISECOND, 50 * MILLISECOND).max(affordable).min(500 * MILLISECOND);
+        // A review starts timers, so it must not keep step with the program.
+        self.next = now + pause / 2 + self.random.up_to(pause);
+    }
 }
 
 impl Collector {
-    pub fn new(options: &CpuOptions, threads: Threads, tables: Tables) -> Self {
-        let (builder, period, wall_clock) = (options.builder(), options.period_nanos(), options.wall_clock);
-        Self {
-            threads,
-            tables,
-            builder,
-            period,
-            wall_clock,
-            addresses: Vec::new(),
-            futile_walks: 0,
-            has_lost_signal: false,
-            costs_of_looks: [0; 2],
-        }
+    /// Installs the handler. No timer runs yet.
+    pub fn new() -> Result<Self> {
+        let system = System::new()?;
+        Ok(Self {
+            cpu: None,
+            wall: None,
+            cpu_recordings: Vec::new(),
+            wall_recordings: Vec::new(),
+            last_id: 0,
+            inbox: Inbox::open()?,
+            own_thread: None,
+            pace: ReviewPace { next: 0, alerted_at: system.now(), costs: [0; 2], random: Random::new() },
+            wall_cost: 0,
+            system,
+        })
     }
 
-    /// The cheaper of the last two looks, since one that compiled a library says nothing of the next. Adding samples is
-    /// left out: a longer pause would not make it cheaper.
-    pub fn cost_of_look(&self) -> Duration {
-        Duration::from_nanos(self.costs_of_looks[0].min(self.costs_of_looks[1]))
+    pub fn doorbell(&self) -> Arc<Doorbell> {
+        self.inbox.doorbell()
     }
 
-    /// Returns whether there were new threads, if it was to look for them.
-    pub fn collect(&mut self, shared: &Shared, with_threads: bool) -> bool {
-        let own_time = || with_threads.then(|| clock_nanos(libc::CLOCK_THREAD_CPUTIME_ID)).flatten();
-        let began = own_time();
-        let has_new_threads = with_threads && self.threads.look_for_new();
-        // The libraries are looked at after the samples were taken, so those of a new one find its rules.
-        let published: Vec<_> = shared.slots.published().collect();
-        // SAFETY: a published slot has an event, and is ours until it is released.
-        let event = |index| unsafe { &(*shared.slots.at(index)).event };
-        let was_cut =
-            published.iter().any(|&index| matches!(event(index), Event::Sample(taken) if taken.copy.is_some()));
-        self.tables.refresh(shared, was_cut);
-        if let Some((began, ended)) = began.zip(own_time()) {
-            self.costs_of_looks = [ended.saturating_sub(began), self.costs_of_looks[0]];
-        }
+    /// Says which thread calls [`work`](Self::work).
+    pub fn set_own_thread(&mut self, id: ThreadId) {
+        self.own_thread = Some(id);
+    }
 
-        let mut exits = Vec::new();
-        for index in published {
-            // SAFETY: as above. The event is moved out once.
-            let (event, addresses) = unsafe { (std::ptr::read(event(index)), &(*shared.slots.at(index)).addresses) };
-            match event {
-                Event::Sample(taken) => self.add_sample(shared, taken, addresses),
-                Event::Exit { tid, cpu_nanos } => exits.push((tid, cpu_nanos)),
+    pub fn is_idle(&self) -> bool {
+        self.cpu_recordings.is_empty() && self.wall_recordings.is_empty()
+    }
+
+    /// Starts a recording, and returns its id.
+    pub fn add(&mut self, options: &CpuOptions) -> Result<u64> {
+        self.inbox.check_signal()?;
+        // What has happened so far belongs to the profilers that are running.
+        self.review();
+        self.last_id += 1;
+        let period = options.period_nanos();
+        if options.wall_clock {
+            let start = || WallClock::start(&self.system, period, self.own_thread, Random::new());
+            let unanswered = self.wall.get_or_insert_with(start).unanswered(&self.system);
+            let mut recording = Recording::new(self.last_id, options, 0);
+            recording.ledger.write_off(&unanswered);
+            self.wall_recordings.push(recording);
+        } else {
+            if self.cpu.is_none() {
+                let message = "the CPU profiler cannot start a timer; RLIMIT_SIGPENDING may be too low";
+                let clock = CpuClock::start(&mut self.system, period, self.own_thread, Random::new());
+                self.cpu = Some(clock.ok_or_else(|| Error::new(ErrorKind::Io, message))?);
+                (self.pace.alerted_at, self.pace.next) = (self.system.now(), 0);
             }
-            shared.slots.release(index);
+            self.cpu_recordings.push(Recording::new(self.last_id, options, self.system.process_cpu()));
         }
-        shared.slots.rewind();
-        shared.copies.rewind();
-        shared.wants_copies.store(with_threads || self.futile_walks < MAX_FUTILE_WALKS, Ordering::Release);
-        for (tid, cpu_nanos) in exits.into_iter().filter(|_| !self.wall_clock) {
-            if let Some(thread) = self.threads.get(tid).filter(|thread| thread.latest.is_some()) {
-                let values = thread.credit_until(cpu_nanos, self.period);
-                thread.latest.iter().for_each(|latest| add(&mut self.builder, &shared.space, latest, values));
-            }
-        }
-        self.threads.forget_ended();
-        has_new_threads
+        self.follow_fastest_recordings();
+        Ok(self.last_id)
     }
 
-    fn add_sample(&mut self, shared: &Shared, taken: Taken, addresses: &[u64]) {
-        let depth_by_copy = taken.copy.and_then(|index| {
-            // SAFETY: the handler has filled this slot, and handed it over with the sample.
-            let copy = unsafe { &*shared.copies.at(index) };
-            self.addresses.resize(MAX_DEPTH, 0);
-            let depth = self.tables.walk_whole(&shared.space, copy, &mut self.addresses);
-            shared.copies.release(index);
-            self.futile_walks = if depth.is_some() { 0 } else { self.futile_walks.saturating_add(1) };
-            depth
+    pub fn remove(&mut self, id: u64) {
+        self.cpu_recordings.retain(|recording| recording.id != id);
+        self.wall_recordings.retain(|recording| recording.id != id);
+        self.receive();
+        self.follow_fastest_recordings();
+    }
+
+    fn follow_fastest_recordings(&mut self) {
+        let shortest_period = |all: &[Recording]| all.iter().map(|recording| recording.ledger.period()).min();
+        match self.cpu.as_mut().zip(shortest_period(&self.cpu_recordings)) {
+            Some((clock, period)) => clock.set_period(&mut self.system, period),
+            None => self.cpu = None,
+        }
+        match self.wall.as_mut().zip(shortest_period(&self.wall_recordings)) {
+            Some((clock, period)) => clock.set_period(&self.system, period),
+            None => self.wall = None,
+        }
+    }
+
+    /// Does what is due, and returns the time until more is.
+    pub fn work(&mut self) -> Duration {
+        let began = self.system.own_cpu();
+        let is_review_wanted = self.receive();
+        self.wall_cost += self.system.own_cpu() - began;
+        if self.wall.as_ref().is_some_and(|wall| self.system.now() >= wall.next_round()) {
+            self.wall_round();
+        }
+        if is_review_wanted || self.system.now() >= self.pace.next {
+            self.review();
+        }
+        let next = self.wall.as_ref().map_or(u64::MAX, WallClock::next_round).min(self.pace.next);
+        Duration::from_nanos(next.saturating_sub(self.system.now()))
+    }
+
+    /// Hands out the samples that are waiting. Returns whether they show a need for thread timers.
+    fn receive(&mut self) -> bool {
+        let has_gaps = self.inbox.take_overflow();
+        if has_gaps {
+            self.suspect(Loss::BufferFull);
+        }
+        let mut is_crowded = false;
+        for (signal, stack) in self.inbox.drain() {
+            let (space, seen_at) = (self.inbox.space(), SeenAt { epoch: stack.epoch, time: stack.time });
+            if let Cause::Request { .. } = signal.cause {
+                if let Some((credit, stack)) = self.wall.as_mut().and_then(|wall| wall.weigh(&signal, stack)) {
+                    hand_out(&mut self.wall_recordings, &credit, stack, seen_at, space, &self.system);
+                }
+            } else if let Some(credit) = self.cpu.as_mut().and_then(|cpu| cpu.weigh(&signal, has_gaps)) {
+                hand_out(&mut self.cpu_recordings, &credit, Some(&stack), seen_at, space, &self.system);
+            }
+            is_crowded |= signal.is_for_several_cores(self.system.tick());
+        }
+        is_crowded && self.cpu.as_ref().is_some_and(CpuClock::lacks_thread_timers)
+    }
+
+    fn suspect(&mut self, loss: Loss) {
+        self.cpu_recordings.iter_mut().for_each(|recording| recording.likely_loss = loss);
+    }
+
+    fn review(&mut self) {
+        self.receive();
+        let began = self.system.own_cpu();
+        if let Some(review) = self.cpu.as_mut().map(|cpu| cpu.review(&mut self.system)) {
+            for recording in &mut self.cpu_recordings {
+                review.lost.iter().for_each(|credit| recording.add_loss(credit, &self.system));
+            }
+            if review.has_missed_threads {
+                self.suspect(Loss::NotYetFound);
+                self.pace.alerted_at = self.system.now();
+            }
+        }
+        self.inbox.review_libraries();
+        self.pace.plan(self.system.now(), self.system.own_cpu() - began);
+    }
+
+    fn wall_round(&mut self) {
+        let Some(wall) = &mut self.wall else { return };
+        let (began, space) = (self.system.own_cpu(), self.inbox.space());
+        // The libraries that a sleeping thread is in are still loaded, so its stack is as true now as it was.
+        let time = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64);
+        let seen_at = SeenAt { epoch: space.epoch(), time };
+        let mut lost = Vec::new();
+        wall.round(&mut self.system, |credit, stack| match stack {
+            Some(stack) => {
+                self.wall_recordings.iter_mut().for_each(|one| one.add_stack(&credit, space, stack, seen_at))
+            }
+            None => lost.push(credit),
         });
-        let Some(thread) = self.threads.get(taken.tid) else { return };
-        let Taken { thread_name: name, scope, epoch, time, .. } = taken;
-        let (mut kept, labels) = match thread.latest.take() {
-            Some(last) if last.name == name && last.scope.is_same(&scope) => (last.addresses, last.labels),
-            last => (last.map(|last| last.addresses).unwrap_or_default(), labels_of(taken.tid, &name, scope.labels())),
-        };
-        kept.clear();
-        kept.extend_from_slice(depth_by_copy.map_or(&addresses[..taken.depth], |depth| &self.addresses[..depth]));
-        let is_whole = taken.is_whole || depth_by_copy.is_some();
-        let latest = Whereabouts { addresses: kept, is_whole, epoch, time, name, scope, labels };
-        add(&mut self.builder, &shared.space, &latest, thread.credit_expiries(taken.expiries, self.period));
-        thread.latest = Some(latest);
+        lost.iter().for_each(|credit| hand_out(&mut self.wall_recordings, credit, None, seen_at, space, &self.system));
+        wall.plan_next_round(std::mem::take(&mut self.wall_cost) + self.system.own_cpu() - began);
     }
 
-    pub fn take(&mut self, shared: &Shared) -> RawProfile {
-        self.collect(shared, true);
-        let lost = self.threads.take_lost(shared.has_overflowed.swap(false, Ordering::Acquire));
-        if lost > 0 {
-            let count = lost.div_ceil(self.period);
-            _ = self.builder.add(Sample::lost(count, &[count as i64, lost as i64]));
+    /// Gives the threads that are owed time a chance to answer, and returns the time of those that do not.
+    fn await_answers(&mut self) -> Vec<Credit> {
+        if self.wall.as_ref().is_some_and(|wall| wall.is_behind(self.system.now())) {
+            self.wall_round();
         }
-        if !self.has_lost_signal && !handler::is_installed() {
-            self.has_lost_signal = true;
-            self.builder.add_comment("something else took over SIGPROF, so samples were lost");
+        let Some(wall) = &self.wall else { return Vec::new() };
+        // A thread that is in our own handler blocks the signal too, so all get a first chance.
+        let (mut awaited, deadline) = (wall.unanswered(&self.system), self.system.now() + MAX_ANSWER_WAIT);
+        while !awaited.is_empty() && self.system.now() < deadline {
+            std::thread::sleep(Duration::from_millis(1));
+            self.receive();
+            let Some(wall) = &mut self.wall else { break };
+            awaited.retain(|credit| {
+                credit.loss == Some(Loss::NoAnswer) && credit.thread.is_some_and(|id| wall.is_owed(id))
+            });
+            wall.ask(&mut self.system, awaited.iter().filter_map(|credit| credit.thread).collect());
         }
-        self.builder.take()
+        self.wall.as_ref().map(|wall| wall.unanswered(&self.system)).unwrap_or_default()
+    }
+
+    /// A recording's samples since the last call. `None` if there is no such recording.
+    pub fn take(&mut self, id: u64) -> Option<RawProfile> {
+        self.review();
+        let is_signal_taken = self.inbox.check_signal().is_err();
+        if let Some(recording) = self.cpu_recordings.iter_mut().find(|recording| recording.id == id) {
+            if is_signal_taken {
+                recording.likely_loss = Loss::SignalTaken;
+            }
+            recording.close(self.system.process_cpu(), self.system.tick());
+        } else {
+            let mut unanswered = self.await_answers();
+            let recording = self.wall_recordings.iter_mut().find(|recording| recording.id == id)?;
+            for credit in &mut unanswered {
+                credit.loss = if is_signal_taken { Some(Loss::SignalTaken) } else { credit.loss };
+                recording.add_loss(credit, &self.system);
+            }
+            recording.ledger.write_off(&unanswered);
+        }
+        let recording = self.cpu_recordings.iter_mut().chain(&mut self.wall_recordings).find(|one| one.id == id)?;
+        let mut profile = recording.builder.take();
+        if is_signal_taken {
+            profile.add_comment("something else took over SIGPROF, so samples were lost");
+        }
+        Some(profile)
     }
 }
 
-/// A scope's labels win over the thread's.
-fn labels_of(tid: libc::pid_t, name: &[u8; 16], scope: Option<&Labels>) -> Labels {
-    let mut labels = scope.cloned().unwrap_or_default();
-    if labels.get("thread").is_none() {
-        labels = labels.with_text("thread", name.split(|&byte| byte == 0).next().unwrap_or_default());
-    }
-    if labels.get("tid").is_none() { labels.with_number("tid", tid.into(), "") } else { labels }
-}
-
-fn add(builder: &mut ProfileBuilder, space: &AddressSpace, taken: &Whereabouts, values: [i64; 2]) {
-    // A timer's first signal may stand for next to no time.
-    if values[1] > 1 {
-        let sample = Sample::new(space, &taken.addresses, &values).labels(&taken.labels).epoch(taken.epoch);
-        let sample = sample.time(taken.time).link(taken.scope.link());
-        // It fails only for another number of values.
-        _ = builder.add(if taken.is_whole { sample } else { sample.truncated() });
+/// Gives a credit to each recording: for the stack, or as lost.
+fn hand_out(
+    recordings: &mut [Recording],
+    credit: &Credit,
+    stack: Option<&SampledStack>,
+    seen_at: SeenAt,
+    space: &AddressSpace,
+    system: &System,
+) {
+    for recording in recordings {
+        match stack.filter(|_| credit.loss.is_none()) {
+            Some(stack) => recording.add_stack(credit, space, stack, seen_at),
+            None => recording.add_loss(credit, system),
+        }
     }
 }

@@ -1,10 +1,14 @@
-//! The CPU profiler.
+//! The CPU and wall-clock profiler.
 //!
 //! ```text
-//! a thread's timer --SIGPROF--> handler --walks into--> a slot --collector thread--> ProfileBuilder
+//! profiler.rs  session.rs   the public type; all profilers of a process share one thread and one signal handler
+//! collector.rs              that thread: takes the handler's stacks, has them weighed, and hands them to each profiler
+//! recording.rs              one profiler's samples
+//! time/                     which timers run, and how much time a signal stands for. It knows no operating system
+//! linux/                    the timers, the handler and the list of threads
 //! ```
 //!
-//! The collector thread also gives new threads their timers, and the handler the rules of new libraries.
+//! Another operating system needs a twin of `linux/`, with the same three exports.
 
 mod options;
 mod profiler;
@@ -12,19 +16,15 @@ mod profiler;
 #[cfg(supported)]
 mod collector;
 #[cfg(supported)]
-mod handler;
+mod linux;
 #[cfg(supported)]
-mod libraries;
+mod recording;
 #[cfg(supported)]
 mod session;
 #[cfg(supported)]
-mod slots;
+mod stack;
 #[cfg(supported)]
-mod tables;
-#[cfg(supported)]
-mod threads;
-#[cfg(supported)]
-mod timer;
+mod time;
 
 pub use options::CpuOptions;
 pub use profiler::CpuProfiler;

@@ -7,8 +7,9 @@ use pprof_deck::{RawProfile, Result};
 
 /// Samples all threads of the process, until it is dropped.
 ///
-/// Its profiles have the values `samples/count` and `cpu/nanoseconds`, and the labels `thread` and `tid`. It takes
-/// `SIGPROF`, and starts one thread. A forked child is not sampled, and may start a profiler of its own.
+/// Its profiles have the values `samples/count` and `cpu/nanoseconds`, and the labels `thread` and `tid`. Any
+/// number of profilers may run at once, with any options. They share one thread and the signal `SIGPROF`. A forked child
+/// is not sampled, and may start profilers of its own.
 #[must_use = "it stops when it is dropped"]
 pub struct CpuProfiler(Session);
 
@@ -26,8 +27,8 @@ impl CpuProfiler {
     ///
     /// # Errors
     ///
-    /// `InvalidArgument` if the rate is out of range, another profiler is running, or something else handles `SIGPROF`.
-    /// `Unsupported` on systems other than Linux on x86-64 and AArch64. `Io` or `NotFound` if the system refuses a
+    /// `InvalidArgument` if the rate is out of range, or something else handles `SIGPROF`.
+    /// `Unsupported` on systems other than Linux on x86-64 and AArch64. `Io` if the system refuses a
     /// timer or a thread, or has no `/proc`.
     pub fn start_with(options: &CpuOptions) -> Result<Self> {
         options.check()?;

@@ -116,7 +116,7 @@ impl Recorder {
             if self.records.compare_exchange(old, new, AcqRel, Acquire).is_ok() {
                 LAST_RECORDER.store(std::ptr::from_ref(self).cast_mut(), Release);
                 LAST_RECORDS.store(new, Release);
-                unload::on_unload(free_on_unload);
+                unload::on_unload(unload::Part::Heap, free_on_unload);
             } else {
                 // SAFETY: no other thread has seen it.
                 drop(unsafe { Box::from_raw(new) });

@@ -8,4 +8,4 @@ pub(crate) mod stack_bounds;
 pub(crate) mod stack_reader;
 pub(crate) mod unload;
 
-pub(crate) use os::{KeptErrno, clock_nanos, thread_id, thread_key};
+pub(crate) use os::{KeptErrno, clock_nanos, thread_id};

@@ -1,6 +1,6 @@
-//! Small calls into the C library. All but [`thread_key`] are safe in a signal handler.
+//! Small calls into the C library. All are safe in a signal handler.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 
 /// Puts `errno` back when it is dropped.
 pub(crate) struct KeptErrno(c_int);
@@ -30,11 +30,4 @@ pub(crate) fn clock_nanos(clock: libc::clockid_t) -> Option<u64> {
     // SAFETY: it writes only `time`.
     let status = unsafe { libc::clock_gettime(clock, &mut time) };
     (status == 0).then(|| (time.tv_sec as u64).wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec as u64))
-}
-
-/// A new word for each thread. `at_exit` is called by each ending thread that has set it.
-pub(crate) fn thread_key(at_exit: Option<unsafe extern "C" fn(*mut c_void)>) -> Option<libc::pthread_key_t> {
-    let mut key = 0;
-    // SAFETY: it writes only `key`.
-    (unsafe { libc::pthread_key_create(&mut key, at_exit) } == 0).then_some(key)
 }

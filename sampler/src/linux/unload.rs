@@ -7,7 +7,14 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-static CLEAN_UP: OnceLock<fn()> = OnceLock::new();
+/// What has something to clean up, in the order in which that is done.
+pub(crate) enum Part {
+    ScopeKey,
+    UnwindRules,
+    Heap,
+}
+
+static CLEAN_UPS: [OnceLock<fn()>; 3] = [const { OnceLock::new() }; 3];
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
 #[used]
@@ -15,20 +22,21 @@ static IS_EXITING: AtomicBool = AtomicBool::new(false);
 static DESTRUCTOR: extern "C" fn() = destructor;
 
 extern "C" fn destructor() {
-    if let Some(clean_up) = CLEAN_UP.get().filter(|_| !IS_EXITING.load(Relaxed)) {
-        clean_up();
+    if !IS_EXITING.load(Relaxed) {
+        CLEAN_UPS.iter().filter_map(OnceLock::get).for_each(|clean_up| clean_up());
     }
 }
 
-/// Has `clean_up` called if this library is unloaded. Only the first call counts.
-pub(crate) fn on_unload(clean_up: fn()) {
+/// Has `clean_up` called if this library is unloaded. Only the first call for each part counts.
+pub(crate) fn on_unload(part: Part, clean_up: fn()) {
     extern "C" fn at_exit() {
         IS_EXITING.store(true, Relaxed);
     }
-    static IS_CLAIMED: AtomicBool = AtomicBool::new(false);
+    static ARE_CLAIMED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
+    let index = part as usize;
     // SAFETY: the C library calls and forgets the handler when this library is unloaded.
-    if !IS_CLAIMED.swap(true, Relaxed) && unsafe { libc::atexit(at_exit) } == 0 {
-        _ = CLEAN_UP.set(clean_up);
+    if !ARE_CLAIMED[index].swap(true, Relaxed) && unsafe { libc::atexit(at_exit) } == 0 {
+        _ = CLEAN_UPS[index].set(clean_up);
     }
 }
 

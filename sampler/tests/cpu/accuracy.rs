@@ -1,94 +1,198 @@
-//! The profile's times against the threads' own clocks.
+//! CPU profiles against the threads' own clocks, within the error of sampling.
 
 use crate::host::*;
-use pprof_deck::{Counter, NativeSymbolizer};
+use pprof_deck::{NativeSymbolizer, Profile};
 use pprof_deck_sampler::{CpuOptions, CpuProfiler};
-use std::time::{Duration, Instant};
+use std::sync::Barrier;
+use std::time::Duration;
+
+/// Profiles `work` at 1,000 Hz, and checks that the profile adds up to the process's CPU time.
+fn profile_of(work: impl FnOnce()) -> Profile {
+    const TICKS_OF_PROCESS: libc::clockid_t = !0 << 3;
+    let read = || [libc::CLOCK_PROCESS_CPUTIME_ID, TICKS_OF_PROCESS].map(clock);
+    let cpu = CpuProfiler::start(1000).unwrap();
+    let before = read();
+    work();
+    let (raw, after) = (cpu.take(), read());
+    drop(cpu);
+    let (profile, [exact, ticked]) = (raw.resolve(&()), [0, 1].map(|index| after[index] - before[index]));
+    let total = time_of(&profile, |_| true);
+    // Ticks may charge more than was used, but what they miss is in the profile as lost.
+    assert_sampled("the total", &profile, total, total.clamp(exact, exact.max(ticked)));
+    println!("{total:?} of {exact:?}; lost: {:?}", losses(&profile));
+    profile
+}
+
+fn has_process_timer() -> bool {
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    release.split(['.', '-']).map_while(|number| number.parse::<u32>().ok()).ge([6, 4])
+}
 
 #[test]
 fn each_thread_has_its_cpu_time_and_whole_stacks() {
     if !is_own_process(120) {
         return;
     }
-    let cpu = CpuProfiler::start(100).unwrap();
+    let cpu = CpuProfiler::start(1000).unwrap();
     let threads = [
         ("flat", spawn("flat", 1 << 20, || burn(400))),
         ("deep", spawn("deep", 4 << 20, || descend(300, &|| burn(400)))),
-        ("small", spawn("small", 16 << 10, || burn(300))),
+        ("small", spawn("small", 16 << 10, || burn(400))),
     ];
     let asleep = spawn("asleep", 1 << 20, || std::thread::sleep(Duration::from_millis(300)));
     let clocks = threads.map(|(name, thread)| (name, thread.join().unwrap()));
     asleep.join().unwrap();
-    let brief: Duration = (0..10).map(|_| spawn("brief", 1 << 20, || burn(45)).join().unwrap()).sum();
     let raw = cpu.take();
     drop(cpu);
 
     let profile = raw.resolve(&NativeSymbolizer::new());
     for (name, clock) in clocks {
-        assert_near(name, time_of(&profile, |sample| has_label(sample, "thread", name)), clock, 3.0);
+        let time = time_of(&profile, |sample| has_label(sample, "thread", name) && !is_lost(sample));
+        assert_sampled(name, &profile, time, clock);
     }
-    // On a crowded machine a brief thread can end before a tick finds it running. Its time is then lost, in whole periods.
-    let sampled = time_of(&profile, |sample| has_label(sample, "thread", "brief"));
-    let lost = time_of(&profile, |sample| sample.label("tid").is_none()) + Duration::from_millis(10);
-    assert!(sampled > brief / 4 && sampled < brief.mul_f64(1.03), "{sampled:?} of {brief:?}");
-    assert!(sampled + lost > brief.mul_f64(0.97), "{sampled:?} and {lost:?} of {brief:?}");
-    let is_deep = |sample: &pprof_deck::SampleView<'_>| count_frames(sample, "::descend") == 300;
-    assert_near("300 frames", time_of(&profile, is_deep), Duration::from_millis(400), 5.0);
-    assert!(time_of(&profile, |sample| has_label(sample, "thread", "asleep")) < Duration::from_millis(5));
+    let deep = time_of(&profile, |sample| count_frames(sample, "::descend") == 300);
+    assert_sampled("300 frames", &profile, deep, Duration::from_millis(400));
+    assert_sampled("asleep", &profile, time_of(&profile, |one| has_label(one, "thread", "asleep")), Duration::ZERO);
     assert_mostly_whole(&profile);
-    assert_eq!(profile.period(), Some((("cpu", "nanoseconds"), 10_000_000)));
+    assert_eq!(profile.period(), Some((("cpu", "nanoseconds"), 1_000_000)));
+    assert!(profile.samples().all(|sample| sample.values()[1] == sample.values()[0] * 1_000_000));
 }
 
 #[test]
-fn wall_clock_counts_waiting_threads_and_keeps_times() {
+fn pooled_threads_that_work_less_than_a_tick_have_their_time() {
+    const THREADS: usize = 200;
     if !is_own_process(120) {
         return;
     }
-    let (stop, stopped) = std::sync::mpsc::channel::<()>();
-    let waiting = spawn("waiting", 1 << 20, move || _ = stopped.recv());
-    std::thread::sleep(Duration::from_millis(50));
-    let (before_start, since) = (Instant::now(), std::time::UNIX_EPOCH.elapsed().unwrap() - Duration::from_secs(1));
-    let cpu = CpuProfiler::start_with(&CpuOptions::new(200).with_wall_clock(true).with_timeline(true)).unwrap();
-    let start = Instant::now();
-    std::thread::sleep(Duration::from_millis(1000));
-    let (least, raw, most) = (start.elapsed().mul_f64(0.9), cpu.take(), before_start.elapsed());
-    drop((cpu, stop));
-    waiting.join().unwrap();
-
-    let profile = raw.resolve(&());
-    let waited = time_of(&profile, |sample| has_label(sample, "thread", "waiting"));
-    assert!((least..most).contains(&waited), "{waited:?} is not from {least:?} to {most:?}");
-    assert_eq!(profile.period(), Some((("wall", "nanoseconds"), 5_000_000)));
-    let taken = profile.samples().filter(|sample| sample.label("tid").is_some());
-    let mut times = taken.flat_map(|sample| sample.occurrences()).map(|taken| taken.time());
-    assert!(times.all(|time| time > Some(since.as_nanos() as u64)));
-    assert_mostly_whole(&profile);
+    let (gate, first, second) = (Barrier::new(THREADS + 1), Truth::default(), Truth::default());
+    let profile = std::thread::scope(|threads| {
+        for _ in 0..THREADS {
+            threads.spawn(|| {
+                gate.wait();
+                first.run("first", || burn(3));
+                second.run("second", || burn(3));
+                gate.wait();
+            });
+        }
+        profile_of(|| (0..2).for_each(|_| _ = gate.wait()))
+    });
+    first.check(&profile, "first");
+    second.check(&profile, "second");
 }
 
 #[test]
-fn time_of_a_thread_that_blocks_the_signal_is_counted_as_lost() {
+fn new_threads_have_their_time_from_the_first_instruction() {
     if !is_own_process(120) {
         return;
     }
-    let mask = |how| {
-        // SAFETY: zeros are an empty set.
-        unsafe {
-            let mut set = std::mem::zeroed();
-            libc::sigaddset(&mut set, libc::SIGPROF);
-            libc::pthread_sigmask(how, &set, std::ptr::null_mut());
+    // The threads at a time, the rounds of them, and the milliseconds of their two phases.
+    for (threads, rounds, millis) in [(1, 50, [10, 15]), (2, 300, [1, 1])] {
+        let (parse, render) = (Truth::default(), Truth::default());
+        let request = || {
+            parse.run("parse", || burn(millis[0]));
+            render.run("render", || burn(millis[1]));
+        };
+        let round = |_| std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(request)));
+        let profile = profile_of(|| (0..rounds).for_each(round));
+        if has_process_timer() {
+            parse.check(&profile, "parse");
+            render.check(&profile, "render");
+        } else {
+            assert!(losses(&profile).contains_key("a new thread ran before it had a timer"));
+        }
+    }
+}
+
+/// A 50 Hz loop of two phases, which begins `offset` after a tick.
+fn profile_loop(offset: Duration) -> (Profile, [Truth; 2]) {
+    let truths = [Truth::default(), Truth::default()];
+    let run = || {
+        let mut next = clock(libc::CLOCK_MONOTONIC_COARSE) + offset;
+        for _ in 0..100 {
+            next += Duration::from_millis(20);
+            std::thread::sleep(next.saturating_sub(clock(libc::CLOCK_MONOTONIC)));
+            truths[0].run("first", || burn(1));
+            truths[1].run("second", || burn(1));
         }
     };
-    let cpu = CpuProfiler::start(1000).unwrap();
-    mask(libc::SIG_BLOCK);
-    burn(300);
-    let blocked = cpu.take();
-    mask(libc::SIG_UNBLOCK);
-    burn(300);
-    let (after, blocked) = (cpu.take().resolve(&()), blocked.resolve(&()));
+    (profile_of(run), truths)
+}
 
-    assert!(blocked.diagnostics().count(Counter::Lost) >= 290, "{}", blocked.diagnostics());
-    let own = time_of(&after, |sample| sample.label("tid").is_some() && !has_label(sample, "thread", "pprof-deck"));
-    assert_near("after it", own, Duration::from_millis(300), 10.0);
+#[test]
+#[ignore = "needs the right to open perf events"]
+fn loop_in_step_with_the_tick_has_both_its_phases() {
+    if !is_own_process(120) {
+        return;
+    }
+    let (profile, truths) = profile_loop(Duration::from_micros(500));
+    for (phase, truth) in ["first", "second"].into_iter().zip(truths) {
+        // Ticks alone give one phase nothing. The first few rounds go by before the thread has a fine timer.
+        assert_near(phase, time_of(&profile, |sample| has_label(sample, "phase", phase)), truth.exact(), 60.0);
+    }
+}
+
+#[test]
+fn sandbox_that_forbids_perf_events_survives_and_has_the_time_between_ticks_as_lost() {
+    if !is_own_process(120) {
+        return;
+    }
+    // The filter comes after the first profiler has started.
+    let _earlier = CpuProfiler::start(1).unwrap();
+    forbid_perf_events();
+    let (profile, truths) = profile_loop(Duration::from_micros(500));
+    let sampled = time_of(&profile, |sample| !is_lost(sample));
+    let between_ticks = losses(&profile).get("it ran between the kernel's ticks").copied().unwrap_or_default();
+    assert!(sampled + between_ticks > truths[0].exact(), "{sampled:?} and {:?}", losses(&profile));
+}
+
+#[test]
+fn time_of_a_thread_that_blocks_the_signal_is_lost_with_that_reason() {
+    if !is_own_process(120) {
+        return;
+    }
+    let (before, after) = (Truth::default(), Truth::default());
+    let profile = profile_of(|| {
+        before.run("before", || burn(300));
+        set_signal_mask(libc::SIG_BLOCK);
+        burn(400);
+        after.run("after", || {
+            set_signal_mask(libc::SIG_UNBLOCK);
+            burn(300);
+        });
+    });
+    before.check(&profile, "before");
+    after.check(&profile, "after");
+    assert_sampled("blocked", &profile, losses(&profile)["the thread blocked SIGPROF"], Duration::from_millis(400));
+}
+
+#[test]
+fn profilers_at_once_each_have_their_own_span_and_rate() {
+    if !is_own_process(120) {
+        return;
+    }
+    let phases = ["first", "second", "third"].map(|name| (name, Truth::default()));
+    let run = |index: usize| phases[index].1.run(phases[index].0, || burn(400));
+    let continuous = CpuProfiler::start(250).unwrap();
+    run(0);
+    let fast = CpuProfiler::start(1000).unwrap();
+    let wall = CpuProfiler::start_with(&CpuOptions::new(250).with_wall_clock(true)).unwrap();
+    run(1);
+    let ended = [fast, wall].map(|profiler| profiler.take());
+    let first_take = continuous.take();
+    run(2);
+
+    let [fast, wall] = ended;
+    let [continuous, later, fast, wall] = [first_take, continuous.take(), fast, wall].map(|raw| raw.resolve(&()));
+    for (profile, has_phases) in [(&continuous, 0..2), (&later, 2..3), (&fast, 1..2)] {
+        for (index, (name, truth)) in phases.iter().enumerate() {
+            match has_phases.contains(&index) {
+                true => truth.check(profile, name),
+                false => assert!(!profile.samples().any(|sample| has_label(&sample, "phase", name)), "{name}"),
+            }
+        }
+    }
+    assert!(time_of(&wall, |sample| has_label(sample, "phase", "second")) > Duration::from_millis(200));
+    assert_eq!([&continuous, &fast].map(|profile| profile.period().unwrap().1), [4_000_000, 1_000_000]);
 }
 
 #[test]
@@ -114,5 +218,5 @@ fn handler_on_another_stack_leads_back_to_the_thread() {
     let profile = cpu.take().resolve(&NativeSymbolizer::new());
     let across =
         time_of(&profile, |sample| count_frames(sample, "::on_signal") * count_frames(sample, "::descend") == 3);
-    assert_near("across two stacks", across, Duration::from_millis(400), 15.0);
+    assert_sampled("across two stacks", &profile, across, Duration::from_millis(400));
 }

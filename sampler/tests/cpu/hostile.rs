@@ -114,7 +114,7 @@ fn hostile_host_neither_hangs_nor_crashes_and_its_profile_is_right() {
     let profile = sum.finish().unwrap().symbolize(&NativeSymbolizer::new());
     for (name, clock) in clocks {
         let is_own = |sample: &pprof_deck::SampleView<'_>| has_label(sample, "thread", name);
-        assert_near(name, time_of(&profile, is_own), clock, 3.0);
+        assert_sampled(name, &profile, time_of(&profile, is_own), clock);
         println!("  cut: {:?}", time_of(&profile, |sample| is_own(sample) && count_frames(sample, "[truncated]") > 0));
     }
     println!("{}", profile.diagnostics());

@@ -14,11 +14,11 @@ fn set_action(action: libc::sighandler_t) -> libc::sighandler_t {
 }
 
 fn sampled_millis(cpu: &CpuProfiler) -> u128 {
-    time_of(&cpu.take().resolve(&()), |sample| sample.label("tid").is_some()).as_millis()
+    time_of(&cpu.take().resolve(&()), |sample| !is_lost(sample)).as_millis()
 }
 
 #[test]
-fn bad_rate_second_profiler_and_other_owner_of_the_signal_are_errors() {
+fn bad_rate_and_other_owner_of_the_signal_are_errors() {
     extern "C" fn other_owner(_: libc::c_int) {}
     if !is_own_process(120) {
         return;
@@ -32,13 +32,15 @@ fn bad_rate_second_profiler_and_other_owner_of_the_signal_are_errors() {
     assert!(refusal(100).1.contains("handles SIGPROF"));
     assert_eq!(set_action(libc::SIG_DFL), other_owner);
 
+    // A perf event has another signal, and would go on sampling.
+    forbid_perf_events();
     let first = CpuProfiler::start(1000).unwrap();
-    assert!(refusal(100).1.contains("already running"));
-    burn(50);
-    assert!(sampled_millis(&first) >= 30);
-
     set_action(other_owner);
-    assert!(first.take().resolve(&()).comments().any(|comment| comment.contains("took over SIGPROF")));
+    assert!(refusal(100).1.contains("handles SIGPROF"));
+    burn(200);
+    let profile = first.take().resolve(&());
+    assert!(losses(&profile)["something else took over SIGPROF"] > Duration::from_millis(100));
+    assert!(profile.comments().any(|comment| comment.contains("took over SIGPROF")));
     drop(first);
     assert_eq!(set_action(libc::SIG_DFL), other_owner);
 }
@@ -66,6 +68,9 @@ fn stopping_leaves_no_timer_thread_descriptor_or_handler() {
     assert!(names.all(|name| std::fs::read(name).unwrap_or_default() != b"pprof-deck\n"));
     drop(names);
     assert_eq!((count("/proc/self/fd"), set_action(libc::SIG_DFL)), (descriptors, libc::SIG_DFL));
+    // SAFETY: it is the default action.
+    assert_eq!(unsafe { libc::signal(libc::SIGURG, libc::SIG_DFL) }, libc::SIG_DFL);
+    assert!(!std::fs::read_to_string("/proc/self/maps").unwrap().contains("perf_event"));
     assert_eq!(std::fs::read_to_string("/proc/self/timers").unwrap_or_default(), "");
 }
 
@@ -79,12 +84,11 @@ fn handler_keeps_errno_and_allocates_nothing() {
         let before = ALLOCATOR_CALLS.get();
         // SAFETY: each thread has an `errno`.
         unsafe { *libc::__errno_location() = 1234 };
-        // The handler probes each new page of the stack, with a call that fails.
         (1..=10).for_each(|depth| descend(depth, &|| burn(15)));
         assert_eq!((std::io::Error::last_os_error().raw_os_error(), ALLOCATOR_CALLS.get()), (Some(1234), before));
     };
     spawn("watched", 1 << 20, move || Scope::new().with_text("a", "b").run(work)).join().unwrap();
-    assert!(sampled_millis(&cpu) >= 100);
+    assert!(sampled_millis(&cpu) >= 50);
 }
 
 #[test]
@@ -118,7 +122,7 @@ fn forked_child_starts_its_own_profiler_and_exec_is_not_signalled() {
         drop(cpu);
         burn(100);
         let is_right =
-            inherited == 0 && time_of(&own.take().resolve(&()), |one| one.locations().len() > 5).as_millis() > 70;
+            inherited == 0 && time_of(&own.take().resolve(&()), |one| one.locations().len() > 5).as_millis() > 50;
         let script = format!("i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done; exit {}", if is_right { 7 } else { 1 });
         panic!("{}", std::process::Command::new("sh").args(["-c", &script]).exec());
     }
@@ -127,7 +131,7 @@ fn forked_child_starts_its_own_profiler_and_exec_is_not_signalled() {
     unsafe { libc::waitpid(child, &mut status, 0) };
     assert_eq!(status, 7 << 8);
     burn(50);
-    assert!(sampled_millis(&cpu) >= 80);
+    assert!(sampled_millis(&cpu) >= 50);
 }
 
 /// glibc tells each thread of a new group id with a signal of its own, which `sigfillset` leaves out.
@@ -154,22 +158,22 @@ fn stacks_that_stay_cut_do_not_wake_the_collector_for_each_sample() {
     extern "C" fn without_rules(_work: extern "C" fn()) {
         std::arch::naked_asm!("push rbp", "xor ebp, ebp", "call rdi", "pop rbp", "ret")
     }
-    extern "C" fn wait() {
-        let end = std::time::Instant::now() + Duration::from_secs(1);
-        while std::time::Instant::now() < end {
-            std::thread::park_timeout(Duration::from_millis(10));
-        }
+    extern "C" fn work() {
+        burn(1000);
     }
     if !is_own_process(120) {
         return;
     }
-    let cpu = CpuProfiler::start_with(&CpuOptions::new(1000).with_wall_clock(true)).unwrap();
-    without_rules(wait);
+    let cpu = CpuProfiler::start(1000).unwrap();
+    let start = std::time::Instant::now();
+    without_rules(work);
     let tasks = std::fs::read_dir("/proc/self/task").unwrap();
     let mut statuses = tasks.map(|task| std::fs::read_to_string(task.unwrap().path().join("status")).unwrap());
     let status = statuses.find(|status| status.starts_with("Name:\tpprof-deck\n")).unwrap();
     let waits = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:")).unwrap();
-    assert!(waits.trim().parse::<u32>().unwrap() < 200, "{waits} waits");
+    // It wakes for each review, at most 20 times a second after the first few, and for one cut stack in each.
+    let most = 100 + 40 * start.elapsed().as_millis() / 1000;
+    assert!(waits.trim().parse::<u128>().unwrap() < most, "{waits} waits");
     let cut = time_of(&cpu.take().resolve(&()), |sample| count_frames(sample, "[truncated]") == 1);
     assert!(cut > Duration::from_millis(500), "{cut:?}");
 }

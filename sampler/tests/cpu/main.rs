@@ -1,4 +1,4 @@
-//! The CPU profiler. A process has one, so each test runs in a process of its own.
+//! The CPU profiler. It samples a whole process, so each test runs in a process of its own.
 
 #[cfg(supported)]
 mod accuracy;
@@ -12,6 +12,12 @@ mod hostile;
 mod lifecycle;
 #[cfg(supported)]
 mod scopes;
+#[cfg(supported)]
+mod service;
+#[cfg(supported)]
+mod unusual_hosts;
+#[cfg(supported)]
+mod wall_clock;
 
 #[test]
 #[cfg(not(supported))]

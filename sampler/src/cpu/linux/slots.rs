@@ -1,39 +1,64 @@
 //! Buffers that signal handlers fill and the collector empties, without a lock.
 
 use std::io;
-use std::mem::MaybeUninit;
-use std::ptr::NonNull;
+use std::marker::PhantomData;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
 
 const FREE: u8 = 0;
 const FILLING: u8 = 1;
 const FULL: u8 = 2;
 
-/// A fixed number of `T`s. They are mapped, not allocated: only the pages that get used take memory, and a heap profile
-/// does not show them.
-pub(super) struct Slots<T> {
-    memory: NonNull<MaybeUninit<T>>,
-    states: Box<[AtomicU8]>,
-    /// Where to look first. Emptying resets it, so the same few slots serve again and again.
-    next: AtomicUsize,
+/// Zeroed memory that is mapped, not allocated: only the pages that get used take room.
+pub(super) struct Memory {
+    start: *mut u8,
+    bytes: usize,
 }
 
-// SAFETY: a slot's state gives it to one thread at a time.
-unsafe impl<T: Send> Send for Slots<T> {}
+// SAFETY: it only hands out its address.
+unsafe impl Send for Memory {}
 // SAFETY: as above.
-unsafe impl<T: Send> Sync for Slots<T> {}
+unsafe impl Sync for Memory {}
+
+impl Memory {
+    pub fn new(bytes: usize) -> io::Result<Self> {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: it asks for new memory.
+        let start =
+            unsafe { libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
+        if start == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: it is our own mapping. With huge pages, the first touch would take 2 MiB.
+        unsafe { libc::madvise(start, bytes, libc::MADV_NOHUGEPAGE) };
+        Ok(Self { start: start.cast(), bytes })
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        self.start
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // SAFETY: it is our own mapping, and nothing borrows it.
+        unsafe { libc::munmap(self.start.cast(), self.bytes) };
+    }
+}
+
+/// A fixed number of `T`s. A slot's state gives it to one thread at a time.
+pub(super) struct Slots<T> {
+    memory: Memory,
+    states: Box<[AtomicU8]>,
+    /// Where to look first. [`rewind`](Self::rewind) resets it, so the same few slots serve again and again.
+    next: AtomicUsize,
+    _contents: PhantomData<Mutex<T>>,
+}
 
 impl<T> Slots<T> {
     pub fn new(count: usize) -> io::Result<Self> {
-        let (bytes, access) = (count * size_of::<T>(), libc::PROT_READ | libc::PROT_WRITE);
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: it asks for new memory.
-        let memory = unsafe { libc::mmap(std::ptr::null_mut(), bytes, access, flags, -1, 0) };
-        let mapped =
-            NonNull::new(memory).filter(|_| memory != libc::MAP_FAILED).ok_or_else(io::Error::last_os_error)?;
-        // SAFETY: it is our own mapping. With huge pages, the first touch would take 2 MiB.
-        unsafe { libc::madvise(memory, bytes, libc::MADV_NOHUGEPAGE) };
-        Ok(Self { memory: mapped.cast(), states: (0..count).map(|_| FREE.into()).collect(), next: 0.into() })
+        let (memory, states) = (Memory::new(count * size_of::<T>())?, (0..count).map(|_| FREE.into()).collect());
+        Ok(Self { memory, states, next: AtomicUsize::new(0), _contents: PhantomData })
     }
 
     /// A free slot's number and memory, which are the caller's until it calls `publish` or `release`.
@@ -53,7 +78,7 @@ impl<T> Slots<T> {
     }
 
     pub fn at(&self, index: usize) -> *mut T {
-        self.memory.as_ptr().wrapping_add(index).cast()
+        self.memory.start().cast::<T>().wrapping_add(index)
     }
 
     pub fn publish(&self, index: usize) {
@@ -71,12 +96,5 @@ impl<T> Slots<T> {
 
     pub fn rewind(&self) {
         self.next.store(0, Ordering::Relaxed);
-    }
-}
-
-impl<T> Drop for Slots<T> {
-    fn drop(&mut self) {
-        // SAFETY: it is our own mapping, and nothing borrows it.
-        unsafe { libc::munmap(self.memory.as_ptr().cast(), self.states.len() * size_of::<T>()) };
     }
 }

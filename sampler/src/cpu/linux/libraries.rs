@@ -1,9 +1,11 @@
 //! Notes, in the handler, which libraries a cut stack runs through. They may be gone before the collector looks.
 
 use crate::linux::stack_reader::read_by_kernel;
+use libc::{Elf64_Ehdr as Header, Elf64_Phdr as Segment};
 use pprof_deck::Mapping;
 use std::ffi::{OsStr, c_int, c_void};
 use std::fs::File;
+use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 
@@ -53,7 +55,7 @@ impl LibraryFinder {
     }
 }
 
-/// Any bytes are one.
+/// Any bytes are a valid value, so it can live in a slot that was never written.
 #[repr(C)]
 pub(super) struct Libraries {
     pub len: usize,
@@ -71,25 +73,24 @@ pub(super) struct Library {
     start: u64,
     end: u64,
     /// From link-time to run-time addresses.
-    bias: u64,
+    pub bias: u64,
     path: [u8; MAX_PATH_BYTES],
 }
 
 impl Library {
-    /// Its place and its path. The program's own path is empty.
-    pub fn key(&self) -> (u64, &OsStr) {
-        (self.bias, OsStr::from_bytes(self.path.split(|&byte| byte == 0).next().unwrap_or_default()))
+    /// It is empty for the program itself.
+    pub fn path(&self) -> &OsStr {
+        OsStr::from_bytes(self.path.split(|&byte| byte == 0).next().unwrap_or_default())
     }
 
-    /// Its code, by the headers of the file that is at its path now.
+    /// Its executable segments, by the headers of the file that is at its path now.
     pub fn mappings(&self) -> Option<Vec<Mapping>> {
-        let path = std::fs::canonicalize(self.key().1).ok().filter(|path| path.is_file())?;
+        let path = std::fs::canonicalize(self.path()).ok().filter(|path| path.is_file())?;
         let file = File::open(&path).ok()?;
         let number = |at: u64, len: usize| {
             let mut bytes = [0; 8];
             file.read_exact_at(&mut bytes[..len], at).ok().map(|()| u64::from_le_bytes(bytes))
         };
-        use {libc::Elf64_Ehdr as Header, libc::Elf64_Phdr as Segment, std::mem::offset_of};
         let (table, count) =
             (number(offset_of!(Header, e_phoff) as u64, 8)?, number(offset_of!(Header, e_phnum) as u64, 2)?);
         let mut mappings = Vec::new();
