@@ -230,9 +230,8 @@ impl LoadedCode {
             if let Some(region) = old.region_of(range.start).filter(is_unchanged) {
                 regions.push(region.clone());
             } else if range.contains(&address) || !is_elf(mapping) {
-                let mapping = mapping.clone().with_pid(std::process::id());
                 _ = self.space.map(mapping.clone());
-                regions.push(Region::of(mapping));
+                regions.push(Region::of(mapping.clone()));
             }
         }
 

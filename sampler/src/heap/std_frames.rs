@@ -11,10 +11,15 @@ const STD_CRATES: [&str; 4] = ["alloc", "core", "std", "hashbrown"];
 
 /// Whether the frame's function was written in one of [`STD_CRATES`].
 ///
-/// Its source file says so best. `<String as From<app::Id>>::from` is the program's, and `<app::Id as ToString>::to_string`
-/// is not. Without debug info the name must do, which takes the second for the program's too.
+/// A plain path starts with its crate. For a trait's method the source file says more: `<String as From<app::Id>>::from`
+/// is the program's, and `<app::Id as ToString>::to_string` is not. Without debug info the name must do, which takes the
+/// second for the program's too.
 pub(super) fn is_std(frame: &Frame<'_>) -> bool {
-    if frame.file().is_empty() { is_std_name(frame.name()) } else { is_std_file(frame.file()) }
+    match frame.name().split_once("::") {
+        Some((first, _)) if !first.contains('<') => STD_CRATES.contains(&first),
+        _ if !frame.file().is_empty() => is_std_file(frame.file()),
+        _ => frame.name().strip_prefix('<').is_some_and(is_std_method),
+    }
 }
 
 fn is_std_file(path: &str) -> bool {
@@ -27,10 +32,8 @@ fn is_std_file(path: &str) -> bool {
     in_toolchain || in_library || path.split('/').any(is_hashbrown)
 }
 
-fn is_std_name(name: &str) -> bool {
-    let Some(qualified) = name.strip_prefix('<') else {
-        return name.split_once("::").is_some_and(|(first, _)| STD_CRATES.contains(&first));
-    };
+/// `qualified` is `Type>::method` or `Type as Trait>::method`.
+fn is_std_method(qualified: &str) -> bool {
     let (self_type, rest) = split_outside_brackets(qualified, " as ");
     let (self_type, the_trait) = (split_outside_brackets(self_type, ">").0, split_outside_brackets(rest, ">").0);
     let names_other_crate = |text| crates_in(text).any(|name| !STD_CRATES.contains(&name));
@@ -93,7 +96,7 @@ mod tests {
     }
 
     #[test]
-    fn file_wins_over_the_name() {
+    fn file_tells_whose_method_it_is() {
         for (file, expected) in [
             ("/rustc/59807616e/library/alloc/src/string.rs", true),
             ("/opt/toolchain/lib/rustlib/src/rust/library/core/src/fmt/mod.rs", true),

@@ -75,20 +75,15 @@ pub(crate) fn forks() -> u64 {
 }
 
 /// This process's mappings, with the help of the dynamic loader unless a fork has left that locked. No library can come
-/// or go then, so nothing is missed without it.
+/// or go then, so nothing is missed without it. `/proc` alone would not do for every child: one that has given up its
+/// privileges may not read the loader's counts from its own `mem`.
 pub(crate) fn own_space() -> Result<AddressSpace> {
     if forks() == 0 || loader_answers() { AddressSpace::current_process() } else { own_space_without_loader() }
 }
 
 /// This process's mappings, from `/proc` alone. Each refresh reads the whole map.
 pub(crate) fn own_space_without_loader() -> Result<AddressSpace> {
-    // The links have the ids that this `/proc` knows us by, which may be those of an outer pid namespace. The process's
-    // map is empty once its main thread has ended.
-    let space_of = |link: &str| {
-        let id = std::fs::read_link(link)?.file_name().and_then(|name| name.to_str()?.parse().ok());
-        AddressSpace::for_process(id.unwrap_or_else(std::process::id), OPEN_FILES)
-    };
-    space_of("/proc/self").or_else(|_| space_of("/proc/thread-self"))
+    AddressSpace::for_process(std::process::id(), OPEN_FILES)
 }
 
 /// Asks the loader on a thread of its own, which is left behind if the loader's lock is never released.

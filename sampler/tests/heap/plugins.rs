@@ -2,10 +2,12 @@
 #![cfg(not(target_feature = "crt-static"))]
 
 use crate::{in_child, is_alone, snapshot, under};
+use pprof_deck_sampler::CpuProfiler;
 use std::ffi::{CStr, CString, c_void};
 use std::hint::black_box;
 use std::path::Path;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 /// Builds `NAME.so` with a function `plug_NAME` that calls back. All have the same code at the same offset.
 fn build(folder: &Path, name: &str, flags: &[&str]) {
@@ -63,6 +65,31 @@ fn plugins_that_take_turns_at_one_address_keep_their_names_also_in_a_forked_chil
     in_child(check);
 }
 
+#[test]
+fn cpu_samples_of_a_forked_child_never_get_the_name_of_the_next_plugin() {
+    extern "C" fn spin() {
+        black_box((0..100_000u64).map(black_box).sum::<u64>());
+    }
+    if !is_alone() {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    ["a", "b"].into_iter().for_each(|name| build(folder.path(), name, &[]));
+    drop(CpuProfiler::start(100).unwrap());
+    in_child(|| {
+        let cpu = CpuProfiler::start(1000).unwrap();
+        for _ in 0..40 {
+            // SAFETY: that is the type of `run`.
+            let call = |run| unsafe { std::mem::transmute::<*mut c_void, extern "C" fn(extern "C" fn())>(run)(spin) };
+            with_function(&folder.path().join("a.so"), c"run", call);
+            with_function(&folder.path().join("b.so"), c"run", |_| std::thread::sleep(Duration::from_millis(20)));
+        }
+        let profile = cpu.take().resolve(&*crate::SYMBOLS);
+        let has = |name| profile.samples().flat_map(|sample| sample.frames()).any(|frame| frame.name().ends_with(name));
+        assert_eq!((has("::spin"), has("plug_b")), (true, false));
+    });
+}
+
 /// The calling thread's calls of `read` so far.
 fn reads() -> u64 {
     let text = std::fs::read_to_string("/proc/thread-self/io").unwrap();
@@ -70,22 +97,36 @@ fn reads() -> u64 {
 }
 
 #[test]
-fn samples_beside_jit_code_and_in_a_forked_child_do_not_read_the_map() {
+fn samples_through_jit_code_and_in_a_forked_child_do_not_read_the_map() {
     if !is_alone() {
         return;
     }
     let folder = tempfile::tempdir().unwrap();
     build(folder.path(), "a", &[]);
+    // A function that keeps a frame pointer, and calls its argument.
+    let code: &[u8] = match cfg!(target_arch = "x86_64") {
+        true => b"\x55\x48\x89\xe5\xff\xd7\x5d\xc3",
+        false => b"\xfd\x7b\xbf\xa9\xfd\x03\x00\x91\x00\x00\x3f\xd6\xfd\x7b\xc1\xa8\xc0\x03\x5f\xd6",
+    };
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
     // SAFETY: the mapping is new.
-    unsafe { libc::mmap(std::ptr::null_mut(), 4096, libc::PROT_READ | libc::PROT_EXEC, flags, -1, 0) };
+    let jit = unsafe {
+        let page = libc::mmap(std::ptr::null_mut(), 4096, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0);
+        page.copy_from(code.as_ptr().cast(), code.len());
+        libc::mprotect(page, 4096, libc::PROT_READ | libc::PROT_EXEC);
+        page
+    };
     let check = || {
         with_function(&folder.path().join("a.so"), c"run", |run| {
-            allocate_through(run);
-            let before = reads();
-            (0..200).for_each(|_| allocate_through(run));
-            assert!(reads() - before < 20, "{}", reads() - before);
+            let both = || [run, jit].into_iter().for_each(allocate_through);
+            both();
+            let (began, before) = (Instant::now(), reads());
+            (0..200).for_each(|_| both());
+            // The map is read once a second, for the JIT's code.
+            let (count, seconds) = (reads() - before, 1 + began.elapsed().as_secs());
+            assert!(count < 100 * seconds, "{count} in {seconds} s");
         });
+        assert_eq!(under(&snapshot(), "plugins::allocate_through")[0], 3 * 201);
     };
     check();
     in_child(check);
