@@ -9,7 +9,7 @@ use super::verdict::{REPLACED, Verdict};
 pub(super) fn judge_content(module: &Module, file: &OpenFile) -> Verdict {
     let evidence = module.evidence();
     if let Some((wanted, own)) = evidence.image_key.and_then(|wanted| Some((wanted, image_key(file)?))) {
-        return if wanted == own {
+        return if is_same_image(wanted, own) {
             Verdict::Same
         } else {
             Verdict::Other("its time stamp and size are not the profile's")
@@ -21,6 +21,14 @@ pub(super) fn judge_content(module: &Module, file: &OpenFile) -> Verdict {
         Some((then, now)) if then as u32 != now => REPLACED,
         _ => Verdict::Unknown,
     }
+}
+
+/// Compares a trace's time stamp and size of a PE image with a file's. A trace has the size that was mapped, which
+/// since Windows 11 24H2 can be some pages more than the file states.
+pub(super) fn is_same_image((traced_stamp, mapped): (u32, u32), (stamp, size): (u32, u32)) -> bool {
+    const MAX_EXTRA_BYTES: u32 = 64 << 10;
+    let allowed = if stamp == 0 { 0 } else { MAX_EXTRA_BYTES };
+    traced_stamp == stamp && mapped.checked_sub(size).is_some_and(|extra| extra <= allowed)
 }
 
 #[cfg(any(target_os = "linux", target_os = "android"))]

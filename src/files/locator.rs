@@ -1,6 +1,7 @@
 //! What a host is asked for when a file is in none of the places that we search.
 
 use super::bytes::OpenFile;
+use super::evidence::is_same_image;
 use super::id::file::{build_ids, check_build_id, image_key};
 use crate::{Error, ErrorKind, Result};
 use std::fs::File;
@@ -62,7 +63,9 @@ impl WantedFile {
         let outcome = match self.build_id() {
             Some(id) => check_build_id(&build_ids(&file), id),
             None if self.image_key.is_none() => Err("no id is known to check it by".into()),
-            None if self.image_key == image_key(&file) => Ok(()),
+            None if self.image_key.zip(image_key(&file)).is_some_and(|(wanted, own)| is_same_image(wanted, own)) => {
+                Ok(())
+            }
             None => Err("its time stamp and size are not the profile's".into()),
         };
         outcome.map_err(|why| Error::new(ErrorKind::Mismatch, why).at(&self.name))

@@ -6,7 +6,7 @@ use super::refusals::{self, refusal};
 use crate::codec::gunzip::Gunzip;
 use crate::codec::stored;
 use crate::sources::import::lines::Lines;
-use crate::sources::import::script_line::{SampleMark, are_bare_frames};
+use crate::sources::import::perf_script::{SampleMark, are_bare_frames};
 use crate::sources::import::{bind, cpu, folded, perf_script, read_cpu_profile, read_raw_text, symbol_list, text};
 use crate::sources::shared::options::ImportOptions;
 use crate::{Error, ErrorKind, Profile, Result, escape_bytes};
@@ -57,15 +57,18 @@ impl InputFormat {
 
     fn of_text(head: &[u8]) -> Result<Self> {
         let lines = head.split(|byte| b"\n\r".contains(byte)).map(<[u8]>::trim_ascii);
-        let lines: Vec<_> = lines.filter(|line| !line.is_empty() && !folded::is_comment(line)).collect();
+        let (comments, lines): (Vec<_>, Vec<_>) =
+            lines.filter(|line| !line.is_empty()).partition(|line| folded::is_comment(line));
         let by_one_line = lines.iter().find_map(|line| match line {
             line if symbol_list::is_title(line) => Some(Self::SymbolList),
             line if text::is_header_or_record(line) => Some(Self::RawText),
             line => SampleMark::of(&escape_bytes(line)).map(Self::PerfScript),
         });
-        match by_one_line {
+        let as_folded = || folded::fits(&lines, (head.len() as u64) < text::MAX_TITLE_BYTES).then_some(Self::Folded);
+        // A thread's name may start as a comment does.
+        let by_comment = || comments.iter().find_map(|line| SampleMark::of(&escape_bytes(line))).map(Self::PerfScript);
+        match by_one_line.or_else(as_folded).or_else(by_comment) {
             Some(format) => Ok(format),
-            None if folded::fits(&lines, (head.len() as u64) < text::MAX_TITLE_BYTES) => Ok(Self::Folded),
             None if are_bare_frames(&lines) => Err(refusal(
                 "the output of perf script with no times or events; run it without -F, or add time to that",
             )),

@@ -28,6 +28,8 @@ impl Imported {
     }
 
     pub(super) fn finished(profile: Profile, binary: Option<NamedBinary>) -> Self {
+        #[cfg(feature = "native")]
+        let profile = super::demangle::with_readable_names(profile);
         Self::new(ImportedSamples::Finished(profile, binary))
     }
 

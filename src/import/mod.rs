@@ -19,6 +19,8 @@
 //! # Ok::<(), pprof_deck::Error>(())
 //! ```
 
+#[cfg(feature = "native")]
+mod demangle;
 mod format;
 mod imported;
 mod input;

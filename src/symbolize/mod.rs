@@ -12,5 +12,7 @@ pub(crate) use lookups::Lookup;
 pub use lookups::Lookups;
 #[cfg(feature = "native")]
 pub use native::NativeSymbolizer;
+#[cfg(all(feature = "native", feature = "import"))]
+pub(crate) use native::demangle::{demangle, without_llvm_suffix};
 pub use sink::FrameSink;
 pub use symbolizer::Symbolizer;

@@ -15,6 +15,7 @@ mod named_text;
 mod opening;
 #[cfg(feature = "cli")]
 mod output;
+mod perf_script;
 #[cfg(all(feature = "native", target_os = "linux"))]
 mod producers;
 #[cfg(feature = "cli")]

@@ -131,10 +131,10 @@ fn an_error_names_its_cause_and_its_byte() {
     let cases = [
         (vec![], "the input is empty"),
         (unfinished, "perf record was killed"),
-        ([Pipe::new(&[CPU_CLOCK]).bytes, vec![0; 8]].concat(), "the record at byte 168: its size is 0 bytes"),
-        (with(9, USER, &[Word(1), Pair(5, 5), Word(1), Word(1 << 61)]), "the record at byte 168: it is too short"),
+        ([Pipe::new(&[CPU_CLOCK]).bytes, vec![0; 8]].concat(), "the record at byte 184: its size is 0 bytes"),
+        (with(9, USER, &[Word(1), Pair(5, 5), Word(1), Word(1 << 61)]), "the record at byte 184: it is too short"),
         (with(10, 1 << 14, &[Pair(5, 5), Word(1), Word(1), Word(1), Word(99), Word(0)]), "longer than 20 bytes"),
-        (with(71, 0, &[Word(u64::MAX)]), "the record at byte 168: the recording is cut short"),
+        (with(71, 0, &[Word(u64::MAX)]), "the record at byte 184: the recording is cut short"),
         (with(81, 0, &[Word(7)]), "its zstd data is damaged"),
     ];
     for (bytes, expected) in cases {

@@ -294,3 +294,122 @@ fn a_round_too_large_to_hold_is_read_again_from_its_file_in_order() {
     assert_eq!((rows(&profile).len(), profile.diagnostics().count(Counter::LateEvent)), (700, 0));
     assert_eq!(rows(&profile), rows(&pipe.profile()));
 }
+
+/// A user chain of this many addresses.
+fn chain_of(addresses: u64) -> Vec<u64> {
+    [IN_USER].into_iter().chain((1..=addresses).map(|at| 0x10 * at)).collect()
+}
+
+/// The number of addresses in each stack that has the root `[truncated]`.
+fn cut_depths(profile: &Profile) -> Vec<usize> {
+    let cut = stacks(profile).into_iter().filter(|stack| stack.ends_with("[truncated]"));
+    cut.map(|stack| stack.split(' ').count() - 1).collect()
+}
+
+#[test]
+fn a_chain_is_cut_if_it_has_the_stated_limit_or_is_the_longest_and_has_a_likely_one() {
+    for (max_stack, depths, cut) in [
+        (0, &[126, 127, 3][..], &[127][..]),
+        (0, &[127, 303], &[]),
+        (0, &[303, 127], &[]),
+        (0, &[127, 512, 1024, 512], &[1024]),
+        (0, &[64, 100], &[]),
+        (20, &[19, 20], &[20]),
+        (1024, &[127], &[]),
+    ] {
+        for big in [false, true] {
+            let mut pipe = Pipe::in_order(big, &[Attr { max_stack, ..CPU_CLOCK }]);
+            depths.iter().for_each(|&depth| pipe.sample(1, USER, 0x10, &chain_of(depth)));
+            let profile = pipe.profile();
+            assert_eq!((cut_depths(&profile), profile.totals()[0]), (cut.to_vec(), depths.len() as i64), "{depths:?}");
+            assert_eq!(profile.diagnostics().count(Counter::Truncated), cut.len() as u64);
+            assert_eq!(has_note(&profile, "for deeper ones"), !cut.is_empty());
+        }
+    }
+}
+
+#[test]
+fn the_limit_counts_kernel_frames_but_no_markers_and_holds_for_deferred_chains_and_any_number_of_samples() {
+    let mut pipe = Pipe::new(&[CPU_CLOCK]);
+    pipe.exec(1, "app");
+    (0..7000).for_each(|_| pipe.sample(1, KERNEL, 0x900, &[&[IN_KERNEL, 0x900, 0x911], &chain_of(125)[..]].concat()));
+    pipe.sample(2, KERNEL, 0x900, &[IN_KERNEL, 0x900, DEFERRED, 1]);
+    pipe.timed(3, 22, USER, [&[1, 127], &chain_of(127)[1..]].concat().into_iter().map(Word));
+    let profile = pipe.profile();
+    assert_eq!((cut_depths(&profile), profile.diagnostics().count(Counter::Truncated)), (vec![128, 127], 7001));
+}
+
+#[test]
+fn a_workers_wait_is_its_own_whichever_id_comes_first_and_is_cut_at_32_frames() {
+    for (ids, depth) in [([5, 8], 31), ([8, 5], 31), ([8, 5], 32)] {
+        let mut pipe = Pipe::new(&[Attr { name: "offcpu-time", config: 10, fields: 0x7 | 1 << 10, ..CPU_CLOCK }]);
+        pipe.exec(1, "app");
+        pipe.timed(2, 7, 0, [Pair(5, 5), Pair(8, 5), Word(2)]);
+        // After the raw field's size, its words are not aligned.
+        let words = [700, depth + 1].into_iter().chain(chain_of(depth));
+        let halves = words.flat_map(|word| [word as u32, (word >> 32) as u32]);
+        let halves = Vec::from_iter([0, ids[0], ids[1]].into_iter().chain(halves).chain([0]));
+        pipe.sample_with(3, KERNEL, 0x900, halves.chunks(2).map(|pair| Pair(pair[0], pair[1])));
+        let profile = pipe.profile();
+        assert!(rows(&profile)[0].starts_with("app 5/8: 10 ") && profile.totals() == [1, 700], "{:?}", rows(&profile));
+        assert_eq!(
+            (cut_depths(&profile).len(), has_note(&profile, "--off-cpu keeps")),
+            ((depth == 32).into(), depth == 32)
+        );
+    }
+}
+
+#[test]
+fn the_empty_feature_that_ends_a_pipes_header_is_none_whatever_its_number() {
+    for number in 1..40 {
+        let mut pipe = Pipe::new(&[CPU_CLOCK]);
+        pipe.record(80, 0, &[Word(number)]);
+        pipe.sample(1, USER, 0x10, &[]);
+        assert_eq!(pipe.profile().totals()[0], 1);
+    }
+}
+
+#[test]
+fn compressed_data_that_ends_inside_a_block_or_a_record_gives_all_before_that_and_a_note() {
+    let mut inner = Pipe::new(&[]);
+    (1..=2).for_each(|time| inner.sample(time, USER, 0x10, &[]));
+    let (first, second) = inner.bytes[16..].split_at(40);
+    // A block that is stored as it is starts with its length, times 8.
+    let block = |len: usize, bytes: &[u8]| [&(8 * len).to_le_bytes()[..3], bytes].concat();
+    for (last, samples) in [(block(40, second), 2), (block(40, &second[..30]), 1), (block(30, &second[..30]), 1)] {
+        let mut pipe = Pipe::new(&[CPU_CLOCK]);
+        for data in [[&b"\x28\xb5\x2f\xfd\0\x48"[..], &block(40, first)].concat(), last] {
+            pipe.bytes.extend([81, 0, 0, 0, 0, 0, 8 + data.len() as u8, 0].into_iter().chain(data));
+        }
+        let profile = pipe.profile();
+        assert_eq!((profile.totals()[0], has_note(&profile, "ends inside a block")), (samples, samples == 1));
+    }
+}
+
+#[test]
+fn a_path_that_had_two_builds_gets_the_id_of_neither() {
+    for (ids, expected) in [([1, 1], true), ([1, 2], false)] {
+        let mut pipe = Pipe::new(&[CPU_CLOCK]);
+        for id in ids {
+            pipe.record(67, USER, &[Pair(5, id), Word(0), Word(0), Text("\0\0\0\0/app")]);
+        }
+        pipe.mmap(1, USER, 0x1000..0x2000, 0, "/app");
+        pipe.sample(2, USER, 0x1000, &[]);
+        assert_eq!(pipe.profile().mappings().next().unwrap().build_id().is_some(), expected);
+    }
+}
+
+#[test]
+fn what_cpu_means_does_not_depend_on_the_order_of_the_clocks() {
+    for (names, samples_in_cpu) in [(["cpu-clock:u", "cpu-clock:k"], 3), (["cpu-clock:k", "task-clock"], 2)] {
+        for order in [[0, 1], [1, 0]] {
+            let mut pipe = Pipe::new(&order.map(|at| Attr { name: names[at], ..CPU_CLOCK }));
+            for name in [0, 1, 1] {
+                pipe.event = 1 + order[name] as u64;
+                pipe.sample(1, USER, 0x10, &[]);
+            }
+            let profile = pipe.profile();
+            assert_eq!(profile.totals()[profile.sample_index("cpu").unwrap()], 1000 * samples_in_cpu);
+        }
+    }
+}

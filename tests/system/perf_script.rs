@@ -178,3 +178,32 @@ fn lost_records_are_in_the_profile() {
     let profile = raw.resolve(&());
     assert_eq!(count_by(&profile, names)["[lost samples]"] as u64, profile.diagnostics().count(Counter::Lost));
 }
+
+#[test]
+#[ignore = "needs perf, cc and root"]
+fn the_text_of_a_recording_gives_its_types_sums_labels_and_cut_stacks() {
+    let lab = Lab::with(
+        r#"echo 'volatile long s; void deep(int d) { if (d) deep(d - 1); else for (long n = 0; n < 2e7; n++) s += n; }
+            int main(void) { deep(5); deep(300); }' | cc -x c - -o deep"#,
+    );
+    for (record, script) in [
+        ("-g -e cpu-clock:u,cpu-clock:k", "--header"),
+        ("-g -e page-faults -e task-clock:u", "--header"),
+        ("-g -e cpu-clock:u", ""),
+        ("--call-graph fp,20 -e cpu-clock:u", "--header"),
+    ] {
+        lab.record(&format!("-F 999 {record} ./deep"));
+        lab.shell(&format!("perf script -F +pid {script} > script.txt"));
+        let [data, text] = ["perf.data", "script.txt"].map(|input| lab.convert(input).0);
+        assert!(data.sample_types().eq(text.sample_types()), "{record}");
+        assert_eq!((data.totals(), data.default_sample_index()), (text.totals(), text.default_sample_index()));
+        let [data, text] = [data, text].map(|profile| {
+            count_by(&profile, |sample| {
+                let labels = ["event", "process", "thread", "pid", "tid"].map(|key| label(sample, key));
+                (names(sample).ends_with("deep [truncated]"), sample.locations().len(), labels)
+            })
+        });
+        assert_eq!(data, text, "{record}");
+        assert!(data.keys().any(|key| key.0) && data.keys().any(|key| !key.0), "{record}: {data:?}");
+    }
+}

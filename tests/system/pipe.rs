@@ -32,10 +32,19 @@ pub struct Attr {
     pub flags: &'static [u32],
     pub registers: u64,
     pub clock: u32,
+    pub max_stack: u16,
 }
 
-pub const CPU_CLOCK: Attr =
-    Attr { name: "cpu-clock", class: 1, config: 0, fields: USUAL_FIELDS, flags: &[], registers: 0, clock: 0 };
+pub const CPU_CLOCK: Attr = Attr {
+    name: "cpu-clock",
+    class: 1,
+    config: 0,
+    fields: USUAL_FIELDS,
+    flags: &[],
+    registers: 0,
+    clock: 0,
+    max_stack: 0,
+};
 
 pub struct Pipe {
     pub bytes: Vec<u8>,
@@ -60,7 +69,9 @@ impl Pipe {
             let flags = event.flags.iter().chain(&[SAMPLE_ID_ALL]).map(|&bit| 1 << if big { 63 - bit } else { bit });
             let fields = event.fields | if pipe.has_ids { IDENTIFIER } else { 0 };
             let words = [event.config, 1000, fields, 0, flags.sum(), 0, 0, 0, 0, event.registers].map(Word);
-            let attr = [Pair(event.class, 96)].into_iter().chain(words).chain([Pair(0, event.clock), Word(id)]);
+            let max_stack = u32::from(event.max_stack) << if big { 16 } else { 0 };
+            let last = [Pair(0, event.clock), Word(0), Pair(0, max_stack), Word(id)];
+            let attr = [Pair(event.class, 112)].into_iter().chain(words).chain(last);
             pipe.record(64, 0, &Vec::from_iter(attr));
             pipe.record(78, 0, &[Word(2), Word(id), Text(event.name)]);
         }

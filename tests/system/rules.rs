@@ -312,3 +312,35 @@ fn events_that_cannot_be_right_are_refused() {
     }
     assert!(SystemProfiler::new(ProfileBuilder::new([("cpu", "nanoseconds")]).unwrap()).is_err());
 }
+
+#[test]
+fn after_a_loss_a_key_takes_only_a_definition_that_nothing_speaks_against() {
+    let user = |tid, time, ip| [sample(tid, ip), StackPart::user_key(1, tid, time, 5).into()];
+    let kernel =
+        |tid, time| [sample(tid, K + 1), part(1, tid, time, &[K + 1]), StackPart::user_key(1, tid, time, 5).into()];
+    let mut events = Vec::from_iter(user(1, 0, 0x10).into_iter().chain(user(2, 2, 0x20)).chain(kernel(3, 4)));
+    events.push(Event::lost_events(1));
+    events.extend(user(4, 8, 0x10).into_iter().chain(kernel(5, 10)));
+    events.push(Event::key_definition(5, &[0x20, 0x31]));
+    let expected = ["1: 10 [no stack]", "2: 20 30", "3: K+1 [no user stack]", "4: 10 [no stack]", "5: K+1 20 30"];
+    assert_eq!(rows(&profile_of(events)), expected.map(|row| format!("[pid 1] 1/{row} x1")));
+}
+
+#[test]
+fn a_stack_whose_last_part_fills_an_event_is_cut() {
+    let (user, kernel) = (Vec::from_iter(1..=192), Vec::from_iter(K + 1..=K + 192));
+    let mixed = [&kernel[..2], &user[..190]].concat();
+    for (events, is_cut) in [
+        (vec![sample(7, 1), part(1, 7, 0, &user)], true),
+        (vec![sample(7, 1), part(1, 7, 0, &user[..191])], false),
+        (vec![sample(7, K + 1), part(1, 7, 0, &mixed)], true),
+        (vec![sample(7, K + 1), part(1, 7, 0, &kernel[..2]), part(1, 7, 0, &user[..190])], false),
+        (vec![sample(7, K + 1), part(4, 7, 0, &kernel)], true),
+        (vec![sample(7, 1), StackPart::user_key(1, 7, 0, 5).into(), Event::key_definition(5, &user)], true),
+        (vec![whole(1, 7, &[], &user)], false),
+    ] {
+        let profile = profile_of(events);
+        let has_note = profile.diagnostics().notes().any(|note| note.contains("192 frames"));
+        assert_eq!((rows(&profile)[0].ends_with("[truncated] x1"), has_note), (is_cut, is_cut));
+    }
+}

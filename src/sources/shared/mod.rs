@@ -2,6 +2,8 @@
 
 pub(crate) mod named_binary;
 pub(crate) mod options;
+pub(crate) mod perf_chains;
+pub(crate) mod perf_events;
 
 /// An input whose reader jumps about in it. As a trait object, one copy of a reader's code serves every kind of input.
 #[cfg(any(feature = "perf", feature = "etl"))]

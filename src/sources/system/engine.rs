@@ -1,15 +1,18 @@
 //! Takes events in the order of time, and joins each sample with its stack and its owner.
 //!
-//! A sample waits for its stack ([`WaitingSamples`]), is placed on the [`Machine`] as that was at the sample's time, is
-//! parked while a key or a name is unknown ([`StackKeys`]), and is counted ([`SampleTally`]). It skips the steps that it does
-//! not need.
+//! A sample takes up to four steps, and skips those that it does not need:
+//!
+//! 1. It *waits* for the parts of its stack, which ETW logs later ([`WaitingSamples`]).
+//! 2. It is *placed*: it gets the process, thread and images that the [`Machine`] had at the sample's time.
+//! 3. It is *parked* while a stack key is undefined, or its process has no name ([`StackKeys`]).
+//! 4. It is counted ([`SampleTally`]).
 
 use super::clock::TimeSpan;
 use super::event::EventKind;
 use super::keys::{ParkedGroup, StackKeys};
 use super::lives::EventMoment;
 use super::machine::Machine;
-use super::placed::{PlacedSample, SamplePlace, StackPiece};
+use super::placed::{MAX_EVENT_FRAMES, PlacedSample, SamplePlace, StackPiece};
 use super::sample::{GivenStack, PartContent, SampleHead, StackPart, ThreadSample};
 use super::summary::Summary;
 use super::tally::{SampleTally, WholeStack};
@@ -17,8 +20,8 @@ use super::waiting::{WaitingSample, WaitingSamples};
 use crate::{Counter, ProfileBuilder, RawProfile};
 use smallvec::SmallVec;
 
-/// For how many nanoseconds at least the machine remembers what has ended.
-const MIN_MEMORY: u64 = 1_000_000_000;
+/// For how long at least the machine remembers what has ended.
+const MIN_REMEMBERED_NANOS: u64 = 1_000_000_000;
 /// A sample with this many parts waits for no more. ETW splits a deep kernel stack into a few.
 const MAX_PARTS: usize = 64;
 
@@ -58,6 +61,12 @@ impl Engine {
         }
     }
 
+    /// Says that the trace lacks events, perhaps without saying where. Call it before the first event.
+    #[cfg(feature = "etl")]
+    pub fn expect_losses(&mut self) {
+        self.keys.note_loss();
+    }
+
     pub fn waiting_bytes(&self) -> usize {
         self.waiting.bytes + self.keys.bytes
     }
@@ -81,9 +90,9 @@ impl Engine {
             EventKind::Stack(part) => self.stack(part),
             EventKind::Key(number, pcs) => {
                 let Some(&root) = pcs.last() else { return };
-                let group = self.keys.define(root >= self.tally.kernel_start, number, &pcs);
-                for (sample, times, values) in group.iter().flat_map(ParkedGroup::entries) {
-                    self.settle(sample, Some(times), values);
+                let groups = self.keys.define(root >= self.tally.kernel_start, number, &pcs);
+                for (sample, times, values) in groups.iter().flat_map(ParkedGroup::entries) {
+                    self.count_or_park(sample, Some(times), values);
                 }
             }
             EventKind::LostSamples(values) => self.tally.add_lost(time, &values),
@@ -91,6 +100,7 @@ impl Engine {
             EventKind::LostEvents(count) => {
                 self.tally.diagnostics.add(Counter::LostEvent, count);
                 self.last_loss = self.now;
+                self.keys.note_loss();
             }
         }
         self.evict(0, self.max_waiting);
@@ -100,7 +110,7 @@ impl Engine {
         if time > self.now.0 {
             self.now.0 = time;
             self.evict(time.saturating_sub(self.max_stack_delay), self.max_waiting);
-            self.machine.forget_before(time.saturating_sub(self.max_stack_delay.max(MIN_MEMORY)));
+            self.machine.forget_before(time.saturating_sub(self.max_stack_delay.max(MIN_REMEMBERED_NANOS)));
         }
     }
 
@@ -165,7 +175,11 @@ impl Engine {
         let (SampleHead { ip, link, truncated, .. }, times) = (head, Some(TimeSpan::at(at.0)));
         if stack.frames.is_some() || stack.kernel.is_empty() && stack.user.is_empty() {
             let parts = given_parts(&stack);
-            self.settle(&PlacedSample { place, ip, parts, link, whole: true, given: true, truncated }, times, &values);
+            self.count_or_park(
+                &PlacedSample { place, ip, parts, link, whole: true, given: true, truncated },
+                times,
+                &values,
+            );
         } else {
             let stack = WholeStack { kernel: &stack.kernel, user: &stack.user, truncated, link };
             self.add_whole(&place, stack, times, &values);
@@ -196,9 +210,9 @@ impl Engine {
     /// Where a thread is at `time`, for a source that makes the stack itself and then calls [`Self::add_whole`].
     #[cfg(feature = "perf")]
     #[inline]
-    pub fn locate(&mut self, time: u64, head: &SampleHead, tail: bool) -> SamplePlace {
+    pub fn locate(&mut self, time: u64, head: &SampleHead, may_have_ended: bool) -> SamplePlace {
         let (at, _) = self.next_moment(time);
-        self.machine.locate(head, at, tail)
+        self.machine.locate(head, at, may_have_ended)
     }
 
     /// Counts a sample, which may be from any earlier time, or without `times` from none.
@@ -207,7 +221,7 @@ impl Engine {
         let WholeStack { kernel, user, truncated, link } = stack;
         if place.owner.is_unnamed() || kernel.is_empty() && user.is_empty() {
             let (place, parts) = (place.clone(), parts(kernel, user));
-            self.settle(
+            self.count_or_park(
                 &PlacedSample { place, ip: 0, parts, link, whole: true, given: true, truncated },
                 times,
                 values,
@@ -238,7 +252,11 @@ impl Engine {
                 PartContent::Key { kernel, key } => SmallVec::from_iter([engine.keys.part(*kernel, *key)]),
                 PartContent::Pcs(pcs) => {
                     let depth = if ends_in_kernel { pcs.len() } else { engine.tally.kernel_depth(pcs) };
-                    parts(&pcs[..depth], &pcs[depth..])
+                    let mut pieces = parts(&pcs[..depth], &pcs[depth..]);
+                    if let Some(StackPiece::Pcs { fills_event, .. }) = pieces.last_mut() {
+                        *fills_event = pcs.len() == MAX_EVENT_FRAMES;
+                    }
+                    pieces
                 }
             });
             sample.parts.extend(new.iter().cloned());
@@ -270,11 +288,11 @@ impl Engine {
         let SampleHead { ip, link, given, truncated, .. } = head;
         let place = self.machine.locate(&head, at, ip >= self.tally.kernel_start);
         let sample = PlacedSample { place, ip, parts, link, whole, given, truncated };
-        self.settle(&sample, Some(TimeSpan::at(at.0)), &values);
+        self.count_or_park(&sample, Some(TimeSpan::at(at.0)), &values);
     }
 
     /// Counts a sample, or parks it if a key or its process's name may still come.
-    fn settle(&mut self, sample: &PlacedSample, times: Option<TimeSpan>, values: &[i64]) {
+    fn count_or_park(&mut self, sample: &PlacedSample, times: Option<TimeSpan>, values: &[i64]) {
         match StackKeys::group_of(sample).filter(|_| self.tally.wants(&sample.place.owner)).zip(times) {
             Some((group, times)) => {
                 self.keys.park(group, sample, times, values, self.tally.timeline);
@@ -293,5 +311,5 @@ fn given_parts(stack: &GivenStack<'_>) -> SmallVec<[StackPiece; 2]> {
 
 fn parts(kernel: &[u64], user: &[u64]) -> SmallVec<[StackPiece; 2]> {
     let sides = [(true, kernel), (false, user)].into_iter().filter(|(_, pcs)| !pcs.is_empty());
-    sides.map(|(kernel, pcs)| StackPiece::Pcs { kernel, pcs: pcs.into() }).collect()
+    sides.map(|(kernel, pcs)| StackPiece::Pcs { kernel, pcs: pcs.into(), fills_event: false }).collect()
 }

@@ -124,7 +124,8 @@ impl<'a> Event<'a> {
     }
 
     /// Events of unknown kinds were lost. A user part may be among them, so a kernel part that waits now takes only the
-    /// user part of its own sample.
+    /// user part of its own sample. A key's definition may be too, so a sample that waits for a key takes the next
+    /// definition only if that starts with the sampled address.
     pub fn lost_events(count: u64) -> Self {
         Self(EventKind::LostEvents(count))
     }

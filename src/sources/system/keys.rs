@@ -4,9 +4,10 @@
 
 use super::clock::TimeSpan;
 use super::image_cost::ImageCost;
-use super::placed::{PlacedSample, StackKeyUse, StackPiece};
+use super::placed::{KeyDefinition, NearbyLoss, PlacedSample, StackKeyUse, StackPiece};
 use crate::util::intern::Interner;
 use foldhash::HashMap;
+use smallvec::SmallVec;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
@@ -65,11 +66,17 @@ const UNNAMED: u64 = 0;
 /// What a group or a key costs when it is empty.
 const GROUP_BYTES: usize = 512;
 
+/// The uses of one key, oldest first. There are several only if events were lost between them.
+type KeyUses = SmallVec<[Arc<StackKeyUse>; 1]>;
+
 #[derive(Default)]
 pub(super) struct StackKeys {
     /// By whether they are the kernel's, and number.
-    undefined: HashMap<(bool, u64), Arc<StackKeyUse>>,
-    /// The size of `undefined` at which to drop the keys that no sample has any more.
+    undefined: HashMap<(bool, u64), KeyUses>,
+    undefined_uses: usize,
+    /// How many times events have been lost.
+    losses: u64,
+    /// The value of `undefined_uses` at which to drop the keys that no sample has any more.
     sweep_at: usize,
     serials: u64,
     /// By the serial of their key.
@@ -79,22 +86,47 @@ pub(super) struct StackKeys {
 
 impl StackKeys {
     pub fn part(&mut self, kernel: bool, number: u64) -> StackPiece {
-        if self.undefined.len() >= self.sweep_at {
-            self.undefined.retain(|_, key| Arc::strong_count(key) > 1);
-            self.sweep_at = 64 + 2 * self.undefined.len();
+        let is_used = |key: &Arc<StackKeyUse>| Arc::strong_count(key) > 1;
+        if self.undefined_uses >= self.sweep_at {
+            self.undefined.retain(|_, uses| {
+                uses.retain(|key| is_used(key));
+                !uses.is_empty()
+            });
+            self.undefined_uses = self.undefined.values().map(SmallVec::len).sum();
+            self.sweep_at = 64 + 2 * self.undefined_uses;
         }
-        let key = self.undefined.entry((kernel, number)).or_insert_with(|| {
-            self.serials += 1;
-            Arc::new(StackKeyUse { serial: self.serials, kernel, pcs: OnceLock::new() })
-        });
-        StackPiece::Key(key.clone())
+        let uses = self.undefined.entry((kernel, number)).or_default();
+        if let Some(key) = uses.last().filter(|key| key.losses_before == self.losses) {
+            return StackPiece::Key(key.clone());
+        }
+        self.serials += 1;
+        self.undefined_uses += 1;
+        let key = StackKeyUse { serial: self.serials, kernel, losses_before: self.losses, definition: OnceLock::new() };
+        let key = Arc::new(key);
+        uses.push(key.clone());
+        StackPiece::Key(key)
+    }
+
+    /// Says that events were lost just now, or, before any key is used, that some will be.
+    pub fn note_loss(&mut self) {
+        self.losses += 1;
     }
 
     /// Returns the samples that waited for this definition.
-    pub fn define(&mut self, kernel: bool, number: u64, pcs: &[u64]) -> Option<ParkedGroup> {
-        let key = self.undefined.remove(&(kernel, number))?;
-        key.pcs.get_or_init(|| pcs.into());
-        self.remove(key.serial)
+    pub fn define(&mut self, kernel: bool, number: u64, pcs: &[u64]) -> SmallVec<[ParkedGroup; 1]> {
+        let Some(uses) = self.undefined.remove(&(kernel, number)) else { return SmallVec::new() };
+        self.undefined_uses -= uses.len();
+        let pcs = Arc::<[u64]>::from(pcs);
+        let groups = uses.into_iter().filter_map(|key| {
+            let loss = match self.losses {
+                0 => NearbyLoss::None,
+                losses if losses == key.losses_before => NearbyLoss::Elsewhere,
+                _ => NearbyLoss::Between,
+            };
+            key.definition.get_or_init(|| KeyDefinition { pcs: pcs.clone(), loss });
+            self.remove(key.serial)
+        });
+        groups.collect()
     }
 
     /// The group that a sample has to wait in, if any.

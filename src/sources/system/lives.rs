@@ -1,4 +1,8 @@
-//! Values and ids over time. Both forget what ended before a *horizon*, which no waiting sample is older than.
+//! What a name, a pid or a tid meant at a recent time. A sample's stack may come seconds after the sample, and by then
+//! its thread may have been renamed, or have ended and left its id to another.
+//!
+//! [`Versions`] has the values that one thing had in turn, and [`Lives`] the processes or threads that had each id. Both
+//! forget what ended before a `cutoff`, which no waiting sample is older than.
 
 use foldhash::HashMap;
 use std::collections::VecDeque;
@@ -43,10 +47,10 @@ impl<T> Versions<T> {
     }
 
     /// A change that is older than the last one takes effect after it.
-    pub fn set(&mut self, at: EventMoment, value: T, horizon: EventMoment) {
+    pub fn set(&mut self, at: EventMoment, value: T, cutoff: EventMoment) {
         self.earlier.push_back((self.since, std::mem::replace(&mut self.current, value)));
         self.since = self.since.max(at);
-        while self.earlier.get(1).is_some_and(|next| next.0 <= horizon) {
+        while self.earlier.get(1).is_some_and(|next| next.0 <= cutoff) {
             self.earlier.pop_front();
         }
     }
@@ -132,11 +136,11 @@ impl<T> Lives<T> {
     }
 
     #[inline]
-    pub fn forget(&mut self, horizon: EventMoment) {
-        while let Some(&(_, id)) = self.ends.front().filter(|end| end.0 < horizon) {
+    pub fn forget(&mut self, cutoff: EventMoment) {
+        while let Some(&(_, id)) = self.ends.front().filter(|end| end.0 < cutoff) {
             self.ends.pop_front();
             let Some(Uses { lives, .. }) = self.by_id.get_mut(&id) else { continue };
-            while lives.front().is_some_and(|life| life.ended < horizon) {
+            while lives.front().is_some_and(|life| life.ended < cutoff) {
                 lives.pop_front();
             }
             if lives.is_empty() {

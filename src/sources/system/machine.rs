@@ -1,7 +1,7 @@
 //! Which process had a thread, and which files it had where, at any recent moment.
 //!
-//! A thread still runs in the kernel for a while after its end is logged. An event that may be of that *tail* goes to
-//! the thread or process that has just ended. Any other event after an end is of a new one whose start was lost.
+//! A thread still runs in the kernel for a while after its end is logged. An event that may be from that time
+//! (`may_have_ended`) goes to the thread or process that has just ended. Any other event after an end is of a new one whose start was lost.
 
 use super::event::{MachineChange, TaskName};
 use super::image_cost::{ImageCost, mapping_bytes};
@@ -55,7 +55,8 @@ pub(super) struct Machine {
     kernel: Versions<Pin>,
     kernel_cost: ImageCost,
     max_kernel_bytes: usize,
-    horizon: EventMoment,
+    /// No sample that waits is older than this, so what ended before it can go.
+    cutoff: EventMoment,
     /// How many identities have been numbered.
     identities: u64,
     /// How many running processes and threads were forgotten for lack of memory. The kernel counts as a process.
@@ -68,9 +69,16 @@ fn pin(space: &AddressSpace) -> Pin {
 
 impl Machine {
     pub fn new() -> Self {
-        let (processes, threads, kernel_cost, horizon, identities, forgotten) = Default::default();
-        let kernel = Versions::new(pin(&AddressSpace::new()));
-        Self { processes, threads, kernel, kernel_cost, max_kernel_bytes: usize::MAX, horizon, identities, forgotten }
+        Self {
+            processes: Lives::default(),
+            threads: Lives::default(),
+            kernel: Versions::new(pin(&AddressSpace::new())),
+            kernel_cost: ImageCost::default(),
+            max_kernel_bytes: usize::MAX,
+            cutoff: EventMoment::default(),
+            identities: 0,
+            forgotten: 0,
+        }
     }
 
     pub fn set_max_memory(&mut self, bytes: usize) {
@@ -105,9 +113,9 @@ impl Machine {
 
     #[inline]
     pub fn forget_before(&mut self, time: u64) {
-        self.horizon = EventMoment(time, 0);
-        self.processes.forget(self.horizon);
-        self.threads.forget(self.horizon);
+        self.cutoff = EventMoment(time, 0);
+        self.processes.forget(self.cutoff);
+        self.threads.forget(self.cutoff);
     }
 
     /// The process of a thread that is known to be running.
@@ -139,8 +147,8 @@ impl Machine {
         self.threads.get(tid, EventMoment::NEVER).is_some_and(|thread| thread.ended == EventMoment::NEVER)
     }
 
-    /// `tail` says whether the sample may be of a thread that has just ended.
-    pub fn locate(&mut self, head: &SampleHead, at: EventMoment, tail: bool) -> SamplePlace {
+    /// The owner of a sample, and the images at its time.
+    pub fn locate(&mut self, head: &SampleHead, at: EventMoment, may_have_ended: bool) -> SamplePlace {
         let SampleHead { pid, tid, interrupt, .. } = *head;
         let owner = SampleOwner { process: None, tid, thread_name: None, interrupt, labels: head.labels.clone() };
         let mut place = SamplePlace { owner, images: SampleImages { kernel: self.kernel.at(at).cloned(), user: None } };
@@ -149,7 +157,7 @@ impl Machine {
         place.owner.thread_name = match self.threads.get(tid, at) {
             Some(thread) if thread.value.pid == pid && at < thread.ended => name(thread),
             _ => {
-                self.learn(pid, tid, at, tail);
+                self.learn(pid, tid, at, may_have_ended);
                 self.threads.get(tid, at).and_then(name)
             }
         };
@@ -162,14 +170,14 @@ impl Machine {
 
     /// Notes that `tid` was in `pid` at `at`. A thread that we did not know of is taken to have begun when its id was
     /// last free, so that its earlier samples get this owner too.
-    pub fn learn(&mut self, pid: u32, tid: u32, at: EventMoment, tail: bool) {
+    pub fn learn(&mut self, pid: u32, tid: u32, at: EventMoment, may_have_ended: bool) {
         let (since, ended) = match self.threads.get(tid, at) {
-            Some(thread) if thread.value.pid == pid && (tail || at < thread.ended) => return,
+            Some(thread) if thread.value.pid == pid && (may_have_ended || at < thread.ended) => return,
             Some(thread) if at < thread.ended => (at, thread.ended),
             Some(thread) => (thread.ended, EventMoment::NEVER),
-            None => (self.horizon.min(at), EventMoment::NEVER),
+            None => (self.cutoff.min(at), EventMoment::NEVER),
         };
-        self.begin_thread(pid, tid, since..ended, at, tail, None);
+        self.begin_thread(pid, tid, since..ended, at, may_have_ended, None);
     }
 
     pub fn apply(&mut self, at: EventMoment, change: MachineChange, kernel_start: u64, late: bool) {
@@ -208,10 +216,10 @@ impl Machine {
 
     /// The process that had `pid` at `at`. One is made if need be, so this is never `None`.
     #[inline]
-    fn process(&mut self, pid: u32, at: EventMoment, tail: bool) -> Option<&mut Life<ProcessState>> {
+    fn process(&mut self, pid: u32, at: EventMoment, may_have_ended: bool) -> Option<&mut Life<ProcessState>> {
         let free_since = match self.processes.get(pid, at) {
-            Some(process) => Some(process.ended).filter(|&ended| ended <= at && !tail),
-            None => Some(self.horizon.min(at)),
+            Some(process) => Some(process.ended).filter(|&ended| ended <= at && !may_have_ended),
+            None => Some(self.cutoff.min(at)),
         };
         if let Some(since) = free_since {
             self.begin_process(pid, since, None, None);
@@ -256,7 +264,7 @@ impl Machine {
         tid: u32,
         life: std::ops::Range<EventMoment>,
         at: EventMoment,
-        tail: bool,
+        may_have_ended: bool,
         name: Option<TaskName>,
     ) {
         if tid == NO_ID {
@@ -265,7 +273,7 @@ impl Machine {
         let moved = self.owner(tid, at).is_some_and(|owner| owner != pid);
         self.end_thread(tid, at, moved);
         let next_use = self.threads.next_use(tid, at);
-        let Some(process) = self.process(pid, at, tail) else { return };
+        let Some(process) = self.process(pid, at, may_have_ended) else { return };
         let since = life.start.max(process.since);
         let ended = life.end.min(process.ended).min(next_use).max(since);
         if ended == EventMoment::NEVER {
@@ -302,9 +310,9 @@ impl Machine {
     }
 
     fn exec(&mut self, pid: u32, at: EventMoment, name: TaskName) {
-        let horizon = self.horizon;
+        let cutoff = self.cutoff;
         let Some(Life { value: process, .. }) = self.process(pid, at, false) else { return };
-        process.images.set(at, pin(&AddressSpace::new()), horizon);
+        process.images.set(at, pin(&AddressSpace::new()), cutoff);
         let threads = std::mem::take(&mut process.threads);
         threads.into_iter().for_each(|tid| self.drop_thread(pid, tid, at));
         self.processes.bytes += ImageCost::SPACE_BYTES;
@@ -315,15 +323,15 @@ impl Machine {
     fn rename_process(&mut self, pid: u32, at: EventMoment, name: TaskName, new_program: bool) {
         // Rundown can tell of a process just after its end.
         let last = self.processes.get(pid, at).and_then(|process| process.value.identity.current().name.get());
-        let tail = last.is_none_or(|last| *last == name);
+        let may_have_ended = last.is_none_or(|last| *last == name);
         self.identities += 1;
         self.processes.bytes += ProcessIdentity::BYTES + name.len();
-        let (number, horizon) = (self.identities, self.horizon);
-        let Some(Life { value: process, .. }) = self.process(pid, at, tail) else { return };
+        let (number, cutoff) = (self.identities, self.cutoff);
+        let Some(Life { value: process, .. }) = self.process(pid, at, may_have_ended) else { return };
         let current = process.identity.current();
         if new_program || !name.is_empty() && *current.name.get_or_init(|| name.clone()) != name {
             let next = identity(pid, current.process, number, Some(name));
-            process.identity.set(at, next, horizon);
+            process.identity.set(at, next, cutoff);
         }
     }
 
@@ -332,7 +340,7 @@ impl Machine {
         let name = Some(name).filter(|name| !name.is_empty());
         self.threads.bytes += name_bytes(&name);
         if let Some(thread) = self.threads.get(tid, at).filter(|thread| *thread.value.name.current() != name) {
-            thread.value.name.set(at, name, self.horizon);
+            thread.value.name.set(at, name, self.cutoff);
         }
     }
 
@@ -341,13 +349,13 @@ impl Machine {
         &mut self,
         pid: Option<u32>,
         at: EventMoment,
-        tail: bool,
+        may_have_ended: bool,
         bytes: usize,
         edit: impl FnOnce(&AddressSpace),
     ) {
-        let horizon = self.horizon;
+        let cutoff = self.cutoff;
         let (images, cost) = match pid {
-            Some(pid) => match self.process(pid, at, tail) {
+            Some(pid) => match self.process(pid, at, may_have_ended) {
                 Some(Life { value: process, .. }) => (&mut process.images, &mut process.image_cost),
                 None => return,
             },
@@ -356,7 +364,7 @@ impl Machine {
         let Pin { space, epoch, .. } = images.current();
         edit(space);
         if space.epoch() != *epoch {
-            images.set(at, pin(space), horizon);
+            images.set(at, pin(space), cutoff);
         }
         let added = cost.add_edit(bytes);
         if pid.is_some() {

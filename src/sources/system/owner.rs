@@ -55,6 +55,15 @@ impl SampleOwner {
         self.process.as_ref().is_some_and(|process| process.name.get().is_none())
     }
 
+    /// False in the "minimal processes" of Windows 10 and later, whose threads run only in the kernel. No event marks
+    /// them, but their names are fixed, and lack the `.exe` of a program.
+    pub fn has_user_mode(&self) -> bool {
+        const MINIMAL: [&str; 6] =
+            ["MemCompression", "Memory Compression", "Registry", "Secure System", "vmmem", "vmmemWSL"];
+        let name = self.process.as_ref().and_then(|process| process.name.get());
+        name.is_none_or(|name| !MINIMAL.iter().any(|minimal| minimal.as_bytes() == &name[..]))
+    }
+
     /// The memory that it keeps alive.
     pub fn bytes(&self) -> usize {
         let process = self.process.as_ref().map_or(0, |process| process.bytes());

@@ -2,7 +2,7 @@
 
 use super::clock::{EventClock, TimeSpan};
 use super::owner::{OwnerLabels, ProcessIdentity, SampleOwner};
-use super::placed::{PlacedSample, SamplePlace, StackPiece};
+use super::placed::{MAX_EVENT_FRAMES, PlacedSample, SamplePlace, StackPiece};
 use super::sample::NO_ID;
 use super::summary::{ProcessSummary, Summary};
 use crate::builder::OwnedFrame;
@@ -55,27 +55,30 @@ pub(super) struct SampleTally {
     unlisted: Unlisted,
     process_bytes: usize,
     max_process_bytes: usize,
+    /// This interval's samples whose stack ends at ETW's limit.
+    cut_by_etw: u64,
+    /// An empty address space, for the addresses of a process whose images are unknown.
     nowhere: AddressSpace,
 }
 
 impl SampleTally {
     pub fn new(builder: ProfileBuilder) -> Self {
-        let (diagnostics, clock, summary, processes, unlisted, nowhere) = Default::default();
         Self {
             builder,
             selected: None,
             kernel_start: 1 << 63,
-            diagnostics,
+            diagnostics: Diagnostics::default(),
             label_sets: OwnerLabels::new(),
-            clock,
+            clock: EventClock::default(),
             timeline: false,
             span: None,
-            summary,
-            processes,
-            unlisted,
+            summary: Summary::default(),
+            processes: HashMap::default(),
+            unlisted: Unlisted::default(),
             process_bytes: 0,
             max_process_bytes: 0,
-            nowhere,
+            cut_by_etw: 0,
+            nowhere: AddressSpace::new(),
         }
     }
 
@@ -173,16 +176,22 @@ impl SampleTally {
             segments.extend((!named.is_empty()).then(|| Segment::named(&named)));
         }
         let built = Sample::from_segments(&segments, values).labels(&labels).time(time).link(sample.link);
-        add(&mut self.builder, built, sample.truncated, samples(values));
+        let is_cut = sides.last().is_some_and(|side| side.pcs.is_some())
+            && sample.parts.last().is_some_and(StackPiece::fills_event);
+        self.cut_by_etw = self.cut_by_etw.saturating_add(if is_cut { samples(values) } else { 0 });
+        add(&mut self.builder, built, sample.truncated || is_cut, samples(values));
     }
 
     /// The sample's addresses, leaf first, with an entry for each part that is missing.
     fn sides<'a>(&self, sample: &'a PlacedSample) -> SmallVec<[Side<'a>; 4]> {
         let mut sides = SmallVec::<[Side<'_>; 4]>::new();
-        for part in &sample.parts {
+        for (index, part) in sample.parts.iter().enumerate() {
+            // The stack starts with the sampled address, unless a kernel part before this one is missing.
+            let leaf =
+                |kernel| Some(sample.ip).filter(|&ip| index == 0 && ip != 0 && kernel == (ip >= self.kernel_start));
             match part {
-                StackPiece::Pcs { kernel, pcs } => sides.push(Side { kernel: *kernel, pcs: Some(pcs) }),
-                StackPiece::Key(key) => match key.pcs.get() {
+                StackPiece::Pcs { kernel, pcs, .. } => sides.push(Side { kernel: *kernel, pcs: Some(pcs) }),
+                StackPiece::Key(key) => match key.pcs(leaf(key.kernel)) {
                     Some(pcs) => {
                         let (kernel, user) = pcs.split_at(if key.kernel { pcs.len() } else { self.kernel_depth(pcs) });
                         sides.extend([
@@ -199,7 +208,7 @@ impl SampleTally {
         if sample.ip >= self.kernel_start && !sample.given && sides.first().is_some_and(|side| !side.kernel) {
             sides.insert(0, Side { kernel: true, pcs: None });
         }
-        if !sample.whole {
+        if !sample.whole && (sides.is_empty() || sample.place.owner.has_user_mode()) {
             sides.push(Side { kernel: false, pcs: None });
         }
         sides
@@ -246,6 +255,10 @@ impl SampleTally {
         let mut raw = self.builder.take();
         raw.shift_times(self.clock.offset().wrapping_sub(1));
         raw.share_files();
+        if let count @ 1.. = std::mem::take(&mut self.cut_by_etw) {
+            let what = format!("stacks that end at ETW's limit of {MAX_EVENT_FRAMES} frames, under [truncated]");
+            raw.add_note(format!("{what}: {count}; Windows cannot record deeper ones"));
+        }
         raw.add_diagnostics(&std::mem::take(&mut self.diagnostics));
         (raw, summary)
     }

@@ -1,7 +1,7 @@
 //! Samples that wait for their stacks or their owners.
 
 use super::lives::EventMoment;
-use super::placed::StackPiece;
+use super::placed::{MAX_EVENT_FRAMES, StackPiece};
 use super::sample::SampleHead;
 use crate::Labels;
 use smallvec::SmallVec;
@@ -9,9 +9,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 /// How many samples of one thread and one time are told apart: thread 0 has one for each processor.
-const MAX_TWINS: usize = 4096;
-/// Room for a key's definition, which may come while a sample waits here. ETW's have up to 192 addresses.
-const DEFINITION_BYTES: usize = 192 * 8;
+const MAX_SIMULTANEOUS: usize = 4096;
+/// Room for a key's definition, which may come while a sample waits here.
+const DEFINITION_BYTES: usize = MAX_EVENT_FRAMES * 8;
 
 pub(super) struct WaitingSample {
     pub head: SampleHead,
@@ -67,10 +67,10 @@ impl WaitingSamples {
         // A user part may be logged on another processor than its sample, but thread 0 never moves.
         let on_cpu =
             |sample: &WaitingSample| tid != 0 || sample.head.cpu.zip(cpu).is_none_or(|(own, named)| own == named);
-        let twins =
-            self.samples.range((tid, EventMoment(time, 0))..=(tid, EventMoment(time, u64::MAX))).take(MAX_TWINS);
-        let twins = twins.map(|(_, (sample, _))| sample).filter(|sample| !sample.whole && on_cpu(sample));
-        let at = twins.min_by_key(|sample| !sample.parts.is_empty())?.at;
+        let candidates =
+            self.samples.range((tid, EventMoment(time, 0))..=(tid, EventMoment(time, u64::MAX))).take(MAX_SIMULTANEOUS);
+        let candidates = candidates.map(|(_, (sample, _))| sample).filter(|sample| !sample.whole && on_cpu(sample));
+        let at = candidates.min_by_key(|sample| !sample.parts.is_empty())?.at;
         self.remove(tid, at)
     }
 

@@ -11,7 +11,7 @@
 
 mod backend;
 mod cache;
-mod demangle;
+pub(super) mod demangle;
 mod dwarf;
 mod elf;
 mod file_entry;

@@ -49,9 +49,15 @@ fn device_path_is_found_in_the_sysroot_if_its_time_stamp_is_right() {
             .unwrap();
     }
     let (time_stamp, size) = super::writer::image_key(&std::fs::read(project("tests/fixtures/pe/x64.dll")).unwrap());
-    for (time_stamp, expected) in
-        [(time_stamp, "stats::run;stats::record;stats::Counter::add 1\n"), (1, "x64.dll+0x1025 1\n")]
-    {
+    let (named, unnamed) = ("stats::run;stats::record;stats::Counter::add 1\n", "x64.dll+0x1025 1\n");
+    // Windows 11 can map a few pages more than the file's size.
+    for (time_stamp, size, expected) in [
+        (time_stamp, size, named),
+        (time_stamp, size + 0x3000, named),
+        (time_stamp, size + 0x10_0000, unnamed),
+        (time_stamp, size - 0x1000, unnamed),
+        (1, size, unnamed),
+    ] {
         let mut trace = Trace::default();
         trace.image(1, RUNDOWN, (300, 0x10_0000), (time_stamp, size), r"\Device\HarddiskVolume2\PROGRAM FILES\x64.dll");
         trace.sample_with_stack(10, APP, &[0x10_1025]);

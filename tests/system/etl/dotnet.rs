@@ -57,7 +57,22 @@ fn precompiled_methods_are_named_inside_their_images_and_hide_none() {
     trace.method(20, AT_END, 300, (0x10_1000, 0x40, 0), "Ready.Run");
     trace.method(21, AT_END, 300, (0x20_1000, 0x40, 0), "Late.Run");
     trace.image(30, FINAL_RUNDOWN, (300, 0x20_0000), (2, 0x8000), "late.dll");
-    assert_eq!(names(&mut trace), ["Ready.Run x1", "Ready.Run 0x201010 x1"]);
+    assert_eq!(names(&mut trace), ["Ready.Run x1", "Ready.Run Late.Run x1"]);
     let profile = read(&trace.finish());
     assert_eq!(Vec::from_iter(profile.mappings().map(|mapping| mapping.path())), ["ready.dll", "late.dll"]);
+}
+
+#[test]
+fn a_method_gets_its_image_from_an_unload_after_the_end_of_its_process_but_not_from_the_next_process() {
+    for (pid_is_reused, expected) in [(false, "Early.Run x1"), (true, "0x101010 x1")] {
+        let mut trace = Trace::default();
+        trace.method(1, LOAD, 300, (0x10_1000, 0x40, 0), "Early.Run");
+        if pid_is_reused {
+            trace.process(2, START, 300, "next.exe");
+        }
+        trace.sample_with_stack(10, APP, &[0x10_1010]);
+        trace.process(20, END, 300, "app.exe");
+        trace.image(21, END, (300, 0x10_0000), (1, 0x8000), "ready.dll");
+        assert_eq!(names(&mut trace), [expected]);
+    }
 }

@@ -1,6 +1,6 @@
 //! What each kind of event becomes, in each form of a trace.
 
-use super::writer::{Clock, END, Format, RUNDOWN, START, START_SECONDS, Trace};
+use super::writer::{Clock, END, FINAL_RUNDOWN, Format, RUNDOWN, START, START_SECONDS, Trace};
 use super::{APP, APP_ID, ROWS, machine, notes, read, try_read};
 use crate::support::project;
 use crate::{count_by, label, rows};
@@ -182,4 +182,35 @@ fn images_keep_the_keys_and_pdb_names_that_symbol_stores_need() {
         "unmerged.dll None Some((52, 3000))".into(),
     ];
     assert_eq!(std::collections::BTreeSet::from_iter(asked), expected.into());
+}
+
+#[test]
+fn a_name_at_the_end_of_a_thread_or_the_trace_is_that_of_its_earlier_samples_and_no_others() {
+    let mut trace = Trace::new(Format { version: 5, ..Format::default() });
+    for (time, tid, ip) in [(10, 7, 0x10), (12, 8, 0x20), (14, 9, 0x30), (16, 7, 0x10)] {
+        trace.sample_with_stack(time, (300, tid), &[ip]);
+    }
+    trace.thread(20, END, (300, 7), "loader");
+    trace.thread(21, START, (300, 7), "");
+    trace.thread_name(22, (300, 9), "renamed");
+    trace.sample_with_stack(30, (300, 7), &[0x40]);
+    trace.sample_with_stack(32, (300, 9), &[0x50]);
+    for (tid, name) in [(7, "second"), (8, "render"), (9, "renamed")] {
+        trace.thread(40, FINAL_RUNDOWN, (300, tid), name);
+    }
+    let names =
+        count_by(&read(&trace.finish()), |sample| format!("{} {}", crate::frames(sample), label(sample, "thread")));
+    assert_eq!(Vec::from_iter(names.keys()), ["10 loader", "20 render", "30 -", "40 second", "50 renamed"]);
+}
+
+#[test]
+fn a_process_without_user_mode_lacks_no_user_stack_whenever_it_is_named() {
+    for (name, end) in [("MemCompression", ""), ("Registry", ""), ("Registry.exe", " [no user stack]")] {
+        for (time, opcode) in [(1, RUNDOWN), (60 * crate::SECOND, FINAL_RUNDOWN)] {
+            let mut trace = Trace::default();
+            trace.sample_with_stack(10, APP, &[crate::K + 0x10]);
+            trace.process(time, opcode, 300, name);
+            assert_eq!(rows(&read(&trace.finish())), [format!("{name} 300/7: K+10{end} x1")]);
+        }
+    }
 }

@@ -34,6 +34,8 @@ pub(super) struct Methods {
 struct ProcessCode {
     /// By base address, each with its end. They have the methods that were compiled ahead of time.
     images: BTreeMap<u64, (u64, TracedFunctions)>,
+    /// By start, each with its end: the methods compiled ahead of time whose image has not been logged yet.
+    before_image: BTreeMap<u64, (u64, Arc<str>)>,
     /// By start.
     regions: BTreeMap<u64, CodeRegion>,
 }
@@ -61,8 +63,12 @@ impl CodeMappings {
 }
 
 impl Methods {
-    pub fn forget_process(&mut self, pid: u32) {
-        self.processes.remove(&pid);
+    pub fn process(&mut self, phase: Phase, pid: u32) {
+        let Some(old) = (phase != Phase::Rundown).then(|| self.processes.remove(&pid)).flatten() else { return };
+        // The unloads of its images may follow its end, and be the first that we hear of them.
+        if phase == Phase::End && !old.before_image.is_empty() {
+            self.processes.insert(pid, ProcessCode { before_image: old.before_image, ..ProcessCode::default() });
+        }
     }
 
     pub fn image(&mut self, phase: Phase, pid: u32, image: &Mapping) {
@@ -70,7 +76,12 @@ impl Methods {
         while let Some((&start, _)) = process.regions.range(range.start & !(REGION_LEN - 1)..range.end).next() {
             process.regions.remove(&start);
         }
-        match &image.module().evidence().traced {
+        let traced = &image.module().evidence().traced;
+        while let Some((&start, (end, name))) = process.before_image.range(range.clone()).next() {
+            traced.iter().for_each(|names| _ = names.add(start - range.start..end - range.start, name));
+            process.before_image.remove(&start);
+        }
+        match traced {
             Some(names) if phase != Phase::End => process.images.insert(range.start, (range.end, names.clone())),
             _ => process.images.remove(&range.start),
         };
@@ -97,7 +108,7 @@ impl Methods {
             return events;
         }
         if !generated {
-            // Its image may be told of later, and a region would hide it.
+            process.before_image.insert(range.start, (range.end, name));
             return events;
         }
 

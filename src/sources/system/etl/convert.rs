@@ -6,10 +6,11 @@ use super::header::TraceHeader;
 use super::images::{ImageEvent, Images};
 use super::merge::RecordOrigin;
 use super::payload::{Payload, Phase};
-use super::survey::Survey;
+use super::survey::{LateThreadName, Survey};
 use crate::sources::shared::options::ImportOptions;
 use crate::system::{Event, StackPart, Summary, SystemProfiler, ThreadSample};
 use crate::{RawProfile, Result};
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 /// The idle process and `System`.
@@ -28,6 +29,9 @@ pub(super) struct EventFeed<'a> {
     pcs: Vec<u64>,
     images: Images,
     methods: Methods,
+    /// By the number of the sample that each is to come before.
+    late_names: BTreeMap<u64, LateThreadName>,
+    samples: u64,
     has_stacks: bool,
     /// How many buffers said that events were lost before them.
     losses: u64,
@@ -48,8 +52,23 @@ impl<'a> EventFeed<'a> {
         if let Some(pids) = &options.pids {
             profiler.set_pids(pids.iter().copied());
         }
-        let (pcs, images, methods, has_stacks, losses) = Default::default();
-        Ok(Self { trace, options, profiler, columns, values, pcs, images, methods, has_stacks, losses })
+        if survey.lacks_events || trace.lost_events > 0 || trace.lost_buffers > 0 {
+            profiler.engine.expect_losses();
+        }
+        Ok(Self {
+            trace,
+            options,
+            profiler,
+            columns,
+            values,
+            pcs: Vec::new(),
+            images: Images::default(),
+            methods: Methods::default(),
+            late_names: survey.late_names.clone(),
+            samples: 0,
+            has_stacks: false,
+            losses: 0,
+        })
     }
 
     #[inline]
@@ -67,6 +86,10 @@ impl<'a> EventFeed<'a> {
         }
         match payload {
             Payload::Sample { source, tid, ip, count, interrupt } => {
+                if let Some(LateThreadName { pid, tid, name }) = self.late_names.remove(&self.samples) {
+                    self.profiler.add(time, Event::thread_name(pid, tid, name))?;
+                }
+                self.samples += 1;
                 let Some(column) = self.column_of(source) else { return Ok(()) };
                 let column = &self.columns[column];
                 let index = column.index.unwrap_or(0);
@@ -111,6 +134,9 @@ impl<'a> EventFeed<'a> {
                     self.profiler.add(time, Event::thread_name(pid, tid, name.decode()))?;
                 }
             }
+            Payload::ThreadName { pid, tid, name } => {
+                self.profiler.add(time, Event::thread_name(pid, tid, name.decode()))?
+            }
             Payload::Image { phase, pid, range, time_stamp, path } => {
                 self.images.add(time, ImageEvent { phase, pid, range, time_stamp, path: path.decode() });
             }
@@ -130,9 +156,7 @@ impl<'a> EventFeed<'a> {
     }
 
     fn process(&mut self, time: u64, phase: Phase, pid: u32, name: &[u8]) -> Result<()> {
-        if phase != Phase::Rundown {
-            self.methods.forget_process(pid);
-        }
+        self.methods.process(phase, pid);
         // Where a circular trace has lost a process's start, only its end has its name.
         let event =
             if phase == Phase::Start { Event::process_start(pid, name) } else { Event::process_name(pid, name) };

@@ -19,6 +19,10 @@ impl Damage {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.notes.is_empty()
+    }
+
     pub fn into_notes(mut self) -> Vec<String> {
         self.notes.extend((self.others > 0).then(|| format!("other damaged places in the trace: {}", self.others)));
         self.notes

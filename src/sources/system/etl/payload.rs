@@ -98,6 +98,12 @@ pub(super) enum Payload<'a> {
         tid: u32,
         name: Utf16<'a>,
     },
+    /// The thread has this name from now on.
+    ThreadName {
+        pid: u32,
+        tid: u32,
+        name: Utf16<'a>,
+    },
     /// A time stamp of 0 is unknown.
     Image {
         phase: Phase,
@@ -181,7 +187,7 @@ impl<'a> Payload<'a> {
                 Self::Thread { phase, pid: bytes.u32_at(0)?, tid: bytes.u32_at(4)?, name }
             }
             PayloadLayout::ThreadName => {
-                Self::Thread { phase: Phase::Rundown, pid: bytes.u32_at(0)?, tid: bytes.u32_at(4)?, name: text(8) }
+                Self::ThreadName { pid: bytes.u32_at(0)?, tid: bytes.u32_at(4)?, name: text(8) }
             }
             PayloadLayout::Image(phase) => {
                 let (base, pid) = (pointer(0)?, bytes.u32_at(2 * word)?);

@@ -49,7 +49,9 @@ pub(crate) fn read(mut input: &mut dyn ReadSeek, options: &ImportOptions) -> Res
         });
     }
 
-    let feed = match feed {
+    // Damage is found only on the way, and may have taken the definition of a stack key.
+    survey.lacks_events = !damage.is_empty();
+    let feed = match feed.filter(|_| !survey.lacks_events) {
         Some(feed) => feed,
         None => {
             let mut feed = EventFeed::new(&trace, &survey, options)?;

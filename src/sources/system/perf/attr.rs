@@ -2,6 +2,8 @@
 
 use super::abi::{flag, has, kind};
 use super::fields::FieldReader;
+use crate::sources::shared::perf_chains::{ChainLimit, OFF_CPU_LIMIT};
+use crate::sources::shared::perf_events::EventMeaning;
 use crate::{Error, Result};
 
 /// The size of the first version of the attributes. Later ones only add to it.
@@ -17,25 +19,9 @@ const CONTEXT_SWITCHES: u64 = 3;
 const DUMMY: u64 = 9;
 const BPF_OUTPUT: u64 = 10;
 
-/// What an event's samples stand for.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Meaning {
-    /// Any event that we know nothing special of.
-    #[default]
-    Count,
-    /// Nanoseconds on a processor.
-    Clock,
-    /// A thread leaves its processor.
-    Switch,
-    /// Nanoseconds of waiting, from `perf record --off-cpu`.
-    OffCpu,
-    /// Nothing. perf adds this event to learn of mappings and threads.
-    Dummy,
-}
-
 pub(super) struct RecordedEvent {
     pub name: Option<String>,
-    pub meaning: Meaning,
+    pub meaning: EventMeaning,
     /// The attribute `type`.
     class: u32,
     config: u64,
@@ -48,6 +34,8 @@ pub(super) struct RecordedEvent {
     /// A bit for each register that its samples have.
     pub user_registers: u64,
     clock: u32,
+    /// The most addresses in a call chain; 0 if perf left that to the kernel.
+    max_stack: u16,
 }
 
 impl RecordedEvent {
@@ -62,7 +50,7 @@ impl RecordedEvent {
         let word = |offset| fields.word_at(offset).unwrap_or(0);
         let mut event = Self {
             name: None,
-            meaning: Meaning::Count,
+            meaning: EventMeaning::Count,
             class,
             config: word(8),
             period: word(16),
@@ -72,21 +60,21 @@ impl RecordedEvent {
             flags: if fields.big_endian { word(40).reverse_bits() } else { word(40) },
             branch_format: word(72),
             user_registers: word(80),
-            // The second half of its word.
-            clock: (if fields.big_endian { word(88) } else { word(88) >> 32 }) as u32,
+            clock: fields.starting_at(92).u32().unwrap_or(0),
+            max_stack: fields.starting_at(108).u16().unwrap_or(0),
         };
         event.set_name(None);
         Ok(event)
     }
 
     pub fn set_name(&mut self, name: Option<String>) {
-        self.meaning = match (self.class, self.config, name.as_deref().unwrap_or_default()) {
-            (SOFTWARE, CPU_CLOCK | TASK_CLOCK, _) => Meaning::Clock,
-            (SOFTWARE, CONTEXT_SWITCHES, _) => Meaning::Switch,
-            (SOFTWARE, DUMMY, _) => Meaning::Dummy,
-            (SOFTWARE, BPF_OUTPUT, name) if name.starts_with("offcpu-time") => Meaning::OffCpu,
-            (.., name) if name.starts_with("sched:sched_switch") => Meaning::Switch,
-            _ => Meaning::Count,
+        self.meaning = match (self.class, self.config, EventMeaning::of_name(name.as_deref().unwrap_or_default())) {
+            (SOFTWARE, CPU_CLOCK | TASK_CLOCK, _) => EventMeaning::Clock,
+            (SOFTWARE, CONTEXT_SWITCHES, _) => EventMeaning::Switch,
+            (SOFTWARE, DUMMY, _) => EventMeaning::Dummy,
+            (SOFTWARE, BPF_OUTPUT, EventMeaning::OffCpu) => EventMeaning::OffCpu,
+            (.., EventMeaning::Switch) => EventMeaning::Switch,
+            _ => EventMeaning::Count,
         };
         self.name = name;
     }
@@ -113,8 +101,18 @@ impl RecordedEvent {
     pub fn stated_period(&self) -> u64 {
         match self.is(flag::FREQUENCY) {
             false => self.period,
-            true if self.meaning == Meaning::Clock => 1_000_000_000u64.checked_div(self.period).unwrap_or(0),
+            true if self.meaning == EventMeaning::Clock => 1_000_000_000u64.checked_div(self.period).unwrap_or(0),
             true => 0,
+        }
+    }
+
+    /// The number of addresses at which its call chains are cut, if it says.
+    #[inline]
+    pub fn stated_chain_limit(&self) -> Option<(ChainLimit, usize)> {
+        match (self.meaning, self.max_stack) {
+            (EventMeaning::OffCpu, _) => Some((ChainLimit::OffCpu, OFF_CPU_LIMIT)),
+            (_, 0) => None,
+            (_, addresses) => Some((ChainLimit::Event, addresses.into())),
         }
     }
 

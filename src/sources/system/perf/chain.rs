@@ -15,6 +15,8 @@ pub(super) struct CallChain {
     /// The sampled address, if it is in user mode and exact. The leaf of a user part that is made later is not.
     exact_user_leaf: Option<u64>,
     pub truncated: bool,
+    /// How many addresses the kernel's walk gave, if that walk gave the root; else 0. The kernel limits this number.
+    pub walked: usize,
     /// Whether it had addresses of a virtual machine or a hypervisor. They are left out.
     pub foreign: bool,
 }
@@ -24,8 +26,8 @@ impl CallChain {
     pub fn read(&mut self, sample: &SampleRecord<'_>, mode: CpuMode, precise: bool) {
         self.kernel.clear();
         self.user.clear();
-        (self.cookie, self.exact_user_leaf, self.truncated, self.foreign) =
-            (None, None, false, mode == CpuMode::Foreign);
+        (self.cookie, self.exact_user_leaf, self.truncated) = (None, None, false);
+        self.foreign = mode == CpuMode::Foreign;
         let mut owner = match mode {
             CpuMode::Kernel => context::KERNEL,
             CpuMode::User => context::USER,
@@ -43,6 +45,8 @@ impl CallChain {
                 _ => self.foreign = true,
             }
         }
+
+        self.walked = self.kernel.len() + self.user.len();
 
         // With a precise event, the processor notes the address, and the chain starts at the interrupt that follows.
         // `perf report` gives the self cost to the noted address, so that replaces the chain's leaf.
@@ -72,6 +76,7 @@ impl CallChain {
     pub fn replace_user<T>(&mut self, fill: impl FnOnce(&mut Vec<u64>) -> T) -> T {
         let old_leaf = self.user.first().copied();
         self.user.clear();
+        self.walked = 0;
         let outcome = fill(&mut self.user);
         match self.user.first_mut() {
             Some(leaf) => *leaf = self.exact_user_leaf.unwrap_or(*leaf),

@@ -1,7 +1,6 @@
 //! Turns the kernel's records, in order, into a profiler's events.
 
 use super::abi::{CpuMode, has, kind, misc};
-use super::attr::Meaning;
 use super::binary_match::BinaryMatcher;
 use super::fields::FieldReader;
 use super::header::RecordingHeader;
@@ -14,6 +13,7 @@ use super::sample::SampleRecord;
 use super::sampling::Sampling;
 use crate::files::jitdump::pid_in_name;
 use crate::sources::shared::options::ImportOptions;
+use crate::sources::shared::perf_events::EventMeaning;
 use crate::system::clock::TimeSpan;
 use crate::system::event::Event;
 use crate::system::sample::NO_ID;
@@ -74,12 +74,21 @@ impl Converter {
         (self.start, self.now) = (self.start.or(own_time), self.now.max(time));
         match record.head.kind {
             kind::SAMPLE => {
-                let sample = SampleRecord::read(event, body)?;
+                let is_sum = record.time.is_some_and(|time| time >= AFTER_THE_END);
+                let mut sample = SampleRecord::read(event, body)?;
+                // Some versions of the BPF program behind `--off-cpu` put each id in the other's place.
+                let machine = &mut self.sampling.counts.profiler.engine.machine;
+                if event.meaning == EventMeaning::OffCpu
+                    && !machine.has_process(sample.pid)
+                    && machine.has_process(sample.tid)
+                    && !is_sum
+                {
+                    (sample.pid, sample.tid) = (sample.tid, sample.pid);
+                }
                 if sample.pid == 0 && !std::mem::replace(&mut self.has_named_idle, true) {
                     self.add(time, Event::process_name(0, "swapper"))?;
                 }
                 self.load_jit_code(sample.pid, time)?;
-                let is_sum = record.time.is_some_and(|time| time >= AFTER_THE_END);
                 self.sampling.sample(header, record, &sample, self.now, (!is_sum).then_some(time))?;
             }
             kind::CALLCHAIN_DEFERRED => self.sampling.deferred_chain(event, time, body)?,
@@ -225,7 +234,7 @@ impl Converter {
         counts.add_lost(self.now, samples_of_unknown_events, false)?;
         counts.choose_default()?;
         let warning = findings.warning();
-        let mut notes = Vec::from_iter(findings.notes(header));
+        let mut notes = Vec::from_iter(findings.notes(header).chain(counts.chain_notes.notes()));
         notes.extend(self.date(header));
         notes.extend(std::mem::take(&mut self.jits.notes));
         notes.extend(self.binary.as_ref().and_then(BinaryMatcher::note));
@@ -264,5 +273,5 @@ impl Converter {
 }
 
 fn has_off_cpu_event(header: &RecordingHeader) -> bool {
-    header.events.iter().any(|event| event.meaning == Meaning::OffCpu)
+    header.events.iter().any(|event| event.meaning == EventMeaning::OffCpu)
 }

@@ -47,6 +47,7 @@ impl DeferredSamples {
                 continue;
             }
             sample.chain.replace_user(|part| part.extend(user.words().skip_while(|&entry| entry == context::USER)));
+            sample.chain.walked = sample.chain.user.len();
             sample.place.images.user.clone_from(&images.user);
             counts.add(&mut sample.place, &sample.chain, sample.weight);
         }

@@ -43,10 +43,16 @@ impl<'a> FieldReader<'a> {
         self.take(count, 8)
     }
 
+    /// What is left from `offset` on; nothing, if that is past the end.
+    #[inline]
+    pub fn starting_at(self, offset: usize) -> Self {
+        Self { rest: self.rest.get(offset..).unwrap_or_default(), ..self }
+    }
+
     /// The word that starts `offset` bytes on.
     #[inline]
     pub fn word_at(self, offset: usize) -> Option<u64> {
-        Self { rest: self.rest.get(offset..)?, ..self }.words().next()
+        self.starting_at(offset).words().next()
     }
 
     #[inline]

@@ -2,16 +2,15 @@
 
 use super::abi::flag;
 use super::header::RecordingHeader;
+use crate::sources::shared::perf_chains::{BUILD_WITH_FRAME_POINTERS, CALLERS_CHECKED_FOR_JUNK, ChainNotes};
 use crate::system::placed::SamplePlace;
 
 /// The most of a stack that perf can copy. A record's size has 16 bits.
 const LARGEST_COPY: u64 = 65_528;
 /// The kernel takes a sample's other fields off the copy, so a larger size does not help from here on.
 const NEARLY_LARGEST_COPY: u64 = 60_000;
-/// After this many chains, only one in as many again is checked for junk.
+/// Of the first 256 chains, each is checked for junk. After those, one in this many is.
 const CHAINS_PER_CHECK: u64 = 16;
-
-const FRAME_POINTERS: &str = "build with frame pointers (-fno-omit-frame-pointer, -Cforce-frame-pointers=yes)";
 
 #[derive(Default)]
 pub(super) struct RecordingNotes {
@@ -39,17 +38,14 @@ pub(super) struct RecordingNotes {
     pub has_off_cpu_time: bool,
     pub waits_without_stack: u64,
     pub unmeasured_waits: u64,
-    /// User chains that the kernel made from frame pointers: all, those that were checked, and the broken ones of those.
+    /// User chains that the kernel made from frame pointers.
     chains: u64,
-    checked_chains: u64,
-    broken_chains: u64,
 }
 
 impl RecordingNotes {
-    /// Without frame pointers, a chain stops at its leaf, or soon has an address that is in no mapping. Junk further
-    /// out says little, since the C library starts every thread and seldom has them.
+    /// Tells `notes` whether a chain looks as if it was walked without frame pointers.
     #[inline]
-    pub fn check_frame_pointers(&mut self, user: &[u64], place: &SamplePlace) {
+    pub fn check_frame_pointers(&mut self, user: &[u64], place: &SamplePlace, notes: &mut ChainNotes) {
         let Some(((&leaf, callers), images)) = user.split_first().zip(place.images.user.as_ref()) else { return };
         self.chains += 1;
         let weight = if self.chains <= CHAINS_PER_CHECK * CHAINS_PER_CHECK { 1 } else { CHAINS_PER_CHECK };
@@ -59,8 +55,7 @@ impl RecordingNotes {
         let tree = images.tree();
         if tree.find(leaf).is_some() {
             let is_junk = |&address: &u64| tree.find(address.saturating_sub(1)).is_none();
-            self.checked_chains += weight;
-            self.broken_chains += weight * u64::from(callers.is_empty() || callers.iter().take(2).any(is_junk));
+            notes.add_checked(weight, callers.is_empty() || callers.iter().take(CALLERS_CHECKED_FOR_JUNK).any(is_junk));
         }
     }
 
@@ -69,17 +64,7 @@ impl RecordingNotes {
         self.has_branch_stacks.then(|| {
             format!(
                 "user stacks are missing: this recording has branch records (--call-graph lbr), which are not unwound; \
-                 record with `perf record --call-graph dwarf`, or {FRAME_POINTERS} and record with `--call-graph fp`"
-            )
-        })
-    }
-
-    fn junk_note(&self) -> Option<String> {
-        (self.checked_chains >= 5 && 2 * self.broken_chains > self.checked_chains).then(|| {
-            format!(
-                "frame pointers are missing: {}% of the call chains stop at once or run into junk; record with \
-                 `perf record --call-graph dwarf`, or {FRAME_POINTERS}",
-                100 * self.broken_chains / self.checked_chains
+                 record with `perf record --call-graph dwarf`, or {BUILD_WITH_FRAME_POINTERS} and record with `--call-graph fp`"
             )
         })
     }
@@ -88,7 +73,7 @@ impl RecordingNotes {
         let (share, size) = (100 * self.short_copies / self.copies.max(1), self.copy_size);
         let advice = match size < NEARLY_LARGEST_COPY {
             true => format!("record with `perf record --call-graph dwarf,{LARGEST_COPY}`"),
-            false => format!("it can copy no more, so {FRAME_POINTERS} and record with `--call-graph fp`"),
+            false => format!("it can copy no more, so {BUILD_WITH_FRAME_POINTERS} and record with `--call-graph fp`"),
         };
         let stopped = match 100 * self.stopped_copies / self.copies.max(1) {
             0 => String::new(),
@@ -107,7 +92,6 @@ impl RecordingNotes {
         let when = |condition: bool, text: &str| condition.then(|| text.to_owned());
         let notes = [
             self.warning(),
-            self.junk_note(),
             self.short_copy_note(),
             when(self.samples == 0 && !self.has_off_cpu_time, "the recording has no samples"),
             when(self.without_stacks, "samples have no callers; record with `perf record -g` for them"),
@@ -128,7 +112,9 @@ impl RecordingNotes {
             count(self.throttles, "times that the kernel paused sampling: {}; record at a lower rate (-F)"),
             count(self.foreign, "samples whose frames in a virtual machine or hypervisor were left out: {}"),
             header.ambiguous_path.as_ref().map(|path| {
-                format!("{path} stands for several builds, and is taken for the first; record with --buildid-mmap")
+                format!(
+                    "{path} was several builds in turn, so no build id confirms its names; record with --buildid-mmap"
+                )
             }),
         ];
         notes.into_iter().flatten()

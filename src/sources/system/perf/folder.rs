@@ -32,7 +32,7 @@ impl FolderPart {
     fn next(&mut self, header: &RecordingHeader) -> Result<Option<(u64, RecordHead)>> {
         let Some(head) = self.records.next().map_err(|error| error.at(&self.name))? else { return Ok(None) };
         let body = self.records.body();
-        // The sink reports a record that has no event.
+        // The intake reports a record that has no event.
         let event = (head.kind < kind::FIRST_OF_PERF).then(|| header.event_of(head.kind, body).ok()?).flatten();
         Ok(Some((
             event.and_then(|index| header.events[index].time_of(head.kind, header.fields(body))).unwrap_or(0),
@@ -80,29 +80,30 @@ fn part_names(folder: &Path) -> Result<Vec<String>> {
     Ok((0..count).map(|number| format!("data.{number}")).collect())
 }
 
-fn merge(mut parts: Vec<FolderPart>, mut sink: RecordIntake<'_>) -> Result<(RawProfile, Summary)> {
+fn merge(mut parts: Vec<FolderPart>, mut intake: RecordIntake<'_>) -> Result<(RawProfile, Summary)> {
     let (mut heads, mut oldest_first) = (Vec::new(), BinaryHeap::new());
     for (index, part) in parts.iter_mut().enumerate() {
-        let first = part.next(&sink.header)?;
+        let first = part.next(&intake.header)?;
         oldest_first.extend(first.map(|(time, _)| Reverse((time, index))));
         heads.push(first.map(|(_, head)| head));
     }
     // The rounds are small, so no record is left in its file.
-    let (mut round_bytes, mut all_held) = (0, |_, _: &mut [u8]| Ok(()));
+    let (mut round_bytes, mut never_read_again) = (0, |_, _: &mut [u8]| Ok(()));
     while let Some(Reverse((_, index))) = oldest_first.pop() {
         let part = &mut parts[index];
         if let Some(head) = heads[index].filter(|head| head.kind != kind::FINISHED_ROUND) {
-            sink.add(head, part.records.body()).map_err(|error| error.at(&part.name))?;
+            intake.add(head, part.records.body()).map_err(|error| error.at(&part.name))?;
             round_bytes += 8 + part.records.body().len();
         }
         if round_bytes >= ROUND_BYTES {
-            sink.end_round();
+            intake.end_round();
             round_bytes = 0;
         }
-        sink.deliver(&mut all_held)?;
-        let next = part.next(&sink.header)?;
+        intake.deliver(&mut never_read_again)?;
+        let next = part.next(&intake.header)?;
         oldest_first.extend(next.map(|(time, _)| Reverse((time, index))));
         heads[index] = next.map(|(_, head)| head);
     }
-    sink.finish(&mut all_held)
+    intake.has_unfinished_block = parts.iter().any(|part| part.records.has_unfinished_block());
+    intake.finish(&mut never_read_again)
 }

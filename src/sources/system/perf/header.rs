@@ -3,12 +3,11 @@
 use super::abi::{CpuMode, feature, kind, misc};
 use super::attr::RecordedEvent;
 use super::fields::FieldReader;
+use crate::sources::shared::perf_events::MAX_EVENTS;
 use crate::util::text::hex;
 use crate::{Error, Result, escape_bytes};
 use foldhash::HashMap;
 
-/// Every tracepoint of a kernel at once is about 3,000.
-const MAX_EVENTS: usize = 1 << 14;
 /// The most memory that the header's ids and build ids may take.
 pub(super) const MAX_HEADER_BYTES: usize = 256 << 20;
 
@@ -23,7 +22,7 @@ pub(super) struct RecordingHeader {
     pub events: Vec<RecordedEvent>,
     /// An event has an id for each processor or thread that it was opened on.
     pub by_id: HashMap<u64, usize>,
-    /// By path.
+    /// By path. The id is empty for a path that had several files in turn, since nothing says which ran when.
     pub build_ids: HashMap<Vec<u8>, String>,
     /// A path that has two build ids.
     pub ambiguous_path: Option<String>,
@@ -128,10 +127,13 @@ impl RecordingHeader {
             _ => field[20].min(20).into(),
         };
         let (path, id) = (body.text(), hex(&field[..len]));
-        match self.build_ids.get(path) {
+        match self.build_ids.get_mut(path) {
             _ if CpuMode::of(flags) == CpuMode::Foreign => {}
             Some(known) if *known == id => {}
-            Some(_) => self.ambiguous_path = Some(escape_bytes(path).into_owned()),
+            Some(known) => {
+                known.clear();
+                self.ambiguous_path = Some(escape_bytes(path).into_owned());
+            }
             None => {
                 self.reserve(path.len() + 192)?;
                 self.build_ids.insert(path.to_vec(), id);

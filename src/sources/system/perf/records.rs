@@ -80,6 +80,11 @@ impl<R: Read> RecordReader<R> {
         Ok(self.input.get_mut().read_exact(bytes)?)
     }
 
+    /// After the last record, whether compressed data was left that is no whole block or record.
+    pub fn has_unfinished_block(&self) -> bool {
+        self.unzip.as_ref().is_some_and(|unzip| unzip.has_leftover)
+    }
+
     /// The body of the record that [`next`](Self::next) gave last.
     #[inline]
     pub fn body(&self) -> &[u8] {
@@ -114,11 +119,10 @@ impl<R: Read> RecordReader<R> {
                 }
             }
             if !self.fill(1)? {
-                match self.unzip.as_mut().map(|unzip| unzip.close()) {
-                    Some(Some(true)) => continue,
-                    Some(None) => return Err(cut_short()),
-                    _ => return Ok(None),
+                if self.unzip.as_mut().is_some_and(|unzip| unzip.close()) {
+                    continue;
                 }
+                return Ok(None);
             }
             self.offset = self.next_offset;
             let big_endian = self.big_endian;

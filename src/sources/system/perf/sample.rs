@@ -1,9 +1,10 @@
 //! The fields of a sample, as far as its stack copy.
 
 use super::abi::has;
-use super::attr::{Meaning, RecordedEvent};
+use super::attr::RecordedEvent;
 use super::fields::FieldReader;
 use crate::Result;
+use crate::sources::shared::perf_events::EventMeaning;
 use crate::system::sample::NO_ID;
 
 /// The bits of `read_format`.
@@ -76,7 +77,7 @@ impl<'a> SampleRecord<'a> {
         if event.has(has::CALLCHAIN) {
             sample.chain = body.word_list()?;
         }
-        if event.meaning == Meaning::OffCpu && event.has(has::RAW) {
+        if event.meaning == EventMeaning::OffCpu && event.has(has::RAW) {
             // The fields above are those of whichever thread ran perf's BPF program. The real ones are here.
             let _size = body.u32()?;
             (sample.pid, sample.tid, sample.period) = (body.u32()?, body.u32()?, Some(body.u64()?));

@@ -1,7 +1,7 @@
 //! Takes the records that add to a profile: samples, their deferred user parts, and context switches.
 
 use super::abi::{CpuMode, flag, has, misc};
-use super::attr::{Meaning, RecordedEvent};
+use super::attr::RecordedEvent;
 use super::chain::CallChain;
 use super::counts::{Amount, HeldSample, PerfCounts, SampleWeight};
 use super::deferred::DeferredSamples;
@@ -13,6 +13,7 @@ use super::rounds::KernelRecord;
 use super::sample::{RegisterSet, SampleRecord};
 use super::unwinding::SampleUnwinder;
 use crate::sources::shared::options::ImportOptions;
+use crate::sources::shared::perf_events::EventMeaning;
 use crate::system::placed::SamplePlace;
 use crate::system::sample::NO_ID;
 use crate::{Error, Result};
@@ -59,27 +60,27 @@ impl Sampling {
         time: Option<u64>,
     ) -> Result<()> {
         let event = &header.events[record.event];
-        let is_off_cpu = event.meaning == Meaning::OffCpu;
+        let is_off_cpu = event.meaning == EventMeaning::OffCpu;
         let mode = if is_off_cpu { CpuMode::User } else { CpuMode::of(record.head.misc) };
         self.chain.read(sample, mode, event.is(flag::PRECISE) || record.head.misc & misc::EXACT_IP != 0);
-        let tail = time.is_none() || !self.chain.kernel.is_empty();
-        let mut place = self.counts.locate(time.unwrap_or(now), (sample.pid, sample.tid), tail);
+        let may_have_ended = time.is_none() || !self.chain.kernel.is_empty();
+        let mut place = self.counts.locate(time.unwrap_or(now), (sample.pid, sample.tid), may_have_ended);
         self.findings.samples += 1;
         if self.counts.profiler.engine.tally.wants(&place.owner) {
             self.complete_chain(event, sample, &place);
         }
 
         let weight = |event, period| SampleWeight { event: Some(event), amount: Amount::Period(period), time };
-        if event.meaning == Meaning::Switch && self.counts.columns.off_cpu.is_some() && is_thread(sample.tid) {
+        if event.meaning == EventMeaning::Switch && self.counts.off_cpu_column.is_some() && is_thread(sample.tid) {
             self.blocked.leave(HeldSample {
                 place: place.clone(),
                 chain: self.chain.clone(),
                 weight: weight(record.event, 0),
             });
         }
-        self.findings.has_switch_samples |= event.meaning == Meaning::Switch;
+        self.findings.has_switch_samples |= event.meaning == EventMeaning::Switch;
         if sample.counters.is_empty() {
-            let period = sample.period.unwrap_or(self.counts.columns.events[record.event].period);
+            let period = sample.period.unwrap_or(self.counts.stated_period(record.event));
             self.add(&mut place, weight(record.event, period));
         }
         // As in perf, each counter of the group that has moved gets a sample.
@@ -119,7 +120,7 @@ impl Sampling {
     fn complete_chain(&mut self, event: &RecordedEvent, sample: &SampleRecord<'_>, place: &SamplePlace) {
         self.findings.foreign += u64::from(self.chain.foreign);
         let has_user_chain = event.has(has::CALLCHAIN) && !event.is(flag::EXCLUDE_CALLCHAIN_USER);
-        if event.meaning == Meaning::OffCpu || self.chain.cookie.is_some() {
+        if event.meaning == EventMeaning::OffCpu || self.chain.cookie.is_some() {
             return;
         }
         if event.has(has::STACK_USER) && (!has_user_chain || self.chain.user.len() < 2) {
@@ -129,7 +130,7 @@ impl Sampling {
             let diagnostics = &mut self.counts.profiler.engine.tally.diagnostics;
             self.unwinder.unwind((event, sample), place, &mut self.chain, (&mut self.findings, diagnostics));
         } else if has_user_chain {
-            self.findings.check_frame_pointers(&self.chain.user, place);
+            self.findings.check_frame_pointers(&self.chain.user, place, &mut self.counts.chain_notes);
             self.unwinder.add_leaf_caller((event, sample), place, &mut self.chain);
         } else if !event.has(has::CALLCHAIN) {
             self.findings.without_stacks = true;
@@ -143,14 +144,14 @@ impl Sampling {
         if let Some((pid, tid)) = thread {
             let place = self.counts.locate(time, (pid, tid), true);
             let start = smallvec::SmallVec::<[u64; 4]>::from_iter(user.words().take(4));
-            self.findings.check_frame_pointers(&start, &place);
+            self.findings.check_frame_pointers(&start, &place, &mut self.counts.chain_notes);
             self.deferred.join(tid, (cookie, user), &place.images, &mut self.counts);
         }
         Ok(())
     }
 
     pub fn switch(&mut self, event: &RecordedEvent, flags: u16, time: u64, body: FieldReader<'_>) {
-        let thread = event.thread_of(body).filter(|&(_, tid)| is_thread(tid) && self.counts.columns.off_cpu.is_some());
+        let thread = event.thread_of(body).filter(|&(_, tid)| is_thread(tid) && self.counts.off_cpu_column.is_some());
         let Some((pid, tid)) = thread else { return };
         if flags & misc::SWITCH_OUT == 0 {
             self.blocked.wake(tid, time).into_iter().for_each(|wait| self.deferred.add(wait, &mut self.counts));
@@ -179,6 +180,7 @@ impl Sampling {
     pub fn finish(&mut self, now: u64) {
         self.blocked.wake_all(now).into_iter().for_each(|wait| self.deferred.add(wait, &mut self.counts));
         self.deferred.end_all(&mut self.counts);
+        self.counts.flush();
         self.findings.unjoined = self.deferred.unjoined;
         self.findings.waits_without_stack = self.blocked.without_stack;
         self.findings.unmeasured_waits = self.blocked.unmeasured;

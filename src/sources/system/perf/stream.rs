@@ -20,12 +20,13 @@ pub(super) fn read(
         let message = "its samples are in the other files of its folder; name that folder as the input";
         return Err(Error::new(ErrorKind::Unsupported, message));
     }
-    let mut sink = RecordIntake::new(header, options);
+    let mut intake = RecordIntake::new(header, options);
     while let Some(head) = records.next()? {
-        sink.add(head, records.body())?;
-        sink.deliver(&mut |offset, bytes| records.read_again(offset, bytes))?;
+        intake.add(head, records.body())?;
+        intake.deliver(&mut |offset, bytes| records.read_again(offset, bytes))?;
     }
-    sink.finish(&mut |offset, bytes| records.read_again(offset, bytes))
+    intake.has_unfinished_block = records.has_unfinished_block();
+    intake.finish(&mut |offset, bytes| records.read_again(offset, bytes))
 }
 
 pub(super) struct RecordIntake<'a> {
@@ -35,11 +36,20 @@ pub(super) struct RecordIntake<'a> {
     /// Made for the first record that is due, when a pipe has described its events.
     converter: Option<Box<Converter>>,
     samples_of_unknown_events: u64,
+    /// Whether compressed data ends in the middle of a block or a record.
+    pub has_unfinished_block: bool,
 }
 
 impl<'a> RecordIntake<'a> {
     pub fn new(header: RecordingHeader, options: &'a ImportOptions) -> Self {
-        Self { header, options, rounds: Rounds::default(), converter: None, samples_of_unknown_events: 0 }
+        Self {
+            header,
+            options,
+            rounds: Rounds::default(),
+            converter: None,
+            samples_of_unknown_events: 0,
+            has_unfinished_block: false,
+        }
     }
 
     #[inline]
@@ -77,7 +87,10 @@ impl<'a> RecordIntake<'a> {
             }
             kind::HEADER_FEATURE => {
                 let number = fields.u64()?.try_into().unwrap_or(u32::MAX);
-                self.header.feature(number, fields)?;
+                // An empty one ends the list. Its number is the first that this perf does not know, and we may.
+                if !fields.rest.is_empty() {
+                    self.header.feature(number, fields)?;
+                }
             }
             kind::HEADER_BUILD_ID => self.header.build_id(head.misc, fields)?,
             kind::EVENT_UPDATE => self.header.update_event(fields)?,
@@ -109,6 +122,13 @@ impl<'a> RecordIntake<'a> {
         self.rounds.release_all();
         self.deliver(read_again)?;
         let converter = self.converter.map_or_else(|| Converter::new(&self.header, self.options), Ok)?;
-        converter.finish(&self.header, self.samples_of_unknown_events)
+        let (mut raw, summary) = converter.finish(&self.header, self.samples_of_unknown_events)?;
+        if self.has_unfinished_block {
+            let warning = "the last records are missing: the compressed data ends inside a block, as `perf record -z` \
+                sometimes leaves it";
+            raw.add_comment(warning);
+            raw.add_note(warning.into());
+        }
+        Ok((raw, summary))
     }
 }

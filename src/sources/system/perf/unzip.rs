@@ -12,6 +12,7 @@ const LAST_BLOCK: [u8; 3] = [1, 0, 0];
 /// Call chains shrink to between a third and a fiftieth, and the stack copies of an idle thread to a few thousandths.
 const MAX_RATIO: u64 = 16_384;
 
+#[derive(Default)]
 pub(super) struct Unzip {
     big_endian: bool,
     decoder: FrameDecoder,
@@ -28,6 +29,8 @@ pub(super) struct Unzip {
     rounds: u32,
     /// What `bytes_out` is when the second of those is out of the decoder.
     out_at: u64,
+    /// Whether the input has ended inside a block or a record.
+    pub has_leftover: bool,
 }
 
 fn damaged(error: impl std::fmt::Display) -> Error {
@@ -36,21 +39,7 @@ fn damaged(error: impl std::fmt::Display) -> Error {
 
 impl Unzip {
     pub fn new(big_endian: bool) -> Self {
-        let (decoder, window, packed, unpacked, packed_used, unpacked_used) = Default::default();
-        let (bytes_in, bytes_out, rounds, out_at) = Default::default();
-        Self {
-            big_endian,
-            decoder,
-            window,
-            packed,
-            unpacked,
-            packed_used,
-            unpacked_used,
-            bytes_in,
-            bytes_out,
-            rounds,
-            out_at,
-        }
+        Self { big_endian, ..Self::default() }
     }
 
     pub fn end_round(&mut self) {
@@ -76,17 +65,17 @@ impl Unzip {
         self.packed.extend_from_slice(data);
     }
 
-    /// Ends the frame, once all input has been fed and read. Says whether that frees more records; `None` if the input
-    /// ends inside a block or a record.
-    pub fn close(&mut self) -> Option<bool> {
-        if self.packed_used < self.packed.len() {
-            return None;
+    /// Ends the frame, once all input has been fed and read. Says whether that frees more records.
+    ///
+    /// perf stops asking zstd for output when its input is used up, so its last block may be unfinished. That is dropped.
+    pub fn close(&mut self) -> bool {
+        self.has_leftover |= self.packed_used < self.packed.len();
+        self.packed_used = self.packed.len();
+        match self.window {
+            Some(_) => self.feed(&LAST_BLOCK),
+            None => self.has_leftover |= self.unpacked_used < self.unpacked.len(),
         }
-        if self.window.is_some() {
-            self.feed(&LAST_BLOCK);
-            return Some(true);
-        }
-        (self.unpacked_used == self.unpacked.len()).then_some(false)
+        self.window.is_some()
     }
 
     pub fn unpacked(&self) -> &[u8] {

@@ -5,4 +5,4 @@ mod rust;
 mod rust_depth;
 mod symbol;
 
-pub(super) use symbol::{demangle, without_llvm_suffix};
+pub(crate) use symbol::{demangle, without_llvm_suffix};

@@ -1,6 +1,8 @@
-//! The two kinds of line that `perf script` prints: a sample's, and a frame's. `-F` chooses their fields.
+//! The kinds of line that `perf script` prints: a sample's, a frame's, and a frame's source line. `-F` chooses their fields.
 
+use crate::sources::import::folded::is_comment;
 use crate::util::text::file_name;
+use std::borrow::Cow;
 
 /// A thread's name has at most 8 words, and few fields come between it and the time or the event.
 const MAX_WORDS_BEFORE: usize = 12;
@@ -37,8 +39,9 @@ pub(super) struct SampleLine<'a> {
 fn words(text: &str) -> impl Iterator<Item = (&str, &str, &str)> {
     let mut end = 0;
     std::iter::from_fn(move || {
-        let start = text.len() - text[end..].trim_start_matches(SPACES).len();
-        end = text[start..].find(SPACES).map_or(text.len(), |len| start + len);
+        let is_space = |byte: &u8| matches!(byte, b' ' | b'\t');
+        let start = end + text[end..].bytes().take_while(is_space).count();
+        end = start + text[start..].bytes().take_while(|byte| !is_space(byte)).count();
         (start < end).then(|| (&text[..start], &text[start..end], &text[end..]))
     })
 }
@@ -89,22 +92,38 @@ pub(super) fn starts_extra_field(word: &str) -> bool {
     ["ABI:", "insn:", "ilen:"].iter().any(|start| word.starts_with(start)) || is_branch()
 }
 
+/// `--show-mmap-events` and the like print records that are no samples.
+pub(super) fn is_other_record(line: &str) -> bool {
+    line.starts_with("PERF_RECORD_") || line.contains(" PERF_RECORD_")
+}
+
 impl SampleMark {
-    /// `None` unless the line starts a sample. A title such as `Run 2 results:` does not.
+    /// `None` unless the line starts a sample.
     pub fn of(line: &str) -> Option<Self> {
-        let by_event = || SampleLine::parse(line, Self::Event).filter(|sample| is_surely_event(sample.event));
+        let by_event = || SampleLine::parse(line, Self::Event).filter(SampleLine::is_certain);
         SampleLine::parse(line, Self::Time).map(|_| Self::Time).or_else(|| by_event().map(|_| Self::Event))
     }
 }
 
 impl<'a> SampleLine<'a> {
+    /// `None` unless the line starts a sample. A thread's name may start as a comment does.
+    pub fn of_text(line: &'a str, mark: SampleMark) -> Option<Self> {
+        let sample = Self::parse(line, mark).filter(|_| !is_other_record(line))?;
+        (!is_comment(line.as_bytes()) || sample.is_certain()).then_some(sample)
+    }
+
     /// A name may be empty, or end in numbers, so the fields are read outwards from the mark.
-    pub fn parse(line: &'a str, mark: SampleMark) -> Option<Self> {
+    fn parse(line: &'a str, mark: SampleMark) -> Option<Self> {
         let mut marks = words(line).take(MAX_WORDS_BEFORE).filter(|(_, word, _)| word.ends_with(':'));
         marks.find_map(|(before, word, after)| match mark {
             SampleMark::Time => Self::around_time(before, word, after),
             SampleMark::Event => Self::around_event(before, word, after),
         })
+    }
+
+    /// False for a line that could also be a title or a comment, such as `Run 2 results:`.
+    fn is_certain(&self) -> bool {
+        self.nanos.is_some() || is_surely_event(self.event)
     }
 
     fn around_time(before: &'a str, time: &str, mut rest: &'a str) -> Option<Self> {
@@ -146,7 +165,7 @@ impl<'a> SampleLine<'a> {
     }
 
     /// The frame on the sample's own line. A data address or a tracepoint's fields may come before it.
-    pub fn own_frame(&self) -> Option<FrameLine> {
+    pub fn own_frame(&self) -> Option<FrameLine<'a>> {
         let fields = words(self.rest).find(|(_, word, _)| starts_extra_field(word)).map_or(self.rest, |found| found.0);
         let fields = fields.trim_end_matches(SPACES);
         let is_frame = |&(before, word, after): &(&str, &str, &str)| {
@@ -161,12 +180,22 @@ fn address(word: &str) -> Option<u64> {
 }
 
 /// `ADDRESS [SYMBOL[+0xOFFSET]] [(MODULE)]`, where the module of an inlined call is `inlined`.
-pub(super) struct FrameLine {
-    pub name: String,
-    pub module: String,
+pub(super) struct FrameLine<'a> {
+    pub address: u64,
+    pub name: Cow<'a, str>,
+    /// Empty if unknown.
+    pub module: &'a str,
     pub inlined: bool,
-    /// From the line under it, with `-F +srcline`.
-    pub source: Option<(String, i64)>,
+    /// Whether perf says that the address is in no mapping.
+    pub is_unmapped: bool,
+}
+
+/// The line under a frame's, with `-F +srcline`: `FILE:LINE [(inlined)]`, or `MODULE[ADDRESS]` where perf has none.
+pub(super) struct SourceLine<'a> {
+    /// Empty if unknown.
+    pub file: &'a str,
+    pub line: i64,
+    pub inlined: bool,
 }
 
 /// Splits off a last word in brackets, which may have brackets and spaces in it.
@@ -180,30 +209,41 @@ fn split_bracketed(text: &str) -> (&str, &str) {
     start.filter(starts_word).map_or((text, ""), |at| (text[..at].trim_end(), &text[at + 1..text.len() - 1]))
 }
 
-impl FrameLine {
-    pub fn parse(mut line: &str) -> Option<Self> {
+impl<'a> FrameLine<'a> {
+    pub fn parse(mut line: &'a str) -> Option<Self> {
         let address = take_first(&mut line, address)?;
         let (symbol, module) = split_bracketed(line.trim_start());
         let is_offset = |digits: &str| digits.bytes().all(|digit| digit.is_ascii_hexdigit());
         let symbol = symbol.rsplit_once("+0x").filter(|(_, offset)| is_offset(offset)).map_or(symbol, |(name, _)| name);
-        let (inlined, module) = (module == "inlined", module.trim_end_matches(" (deleted)"));
-        let module = if inlined || module == "[unknown]" { "" } else { module };
+        let (inlined, is_unmapped) = (module == "inlined", module == "[unknown]");
+        let module = if inlined || is_unmapped { "" } else { module.trim_end_matches(" (deleted)") };
         let name = match (symbol, file_name(module)) {
-            ("", "") => format!("{address:#x}"),
+            ("", "") => format!("{address:#x}").into(),
             ("" | "[unknown]", file @ ("[kernel.kallsyms]" | "[vdso]")) => file.into(),
-            ("" | "[unknown]", file) if !file.is_empty() => format!("[{file}]"),
+            ("" | "[unknown]", file) if !file.is_empty() => format!("[{file}]").into(),
             _ => symbol.into(),
         };
-        Some(Self { name, module: module.into(), inlined, source: None })
+        Some(Self { address, name, module, inlined, is_unmapped })
     }
+}
 
-    /// Takes `FILE:LINE [(inlined)]`, or `MODULE[ADDRESS]` where perf has no line. Says whether it was either.
-    pub fn read_source(&mut self, line: &str) -> bool {
+impl<'a> SourceLine<'a> {
+    pub fn parse(line: &'a str) -> Option<Self> {
         let (place, remark) = split_bracketed(line);
-        self.inlined |= remark == "inlined";
-        self.source = place.rsplit_once(':').and_then(|(file, line)| Some((file.into(), line.parse().ok()?)));
-        self.source.is_some() || place.ends_with(']')
+        let (file, line) = match place.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?))) {
+            Some(("??", _)) => ("", 0),
+            Some(known) => known,
+            None => place.ends_with(']').then_some(("", 0))?,
+        };
+        Some(Self { file, line, inlined: remark == "inlined" })
     }
+}
+
+/// The name of an event that `--header` lists, and its `sample_max_stack` or 0.
+pub(super) fn header_event(line: &str) -> Option<(&str, usize)> {
+    let mut fields = line.strip_prefix("# event : name = ")?.split(", ");
+    let name = fields.next().filter(|name| !name.is_empty())?;
+    Some((name, fields.find_map(|field| field.strip_prefix("sample_max_stack = ")?.parse().ok()).unwrap_or(0)))
 }
 
 /// Whether most of these lines are frames, as when perf was asked for neither times nor events.
