@@ -206,16 +206,10 @@ impl fmt::Display for Diagnostics {
         self.notes().try_for_each(|note| write!(f, "\n{}", Printable(note)))?;
 
         let all = f.alternate();
-        let mut unverified: Vec<_> = self.modules.iter().filter(|module| module.unverified).map(|m| &*m.path).collect();
-        unverified.sort_unstable();
-        unverified.dedup();
-        if !unverified.is_empty() {
-            let shown = if all { unverified.len() } else { unverified.len().min(MODULES_SHOWN) };
-            write!(f, "\nwarning: no build id confirms these files, so their names are wrong if they have changed: ")?;
-            write!(f, "{}", Printable(&unverified[..shown].join(", ")))?;
-            if shown < unverified.len() {
-                write!(f, " and {} more", unverified.len() - shown)?;
-            }
+        let unverified = self.modules.iter().filter(|module| module.unverified).map(ModuleReport::path);
+        if let Some(warning) = UnverifiedWarning::of(unverified) {
+            f.write_str("\n")?;
+            fmt::Display::fmt(&warning, f)?;
         }
         let mut modules: Vec<_> = self.modules.iter().filter(|module| all || module.named < module.addresses).collect();
         modules.sort_by_key(|module| std::cmp::Reverse(module.addresses - module.named));
@@ -229,5 +223,26 @@ impl fmt::Display for Diagnostics {
             write!(f, "\nother modules with unnamed addresses: {}", others.len())?;
         }
         Ok(())
+    }
+}
+
+/// The files that gave names although nothing showed them to be the ones that ran.
+pub(crate) struct UnverifiedWarning<'a>(Vec<&'a str>);
+
+impl<'a> UnverifiedWarning<'a> {
+    pub fn of(paths: impl Iterator<Item = &'a str>) -> Option<Self> {
+        let mut paths: Vec<_> = paths.collect();
+        paths.sort_unstable();
+        paths.dedup();
+        (!paths.is_empty()).then_some(Self(paths))
+    }
+}
+
+impl fmt::Display for UnverifiedWarning<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (shown, others) = self.0.split_at(self.0.len().min(if f.alternate() { usize::MAX } else { MODULES_SHOWN }));
+        write!(f, "warning: no build id confirms these files, so their names are wrong if they have changed: ")?;
+        write!(f, "{}", Printable(&shown.join(", ")))?;
+        if others.is_empty() { Ok(()) } else { write!(f, " and {} more", others.len()) }
     }
 }

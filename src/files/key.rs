@@ -20,7 +20,7 @@ pub(crate) struct FileKey {
 }
 
 impl FileKey {
-    /// Whether it goes by a file's stamp, which can be had only while the file is there.
+    /// Whether the key is made of a file's stamp, which can be had only while the file is there.
     pub fn needs_file(&self) -> bool {
         self.build_id.is_empty() && !self.stamps.is_empty()
     }
@@ -30,6 +30,7 @@ impl FileKey {
     }
 }
 
+/// Which file a module is, and how sure that is.
 pub(crate) struct Identity {
     pub key: FileKey,
     /// False if nothing shows the file to be the one that ran.
@@ -40,7 +41,7 @@ impl Identity {
     /// `last` gives the key that a module with this path had last time. It serves if the file has been deleted since.
     pub fn of(search: &Search<'_>, last: impl FnOnce() -> Option<FileKey>) -> Self {
         let (module, evidence) = (search.module, search.module.evidence());
-        let place = apk::is_archive(&module.path).then(|| (module.path.clone(), module.file_offset));
+        let place = apk::is_archive(module.file_path()).then(|| (module.path.clone(), module.file_offset));
         let held = || Some(FileStamp::new(&module.file.as_ref()?.get()?.metadata().ok()?, &module.path));
         if let Some(id) = module.build_id() {
             // A file that the user names may be taken although it does not have this id.
@@ -70,6 +71,7 @@ impl Identity {
         let stamps = usable.into_iter().map(|(_, stamp)| stamp.clone()).collect();
         let mut key = FileKey { build_id: String::new(), stamps, to_check, place };
 
+        // Keep the last key, and so the cached frames, if the file has only been renamed or deleted since.
         if let Some(last) = last().filter(|last| (last.to_check, &last.place) == (key.to_check, &key.place))
             && let Some(then) = last.stamps.first()
         {

@@ -50,7 +50,7 @@ impl Layout {
         Self::Segments { list, detached, fixed: outline.kind == ImageKind::Fixed }
     }
 
-    /// Whether a binary's headers would serve better.
+    /// Whether the offsets were worked out from a debug file, so that the binary's own headers would serve better.
     pub fn is_guessed(&self) -> bool {
         matches!(self, Self::Segments { detached: true, .. })
     }

@@ -1,9 +1,9 @@
 //! Given what is known of a module, which bytes are it and its debug files?
 //!
 //! ```text
-//! Module --key--> FileKey                what its answers are kept by; opens nothing
+//! Module --key--> FileKey                the cache key of its frames; opens nothing
 //! Module --find, through a Search--> OpenFile --outline--> sections and segments
-//!                   `-- Trail            what was said, what is missing, and what to watch for
+//!                   `-- Trail            its notes, and where it looked in vain
 //! ```
 //!
 //! This floor knows the formats as far as their ids and section tables. `docs/architecture.md` has its rules.
@@ -17,6 +17,8 @@ pub(crate) mod module_kind;
 pub(crate) mod open;
 pub(crate) mod process;
 mod stamp;
+#[cfg(any(feature = "native", feature = "import"))]
+pub(crate) mod sysroot;
 mod traced;
 pub(crate) mod verdict;
 

@@ -2,11 +2,11 @@
 #![cfg_attr(not(feature = "native"), allow(dead_code, reason = "only the search reads the evidence"))]
 
 use super::held::HeldFile;
-use super::module_kind::ModuleKind;
+use super::module_kind::{ModuleKind, without_deleted};
 use super::stamp::FileStamp;
 use super::traced::TracedFunctions;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -43,6 +43,11 @@ impl Module {
 
     pub fn kind(&self) -> ModuleKind<'_> {
         ModuleKind::of_bytes(self.path.as_os_str().as_encoded_bytes())
+    }
+
+    /// The path that its file had, without the ` (deleted)` that Linux may have appended.
+    pub fn file_path(&self) -> &Path {
+        self.path.to_str().map_or(&self.path, |path| Path::new(without_deleted(path)))
     }
 
     /// Whether the path is more than a word for some kind of memory.
@@ -103,17 +108,22 @@ pub(crate) struct Evidence {
     pub live_range: Option<Range<u64>>,
     /// A time by which the file was mapped. One that was written later is another file.
     pub mapped_by: Option<SystemTime>,
+    /// For a JIT's code: when its process started, and when the profile did.
+    pub process_started: Option<SystemTime>,
+    pub sampled_from: Option<SystemTime>,
+    /// `/proc/PID/root` of a recorded process that still runs, and sees other files than we do.
+    pub process_root: Option<Arc<Path>>,
     /// What `uname -r` gave on the profiled system.
     pub kernel_release: Option<Arc<str>>,
     /// A copy of `/proc/kallsyms` from the very boot that was profiled.
-    pub kallsyms: Option<Arc<std::path::Path>>,
+    pub kallsyms: Option<Arc<Path>>,
     /// A PE image's time stamp and size, under which symbol stores file it.
     pub image_key: Option<(u32, u32)>,
     /// The name of a PE image's PDB, which is not always the image's own.
     pub pdb_name: Option<Arc<str>>,
     /// The functions that the trace itself names. They need no file.
     pub traced: Option<TracedFunctions>,
-    /// The input had no build id, and this one was read from the file that is at the path now.
+    /// The input had no build id, and this one was read from the file that the user named.
     pub id_is_assumed: bool,
     /// The user said that [`Module::file`] is this module, as with `--binary`.
     pub named_by_user: bool,
@@ -125,6 +135,9 @@ impl Evidence {
         stamp: None,
         live_range: None,
         mapped_by: None,
+        process_started: None,
+        sampled_from: None,
+        process_root: None,
         kernel_release: None,
         kallsyms: None,
         image_key: None,

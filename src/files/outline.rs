@@ -26,6 +26,7 @@ pub(crate) struct Outline {
 pub(crate) enum ImageKind {
     /// An ELF program that is loaded at its link-time addresses.
     Fixed,
+    /// A library or a position-independent program, and any PE or Mach-O image.
     Movable,
     /// An object file, a `.dwo` file or a kernel module.
     Unlinked,

@@ -8,6 +8,7 @@ use super::open::open_regular;
 use super::paths::under;
 use super::session::{SearchOptions, Session};
 use super::stamp::FileStamp;
+use super::sysroot;
 use super::trail::Trail;
 use super::windows_path;
 use crate::util::parallel::Crew;
@@ -20,7 +21,7 @@ use std::sync::Arc;
 /// Why a file is not the wanted one. It becomes a note, after the file's path.
 pub(crate) type Refusal = String;
 
-/// A backend's view of the world.
+/// The search for one module's files. Backends open files only through this, which records each try in a [`Trail`].
 pub(crate) struct Search<'a> {
     pub module: &'a Module,
     session: &'a Session<'a>,
@@ -70,6 +71,9 @@ impl<'a> Search<'a> {
 
     /// The root of the module's process, if that may be in another mount namespace.
     pub fn process_root(&self) -> Option<PathBuf> {
+        if let Some(root) = &self.module.evidence().process_root {
+            return Some(root.to_path_buf());
+        }
         let checkable = self.module.is_live() || self.module.build_id().is_some();
         let pid = self.module.pid.filter(|&pid| cfg!(target_os = "linux") && checkable && pid != std::process::id())?;
         Some(super::process::folder(pid).join("root"))
@@ -84,6 +88,15 @@ impl<'a> Search<'a> {
             .chain(self.sysroot().map(|root| under(root, path)))
             .chain(windows_path::local(path))
             .collect()
+    }
+
+    /// Where a path in the process's root or in the sysroot leads, as the profiled system would follow its links. Where
+    /// that is nowhere, a link may still lead to a file of this host's, which only a build id can confirm.
+    pub fn follow_links(&self, path: &Path) -> PathBuf {
+        let process = path.starts_with("/proc").then(|| self.process_root()).flatten();
+        let root = process.as_deref().into_iter().chain(self.sysroot()).find(|root| path.starts_with(root));
+        let inside = root.map(|root| sysroot::follow_links(root, path));
+        inside.filter(|inside| self.module.build_id().is_none() || inside.exists()).unwrap_or_else(|| path.to_owned())
     }
 
     /// The folder of one of the module's files, and the module's own. A file that was opened when it was mapped, or
@@ -113,6 +126,7 @@ impl<'a> Search<'a> {
 
     /// If there is no file, the path is kept for [`failure`](Self::failure); any other error is noted.
     fn open(&mut self, path: &Path) -> Option<Arc<OpenFile>> {
+        let path = &self.follow_links(path);
         let opened = open_regular(path).and_then(|file| OpenFile::held(HeldFile::opened(file), path));
         let stamp = match &opened {
             Ok(file) => file.stamp().cloned(),
@@ -211,7 +225,7 @@ impl<'a> Search<'a> {
         Error::new(ErrorKind::NotFound, format!("found no {what}{looked}"))
     }
 
-    /// [`lack`](Self::lack) of a [`failure`](Self::failure).
+    /// Notes that no file of this kind was found, with the paths that were tried.
     pub fn miss(&mut self, what: &str) {
         let failure = self.failure(what);
         self.lack(failure);

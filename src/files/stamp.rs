@@ -5,7 +5,7 @@ use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-/// Changes when a file is replaced or written to.
+/// What `stat` says of a file. It changes when the file is replaced or written to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct FileStamp {
     /// Device and inode.

@@ -1,4 +1,5 @@
-//! The record of a search: what it said, which files it took, and what would make another search end better.
+//! The record of a search: its notes, the files that it took, and where it looked in vain. The last tells when a new
+//! search is worth making.
 
 use super::bytes::{Descriptor, OpenFile};
 use super::locator::WantedFile;
@@ -26,8 +27,9 @@ pub(crate) struct Trail {
     pub(super) ids: Vec<(String, Vec<PathBuf>)>,
     /// What the locator was asked for in vain, and the wrong file that it gave, if any.
     pub(super) requests: Vec<(WantedFile, Option<FileStamp>)>,
-    /// The files that were taken since the last [`settle`](Self::settle), and those before it.
+    /// The files that were taken during this call, which stay open until [`settle`](Self::settle).
     taken: Vec<Arc<Descriptor>>,
+    /// Those of earlier calls, which are open for as long as a backend holds them.
     held: Vec<Weak<Descriptor>>,
 }
 
@@ -42,8 +44,8 @@ impl Trail {
         self.taken.extend(file.descriptor().cloned());
     }
 
-    /// Whether searching again could find what is lacking. A file that has gone is no news. This opens nothing, apart
-    /// from new files in the debug dirs.
+    /// Whether searching again could find what is lacking: a file has appeared or changed where the search looked. This
+    /// opens nothing, apart from new files in the debug dirs.
     pub fn may_find_more(&self, session: &Session<'_>) -> bool {
         let is_new = |now: Option<&FileStamp>, then: &Option<FileStamp>| now.is_some() && now != then.as_ref();
         let located = |(wanted, then): &(WantedFile, _)| {
@@ -78,12 +80,15 @@ impl Trail {
         self.held.iter().filter(|file| file.strong_count() > 0).count()
     }
 
-    /// For a search that is about to be made again.
+    /// Forgets where the search has looked, since it is about to be made again.
     pub fn forget_watches(&mut self) {
-        (self.failed, self.paths, self.ids, self.requests) = Default::default();
+        self.failed = false;
+        self.paths.clear();
+        self.ids.clear();
+        self.requests.clear();
     }
 
-    /// Also watches for what another search has missed.
+    /// Adds the places where another search has looked.
     pub fn watch_too(&mut self, other: Self) {
         self.failed |= other.failed;
         self.paths.extend(other.paths);

@@ -5,10 +5,11 @@ use super::stamp::FileStamp;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Verdict {
+    /// It is the file that was mapped.
     Same,
     /// There is no evidence either way. The file is used, with a warning.
     Unknown,
-    /// With the evidence, for a note.
+    /// It is another file. The text says what shows that.
     Other(&'static str),
 }
 
@@ -21,7 +22,7 @@ const WRITTEN: Verdict = Verdict::Other(
 /// Where a candidate came from.
 #[derive(Clone, Copy)]
 pub(crate) enum FileOrigin {
-    /// [`Module::file`].
+    /// [`Module::file`], which was opened when it was mapped, or named by the user.
     Held,
     /// A path, or the host's locator.
     Found,
@@ -40,13 +41,21 @@ pub(crate) fn judge_stamp(module: &Module, stamp: &FileStamp, origin: FileOrigin
     // On overlayfs and btrfs, the kernel reports another device for a mapping than `stat` does for its file.
     let same_inode = evidence.inode.map(|inode| inode.number == stamp.inode.1);
     // A copy that the user put into a sysroot or a debug dir has an inode and times of its own, which show nothing.
+    let in_container = evidence
+        .process_root
+        .as_deref()
+        .map(|root| root.join(module.file_path().strip_prefix("/").unwrap_or(&module.path)));
+    let own_places = in_container.as_deref().into_iter().chain([module.file_path()]);
+    let is_at_its_path = own_places.filter_map(FileStamp::at).any(|there| there.is_same_file(stamp));
     let is_original = module.is_live()
-        || evidence.inode.is_some_and(|inode| (inode.device, inode.number) == stamp.inode)
-        || FileStamp::at(&module.path).is_some_and(|there| there.is_same_file(stamp));
+        || is_at_its_path
+        || evidence.inode.is_some_and(|inode| (inode.device, inode.number) == stamp.inode);
+    let was_deleted = module.file_path() != module.path;
     let is_later = |time| evidence.mapped_by.zip(time).map(|(mapped, time)| time > mapped);
     match (same_inode, is_later(stamp.modified), is_later(stamp.last_change())) {
         _ if !is_original => Verdict::Unknown,
         (Some(false), ..) => REPLACED,
+        (None, ..) if was_deleted => REPLACED,
         (_, Some(true), Some(true)) => WRITTEN,
         (Some(true), _, Some(false)) => Verdict::Same,
         _ => Verdict::Unknown,

@@ -13,6 +13,7 @@ mod row_index;
 pub(crate) mod sample_type;
 mod sum;
 mod tables;
+mod unverified;
 mod view;
 
 pub use edit::TextKind;

@@ -39,7 +39,7 @@ impl Modules<'_> {
     /// its files: that they were mapped before it ended.
     fn get(self, profile: &Profile, mapping: u32, stored: &Arc<Evidence>) -> Option<Arc<Mapping>> {
         if let Self::Recorded(modules) = self {
-            return Some(modules[mapping as usize].clone());
+            return Some(modules[mapping as usize].with_profile_start(profile.start_time()));
         }
         let row = &profile.mappings[mapping as usize];
         let text = |id| Some(&profile.symbols.strings[id]).filter(|text| text.len() <= MAX_PATH_BYTES);
@@ -88,6 +88,7 @@ pub(super) fn name_locations(profile: &mut Profile, modules: Modules<'_>, symbol
     let mapped_by = profile.start_time().and_then(|start| start.checked_add(profile.duration()));
     let stored = Arc::new(Evidence { mapped_by, ..Evidence::NONE });
     let (mut paths, mut note_bytes) = (HashMap::<u32, Arc<str>>::default(), 0);
+    let mut unverified_mappings = Vec::new();
     let mut by_mapping = points.chunk_by(|a, b| a.0 == b.0).peekable();
     while by_mapping.peek().is_some() {
         let (mut batch, mut lookups, mut bytes) = (Vec::new(), Vec::new(), 0);
@@ -95,6 +96,10 @@ pub(super) fn name_locations(profile: &mut Profile, modules: Modules<'_>, symbol
             let module = modules.get(profile, points[0].0, &stored);
             bytes +=
                 module.as_ref().map_or(0, |module| module.path().as_os_str().len() + module.module().build_id.len());
+            if module.as_ref().is_some_and(|module| module.module().evidence().id_is_assumed) {
+                // Its id is stored, so the next step would take the file for confirmed.
+                unverified_mappings.push(points[0].0);
+            }
             batch.push(points);
             lookups.push(lookup_of(module, points));
         }
@@ -105,16 +110,20 @@ pub(super) fn name_locations(profile: &mut Profile, modules: Modules<'_>, symbol
             for same in points.chunk_by(|a, b| a.1 == b.1) {
                 same[1..].iter().for_each(|point| answers.share(same[0].2, point.2));
             }
-            let (addresses, named) = (points.len() as u64, fill_in(profile, &answers, points));
+            let keeps_names = keeps_its_names(profile, &answers, points, remarks.unverified);
+            let named = if keeps_names { count_named(profile, points) } else { fill_in(profile, &answers, points) };
+            let (addresses, unverified) = (points.len() as u64, remarks.unverified && !keeps_names);
+            unverified_mappings.extend(unverified.then_some(points[0].0));
             let path = profile.mappings[points[0].0 as usize].path;
             let path =
                 paths.entry(path).or_insert_with(|| start_of(&profile.symbols.strings[path], MAX_PATH_BYTES).into());
-            let (path, notes, unverified) = (path.clone(), remarks.notes, remarks.unverified);
+            let (path, notes) = (path.clone(), remarks.notes);
             profile.diagnostics.add(Counter::UnresolvedAddress, addresses - named);
             profile.diagnostics.add(Counter::UnverifiedAddress, if unverified { named } else { 0 });
             profile.diagnostics.modules.push(ModuleReport { path, addresses, named, notes, unverified });
         }
     }
+    profile.mark_unverified(&unverified_mappings);
     answers
 }
 
@@ -129,20 +138,27 @@ fn lookup_of(module: Option<Arc<Mapping>>, points: &[MappedAddress]) -> Lookup {
     Lookup::new(module, distinct.filter(|(address, _)| range.contains(address)))
 }
 
+/// Names that were final give way only to debug info. If nothing else confirms its file, most of the machine functions
+/// must be the ones that the profile has already.
+fn keeps_its_names(profile: &Profile, answers: &Answers, points: &[MappedAddress], is_unverified: bool) -> bool {
+    let new = |id| &profile.lines[answers.list(id)];
+    let old = |id: u32| &profile.lines[profile.locations[id as usize].lines];
+    let outermost = |chain: &[LineRow]| chain.last().map(|line| profile.symbols.functions[line.function as usize].name);
+    let is_detailed = |chain: &[LineRow]| chain.len() > 1 || chain.iter().any(|frame| frame.line != 0);
+    let agreeing = || points.iter().filter(|&&(.., id)| outermost(old(id)) == outermost(new(id))).count();
+    profile.mappings[points[0].0 as usize].is_symbolized()
+        && (!points.iter().any(|&(.., id)| is_detailed(new(id))) || is_unverified && 2 * agreeing() <= points.len())
+}
+
+fn count_named(profile: &Profile, points: &[MappedAddress]) -> u64 {
+    points.iter().filter(|&&(.., id)| !profile.lines[profile.locations[id as usize].lines].is_empty()).count() as u64
+}
+
 /// Returns the number of locations with a name.
 ///
 /// pprof never symbolizes a mapping that has a flag set, and overwrites the lines of one that has none. So the flags
 /// are set once there is nothing to gain: debug info was found, or every address has a name.
 fn fill_in(profile: &mut Profile, answers: &Answers, points: &[MappedAddress]) -> u64 {
-    let mapping = profile.mappings[points[0].0 as usize];
-    // Names that were final give way only to debug info.
-    let is_detailed = |chain: &[LineRow]| chain.len() > 1 || chain.iter().any(|frame| frame.line != 0);
-    if mapping.is_symbolized() && !points.iter().any(|&(.., id)| is_detailed(&profile.lines[answers.list(id)])) {
-        return points
-            .iter()
-            .filter(|&&(.., id)| !profile.lines[profile.locations[id as usize].lines].is_empty())
-            .count() as u64;
-    }
     let (mut named, mut answered, mut files, mut lines, mut inlines) = (0, false, false, false, false);
     for &(.., id) in points {
         let (chain, row) = (&profile.lines[answers.list(id)], &mut profile.locations[id as usize]);

@@ -24,6 +24,7 @@ pub(super) struct AmbiguousRange {
     pub since_interval: u64,
 }
 
+/// What an [`EpochMap`] holds at one moment. A clone takes constant time.
 #[derive(Clone, Default)]
 pub(super) struct Mapped {
     pub tree: Tree,

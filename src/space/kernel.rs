@@ -1,8 +1,11 @@
 //! The running Linux kernel as an address space.
 
+use super::bpf::{self, BpfFunction};
 use super::kallsyms::{self, Symbol};
 use super::live::Lister;
+use super::loader::{LoadCounts, LoadedObjects, Loader};
 use super::{AddressSpace, Mapping};
+use crate::files::module_kind::KERNEL_PATH;
 use crate::{Error, ErrorKind, Result, escape_bytes};
 use foldhash::HashMap;
 use std::ops::Range;
@@ -10,16 +13,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// Only `/proc/kallsyms` lists BPF programs, and the kernel spends a tenth of a second on printing it.
-const BPF_INTERVAL: Duration = Duration::from_secs(60);
-/// The list has no sizes, so a program is taken to end at the next symbol, or after this many bytes.
-const MAX_BPF_BYTES: u64 = 256 << 10;
+/// Only `/proc/kallsyms` has the names of BPF functions, and the kernel spends a tenth of a second on printing it. So
+/// a new one waits for up to this long.
+const MIN_KALLSYMS_AGE: Duration = Duration::from_secs(10);
 
 impl AddressSpace {
     /// The running Linux kernel and its modules, with build ids, and its BPF programs.
     ///
     /// Share it among all processes, as the first [`Segment`](crate::Segment) of their stacks.
-    /// [`refresh`](Self::refresh) follows the modules, and looks for new BPF programs at most once a minute.
+    /// [`refresh`](Self::refresh) follows the modules and BPF programs; one that is new names only the samples after
+    /// the refresh that has seen it. BPF programs need `CAP_SYS_ADMIN`.
     ///
     /// ```no_run
     /// use pprof_deck::{AddressSpace, Sample, Segment};
@@ -37,53 +40,81 @@ impl AddressSpace {
         if !cfg!(any(target_os = "linux", target_os = "android")) {
             return Err(Error::new(ErrorKind::Unsupported, "only Linux lists its kernel's mappings; add them by hand"));
         }
-        Self::kernel_under("/".into())
+        Self::kernel_under("/".into(), bpf::loaded_functions)
     }
 
-    fn kernel_under(root: PathBuf) -> Result<Self> {
-        let kernel =
-            KernelLister { root, listed: None, image: Vec::new(), programs: Vec::new(), known: <_>::default() };
-        Self::listed_by(Box::new(kernel))
+    fn kernel_under(root: PathBuf, bpf_functions: fn() -> Vec<BpfFunction>) -> Result<Self> {
+        let (bpf_names, known) = (HashMap::default(), HashMap::default());
+        Self::listed_by(Box::new(KernelLister { root, bpf_functions, read_at: None, image: None, bpf_names, known }))
     }
 }
 
-/// A mapping's range and path.
-type Region = (Range<u64>, String);
+/// What a mapping is made from. One whose region has not changed stays the same `Arc`.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct KernelRegion {
+    range: Range<u64>,
+    path: String,
+    build_id: Option<String>,
+}
 
 struct KernelLister {
     root: PathBuf,
-    /// When `image` and `programs` were read.
-    listed: Option<Instant>,
-    image: Vec<Region>,
-    programs: Vec<Region>,
-    /// By region and build id.
-    known: HashMap<(Region, Option<String>), Arc<Mapping>>,
+    bpf_functions: fn() -> Vec<BpfFunction>,
+    /// When kallsyms was read for `image` and `bpf_names`.
+    read_at: Option<Instant>,
+    image: Option<KernelRegion>,
+    /// `None` for a function that kallsyms does not list.
+    bpf_names: HashMap<BpfFunction, Option<String>>,
+    known: HashMap<KernelRegion, Arc<Mapping>>,
+}
+
+/// Nothing counts the modules that have come and gone between two listings.
+struct NoCounts;
+
+impl Loader for NoCounts {
+    fn counts(&self) -> Option<LoadCounts> {
+        None
+    }
+
+    fn objects(&self) -> Option<LoadedObjects> {
+        None
+    }
 }
 
 impl Lister for KernelLister {
+    fn loader(&self) -> Option<Arc<dyn Loader>> {
+        Some(Arc::new(NoCounts))
+    }
+
     fn list(&mut self, _may_be_reloaded: &dyn Fn(&Mapping) -> bool) -> Result<Vec<Arc<Mapping>>> {
-        if self.listed.is_none_or(|listed| listed.elapsed() >= BPF_INTERVAL) {
+        let functions = (self.bpf_functions)();
+        let has_new_function = functions.iter().any(|function| !self.bpf_names.contains_key(function));
+        if self.read_at.is_none_or(|then| has_new_function && then.elapsed() >= MIN_KALLSYMS_AGE) {
             let path = self.root.join("proc/kallsyms");
-            self.read_symbols(&kallsyms::read(&path)?).map_err(|error| error.at(path.display()))?;
-            self.listed = Some(Instant::now());
+            self.read_symbols(&kallsyms::read(&path)?, &functions).map_err(|error| error.at(path.display()))?;
+            self.read_at = Some(Instant::now());
         }
-        let image = self.image.iter().map(|region| (region.clone(), kallsyms::build_id(&self.root, "")));
-        let modules = kallsyms::modules(&self.root)
-            .into_iter()
-            .map(|(name, range)| ((range, format!("[{name}]")), kallsyms::build_id(&self.root, &name)));
-        let mut all: Vec<_> = image.chain(modules).chain(self.programs.iter().map(|own| (own.clone(), None))).collect();
-        all.sort_by_key(|((range, _), _)| range.start);
+        let modules = kallsyms::modules(&self.root).into_iter().map(|(name, range)| KernelRegion {
+            range,
+            path: format!("[{name}]"),
+            build_id: kallsyms::build_id(&self.root, &name),
+        });
+        let functions = functions.into_iter().filter_map(|function| {
+            Some(KernelRegion { path: self.bpf_names.get(&function)?.clone()?, range: function.range, build_id: None })
+        });
+        let mut all: Vec<_> = self.image.iter().cloned().chain(modules).chain(functions).collect();
+        all.sort_by_key(|region| region.range.start);
 
         // A module's size counts its data, which may lie elsewhere, so its range can reach into the next one's code.
-        let starts: Vec<u64> = all.iter().skip(1).map(|((range, _), _)| range.start).chain([u64::MAX]).collect();
+        let starts: Vec<u64> = all.iter().skip(1).map(|region| region.range.start).chain([u64::MAX]).collect();
         let mut before = std::mem::take(&mut self.known);
-        let listed = all.into_iter().zip(starts).map(|(mut key, next)| {
-            key.0.0.end = key.0.0.end.min(next);
-            let mapping = before.remove(&key).unwrap_or_else(|| {
-                let ((range, path), build_id) = key.clone();
+        let listed = all.into_iter().zip(starts).map(|(mut region, next)| {
+            region.range.end = region.range.end.min(next);
+            let mapping = before.remove(&region).unwrap_or_else(|| {
+                let KernelRegion { range, path, build_id } = region.clone();
                 Arc::new(Mapping::new(range, 0, path).with_build_id(build_id.unwrap_or_default()))
             });
-            self.known.insert(key, mapping.clone());
+            self.known.insert(region, mapping.clone());
             mapping
         });
         Ok(listed.filter(|mapping| !mapping.range().is_empty()).collect())
@@ -91,30 +122,26 @@ impl Lister for KernelLister {
 }
 
 impl KernelLister {
-    fn read_symbols(&mut self, text: &[u8]) -> Result<()> {
-        let (mut base, mut end, mut loaded) = (None, 0, Vec::new());
+    fn read_symbols(&mut self, text: &[u8], functions: &[BpfFunction]) -> Result<()> {
+        let (mut base, mut end, mut names) = (None, 0, HashMap::default());
         for symbol in kallsyms::lines(text).filter_map(Symbol::parse) {
             match (symbol.module, symbol.name) {
                 (b"", b"_text") => base = Some((symbol.address, "_text")),
                 (b"", b"_stext") => base = base.or(Some((symbol.address, "_stext"))),
                 (b"", _) if symbol.is_code() => end = end.max(symbol.address),
-                (b"", _) => {}
-                _ => loaded.push(symbol),
+                (b"bpf", name) => _ = names.insert(symbol.address, name),
+                _ => {}
             }
         }
         let (start, base) = base.ok_or_else(|| Error::malformed("it lists neither _text nor _stext"))?;
         if end == 0 {
             return Err(kallsyms::hidden_addresses());
         }
-        self.image = vec![(start..end, format!("[kernel.kallsyms]{base}"))];
-
-        loaded.sort_by_key(|symbol| symbol.address);
-        let ends = loaded.iter().skip(1).map(|next| next.address).chain([u64::MAX]);
-        let programs = loaded.iter().zip(ends).filter(|(symbol, _)| symbol.module == b"bpf").map(|(symbol, next)| {
-            let range = symbol.address..next.min(symbol.address.saturating_add(MAX_BPF_BYTES));
-            (range, escape_bytes(symbol.name).into_owned())
-        });
-        self.programs = programs.collect();
+        let (path, build_id) = (format!("{KERNEL_PATH}{base}"), kallsyms::build_id(&self.root, ""));
+        self.image = Some(KernelRegion { range: start..end, path, build_id });
+        let name =
+            |function: &BpfFunction| names.get(&function.range.start).map(|name| escape_bytes(name).into_owned());
+        self.bpf_names = functions.iter().map(|function| (function.clone(), name(function))).collect();
         Ok(())
     }
 }
@@ -147,13 +174,14 @@ mod tests {
             b"\x02\0\0\0\x01\0\0\0\x03\0\0\0X\0\0\0\x01\0\0\0\x04\0\0\0\x02\0\0\0\x03\0\0\0GNU\0\xab\xcd",
         );
         write(&root, "sys/module/xfs/notes/.note.gnu.build-id", b"\0\0\0\x04\0\0\0\x01\0\0\0\x03GNU\0\x77");
-        let space = AddressSpace::kernel_under(root.path().into()).unwrap();
+        let functions = || [0xa000..0xa040, 0xa100..0xa180].map(|range| BpfFunction { program_id: 1, range }).into();
+        let space = AddressSpace::kernel_under(root.path().into(), functions).unwrap();
         let expected = [
             r#"1000..2000 [kernel.kallsyms]_text Some("abcd")"#,
             r#"8000..9000 [xfs] Some("77")"#,
             "9000..a000 [tun] None",
-            "a000..a100 bpf_prog_01_a None",
-            "a100..4a100 bpf_prog_02_b None",
+            "a000..a040 bpf_prog_01_a None",
+            "a100..a180 bpf_prog_02_b None",
         ];
         assert_eq!(listing(&space), expected);
 
@@ -170,7 +198,7 @@ mod tests {
     fn hidden_addresses_are_an_error() {
         let root = tempfile::tempdir().unwrap();
         write(&root, "proc/kallsyms", b"0000000000000000 T _text\n0000000000000000 T _etext\n");
-        let error = AddressSpace::kernel_under(root.path().into()).unwrap_err();
+        let error = AddressSpace::kernel_under(root.path().into(), Vec::new).unwrap_err();
         assert!(error.to_string().contains("kptr_restrict"), "{error}");
     }
 }

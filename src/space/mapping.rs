@@ -6,6 +6,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 /// A module as a process sees it: a file, or anonymous code, at a range of run-time addresses.
 ///
@@ -111,6 +112,15 @@ impl Mapping {
         self
     }
 
+    /// The same, and if it may be a JIT's code in a process whose start is known, with the profile's start too. Only
+    /// then is that time exact.
+    pub(crate) fn with_profile_start(self: &Arc<Self>, sampled_from: Option<SystemTime>) -> Arc<Self> {
+        match self.module.evidence() {
+            Evidence { process_started: None, .. } => self.clone(),
+            known => Arc::new(Self::clone(self).with_evidence(Evidence { sampled_from, ..known.clone() })),
+        }
+    }
+
     /// All that is known of the file.
     pub(crate) fn module(&self) -> &Module {
         &self.module
@@ -141,9 +151,10 @@ impl Mapping {
                 && (own.build_id().is_some() || own.evidence().stamp == other_module.evidence().stamp)
     }
 
-    /// Whether this mapping of a live process is no library. One that was loaded from a memfd has a stamp.
+    /// Whether this listed mapping is memory that holds no library. One that was loaded from a memfd has a stamp.
     pub(super) fn is_jit_memory(&self) -> bool {
-        self.module.is_anonymous() || self.module.may_be_jit_memory() && self.module.evidence().stamp.is_none()
+        self.module.is_anonymous() && !self.module.kind().is_kernel()
+            || self.module.may_be_jit_memory() && self.module.evidence().stamp.is_none()
     }
 
     fn is_vdso(&self) -> bool {
@@ -174,7 +185,7 @@ impl Mapping {
         })
     }
 
-    /// How sure we are that this is the program: 2 if told, 1 by its name, 0 if it is not.
+    /// How sure we are that this is the program: 2 if it was marked so, 1 if its path is no library's, and otherwise 0.
     pub(crate) fn main_rank(&self) -> u8 {
         if self.main {
             return 2;

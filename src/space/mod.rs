@@ -1,6 +1,7 @@
 //! Which file was mapped where, and when.
 
 mod address_space;
+mod bpf;
 mod history;
 pub(crate) mod kallsyms;
 mod kernel;

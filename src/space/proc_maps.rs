@@ -6,14 +6,6 @@ use crate::util::text::{escape_bytes, path_from_bytes};
 use crate::{Error, Result};
 use std::ops::Range;
 
-/// The clock ticks from boot to a process's start, from the text of its `stat`.
-#[cfg(any(target_os = "linux", target_os = "android"))]
-pub(crate) fn start_time(stat: &[u8]) -> Option<u64> {
-    // Field 22. Field 2 is the name in brackets, which may hold anything.
-    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-    std::str::from_utf8(after_name).ok()?.split_whitespace().nth(19)?.parse().ok()
-}
-
 /// `start-end perms offset major:minor inode path`
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ProcMapsLine<'a> {

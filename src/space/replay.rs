@@ -18,10 +18,10 @@ impl AddressSpace {
     pub(crate) fn load(&self, mapping: Mapping) {
         let mapping = Arc::new(mapping);
         self.change(|tree| {
-            let known = tree.mappings(&mapping.range()).next().is_some();
-            let is_news = evict_others(tree, &mapping) || !known;
+            let was_in_use = tree.mappings(&mapping.range()).next().is_some();
+            let starts_epoch = evict_others(tree, &mapping) || !was_in_use;
             tree.fill(&mapping);
-            is_news
+            starts_epoch
         });
     }
 

@@ -10,14 +10,14 @@ use std::sync::Arc;
 
 /// The part of a mapping that nothing has covered since.
 #[derive(Clone)]
-struct ShownPart {
+struct VisiblePart {
     range: Range<u64>,
     mapping: Arc<Mapping>,
 }
 
 #[derive(Clone)]
 struct TreapNode {
-    piece: ShownPart,
+    part: VisiblePart,
     priority: u64,
     below: Subtree,
     above: Subtree,
@@ -31,11 +31,11 @@ const NODE_BYTES: u64 = size_of::<TreapNode>() as u64 + 32;
 /// Estimates of the memory of a tree, which shares most of it with the trees that it was made from.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct TreeSize {
-    pieces: u64,
-    /// Of the whole tree, with its mappings.
+    parts: u64,
+    /// The bytes of the whole tree, with its mappings.
     whole: u64,
-    /// Of all the nodes and mappings that changes have made, in this tree and in those it was made from.
-    made: u64,
+    /// The bytes of all the nodes and mappings that changes have allocated, in this tree and in those it was made from.
+    ever_allocated: u64,
 }
 
 impl TreeSize {
@@ -45,22 +45,23 @@ impl TreeSize {
 
     /// What this tree takes beyond another epoch's of the same address space.
     pub fn bytes_beyond(self, other: Self) -> usize {
-        self.made.abs_diff(other.made).try_into().unwrap_or(usize::MAX).min(self.bytes())
+        self.ever_allocated.abs_diff(other.ever_allocated).try_into().unwrap_or(usize::MAX).min(self.bytes())
     }
 
     fn add(&mut self, mapping: &Mapping) {
         let bytes = NODE_BYTES + mapping.bytes() as u64;
-        (self.pieces, self.whole) = (self.pieces + 1, self.whole + bytes);
-        self.made += bytes + self.path_bytes();
+        (self.parts, self.whole) = (self.parts + 1, self.whole + bytes);
+        self.ever_allocated += bytes + self.path_bytes();
     }
 
     fn remove(&mut self, mapping: &Mapping) {
-        self.made += self.path_bytes();
-        (self.pieces, self.whole) = (self.pieces - 1, self.whole - NODE_BYTES - mapping.bytes() as u64);
+        self.ever_allocated += self.path_bytes();
+        (self.parts, self.whole) = (self.parts - 1, self.whole - NODE_BYTES - mapping.bytes() as u64);
     }
 
+    /// A change copies the nodes on one path from the root.
     fn path_bytes(self) -> u64 {
-        NODE_BYTES * u64::from((self.pieces + 1).ilog2())
+        NODE_BYTES * u64::from((self.parts + 1).ilog2())
     }
 }
 
@@ -78,10 +79,10 @@ impl Tree {
     /// The mapping at `address`, and the range around it in which that mapping shows.
     pub fn find(&self, address: u64) -> Option<(&Arc<Mapping>, Range<u64>)> {
         let mut node = self.root.as_deref()?;
-        while !node.piece.range.contains(&address) {
-            node = if address < node.piece.range.start { &node.below } else { &node.above }.as_deref()?;
+        while !node.part.range.contains(&address) {
+            node = if address < node.part.range.start { &node.below } else { &node.above }.as_deref()?;
         }
-        Some((&node.piece.mapping, node.piece.range.clone()))
+        Some((&node.part.mapping, node.part.range.clone()))
     }
 
     pub fn size(&self) -> TreeSize {
@@ -95,7 +96,7 @@ impl Tree {
 
     /// The mappings that show in `range`, by address. One that is covered in its middle comes twice.
     pub fn mappings(&self, range: &Range<u64>) -> impl Iterator<Item = Arc<Mapping>> + use<> {
-        self.overlapping(range).into_iter().map(|piece| piece.mapping)
+        self.overlapping(range).into_iter().map(|part| part.mapping)
     }
 
     /// Puts `mapping` into the parts of its range that are free.
@@ -112,11 +113,11 @@ impl Tree {
         }
     }
 
-    /// Frees the parts of `range` that hold a mapping which `doomed` accepts. Says whether there were any.
-    pub fn cut(&mut self, range: &Range<u64>, doomed: impl Fn(&Arc<Mapping>) -> bool) -> bool {
-        let mut pieces = self.overlapping(range);
-        pieces.retain(|piece| doomed(&piece.mapping));
-        for ShownPart { range: old, mapping } in &pieces {
+    /// Frees the parts of `range` that hold a mapping which `is_to_go` accepts. Says whether there were any.
+    pub fn cut(&mut self, range: &Range<u64>, is_to_go: impl Fn(&Arc<Mapping>) -> bool) -> bool {
+        let mut parts = self.overlapping(range);
+        parts.retain(|part| is_to_go(&part.mapping));
+        for VisiblePart { range: old, mapping } in &parts {
             let (below, rest) = split(self.root.take(), old.start);
             self.root = join(below, split(rest, old.end).1);
             self.size.remove(mapping);
@@ -125,7 +126,7 @@ impl Tree {
             let whole = range.start <= mapping.range().start && mapping.range().end <= range.end;
             self.main.take_if(|main| whole && Arc::ptr_eq(main, mapping));
         }
-        !pieces.is_empty()
+        !parts.is_empty()
     }
 
     fn insert(&mut self, range: Range<u64>, mapping: &Arc<Mapping>) {
@@ -136,19 +137,19 @@ impl Tree {
         let (below, above) = split(self.root.take(), range.start);
         let priority = self.priorities.hash_one(range.start);
         let node =
-            TreapNode { piece: ShownPart { range, mapping: mapping.clone() }, priority, below: None, above: None };
+            TreapNode { part: VisiblePart { range, mapping: mapping.clone() }, priority, below: None, above: None };
         self.root = join(join(below, Some(Arc::new(node))), above);
     }
 
-    fn overlapping(&self, range: &Range<u64>) -> Vec<ShownPart> {
-        fn visit(link: &Subtree, range: &Range<u64>, found: &mut Vec<ShownPart>) {
+    fn overlapping(&self, range: &Range<u64>) -> Vec<VisiblePart> {
+        fn visit(link: &Subtree, range: &Range<u64>, found: &mut Vec<VisiblePart>) {
             let Some(node) = link else { return };
-            let own = &node.piece.range;
+            let own = &node.part.range;
             if range.start < own.start {
                 visit(&node.below, range, found);
             }
             if range.start < own.end && own.start < range.end {
-                found.push(node.piece.clone());
+                found.push(node.part.clone());
             }
             if own.end < range.end {
                 visit(&node.above, range, found);
@@ -162,12 +163,12 @@ impl Tree {
     }
 }
 
-/// The pieces that start below `at`, and the others.
+/// The parts that start below `at`, and the others.
 fn split(link: Subtree, at: u64) -> (Subtree, Subtree) {
     let Some(mut root) = link else { return (None, None) };
     let node = Arc::make_mut(&mut root);
     let rest;
-    if node.piece.range.start < at {
+    if node.part.range.start < at {
         (node.above, rest) = split(node.above.take(), at);
         (Some(root), rest)
     } else {

@@ -64,7 +64,7 @@ fn elf_with_build_id() -> Vec<u8> {
 }
 
 #[test]
-fn a_mapping_gets_the_build_id_of_its_file_wherever_that_is_said_to_be() {
+fn a_mapping_gets_the_build_id_of_a_file_that_the_user_names() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("server");
     std::fs::write(&file, elf_with_build_id()).unwrap();
@@ -72,7 +72,7 @@ fn a_mapping_gets_the_build_id_of_its_file_wherever_that_is_said_to_be() {
     let (plain, moved) = (ImportOptions::new(), ImportOptions::new().with_binary(&file));
     let unnamed = bytes(&read(with_map("1000-2000: /gone (@0) 12345678")));
     for (input, options, expected) in [
-        (with_map(&format!("1000-2000: {path}")).into(), &plain, (path, "abcdef01")),
+        (with_map(&format!("1000-2000: {path}")).into(), &plain, (path, "")),
         (with_map(&format!("1000-2000: {path} 12345678")).into(), &plain, (path, "12345678")),
         (with_map("1000-2000: /gone").into(), &moved, (path, "abcdef01")),
         (with_map("100-200: /loader\n1000-2000: /old/server").into(), &moved, (path, "abcdef01")),
@@ -80,7 +80,10 @@ fn a_mapping_gets_the_build_id_of_its_file_wherever_that_is_said_to_be() {
     ] {
         let profile = import::read(&input[..], options).unwrap().resolve(&());
         let main = profile.mappings().next().unwrap();
-        assert_eq!((main.path(), main.build_id().unwrap(), main.range()), (expected.0, expected.1, 0x1000..0x2000));
+        assert_eq!(
+            (main.path(), main.build_id().unwrap_or_default(), main.range()),
+            (expected.0, expected.1, 0x1000..0x2000)
+        );
     }
 }
 
@@ -103,7 +106,7 @@ fn a_line_that_cannot_be_read_costs_only_that_line() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_file_that_the_evidence_speaks_against_lends_no_build_id() {
+fn only_a_file_that_the_evidence_confirms_lends_its_build_id() {
     use std::os::unix::fs::MetadataExt;
     use std::time::{Duration, SystemTime};
 
@@ -118,8 +121,8 @@ fn a_file_that_the_evidence_speaks_against_lends_no_build_id() {
         ("written since", &own_device, inode, "", Some(before), false),
         ("written since, on any machine", "7f:7f", 5, "", Some(before), false),
         ("another inode of this device", &own_device, inode + 1, "", None, false),
-        ("a machine that was set up alike", &own_device, inode + 1, "", Some(after), true),
-        ("another machine", "7f:7f", 5, "", None, true),
+        ("a machine that was set up alike", &own_device, inode + 1, "", Some(after), false),
+        ("another machine", "7f:7f", 5, "", None, false),
         ("deleted, in gperftools' map", "00:00", inode + 1, " (deleted)", Some(after), false),
     ] {
         let text = with_map(&format!("1000-2000 r-xp 0 {device} {inode} {}{ending}", file.display()));

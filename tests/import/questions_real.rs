@@ -123,7 +123,7 @@ fn agrees_with_pprof(folder: &Folder) {
 
 #[test]
 #[ignore = "needs gcc and objcopy"]
-fn resymbolize_brings_in_debug_info_that_turned_up_later() {
+fn debug_dir_brings_in_debug_info_that_turned_up_later() {
     let source = "volatile int sum;
         static inline __attribute__((always_inline)) void add(void) { sum++; }
         void work(void) { add(); }
@@ -138,7 +138,26 @@ fn resymbolize_brings_in_debug_info_that_turned_up_later() {
     for format in ["pprof", "otlp"] {
         folder.stdout(&format!("convert stacks --binary app -f {format} -o stored"));
         let stacks = |flags: &str| folder.stdout(&format!("convert stored -f folded {flags}"));
-        assert_eq!([stacks("--debug-dir later"), stacks("--resymbolize")], ["work 1\n"; 2]);
-        assert_eq!(stacks("--resymbolize --debug-dir later"), "work;add 1\n");
+        assert_eq!([stacks(""), stacks("--resymbolize")], ["work 1\n"; 2]);
+        assert_eq!(stacks("--debug-dir later"), "work;add 1\n");
+    }
+}
+
+#[test]
+#[ignore = "needs gcc"]
+fn guessed_build_id_is_not_stored_and_the_warning_is() {
+    let folder = Folder::with(&[]);
+    let build = "mkdir right; for pair in ran:right/app other:app; do
+            echo \"int ${pair%:*}(int n) { return n * n; } int main(void) {}\" | gcc -x c -no-pie -Wl,--build-id - -o ${pair#*:}
+        done; sleep 0.02
+        printf 'x profile: total 1\\n1 @ %#x\\n--- Memory map: ---\\n' $((0x$(nm app | sed -n 's/ T other$//p') + 2)) >stacks
+        echo \"00401000-00402000 r-xp 00001000 7f:7f 1 $PWD/app\" >>stacks";
+    shell(&folder, build);
+    folder.stdout("convert stacks --no-symbolize -o raw");
+    assert_eq!(folder.stdout("convert raw --binary right/app -f folded"), "ran 1\n");
+    let deck = env!("CARGO_BIN_EXE_pprof-deck");
+    for step in ["convert raw -o named", "convert named -f otlp -o otlp", "merge otlp named -o sum", "top sum"] {
+        let said = shell(&folder, &format!("'{deck}' {step} --quiet 2>&1 >/dev/null"));
+        assert!(said.starts_with("warning: no build id confirms") && said.ends_with("/app\n"), "{step}: {said}");
     }
 }

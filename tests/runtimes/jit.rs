@@ -51,12 +51,13 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 48, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..<_>::default() })]
 
     #[test]
-    fn last_line_that_covers_an_address_names_it(lines in prop::collection::vec((0x1000..0x1030u64, 0..20u64), 0..12)) {
-        let map: String = lines.iter().enumerate().map(|(n, (start, size))| format!("{start:x} {size:x} {n}\n")).collect();
+    fn address_is_named_only_if_all_lines_that_cover_it_agree(lines in prop::collection::vec((0x1000..0x1030u64, 0..20u64), 0..12)) {
+        let map: String = lines.iter().enumerate().map(|(n, (start, size))| format!("{start:x} {size:x} {}\n", n % 3)).collect();
         let addresses: Vec<u64> = (0x1000..0x1050).collect();
         let expected = addresses.iter().map(|address| {
-            let last = lines.iter().rposition(|&(start, size)| (start..start + size).contains(address));
-            last.map_or("?".into(), |n| n.to_string())
+            let covering = lines.iter().enumerate().filter(|&(_, &(start, size))| (start..start + size).contains(address));
+            let names: std::collections::BTreeSet<_> = covering.map(|(n, _)| n % 3).collect();
+            names.first().filter(|_| names.len() == 1).map_or("?".into(), |n| n.to_string())
         });
         prop_assert_eq!(read(map, &addresses).0, expected.collect::<Vec<_>>().join("|"));
     }
@@ -71,7 +72,7 @@ fn live_map_is_followed_as_it_grows_and_when_it_is_written_anew() {
     assert_eq!(now(), "?|?");
     let mut file = std::fs::File::create(&path).unwrap();
     for (more, expected) in
-        [("1000 10 a\n2000 10 half", "a|?"), (" done\n", "a|half done"), ("1000 8 b\n", "b|half done")]
+        [("1000 10 a\n2000 10 half", "a|?"), (" done\n", "a|half done"), ("1000 8 b\n", "?|half done")]
     {
         file.write_all(more.as_bytes()).unwrap();
         assert_eq!(now(), expected);
@@ -100,10 +101,63 @@ fn map_that_is_older_than_its_live_process_names_nothing() {
 
     file.set_modified(SystemTime::now() - Duration::from_secs(86_400)).unwrap();
     let (name, report) = ask(&symbols, running);
-    assert!(name == "?" && report.contains("left by an earlier process"), "{name}: {report}");
+    assert!(name == "?" && report.contains("by an earlier or later process"), "{name}: {report}");
     assert_eq!(ask(&NativeSymbolizer::new().with_debug_dir(folder.path()), running).0, "live");
     // This process has no code there, so the mapping is the earlier one's, too.
     assert!(ask(&symbols, 0x1000).0 == "recorded" || shadowed);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn reused_address_has_its_new_name_in_profiles_that_began_after_the_change() {
+    use pprof_deck::{AddressSpace, ProfileBuilder, Sample};
+    use std::time::{Duration, SystemTime};
+    let (protection, flags) = (libc::PROT_READ | libc::PROT_EXEC, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: the kernel chooses free addresses.
+    let code = unsafe { libc::mmap(std::ptr::null_mut(), 4096, protection, flags, -1, 0) } as u64;
+    let (folder, space) = (tempfile::tempdir().unwrap(), AddressSpace::current_process().unwrap());
+    let symbols = NativeSymbolizer::new().with_debug_dir(folder.path());
+    let name_in_profile_from = |start| {
+        let mut builder = ProfileBuilder::new([("samples", "count")]).unwrap();
+        builder.add(Sample::new(&space, &[code], &[1])).unwrap();
+        builder.set_time(start, Duration::from_secs(60));
+        let profile = builder.take().resolve(&symbols);
+        profile.samples().next().unwrap().frames().next().map(|frame| frame.name().to_owned())
+    };
+    write(folder.path(), &format!("perf-{}.map", std::process::id()), format!("{code:x} 10 old\n{code:x} 10 new\n"));
+    let (now, margin) = (SystemTime::now(), Duration::from_secs(30));
+    assert_eq!([now - margin, now + margin].map(name_in_profile_from), [None, Some("new".into())]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs cc"]
+fn leftover_map_is_refused_even_after_the_process_has_ended() {
+    use std::io::Read;
+    use std::process::{Command, Stdio};
+    use std::time::{Duration, SystemTime};
+    let folder = tempfile::tempdir().unwrap();
+    let source = "#include <sys/mman.h>\n#include <unistd.h>\nint main(void) {
+        void *code = mmap(0, 4096, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        return write(1, &code, 8) + read(0, &code, 1);
+    }";
+    write(folder.path(), "jit.c", source);
+    crate::support::run(Command::new("cc").args(["jit.c", "-o", "jit"]).current_dir(&folder));
+    let mut child =
+        Command::new(folder.path().join("jit")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut bytes = [0; 8];
+    child.stdout.take().unwrap().read_exact(&mut bytes).unwrap();
+    let (code, space) = (u64::from_ne_bytes(bytes), pprof_deck::AddressSpace::for_process(child.id(), 0).unwrap());
+    child.wait().unwrap();
+
+    let path = format!("/tmp/perf-{}.map", child.id());
+    let (mut map, _removed) =
+        (std::fs::File::create(&path).unwrap(), tempfile::TempPath::try_from_path(&path).unwrap());
+    writeln!(map, "{code:x} 10 jitted").unwrap();
+    let name = || crate::names_in(&space, &NativeSymbolizer::new(), &[code]).0;
+    assert_eq!(name(), "jitted");
+    map.set_modified(SystemTime::now() - Duration::from_secs(86_400)).unwrap();
+    assert_eq!(name(), "?");
 }
 
 #[test]

@@ -101,13 +101,13 @@ fn lines_are_read_in_either_byte_order_and_with_v8s_shift() {
 }
 
 #[test]
-fn moved_code_keeps_its_name_and_lines_and_the_last_load_wins() {
+fn moved_code_keeps_its_name_and_lines_and_a_reused_address_gets_none() {
     let mut dump = Dump::new(false, 0);
     dump.lines(0x1000, &[(0x1008, 3, b"a.py")]);
     dump.load(0x1000, "old");
     dump.moved(0x1000, 0x3000);
     dump.load(0x1010, "new");
-    assert_eq!(by_address(&dump.bytes, &[0x1010, 0x3010]).0, "new|old a.py:3");
+    assert_eq!(by_address(&dump.bytes, &[0x1010, 0x1020, 0x3010]).0, "?|new|old a.py:3");
 }
 
 #[test]

@@ -148,6 +148,47 @@ mod running {
         }
     }
 
+    /// Loads a socket filter that returns 0, and gives its descriptor.
+    fn load_bpf_program(name: &str) -> std::os::fd::OwnedFd {
+        let (instructions, license) = ([0xb7_u64, 0x95].map(u64::to_le), c"MIT");
+        let mut padded = [0; 8];
+        padded[..name.len()].copy_from_slice(name.as_bytes());
+        // The type and the count of instructions, two pointers, no log, and the name.
+        let attributes = [
+            1 | 2 << 32,
+            instructions.as_ptr() as u64,
+            license.as_ptr() as u64,
+            0,
+            0,
+            0,
+            u64::from_ne_bytes(padded),
+            0,
+        ];
+        // SAFETY: these are the attributes of `BPF_PROG_LOAD`, and the descriptor is new.
+        unsafe {
+            let descriptor = libc::syscall(libc::SYS_bpf, 5, attributes.as_ptr(), size_of_val(&attributes));
+            assert!(descriptor >= 0, "{}", std::io::Error::last_os_error());
+            std::os::fd::FromRawFd::from_raw_fd(descriptor as i32)
+        }
+    }
+
+    #[test]
+    #[ignore = "needs root and the BPF JIT"]
+    fn bpf_program_that_no_refresh_has_seen_does_not_get_its_neighbours_name() {
+        let address_of = |name: &str| {
+            let list = std::fs::read_to_string("/proc/kallsyms").unwrap();
+            let line = list.lines().find(|line| line.ends_with(&format!("_{name}\t[bpf]"))).unwrap();
+            u64::from_str_radix(line.split(' ').next().unwrap(), 16).unwrap()
+        };
+        let _seen = load_bpf_program("seen");
+        let space = AddressSpace::kernel().unwrap();
+        let missed = load_bpf_program("missed");
+        let addresses = ["seen", "missed"].map(address_of);
+        drop(missed);
+        let (names, _) = names_in(&space, &NativeSymbolizer::new(), &addresses);
+        assert!(names.starts_with("bpf_prog_") && names.ends_with("_seen|?"), "{names}");
+    }
+
     #[test]
     #[ignore = "needs root and perf"]
     fn running_kernel_has_the_build_id_and_names_that_perf_shows() {

@@ -56,6 +56,8 @@ fn cpp_names_are_spelled_as_by_binutils() {
         ("_ZThn8_N1aD0Ev", "non-virtual thunk to a::~a()"),
         ("_Z1fv.isra.0.cold", "f() [clone .isra.0] [clone .cold]"),
         ("___Z1fv_block_invoke_2", "invocation function for block in f()"),
+        ("_ZGIW4shopW4coreWP4part", "initializer for module shop.core:part"),
+        ("_ZNW1m4CartD1Ev", "Cart@m::~Cart()"),
         ("_Z", "_Z"),
         ("_Z9short", "_Z9short"),
     ]);
@@ -179,5 +181,21 @@ fn cpp20_from_both_compilers_is_demangled() {
             assert!(names.iter().any(|found| found == name), "{compiler} gave no {name}");
         }
         assert!(symbols.len() > 100 && unread < symbols.len() / 2, "{unread} of {}", symbols.len());
+    }
+}
+
+#[test]
+#[ignore = "needs binutils, g++ and clang"]
+fn names_in_cpp20_modules_are_those_that_binutils_gives() {
+    let folder = tempfile::tempdir().unwrap();
+    for (compiler, flags) in [("g++", ["-fmodules-ts", "-xc++"]), ("clang++-19", ["-w", "-xc++-module"])] {
+        let source = project("tests/fixtures/names/module.cpp");
+        run(Command::new(compiler)
+            .args(flags)
+            .args(["-std=c++20", "-c", "-omodule.o"])
+            .arg(source)
+            .current_dir(&folder));
+        let symbols = functions(Command::new("nm").arg(folder.path().join("module.o")));
+        assert!(symbols.len() > 10 && assert_agreement_with_binutils(&symbols) == 0, "{compiler}: {symbols:?}");
     }
 }

@@ -152,6 +152,9 @@ fn only_names_that_no_id_confirms_get_a_warning() {
         let profile = profile(&NativeSymbolizer::new(), &program.segments[0].clone().with_build_id(id), &program.marks);
         assert_eq!(profile.diagnostics().count(Counter::UnverifiedAddress), unverified);
         assert_eq!(profile.diagnostics().to_string().contains("warning"), unverified > 0);
+        let mut stored = reread(&profile);
+        stored.rewrite(|kind, _| (kind == pprof_deck::TextKind::MappingPath).then(|| "hidden".into()));
+        assert_eq!(stored.warning().is_some_and(|text| text.to_string().ends_with(": hidden")), unverified > 0);
     }
 }
 
@@ -166,6 +169,20 @@ fn resymbolize_replaces_symbol_table_names_once_there_is_debug_info() {
     install("clang5.debug", folder.path().join("app.debug"));
     assert_eq!(names(stored.clone().symbolize(&new())), WITH_SYMBOLS[..1]);
     assert_eq!(names(stored.resymbolize(&new())), ["leaf<-middle<-outer"]);
+}
+
+#[test]
+fn unverified_debug_info_replaces_names_only_if_it_agrees_with_them() {
+    let (program, folder) = (Program::new("clang5"), tempdir().unwrap());
+    let module = program.at(install("symtab", folder.path().join("app")));
+    let mut stored = reread(&profile(&NativeSymbolizer::new(), &module, &program.marks[..1]));
+    install("clang5.debug", folder.path().join("app.debug"));
+    let symbolizer = NativeSymbolizer::new().with_debug_dir(folder.path());
+    let names =
+        |stored: &pprof_deck::Profile| stacks(&stored.clone().resymbolize(&symbolizer)).into_keys().collect::<Vec<_>>();
+    assert_eq!(names(&stored), ["leaf<-middle<-outer"]);
+    stored.rewrite(|kind, _| (kind == pprof_deck::TextKind::FunctionName).then(|| "of_another_build".into()));
+    assert_eq!(names(&stored), ["of_another_build"]);
 }
 
 /// The bytes that this thread reads from files in `work`.

@@ -88,6 +88,26 @@ fn a_sysroot_has_the_binary_and_its_debug_file() {
     program.expect(&symbolizer, &program.at(fixture("linked")), &UNNAMED, "found no matching binary");
 }
 
+#[cfg(unix)]
+#[test]
+fn links_in_a_sysroot_lead_where_they_would_for_its_processes() {
+    use std::os::unix::fs::symlink;
+    let (program, root) = (Program::new("linked"), tempdir().unwrap());
+    install("linked", root.path().join("opt/v2/real"));
+    install("linked.debug", root.path().join("store/info"));
+    for (link, target) in [("bin", "/opt/current"), ("opt/current", "../../../opt/v2"), ("opt/v2/app", "/bin/real")] {
+        symlink(target, root.path().join(link)).unwrap();
+    }
+    symlink("/store/info", root.path().join("opt/v2/linked.debug")).unwrap();
+    symlink("/loop", root.path().join("loop")).unwrap();
+    symlink(fixture("linked"), root.path().join("outside")).unwrap();
+    let symbolizer = NativeSymbolizer::new().with_sysroot(root.path());
+    program.expect(&symbolizer, &program.at("/bin/app"), &WITH_DWARF, "store/info");
+    for path in ["/loop", "/outside"] {
+        program.expect(&symbolizer, &program.at(path), &UNNAMED, "found no matching binary");
+    }
+}
+
 #[test]
 fn a_file_with_another_build_id_is_not_used() {
     let (program, folder) = (Program::new("gcc5"), tempdir().unwrap());

@@ -13,6 +13,8 @@ mod lab;
 mod perf_evidence;
 #[cfg(feature = "perf")]
 mod perf_files;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod perf_names;
 #[cfg(feature = "perf")]
 mod perf_records;
 #[cfg(all(feature = "cli", target_os = "linux"))]

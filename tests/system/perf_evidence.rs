@@ -9,7 +9,7 @@ const BUILD: &str = r#"cc -O1 -fno-toplevel-reorder "$SOURCES/tasks.c""#;
 const RECORD: &str = "perf record -q --no-bpf-event -e cpu-clock:u";
 
 /// The leaf function with the most samples; empty if it has no name.
-fn hottest(profile: &Profile) -> String {
+pub fn hottest(profile: &Profile) -> String {
     let leaf = |sample: &pprof_deck::SampleView<'_>| names(sample).split(' ').next().unwrap().to_owned();
     count_by(profile, leaf).into_iter().max_by_key(|&(_, count)| count).unwrap().0
 }

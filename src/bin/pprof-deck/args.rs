@@ -14,7 +14,7 @@ pub struct Common {
     /// Say for every module where its names came from
     #[arg(short, long, global = true)]
     pub verbose: bool,
-    /// Print nothing but errors on standard error
+    /// Print nothing but errors, and the warning of unverified names, on standard error
     #[arg(short, long, global = true, conflicts_with = "verbose")]
     pub quiet: bool,
 }

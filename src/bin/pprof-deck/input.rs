@@ -60,11 +60,17 @@ impl<'a> Loader<'a> {
         progress.step("naming addresses");
         Ok(if self.reading.no_symbolize {
             imported.without_symbolizing()
-        } else if self.reading.resymbolize {
+        } else if self.reading.resymbolize || self.offers_debug_info() {
             imported.resymbolize(&self.symbolizer)
         } else {
             imported.resolve(&self.symbolizer)
         })
+    }
+
+    /// Whether the user has pointed to files, which may be better than those that a stored profile was named from.
+    fn offers_debug_info(&self) -> bool {
+        let Reading { debug_dir, sysroot, binary, download, .. } = self.reading;
+        !debug_dir.is_empty() || sysroot.is_some() || binary.is_some() || download.any()
     }
 
     fn options(&self) -> ImportOptions {

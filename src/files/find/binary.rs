@@ -6,6 +6,7 @@ use crate::files::evidence::judge_content;
 use crate::files::id::file::{BinaryFormat, build_ids, check_build_id, is_same_kind, slices};
 use crate::files::locator::FileKind;
 use crate::files::module::Module;
+use crate::files::module_kind::ModuleKind;
 use crate::files::paths::{distinct, under};
 use crate::files::process;
 use crate::files::search::{Refusal, Search};
@@ -30,7 +31,7 @@ pub(crate) fn find(search: &mut Search<'_>) -> Option<(Arc<OpenFile>, BinaryForm
             return Some(found);
         }
     }
-    if vdso::is_vdso(module) {
+    if module.kind() == ModuleKind::Vdso {
         let is_right = |image: &Arc<OpenFile>| match module.build_id() {
             Some(id) => check_build_id(&build_ids(image), id).is_ok(),
             None => vdso::is_own(module),
@@ -54,8 +55,9 @@ pub(crate) fn find(search: &mut Search<'_>) -> Option<(Arc<OpenFile>, BinaryForm
         })
         .or_else(|| {
             let can_be_asked_for = module.has_path() || module.build_id().is_some();
-            can_be_asked_for
-                .then(|| search.ask_locator((FileKind::Binary, module.build_id(), &path_text(&module.path)), check))?
+            can_be_asked_for.then(|| {
+                search.ask_locator((FileKind::Binary, module.build_id(), &path_text(module.file_path())), check)
+            })?
         });
     if found.is_none() {
         pdb::note_unfollowed(&pdb::image_paths(search), search);
@@ -69,8 +71,8 @@ pub(crate) fn candidates(search: &Search<'_>) -> Vec<PathBuf> {
     if module.has_path() {
         paths = match search.sysroot().filter(|_| module.build_id().is_none() && !module.is_live()) {
             // Nothing could show that this host's file of that name is another one.
-            Some(root) => vec![under(root, &module.path)],
-            None => search.rooted(&module.path),
+            Some(root) => vec![under(root, module.file_path())],
+            None => search.rooted(module.file_path()),
         };
         if let Some((pid, range)) = module.pid.zip(module.evidence().live_range.as_ref()) {
             // The mapped file itself, even if it is deleted. Only a privileged process may open it.
@@ -78,18 +80,20 @@ pub(crate) fn candidates(search: &Search<'_>) -> Vec<PathBuf> {
             paths.extend(Some(mapped).filter(|path| path.exists()));
         }
         paths.extend(pdb::image_paths(search));
-        let name = path_from_text(file_name(&path_text(&module.path)));
+        let name = path_from_text(file_name(&path_text(module.file_path())));
         for folder in search.debug_dirs() {
             // A symbol store has a folder of that name.
-            paths.extend([under(folder, &module.path), under(folder, &name)].into_iter().filter(|path| !path.is_dir()));
+            paths.extend(
+                [under(folder, module.file_path()), under(folder, &name)].into_iter().filter(|path| !path.is_dir()),
+            );
         }
     }
     paths.extend(module.build_id().map(|id| by_id::paths(id, FileKind::Binary, search)).unwrap_or_default());
-    distinct(paths)
+    distinct(paths.iter().map(|path| search.follow_links(path)).collect())
 }
 
 fn check(file: Arc<OpenFile>, module: &Module, origin: FileOrigin) -> Result<(Arc<OpenFile>, BinaryFormat), Refusal> {
-    let is_zip = apk::is_archive(&module.path) && BinaryFormat::of(&file).is_none();
+    let is_zip = apk::is_archive(module.file_path()) && BinaryFormat::of(&file).is_none();
     let file = if is_zip { apk::member(&file, module.file_offset)? } else { file };
     let format = BinaryFormat::of(&file).ok_or("not a binary of a known format")?;
     let Some(wanted) = module.build_id() else {

@@ -23,13 +23,13 @@ const CRC_STEP: u64 = 256 << 10;
 /// Takes the first candidate with DWARF, and meanwhile keeps the first with a symbol table. The latter is often just a
 /// copy of the binary, which must not hide its debug file.
 #[derive(Default)]
-struct Best {
+struct DebugFileChoice {
     symbols_only: Option<Arc<OpenFile>>,
     /// The binary itself, which is no candidate.
     binary: Option<PathBuf>,
 }
 
-impl Best {
+impl DebugFileChoice {
     fn check(&mut self, file: Arc<OpenFile>, matches: Result<(), Refusal>) -> Result<Arc<OpenFile>, Refusal> {
         matches?;
         let outline = file.outline().map_err(|_| "damaged or cut short")?;
@@ -49,8 +49,8 @@ impl Best {
         self.check(file, matches)
     }
 
-    /// Looks under the id, and at `named`.
-    fn filed(&mut self, id: &str, named: Vec<PathBuf>, search: &mut Search<'_>) -> Option<Arc<OpenFile>> {
+    /// Looks in the places that are named for the build id, and then at `named`.
+    fn under_id_or_at(&mut self, id: &str, named: Vec<PathBuf>, search: &mut Search<'_>) -> Option<Arc<OpenFile>> {
         let paths = Some(by_id::paths(id, FileKind::Dwarf, search)).filter(|paths| !paths.is_empty())?;
         search.find(distinct([paths, named].concat()), |file| self.check_id(file, id))
     }
@@ -66,14 +66,19 @@ impl Best {
     }
 
     /// The file that `.gnu_debuglink` names. It must have the binary's build id, or else the link's CRC.
-    fn linked(&mut self, image: &Arc<OpenFile>, outline: &Outline, search: &mut Search<'_>) -> Option<Arc<OpenFile>> {
+    fn by_debuglink(
+        &mut self,
+        image: &Arc<OpenFile>,
+        outline: &Outline,
+        search: &mut Search<'_>,
+    ) -> Option<Arc<OpenFile>> {
         let link = section::read(image, outline, ".gnu_debuglink", MAX_LINK_BYTES).ok()??;
         let name = link.text_at(0)?;
         let crc = link.u32_at((name.len() + 1).next_multiple_of(4))?;
         let crc = if outline.big_endian { crc.swap_bytes() } else { crc };
         let name = PathBuf::from(path_from_bytes(name).file_name()?);
         let folder = |path: &Path| path.parent().map(Path::to_owned);
-        let recorded = folder(&search.module.path).unwrap_or_default();
+        let recorded = folder(search.module.file_path()).unwrap_or_default();
         let real = image.path().canonicalize().ok();
 
         let mut beside: Vec<_> =
@@ -91,11 +96,12 @@ impl Best {
             self.check(file, matches)
         };
         let found = search.find(distinct(paths), &mut check);
-        // With an id, the host is asked by that.
+        // Where there is a build id, `elsewhere` asks the locator by that.
         found
             .or_else(|| id.is_empty().then(|| search.ask_locator((FileKind::Dwarf, None, &path_text(&name)), check))?)
     }
 
+    /// The file with only a symbol table, when none has DWARF.
     fn fall_back(self, search: &mut Search<'_>) -> Option<Arc<OpenFile>> {
         let file = self.symbols_only?;
         search.offer(Ok(file), &"", Ok)
@@ -114,7 +120,7 @@ fn check_crc(file: &OpenFile, wanted: u32) -> Result<(), Refusal> {
 
 /// `NAME.debug` and `NAME` in the debug dirs.
 fn named_after_module(search: &Search<'_>) -> Vec<PathBuf> {
-    let name = file_name(&path_text(&search.module.path)).to_owned();
+    let name = file_name(&path_text(search.module.file_path())).to_owned();
     let names = [format!("{name}.debug"), name].map(|name| path_from_text(&name));
     let paths = search.debug_dirs().iter().flat_map(|folder| names.iter().map(move |name| under(folder, name)));
     paths.filter(|path| !path.is_dir()).collect()
@@ -122,13 +128,13 @@ fn named_after_module(search: &Search<'_>) -> Vec<PathBuf> {
 
 /// The ELF debug file with this build id, for a module whose binary was not found.
 pub(crate) fn by_id(id: &str, search: &mut Search<'_>) -> Option<Arc<OpenFile>> {
-    by_id_or_at(id, named_after_module(search), &path_text(&search.module.path), search)
+    by_id_or_at(id, named_after_module(search), &path_text(search.module.file_path()), search)
 }
 
 /// The kernel's image with this build id. If `id` is empty, only the file that the user has named, on trust.
 pub(crate) fn vmlinux(id: &str, search: &mut Search<'_>) -> Option<Arc<OpenFile>> {
     if let Some(named) = &search.module.file {
-        let (mut best, name) = (Best::default(), "the vmlinux that was named");
+        let (mut best, name) = (DebugFileChoice::default(), "the vmlinux that was named");
         let file = OpenFile::held(named.clone(), name.as_ref());
         let check = |file| if id.is_empty() { best.check(file, Ok(())) } else { best.check_id(file, id) };
         let found = search.offer(file, &name, check).or_else(|| best.fall_back(search));
@@ -156,18 +162,19 @@ pub(crate) fn vmlinux(id: &str, search: &mut Search<'_>) -> Option<Arc<OpenFile>
 }
 
 fn by_id_or_at(id: &str, paths: Vec<PathBuf>, name: &str, search: &mut Search<'_>) -> Option<Arc<OpenFile>> {
-    let mut best = Best::default();
-    let found = best.filed(id, paths, search).or_else(|| best.elsewhere(id, name, search));
+    let mut best = DebugFileChoice::default();
+    let found = best.under_id_or_at(id, paths, search).or_else(|| best.elsewhere(id, name, search));
     found.or_else(|| best.fall_back(search))
 }
 
 /// The debug file of an ELF binary without DWARF. If there is none with DWARF, that is noted.
 pub(crate) fn of_elf(image: &Arc<OpenFile>, outline: &Outline, search: &mut Search<'_>) -> Option<Arc<OpenFile>> {
-    let (mut best, id) = (Best { binary: Some(image.path().into()), symbols_only: None }, build_ids(image).pop());
+    let (mut best, id) =
+        (DebugFileChoice { binary: Some(image.path().into()), symbols_only: None }, build_ids(image).pop());
     let named = named_after_module(search).into_iter().filter(|path| path != image.path()).collect();
-    let found = id.as_ref().and_then(|id| best.filed(id, named, search));
-    let found = found.or_else(|| best.linked(image, outline, search));
-    found.or_else(|| best.elsewhere(id.as_ref()?, &path_text(&search.module.path), search)).or_else(|| {
+    let found = id.as_ref().and_then(|id| best.under_id_or_at(id, named, search));
+    let found = found.or_else(|| best.by_debuglink(image, outline, search));
+    found.or_else(|| best.elsewhere(id.as_ref()?, &path_text(search.module.file_path()), search)).or_else(|| {
         search.miss("debug info");
         best.fall_back(search)
     })
@@ -175,7 +182,7 @@ pub(crate) fn of_elf(image: &Arc<OpenFile>, outline: &Outline, search: &mut Sear
 
 /// The debug file of a PE image from MinGW.
 pub(crate) fn of_pe(image: &Arc<OpenFile>, outline: &Outline, search: &mut Search<'_>) -> Option<Arc<OpenFile>> {
-    Best::default().linked(image, outline, search)
+    DebugFileChoice::default().by_debuglink(image, outline, search)
 }
 
 /// The small ELF file of symbols that Fedora and Android keep in `.gnu_debugdata`, compressed with xz.

@@ -15,7 +15,7 @@ const MAX_BUNDLE_DEPTH: usize = 3;
 
 /// The image with this UUID in a dSYM. `image` is where the binary was found, if it was.
 pub(crate) fn find(id: &str, image: Option<&Path>, search: &mut Search<'_>) -> Option<Arc<OpenFile>> {
-    let images = image.map_or_else(|| search.rooted(&search.module.path), |image| vec![image.to_owned()]);
+    let images = image.map_or_else(|| search.rooted(search.module.file_path()), |image| vec![image.to_owned()]);
     let mut paths = Vec::new();
     for image in &images {
         let Some(name) = image.file_name() else { continue };
@@ -36,7 +36,7 @@ pub(crate) fn find(id: &str, image: Option<&Path>, search: &mut Search<'_>) -> O
     }
     paths.extend(search.debug_dirs().iter().map(|folder| in_uuid_map(folder, id)));
     let check = |file| slice_with_id(&file, id);
-    let found = search.find(paths, check).or_else(|| search.find(of_any_name(id, search), check));
+    let found = search.find(paths, check).or_else(|| search.find(in_any_bundle(id, search), check));
     // The binary has the UUID too.
     let has_dwarf = |file| {
         let slice = check(file)?;
@@ -46,7 +46,7 @@ pub(crate) fn find(id: &str, image: Option<&Path>, search: &mut Search<'_>) -> O
         let copies = search.renamed_copies(id);
         search.find(copies, has_dwarf)
     });
-    found.or_else(|| search.ask_locator((FileKind::Dwarf, Some(id), &path_text(&search.module.path)), has_dwarf))
+    found.or_else(|| search.ask_locator((FileKind::Dwarf, Some(id), &path_text(search.module.file_path())), has_dwarf))
 }
 
 fn dwarf_folder(bundle: &Path) -> PathBuf {
@@ -61,7 +61,7 @@ fn in_uuid_map(folder: &Path, id: &str) -> PathBuf {
 }
 
 /// The files with this UUID in all the bundles of the debug dirs. A debug dir may itself be a bundle.
-fn of_any_name(id: &str, search: &Search<'_>) -> Vec<PathBuf> {
+fn in_any_bundle(id: &str, search: &Search<'_>) -> Vec<PathBuf> {
     let has_id = |path: &PathBuf| {
         let file = open_regular(path).and_then(|file| OpenFile::new(file, path));
         file.is_ok_and(|file| slice_with_id(&file, id).is_ok())

@@ -22,7 +22,7 @@ fn package_of(path: &Path) -> PathBuf {
 }
 
 fn package_paths(main: &Path, search: &Search<'_>) -> Vec<PathBuf> {
-    let (mut paths, recorded) = (vec![package_of(main)], package_of(&search.module.path));
+    let (mut paths, recorded) = (vec![package_of(main)], package_of(search.module.file_path()));
     paths.extend(search.rooted(&recorded));
     paths.extend(search.debug_dirs().iter().filter_map(|folder| Some(folder.join(recorded.file_name()?))));
     paths
@@ -36,7 +36,7 @@ pub(crate) fn package<T>(
 ) -> Option<T> {
     let found = search.find(distinct(package_paths(main, search)), &mut load);
     found.or_else(|| {
-        search.ask_locator((FileKind::SplitDwarf, None, &path_text(&package_of(&search.module.path))), load)
+        search.ask_locator((FileKind::SplitDwarf, None, &path_text(&package_of(search.module.file_path()))), load)
     })
 }
 

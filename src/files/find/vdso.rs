@@ -5,15 +5,11 @@ use crate::files::module::Module;
 use crate::files::module_kind::ModuleKind;
 use std::sync::Arc;
 
-pub(super) fn is_vdso(module: &Module) -> bool {
-    module.kind() == ModuleKind::Vdso
-}
-
 /// Whether a module without a build id is known to be this kernel's vDSO, for processes as wide as ours.
 pub(crate) fn is_own(module: &Module) -> bool {
     let same_kernel = || module.is_live() || module.evidence().kernel_release.as_deref().is_some_and(is_running);
     let same_width = (module.range.end > 1 << 32) == cfg!(target_pointer_width = "64");
-    is_vdso(module) && (module.pid == Some(std::process::id()) || same_width && same_kernel())
+    module.kind() == ModuleKind::Vdso && (module.pid == Some(std::process::id()) || same_width && same_kernel())
 }
 
 /// Whether this host runs the kernel with this release.

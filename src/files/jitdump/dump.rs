@@ -59,6 +59,11 @@ impl JitDump {
         &self.path
     }
 
+    /// When the file was last written.
+    pub fn modified(&self) -> Option<std::time::SystemTime> {
+        self.file.metadata().ok()?.modified().ok()
+    }
+
     /// Serves as a build id: it tells this dump from that of another process with the same pid.
     pub fn id(&self) -> String {
         self.index.header.id()
@@ -103,7 +108,7 @@ impl JitDump {
     /// Sorted by offset. Empty if the runtime gave none.
     pub fn lines(&self, function: &JitFunction) -> Result<Vec<JitLine>> {
         let (header, bytes) = (&self.index.header, self.read(function.lines)?);
-        let start = function.address.wrapping_add(header.line_bias());
+        let start = function.address.wrapping_add(self.index.line_bias());
         let (mut lines, mut at, mut file) = (Vec::new(), 16, Rc::<[u8]>::default());
         for _ in 0..header.u64(&bytes, 8).unwrap_or(0) {
             // Between the line and the file is a discriminator, which V8 uses for the column.

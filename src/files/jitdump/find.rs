@@ -15,9 +15,9 @@ pub(crate) fn find(search: &mut Search<'_>) -> Option<JitDump> {
 /// Like [`find`]. If `index` is of that dump, only its new records are read.
 pub(crate) fn find_with(search: &mut Search<'_>, mut index: JitIndex) -> Option<JitDump> {
     let module = search.module;
-    let name = path_from_text(file_name(&path_text(&module.path)));
+    let name = path_from_text(file_name(&path_text(module.file_path())));
     let saved = search.debug_dirs().iter().map(|folder| folder.join(&name));
-    let paths = distinct(saved.chain(search.rooted(&module.path)).collect());
+    let paths = distinct(saved.chain(search.rooted(module.file_path())).collect());
     let found = search.find(paths, |file| {
         let id = DumpHeader::parse(file.head()).map_err(|error| error.to_string())?.id();
         match module.build_id().filter(|&wanted| wanted != id) {

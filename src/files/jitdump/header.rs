@@ -60,12 +60,8 @@ impl DumpHeader {
         self.flags & FLAG_TICKS != 0
     }
 
-    /// How much too high the addresses in line tables are. V8 adds the size of an ELF header, to suit `perf inject`.
-    pub fn line_bias(&self) -> u64 {
-        match (self.padding, self.machine) {
-            (V8_PADDING, EM_386 | EM_ARM) => 0x34,
-            (V8_PADDING, _) => 0x40,
-            _ => 0,
-        }
+    /// How much too high the addresses in V8's line tables are. `None` if another runtime wrote the dump.
+    pub fn v8_line_bias(&self) -> Option<u64> {
+        (self.padding == V8_PADDING).then_some(if matches!(self.machine, EM_386 | EM_ARM) { 0x34 } else { 0x40 })
     }
 }

@@ -4,6 +4,7 @@ use super::header::DumpHeader;
 use crate::files::open::read_exact_at;
 use crate::{Error, Result};
 use foldhash::HashMap;
+use std::cmp::Ordering;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -15,6 +16,9 @@ const LOAD: u32 = 0;
 const MOVE: u32 = 1;
 const LINES: u32 = 2;
 const UNWINDING: u32 = 4;
+
+/// What LLVM adds to the addresses in its line tables.
+const LLVM_LINE_BIAS: u64 = 0x40;
 
 /// A record starts with its kind, its size and its time.
 const RECORD_HEAD: u64 = 16;
@@ -67,6 +71,10 @@ pub(crate) struct JitIndex {
     /// These records come before the load that they belong to. A line table also has the load's address.
     next_lines: (u64, RecordBody),
     next_unwinding: RecordBody,
+    /// How many line tables start before, at and after [`LLVM_LINE_BIAS`] bytes into their function.
+    tables_before_bias: u64,
+    tables_at_bias: u64,
+    tables_after_bias: u64,
 }
 
 impl JitIndex {
@@ -112,7 +120,7 @@ impl JitIndex {
             _ if u64::from(size) < RECORD_HEAD => None,
             LOAD => self.add_load(time, body, fields, reader)?,
             MOVE => self.add_move(time, fields),
-            LINES => self.header.u64(fields, 0).map(|address| self.next_lines = (address, body)),
+            LINES => self.add_lines(body, fields),
             UNWINDING => {
                 self.next_unwinding = body;
                 Some(())
@@ -157,6 +165,27 @@ impl JitIndex {
             self.functions.push(JitFunction { code, address, name_start, lines, unwinding });
         }
         Ok(Some(()))
+    }
+
+    /// `fields` start with the function's address, the number of lines, and the first line's address.
+    fn add_lines(&mut self, body: RecordBody, fields: &[u8]) -> Option<()> {
+        let address = self.header.u64(fields, 0)?;
+        self.next_lines = (address, body);
+        if let Some(first) = self.header.u64(fields, 16) {
+            *match first.saturating_sub(address).cmp(&LLVM_LINE_BIAS) {
+                Ordering::Less => &mut self.tables_before_bias,
+                Ordering::Equal => &mut self.tables_at_bias,
+                Ordering::Greater => &mut self.tables_after_bias,
+            } += 1;
+        }
+        Some(())
+    }
+
+    /// How much too high the addresses in line tables are. V8 and LLVM add the size of an ELF header, to suit
+    /// `perf inject`. LLVM has no mark in the header, but it has a line for each function's first instruction.
+    pub(super) fn line_bias(&self) -> u64 {
+        let is_llvm = self.tables_before_bias == 0 && self.tables_at_bias > self.tables_after_bias;
+        self.header.v8_line_bias().unwrap_or(if is_llvm { LLVM_LINE_BIAS } else { 0 })
     }
 
     fn add_move(&mut self, time: u64, fields: &[u8]) -> Option<()> {

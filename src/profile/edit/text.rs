@@ -60,7 +60,7 @@ impl Profile {
             path: rewritten(&mut symbols.strings, TextKind::MappingPath, row.path),
             ..*row
         };
-        let mappings = self.mappings.iter().map(path).collect();
+        let mappings: Vec<_> = self.mappings.iter().map(path).collect();
         let mut header = self.header.clone();
         let types = header.sample_types.iter_mut().chain(&mut header.period_type).map(|own| &mut own.name);
         for name in types.chain([&mut header.default_sample_type]) {
@@ -70,6 +70,9 @@ impl Profile {
         }
 
         (self.header, symbols.functions) = (header, functions);
+        let unverified = self.take_unverified();
+        self.mappings.clone_from(&mappings);
+        self.mark_unverified(&unverified);
         self.replace_mappings(mappings);
         self.lines.items_mut().iter_mut().for_each(|line| line.function = function_ids[line.function as usize]);
         self.compact_in_place();

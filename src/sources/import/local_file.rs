@@ -1,7 +1,8 @@
-//! Decides whether this host's file at a memory map's path is the one that ran, and takes its build id if it may be.
+//! Decides whether this host's file at a memory map's path is the one that ran, and takes its build id if it is.
 
 use super::map::MapEntry;
 use crate::Mapping;
+use crate::files::sysroot::follow_links;
 use crate::files::verdict::{FileOrigin, Verdict, judge_stamp};
 use crate::files::{Evidence, FileStamp, Inode, id, open};
 use crate::sources::shared::named_binary::NamedBinary;
@@ -35,7 +36,7 @@ impl<'a> LocalFiles<'a> {
     /// Where this host has a file of the profiled system.
     pub fn local_path(&self, path: &Path) -> PathBuf {
         let root = self.options.sysroot();
-        root.map_or_else(|| path.into(), |root| root.join(path.strip_prefix("/").unwrap_or(path)))
+        root.map_or_else(|| path.into(), |root| follow_links(root, &root.join(path.strip_prefix("/").unwrap_or(path))))
     }
 
     /// The entry's mapping, with all that can be learned of its file. `binary` is a file that the user gave for it.
@@ -55,13 +56,15 @@ impl<'a> LocalFiles<'a> {
             // The symbolizer comes to the same verdict, and explains it.
             (None, None | Some(Verdict::Other(_))) => None,
             (None, Some(verdict)) => {
-                evidence.id_is_assumed = verdict == Verdict::Unknown;
+                evidence.id_is_assumed = binary.is_some();
                 if entry.deleted && binary.is_none() {
                     let path = path.display();
                     self.note(format!("{path} had been deleted; its names are right only if the same build is back"));
                 }
                 let read = |path: &PathBuf| id::elf::build_id_of_file(&open::open_regular(path).ok()?);
-                self.build_ids.entry(local).or_insert_with_key(read).clone()
+                // The id of a file that merely has the right path would be a guess, and the profile would store it.
+                let is_known = verdict == Verdict::Same || binary.is_some();
+                is_known.then(|| self.build_ids.entry(local).or_insert_with_key(read).clone()).flatten()
             }
         };
         let mapping = mapping.with_build_id(build_id.unwrap_or_default()).with_evidence(evidence);

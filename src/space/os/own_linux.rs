@@ -21,7 +21,7 @@ pub(in crate::space) fn current_process() -> Result<Box<dyn Lister>> {
 }
 
 pub(in crate::space) fn other_process(pid: u32, max_open_files: usize) -> Result<Box<dyn Lister>> {
-    Ok(Box::new(ProcFolder::other(pid, max_open_files)?))
+    Ok(Box::new(ProcFolder::other(pid, max_open_files)))
 }
 
 struct OwnLoader {

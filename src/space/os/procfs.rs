@@ -28,6 +28,8 @@ pub(super) struct ProcFolder {
     find_folder: Box<dyn Fn(u32) -> PathBuf + Send>,
     /// The pid and its start time, which tells it from a later process with that pid. Our own needs neither.
     other: Option<(u32, Option<u64>)>,
+    /// What all mappings of anonymous code share, once there is one.
+    jit_evidence: Option<Arc<Evidence>>,
     max_open_files: usize,
     /// Weak: a file closes when the last epoch that has it expires.
     open: HashMap<MapInode, Weak<HeldFile>>,
@@ -40,14 +42,15 @@ impl ProcFolder {
             folder: PathBuf::new(),
             find_folder: Box::new(process::folder),
             other: None,
+            jit_evidence: None,
             max_open_files,
             open: HashMap::default(),
             known: HashMap::default(),
         }
     }
 
-    pub fn other(pid: u32, max_open_files: usize) -> Result<Self> {
-        Ok(Self { other: Some((pid, start_time(pid)?)), ..Self::own(max_open_files) })
+    pub fn other(pid: u32, max_open_files: usize) -> Self {
+        Self { other: Some((pid, process::start_ticks(pid))), ..Self::own(max_open_files) }
     }
 
     fn pid(&self) -> u32 {
@@ -64,7 +67,7 @@ impl Lister for ProcFolder {
         self.folder = (self.find_folder)(self.pid());
         let text = read(self.folder.join("maps"))?;
         let reused = match self.other {
-            Some((pid, started)) => started != start_time(pid)?,
+            Some((pid, started)) => started != process::start_ticks(pid),
             None => false,
         };
         if reused || text.is_empty() {
@@ -124,7 +127,7 @@ impl ProcFolder {
     fn describe(&mut self, line: &ProcMapsLine<'_>, main: bool, header: Option<u64>) -> Mapping {
         let mut mapping = line.mapping().with_pid(self.pid()).with_main(main);
         if line.inode == 0 && mapping.module().kind() != ModuleKind::Vdso {
-            return mapping;
+            return mapping.with_evidence(self.jit_evidence());
         }
         let inode = (line.device, line.inode);
         let seen =
@@ -141,7 +144,7 @@ impl ProcFolder {
         };
         // A JIT's shared memory changes all the time, and to hold it open would keep it from being freed.
         if mapping.module().may_be_jit_memory() && !id::elf::may_be_elf(file) {
-            return mapping.with_evidence(seen);
+            return mapping.with_evidence(Evidence { process_started: self.jit_evidence().process_started, ..seen });
         }
         let stamp = file.metadata().ok().map(|metadata| FileStamp::new(&metadata, mapping.path()));
         mapping = mapping.with_evidence(Evidence { stamp, ..seen });
@@ -151,6 +154,12 @@ impl ProcFolder {
             mapping = mapping.with_held_file(held.clone());
         }
         mapping
+    }
+
+    fn jit_evidence(&mut self) -> Arc<Evidence> {
+        let pid = self.pid();
+        let new = || Arc::new(Evidence { process_started: process::start_time(pid), ..Evidence::NONE });
+        self.jit_evidence.get_or_insert_with(new).clone()
     }
 
     fn find_file(&self, line: &ProcMapsLine<'_>, main: bool) -> Option<File> {
@@ -172,10 +181,6 @@ impl ProcFolder {
                 .then_some(file)
         })
     }
-}
-
-fn start_time(pid: u32) -> Result<Option<u64>> {
-    Ok(proc_maps::start_time(&read(process::main_thread_folder(pid).join("stat"))?))
 }
 
 fn read(path: PathBuf) -> Result<Vec<u8>> {

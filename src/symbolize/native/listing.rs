@@ -1,4 +1,5 @@
-//! Names that go by run-time address, and hold only for now: a JIT's and the kernel's.
+//! A *listing* names run-time addresses: a JIT's perf map or jitdump, or kallsyms. Code comes and goes at such addresses,
+//! so its answers are never cached, unlike those from a binary.
 
 use super::table::Batch;
 use crate::Result;

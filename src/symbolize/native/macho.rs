@@ -50,9 +50,12 @@ pub(super) fn open(image: &Arc<OpenFile>, search: &mut Search<'_>) -> Result<Bac
     Ok(backend)
 }
 
+pub(super) fn is_uuid(id: &str) -> bool {
+    id.len() == 32 && id.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
+
 pub(super) fn open_by_id(id: &str, search: &mut Search<'_>) -> Option<Result<Backend>> {
-    let is_uuid = id.len() == 32 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
-    Some(open(&is_uuid.then(|| dsym::find(id, None, search))??, search))
+    Some(open(&dsym::find(id, None, search)?, search))
 }
 
 /// `strip` keeps this list, so it shows where a function without a symbol starts.

@@ -5,7 +5,7 @@ use super::{callers, compare, hottest};
 use crate::choose::missing_label;
 use crate::combine::{Inputs, about_both};
 use crate::failure::{Failure, Result};
-use crate::summary::{note, summarize};
+use crate::summary::{note, summarize, warn};
 use crate::view::View;
 use pprof_deck::report::{Grouping, Report};
 use pprof_deck::{Error, ErrorKind, Profile};
@@ -37,6 +37,7 @@ pub fn run(path: &Path, options: &TopOptions, inputs: &Inputs<'_>) -> Result<()>
         let message = format!("the sample types differ: only the second has {name}/{unit}");
         return Err(about_both(base_path, path, Error::new(ErrorKind::Mismatch, message)));
     }
+    base.iter().for_each(|base| warn(base, inputs.common));
     let base = base.map(|base| report(&base, Some(new.sample_type().0))).transpose()?;
     write(base.as_ref(), &new, options).map_err(|error| Failure::at(Path::new("standard output"), error))?;
     summarize(&profile, inputs.common);

@@ -176,7 +176,7 @@ impl Converter {
     fn user_image(&mut self, header: &RecordingHeader, time: u64, mmap: &MmapRecord<'_>) -> Result<Option<Mapping>> {
         let mapping = self.images.in_process(header, mmap, time);
         if pid_in_name(mapping.path()).is_some() {
-            self.jits.open(header, mmap.pid, mapping.path());
+            self.jits.open(header, mmap.pid, mapping.path(), self.images.container(mmap.pid));
             return Ok(None);
         }
         self.load_jit_code(mmap.pid, time)?;

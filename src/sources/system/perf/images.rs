@@ -4,9 +4,10 @@ use super::header::RecordingHeader;
 use super::mmap::MmapRecord;
 use crate::Mapping;
 use crate::files::module_kind::{KERNEL_PATH, ModuleKind, VDSO_PATH};
-use crate::files::{Evidence, Inode};
+use crate::files::{Evidence, Inode, process};
 use crate::sources::shared::options::ImportOptions;
 use crate::util::text::{hex, path_from_bytes};
+use foldhash::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -19,6 +20,10 @@ pub(super) struct ImageMaker {
     end_time: Option<SystemTime>,
     /// For the kernel, its modules and the vDSO.
     kernel_evidence: Arc<Evidence>,
+    /// The root of each process that still runs in a container.
+    containers: HashMap<u32, Option<Arc<Evidence>>>,
+    /// When each process ran `exec`, if that was during the recording and the time of day is known.
+    started: HashMap<u32, Arc<Evidence>>,
 }
 
 impl ImageMaker {
@@ -32,36 +37,46 @@ impl ImageMaker {
             is_local,
             end_time: options.time,
             kernel_evidence: Arc::new(Evidence { kernel_release, kallsyms, ..Evidence::NONE }),
+            containers: HashMap::default(),
+            started: HashMap::default(),
         }
     }
 
     /// `time` is on the records' clock.
-    pub fn in_process(&self, header: &RecordingHeader, mmap: &MmapRecord<'_>, time: u64) -> Mapping {
+    pub fn in_process(&mut self, header: &RecordingHeader, mmap: &MmapRecord<'_>, time: u64) -> Mapping {
         let range = mmap.range.clone();
         if mmap.kind().is_anonymous() {
             // A profile stores no pid, so the path says where the names are. With this offset, parts of a region that
             // has grown are alike.
-            return Mapping::new(range, mmap.range.start, format!("/tmp/perf-{}.map", mmap.pid)).with_pid(mmap.pid);
+            return self
+                .jit_code(Mapping::new(range, mmap.range.start, format!("/tmp/perf-{}.map", mmap.pid)), mmap.pid);
         }
         if mmap.kind() == ModuleKind::Vdso {
+            // Only `exec` maps it. The records that perf makes up for running processes have no time.
+            if let Some(wall) = wall_time(header, time).filter(|_| time > 0) {
+                self.started.insert(mmap.pid, Arc::new(Evidence { process_started: Some(wall), ..Evidence::NONE }));
+            }
             // A 64-bit kernel has another vDSO for 32-bit processes, and perf has its build id under this name.
             let is_wide = header.architecture.as_deref().is_some_and(|name| name.contains("64") || name == "s390x");
             let path = if is_wide && range.end <= 1 << 32 { b"[vdso32]" } else { VDSO_PATH.as_bytes() };
             let mapping = Mapping::new(range, 0, path_from_bytes(path)).with_build_id(build_id(header, mmap, path));
             return mapping.with_evidence(self.kernel_evidence.clone());
         }
-        let build_id = build_id(header, mmap, mmap.path);
+        let (build_id, container) = (build_id(header, mmap, mmap.path), self.container(mmap.pid));
         if !build_id.is_empty() {
             // Another file may have the path by now, and the build id will tell.
             let path = mmap.path.strip_suffix(b" (deleted)").unwrap_or(mmap.path);
-            return Mapping::new(range, mmap.offset, path_from_bytes(path)).with_build_id(build_id);
+            let mapping = Mapping::new(range, mmap.offset, path_from_bytes(path)).with_build_id(build_id);
+            return container.into_iter().fold(mapping, Mapping::with_evidence);
         }
         let mapping = Mapping::new(range, mmap.offset, path_from_bytes(mmap.path));
         // .NET runs its JIT's code from such a file.
         if mmap.kind() == ModuleKind::MemoryFile {
-            return mapping.with_pid(mmap.pid);
+            return self.jit_code(mapping, mmap.pid);
         }
         let inode = mmap.inode.filter(|_| self.is_local);
+        // Only the inode can show that a file in there is not that of another process with this pid.
+        let process_root = container.filter(|_| inode.is_some()).and_then(|known| known.process_root.clone());
         mapping.with_evidence(match mmap.file_name().starts_with(b"jitted-") {
             // `perf inject --jit` writes these files after the recording, and makes up their generation.
             true => Evidence {
@@ -69,17 +84,22 @@ impl ImageMaker {
                 mapped_by: self.end_time,
                 ..Evidence::NONE
             },
-            false => Evidence { inode, mapped_by: self.mapped_by(header, time), ..Evidence::NONE },
+            false => Evidence { inode, process_root, mapped_by: self.mapped_by(header, time), ..Evidence::NONE },
         })
+    }
+
+    pub fn container(&mut self, pid: u32) -> Option<Arc<Evidence>> {
+        let evidence = |root| Arc::new(Evidence { process_root: Some(root), ..Evidence::NONE });
+        self.containers.entry(pid).or_insert_with(|| process::foreign_root(pid).map(evidence)).clone()
+    }
+
+    fn jit_code(&self, mapping: Mapping, pid: u32) -> Mapping {
+        self.started.get(&pid).cloned().into_iter().fold(mapping.with_pid(pid), Mapping::with_evidence)
     }
 
     /// The earliest time of day that is known to be after the record's.
     fn mapped_by(&self, header: &RecordingHeader, time: u64) -> Option<SystemTime> {
-        // The records that perf makes up have no time, and tell of what was there when it read the clocks.
-        let wall = header.clock_reading().map(|(own, wall)| wall.saturating_add(time.saturating_sub(own)));
-        let exact = wall
-            .filter(|&wall| wall > 0)
-            .and_then(|wall| SystemTime::UNIX_EPOCH.checked_add(Duration::from_nanos(wall) + CLOCK_DRIFT));
+        let exact = wall_time(header, time).and_then(|wall| wall.checked_add(CLOCK_DRIFT));
         exact.into_iter().chain(self.end_time).min()
     }
 
@@ -102,6 +122,13 @@ impl ImageMaker {
         };
         mapping.with_evidence(self.kernel_evidence.clone())
     }
+}
+
+/// The time of day of a record, if the recording has a reading of both clocks.
+fn wall_time(header: &RecordingHeader, time: u64) -> Option<SystemTime> {
+    // The records that perf makes up have no time, and tell of what was there when it read the clocks.
+    let wall = header.clock_reading().map(|(own, wall)| wall.saturating_add(time.saturating_sub(own)));
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_nanos(wall.filter(|&wall| wall > 0)?))
 }
 
 /// The record's own, or else the one that the header has for `path`, or else none.

@@ -5,13 +5,14 @@
 
 use super::header::RecordingHeader;
 use crate::files::jitdump::{self, JitDump, Placement};
-use crate::files::{Search, SearchOptions, Session, Trail};
+use crate::files::{Evidence, Search, SearchOptions, Session, Trail};
 use crate::system::event::Event;
 use crate::system::profiler::SystemProfiler;
 use crate::{Mapping, Result};
 use foldhash::HashMap;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 const CLOCK_MONOTONIC: u32 = 1;
 /// Each holds its file open. The code of further processes is named from their perf maps.
@@ -22,6 +23,8 @@ struct JitProcess {
     dump: JitDump,
     /// As the process knew it.
     path: PathBuf,
+    /// Leads to the dump, if the process still runs in a container.
+    container: Option<Arc<Evidence>>,
     /// Whether the dump's times are on the records' clock.
     is_timed: bool,
     /// How many of its placements have been dealt with.
@@ -40,7 +43,7 @@ impl JitProcesses {
     }
 
     /// Takes the mapping of the dump itself.
-    pub fn open(&mut self, header: &RecordingHeader, pid: u32, path: &Path) {
+    pub fn open(&mut self, header: &RecordingHeader, pid: u32, path: &Path, container: Option<Arc<Evidence>>) {
         if self.by_pid.get(&pid).is_some_and(|known| known.path == path) {
             return;
         }
@@ -49,13 +52,14 @@ impl JitProcesses {
                 "more than {MAX_OPEN_DUMPS} processes at a time have a jitdump; the others' are not read"
             ));
         }
-        let (marker, session, mut trail) = (Mapping::new(0..1, 0, path), Session::new(&self.options), Trail::default());
+        let marker = container.iter().cloned().fold(Mapping::new(0..1, 0, path), Mapping::with_evidence);
+        let (session, mut trail) = (Session::new(&self.options), Trail::default());
         let Some(dump) = jitdump::find(&mut Search::new(marker.module(), &session, &mut trail)) else {
             return self.note(trail.notes.join("; "));
         };
         dump.damage().into_iter().for_each(|note| self.note(note));
         let is_timed = header.clock() == Some(CLOCK_MONOTONIC) && !dump.counts_ticks();
-        self.by_pid.insert(pid, JitProcess { dump, path: path.to_owned(), is_timed, done: 0 });
+        self.by_pid.insert(pid, JitProcess { dump, path: path.to_owned(), container, is_timed, done: 0 });
     }
 
     /// For a process that ends, or runs another program.
@@ -90,6 +94,7 @@ impl JitProcesses {
         let (id, any_left_out) = (process.dump.id(), usable.len() < due.len());
         for Placement { range, file_offset, .. } in usable.into_iter().filter(|placement| !placement.range.is_empty()) {
             let function = Mapping::new(range.clone(), *file_offset, &process.path).with_build_id(&id);
+            let function = process.container.iter().cloned().fold(function, Mapping::with_evidence);
             profiler.add(now, Event::image_load(pid, function))?;
         }
         process.done += due.len();

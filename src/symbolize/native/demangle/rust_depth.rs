@@ -1,10 +1,14 @@
-//! Walks a name in Rust's v0 mangling without recursion, to learn whether rustc-demangle, which recurses, may have it.
+//! Walks a name in Rust's v0 mangling without recursion, to learn whether it is shallow enough for rustc-demangle,
+//! which recurses.
+//!
+//! The same walk can collect the *bare path*, which is shown for a name that is too deep: `a::f` for `a::f::<T>`.
 //!
 //! The grammar is in the rustc book, under "v0 Symbol Format".
 
 /// Back references can make a walk exponential. The longest real names take some ten thousand steps.
 const MAX_STEPS: u32 = 1 << 18;
 
+/// A rule of the grammar.
 #[derive(Clone, Copy, PartialEq)]
 enum Production {
     Path,
@@ -24,8 +28,9 @@ enum Production {
 
 #[derive(Clone, Copy)]
 enum WalkStep {
-    /// With whether it belongs to the bare path.
+    /// Reads one production. The flag says whether its identifiers belong to the bare path.
     One(Production, bool),
+    /// Reads any number of them, and the `E` after them.
     UntilEnd(Production),
     /// Goes on after a back reference.
     ReturnTo(usize),
@@ -168,7 +173,8 @@ impl<'a> DepthWalk<'a> {
         Some(())
     }
 
-    /// In base 62, and one too low. It saturates.
+    /// A number in base 62 that ends with `_`. A lone `_` is 0, so digits stand for their value plus 1: `0_` is 1. A
+    /// number that is too large saturates.
     fn number(&mut self) -> Option<usize> {
         let (digits, _) = self.text.get(self.at..)?.split_once('_')?;
         self.at += digits.len() + 1;

@@ -1,4 +1,4 @@
-//! Tells the languages' names apart.
+//! Hands a symbol to the demangler of its language.
 
 use super::{cpp, rust};
 

@@ -26,9 +26,12 @@ pub(in crate::symbolize::native) fn choose(search: &mut Search<'_>) -> Option<Li
             search.note(format!("{}: {error}", place.path.display()));
             false
         }
-        Ok(file) if place.live && process::started_after(search.module, &file) == Some(true) => {
+        Ok(file) if place.live && process::is_of_another_process(search.module, &file) == Some(true) => {
             let advice = "to use it anyway, add its folder as a debug dir";
-            search.note(format!("{}: left by an earlier process with this pid; {advice}", place.path.display()));
+            search.note(format!(
+                "{}: written by an earlier or later process with this pid; {advice}",
+                place.path.display()
+            ));
             false
         }
         outcome => outcome.is_ok(),
@@ -56,7 +59,7 @@ fn map_places(search: &Search<'_>, usual: &Path) -> Vec<MapPath> {
     let mut places: Vec<_> = saved.map(|path| MapPath { path, live: false }).collect();
     match search.sysroot() {
         // Nothing could show that this host's map for that pid is of another process.
-        Some(root) => places.push(MapPath { path: under(root, usual), live: false }),
+        Some(root) => places.push(MapPath { path: search.follow_links(&under(root, usual)), live: false }),
         None => {
             let paths = process::map_in_own_root(search.module).into_iter().chain(windows_path::local(usual));
             places.extend(paths.map(|path| MapPath { path, live: true }));

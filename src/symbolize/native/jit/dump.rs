@@ -2,6 +2,7 @@
 
 use super::pieces::LiveCode;
 use super::process;
+use super::reuse::ReusedAddresses;
 use crate::files::jitdump::{self, JitDump, JitFunction, JitIndex};
 use crate::files::{Search, Trail};
 use crate::symbolize::native::listing::Listing;
@@ -11,13 +12,13 @@ use std::path::PathBuf;
 
 /// A dump that is opened once for each profile. Its index is kept for the next.
 #[derive(Default)]
-struct KeptDump {
+struct ReopenedDump {
     index: JitIndex,
     /// What this profile's search has given, once it has been made: the dump if there is one, and its notes.
     opened: Option<(Option<JitDump>, Vec<String>)>,
 }
 
-impl KeptDump {
+impl ReopenedDump {
     fn open(
         &mut self,
         search: &mut Search<'_>,
@@ -43,7 +44,7 @@ impl KeptDump {
 
 /// For mappings that are named for the dump. Their offsets say which version of which function they hold.
 #[derive(Default)]
-pub(super) struct DumpByOffset(KeptDump);
+pub(super) struct DumpByOffset(ReopenedDump);
 
 impl Listing for DumpByOffset {
     fn end_profile(&mut self) {
@@ -64,18 +65,21 @@ impl Listing for DumpByOffset {
     }
 }
 
-/// For anonymous code that has no perf map. Its samples have no times, so the last function at an address names it.
+/// For anonymous code that has no perf map. Its samples have no times.
 #[derive(Default)]
 pub(super) struct DumpByAddress {
     /// Tried before the dump that the process has mapped.
     saved: Vec<PathBuf>,
     /// The note if there is no dump either.
     no_perf_map: String,
-    dump: KeptDump,
+    dump: ReopenedDump,
     /// The offset in the dump of the code at each address.
     pieces: LiveCode<u64>,
+    /// By the number of placements.
+    reused: ReusedAddresses,
     /// The id of the dump that `pieces` is of, and the number of its placements that they have.
-    covered: (String, usize),
+    dump_id: String,
+    placements_read: usize,
 }
 
 impl DumpByAddress {
@@ -98,18 +102,24 @@ impl Listing for DumpByAddress {
             dump.map_err(|why| search.note(why)).ok()
         };
         let Some(dump) = self.dump.open(search, find) else { return Ok(()) };
-        if self.covered.0 != dump.id() || self.covered.1 > dump.placements().len() {
-            (self.pieces, self.covered) = (LiveCode::default(), (dump.id(), 0));
+        if self.dump_id != dump.id() || self.placements_read > dump.placements().len() {
+            (self.pieces, self.reused) = (LiveCode::default(), ReusedAddresses::default());
+            (self.dump_id, self.placements_read) = (dump.id(), 0);
         }
-        for placement in &dump.placements()[self.covered.1..] {
-            self.pieces.cover(placement.range.clone(), placement.file_offset, 0);
+        for (placement, count) in dump.placements().iter().zip(1..).skip(self.placements_read) {
+            self.pieces
+                .cover(placement.range.clone(), placement.file_offset, 0, |range, _| self.reused.add(range, count));
         }
-        self.covered.1 = dump.placements().len();
-        answer(dump, batch, |address| self.pieces.find(address).map(|piece| piece.what + (address - piece.entry)))
+        self.placements_read = dump.placements().len();
+        self.reused.note_read(dump.modified(), self.placements_read as u64);
+        answer(dump, batch, |address| {
+            let piece = self.pieces.find(address).filter(|_| !self.reused.is_ambiguous(address, search))?;
+            Some(piece.value + (address - piece.entry))
+        })
     }
 
     fn memory(&self) -> usize {
-        self.dump.index.memory() + self.pieces.memory()
+        self.dump.index.memory() + self.pieces.memory() + self.reused.memory()
     }
 }
 

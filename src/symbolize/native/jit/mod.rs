@@ -5,5 +5,6 @@ mod dump;
 mod perf_map;
 mod pieces;
 mod process;
+mod reuse;
 
 pub(super) use choose::choose;

@@ -1,6 +1,7 @@
 //! Follows the `perf-PID.map` that .NET, the JVM, V8, LuaJIT, Python and others write.
 
 use super::pieces::LiveCode;
+use super::reuse::ReusedAddresses;
 use crate::files::open::{open_regular, read_at};
 use crate::files::{FileStamp, Search};
 use crate::space::kallsyms::parse_hex;
@@ -18,8 +19,8 @@ const MAX_FILE_BYTES: u64 = 16 << 30;
 const MAX_LINE_BYTES: u64 = 64 << 10;
 /// About ten million live functions.
 const MAX_MEMORY: usize = 2 << 30;
-/// This much at each end of what was read tells a file that has grown from one that was written anew.
-const SAMPLE_BYTES: u64 = 4096;
+/// This many bytes at each end of what was read are compared, to tell a file that has grown from one written anew.
+const END_BYTES: u64 = 4096;
 
 #[derive(Clone)]
 pub(super) struct MapPath {
@@ -45,11 +46,14 @@ impl PerfMap {
 #[derive(Default)]
 struct MapContents {
     map: LiveCode<Arc<[u8]>>,
+    /// By line number.
+    reused: ReusedAddresses,
     file: Option<FileStamp>,
     /// Up to the end of the last whole line.
     bytes: u64,
     lines: u64,
-    samples: Option<Vec<u8>>,
+    /// The [`ends`] of what was read.
+    ends: Option<Vec<u8>>,
     first_bad_line: Option<u64>,
 }
 
@@ -73,16 +77,19 @@ impl Listing for PerfMap {
         let mut last = None;
         for point in batch.points(Some) {
             let Some(code) = self.read.map.find(point.address) else { continue };
-            let known = last.filter(|&(name, _)| std::ptr::eq(name, &*code.what));
-            let function = known.map_or_else(|| batch.function(&code.what), |(_, function)| function);
-            last = Some((&*code.what, function));
+            if self.read.reused.is_ambiguous(point.address, search) {
+                continue;
+            }
+            let known = last.filter(|&(name, _)| std::ptr::eq(name, &*code.value));
+            let function = known.map_or_else(|| batch.function(&code.value), |(_, function)| function);
+            last = Some((&*code.value, function));
             batch.answer(point, [Line { function, ..Line::default() }], Some(code.entry));
         }
         Ok(())
     }
 
     fn memory(&self) -> usize {
-        self.read.map.memory() + self.read.samples.as_ref().map_or(0, Vec::capacity)
+        self.read.map.memory() + self.read.reused.memory() + self.read.ends.as_ref().map_or(0, Vec::capacity)
     }
 }
 
@@ -99,12 +106,13 @@ impl MapContents {
             return Err(Error::limit(format!("it is larger than {} GiB", MAX_FILE_BYTES >> 30)));
         }
         let grown = self.file.as_ref().is_some_and(|old| old.inode == id.inode) && metadata.len() > self.bytes;
-        if !(grown && place.live && self.samples.is_some() && self.samples == samples(&file, self.bytes)) {
+        if !(grown && place.live && self.ends.is_some() && self.ends == ends(&file, self.bytes)) {
             *self = Self::default();
         }
         file.seek(SeekFrom::Start(self.bytes))?;
         self.read_lines(BufReader::with_capacity(1 << 16, (&file).take(metadata.len() - self.bytes)), place.live)?;
-        (self.samples, self.file) = (samples(&file, self.bytes), Some(id));
+        self.reused.note_read(id.modified, self.lines);
+        (self.ends, self.file) = (ends(&file, self.bytes), Some(id));
         Ok(())
     }
 
@@ -125,7 +133,7 @@ impl MapContents {
             if self.add_line(&line).is_none() {
                 self.first_bad_line.get_or_insert(self.lines);
             }
-            if self.map.memory() > MAX_MEMORY {
+            if self.map.memory() + self.reused.memory() > MAX_MEMORY {
                 return Err(Error::limit(format!("its functions take more than {} GiB", MAX_MEMORY >> 30)));
             }
         }
@@ -144,15 +152,19 @@ impl MapContents {
         };
         let (start, size) = (number()?, number()?);
         if size > 0 {
-            self.map.cover(start..start.checked_add(size)?, rest.into(), rest.len());
+            self.map.cover(start..start.checked_add(size)?, rest.into(), rest.len(), |range, old| {
+                if **old != *rest {
+                    self.reused.add(range, self.lines);
+                }
+            });
         }
         Some(())
     }
 }
 
 /// The first and the last of the file's first `len` bytes.
-fn samples(file: &File, len: u64) -> Option<Vec<u8>> {
-    let each = len.min(SAMPLE_BYTES);
+fn ends(file: &File, len: u64) -> Option<Vec<u8>> {
+    let each = len.min(END_BYTES);
     let mut bytes = vec![0; 2 * each as usize];
     let (head, tail) = bytes.split_at_mut(each as usize);
     read_at(file, head, 0).and(read_at(file, tail, len - each)).map(|()| bytes)

@@ -12,7 +12,7 @@ pub(super) struct CodePiece<T> {
     end: u64,
     heap_bytes: usize,
     pub entry: u64,
-    pub what: T,
+    pub value: T,
 }
 
 /// Disjoint pieces by their start. What is covered is freed, so its size follows the JIT's code, not the file.
@@ -23,11 +23,12 @@ pub(super) struct LiveCode<T> {
 }
 
 impl<T: Clone> LiveCode<T> {
-    /// `heap_bytes` are those that `what` holds.
-    pub fn cover(&mut self, range: Range<u64>, what: T, heap_bytes: usize) {
+    /// `heap_bytes` are those that `value` holds. `replaced` is told of each part of older code that is covered.
+    pub fn cover(&mut self, range: Range<u64>, value: T, heap_bytes: usize, mut replaced: impl FnMut(Range<u64>, &T)) {
         while let Some((&start, old)) = self.by_start.range_mut(..range.end).next_back()
             && old.end > range.start
         {
+            replaced(start.max(range.start)..old.end.min(range.end), &old.value);
             let above = (old.end > range.end).then(|| old.clone());
             if start < range.start {
                 old.end = range.start;
@@ -39,7 +40,7 @@ impl<T: Clone> LiveCode<T> {
                 self.insert(range.end, above);
             }
         }
-        self.insert(range.start, CodePiece { end: range.end, heap_bytes, entry: range.start, what });
+        self.insert(range.start, CodePiece { end: range.end, heap_bytes, entry: range.start, value });
     }
 
     fn insert(&mut self, start: u64, piece: CodePiece<T>) {
@@ -64,7 +65,7 @@ mod tests {
     fn code_that_is_replaced_frees_its_memory() {
         let mut pieces = LiveCode::default();
         for start in (0..10_000).map(|number| number * 7 % 256) {
-            pieces.cover(start..start + 0x30, (), 16);
+            pieces.cover(start..start + 0x30, (), 16, |_, _| {});
         }
         assert!(pieces.memory() < 256 * (BYTES_PER_PIECE + 16), "{}", pieces.memory());
     }

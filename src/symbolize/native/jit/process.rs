@@ -1,15 +1,13 @@
 //! What a live Linux process tells about its perf map and its jitdump.
 
 use crate::files::paths::under;
-use crate::files::{Module, jitdump, process};
+use crate::files::process::{self, TIME_STEP};
+use crate::files::{Module, jitdump};
 use crate::space::proc_maps;
 use crate::util::text::path_from_bytes;
 use std::fs::Metadata;
 use std::path::PathBuf;
-use std::time::Duration;
-
-/// Some file systems round times down to an even second.
-const TIME_STEP: Duration = Duration::from_secs(2);
+use std::time::SystemTime;
 
 fn pid(module: &Module) -> Option<u32> {
     module.pid.filter(|_| cfg!(any(target_os = "linux", target_os = "android")))
@@ -36,33 +34,20 @@ pub(super) fn mapped_dump(module: &Module) -> Option<PathBuf> {
     Some(under(process::folder(pid).join("root"), &path))
 }
 
-/// Whether the module's process is running, and started after the last write to `map`.
-pub(super) fn started_after(module: &Module, map: &Metadata) -> Option<bool> {
-    let pid = pid(module)?;
-    if map.modified().ok()?.elapsed().ok()? <= age(pid)?.saturating_add(TIME_STEP) {
+/// Whether `map` was written by another process with the module's pid.
+pub(super) fn is_of_another_process(module: &Module, map: &Metadata) -> Option<bool> {
+    let written = map.modified().ok()?;
+    let is_before = |start: SystemTime| start.duration_since(written).is_ok_and(|gap| gap > TIME_STEP);
+    let running_since = pid(module).and_then(process::start_time);
+    if let Some(started) = module.evidence().process_started {
+        let successor = running_since.filter(|now| now.duration_since(started).is_ok_and(|gap| gap > TIME_STEP));
+        return Some(is_before(started) || successor.is_some_and(|start| start < written));
+    }
+    if !is_before(running_since?) {
         return Some(false);
     }
     // The module may be from a recording of the earlier process, and then the map is its own.
-    let (maps, range) = (std::fs::read(process::folder(pid).join("maps")).ok()?, &module.range);
+    let (maps, range) = (std::fs::read(process::folder(pid(module)?).join("maps")).ok()?, &module.range);
     let lines = proc_maps::parse(&maps).ok()?;
     Some(lines.into_iter().any(|line| line.executable && line.range.start < range.end && range.start < line.range.end))
-}
-
-#[cfg(any(target_os = "linux", target_os = "android"))]
-fn age(pid: u32) -> Option<Duration> {
-    let ticks = proc_maps::start_time(&std::fs::read(process::main_thread_folder(pid).join("stat")).ok()?)?;
-    // Not `/proc/uptime`, which some containers replace with their own.
-    // SAFETY: zeros are a valid `timespec`, and neither call touches other memory.
-    let (status, now, ticks_per_second) = unsafe {
-        let mut now: libc::timespec = std::mem::zeroed();
-        (libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut now), now, libc::sysconf(libc::_SC_CLK_TCK))
-    };
-    let now = Duration::new(now.tv_sec.try_into().ok()?, now.tv_nsec.try_into().ok()?);
-    let started = Duration::from_secs(ticks).checked_div(ticks_per_second.try_into().ok()?)?;
-    now.checked_sub(started).filter(|_| status == 0)
-}
-
-#[cfg(not(any(target_os = "linux", target_os = "android")))]
-fn age(_pid: u32) -> Option<Duration> {
-    None
 }

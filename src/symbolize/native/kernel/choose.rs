@@ -1,7 +1,7 @@
 //! Decides which kallsyms file names a mapping.
 
 use super::list::PAGE;
-use super::part::{KernelPart, is_pool};
+use super::part::{KernelPart, is_generated_code};
 use crate::files::FileStamp;
 use crate::files::Module;
 use crate::files::Search;
@@ -13,13 +13,13 @@ use crate::{Error, ErrorKind, Result};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone)]
-pub(super) enum KernelList {
+pub(super) enum KallsymsFile {
     /// With the root of its `/proc` and `/sys`.
     Running(PathBuf),
     Saved(PathBuf, FileStamp),
 }
 
-impl KernelList {
+impl KallsymsFile {
     pub fn path(&self) -> PathBuf {
         match self {
             Self::Running(root) => root.join("proc/kallsyms"),
@@ -39,13 +39,17 @@ impl KernelList {
     }
 }
 
-/// The recording's own list, or the first that a build id vouches for; otherwise the first that nothing speaks against.
-pub(super) fn origin(part: &KernelPart, running: Option<&Path>, search: &mut Search<'_>) -> Result<KernelList> {
+/// The recording's own list, or the first with the right build id; otherwise the first that no evidence rules out.
+pub(super) fn kallsyms_file(
+    part: &KernelPart,
+    running: Option<&Path>,
+    search: &mut Search<'_>,
+) -> Result<KallsymsFile> {
     let module = search.module;
     if let Some((stamp, path)) =
         module.evidence().kallsyms.as_deref().and_then(|path| Some((FileStamp::at(path)?, path)))
     {
-        return Ok(KernelList::Saved(path.to_owned(), stamp));
+        return Ok(KallsymsFile::Saved(path.to_owned(), stamp));
     }
     let name = if let KernelPart::Module(name) = part { name.as_str() } else { "" };
     let is_hex = |id: &&str| id.bytes().all(|digit| digit.is_ascii_hexdigit());
@@ -63,38 +67,38 @@ pub(super) fn origin(part: &KernelPart, running: Option<&Path>, search: &mut Sea
     let sysroot = search.sysroot().filter(|_| live_root.is_none());
     saved.extend(sysroot.map(|root| (root.join("proc/kallsyms"), kallsyms::build_id(root, name))));
 
-    let (mut unproven, mut missing) = (None, Vec::new());
+    let (mut unverified, mut missing) = (None, Vec::new());
     for (path, id) in saved {
         let Ok(metadata) = std::fs::metadata(&path) else {
             missing.push(path.display().to_string());
             continue;
         };
-        let origin = KernelList::Saved(path.clone(), FileStamp::new(&metadata, &path));
+        let source = KallsymsFile::Saved(path.clone(), FileStamp::new(&metadata, &path));
         match is_same_build(id, module) {
-            Ok(true) => return Ok(origin),
-            Ok(false) => unproven = unproven.or(Some(origin)),
+            Ok(true) => return Ok(source),
+            Ok(false) => unverified = unverified.or(Some(source)),
             Err(why) => search.note(format!("{}: {why}", path.display())),
         }
     }
     if let Some(root) = live_root.or(running) {
-        match suits_running(root, name, module) {
-            Ok(true) => return Ok(KernelList::Running(root.to_owned())),
+        match check_running(root, name, module) {
+            Ok(true) => return Ok(KallsymsFile::Running(root.to_owned())),
             // With a sysroot, the profile is of another system unless a build id says otherwise.
-            Ok(false) => unproven = unproven.or(sysroot.is_none().then(|| KernelList::Running(root.to_owned()))),
+            Ok(false) => unverified = unverified.or(sysroot.is_none().then(|| KallsymsFile::Running(root.to_owned()))),
             Err(why) => search.note(format!("the running kernel: {why}")),
         }
     }
     // perf's copy lacks the modules that were loaded later, so the running kernel goes first.
     if let Some((stamp, path)) = cached.into_iter().find_map(|(path, _)| Some((FileStamp::at(&path)?, path))) {
-        return Ok(KernelList::Saved(path, stamp));
+        return Ok(KallsymsFile::Saved(path, stamp));
     }
-    if unproven.is_some() && name.is_empty() {
+    if unverified.is_some() && name.is_empty() {
         search.note("no build id shows that the symbols are of this kernel");
-        if !(matches!(unproven, Some(KernelList::Running(_))) && module.evidence().kernel_release.is_some()) {
+        if !(matches!(unverified, Some(KallsymsFile::Running(_))) && module.evidence().kernel_release.is_some()) {
             search.set_unverified();
         }
     }
-    unproven.ok_or_else(|| {
+    unverified.ok_or_else(|| {
         let looked = if missing.is_empty() { String::new() } else { format!("; looked for {}", missing.join(", ")) };
         let advice = "save the profiled system's /proc/kallsyms as \"kallsyms\" in a debug dir";
         Error::new(ErrorKind::NotFound, format!("found no kallsyms{looked}; {advice}"))
@@ -115,22 +119,23 @@ fn is_same_build(id: Option<String>, module: &Module) -> Result<bool, String> {
     check_build_id(&[id], wanted).map(|()| true)
 }
 
-fn suits_running(root: &Path, name: &str, module: &Module) -> Result<bool, String> {
+/// Whether a build id confirms that the module is the running kernel's, or an error if anything rules that out.
+fn check_running(root: &Path, name: &str, module: &Module) -> Result<bool, String> {
     let start = module.range.start;
-    if !name.is_empty() && !is_pool(name) {
+    if !name.is_empty() && !is_generated_code(name) {
         let loaded = kallsyms::modules(root).iter().any(|own| own.0 == name && own.1.start / PAGE == start / PAGE);
         if !loaded {
             return Err(format!("it shows no module {name} at {start:#x}"));
         }
     }
-    let proven = is_same_build(kallsyms::build_id(root, name), module)?;
+    let confirmed = is_same_build(kallsyms::build_id(root, name), module)?;
     if let Some(release) =
-        module.evidence().kernel_release.as_deref().filter(|&release| !proven && !is_running(release))
+        module.evidence().kernel_release.as_deref().filter(|&release| !confirmed && !is_running(release))
     {
         return Err(format!("its release is not the profile's {release}"));
     }
-    if !proven && module.build_id().is_some() {
+    if !confirmed && module.build_id().is_some() {
         return Err("it does not tell its build id, so the profile's cannot be checked".into());
     }
-    Ok(proven)
+    Ok(confirmed)
 }

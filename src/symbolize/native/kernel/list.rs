@@ -9,10 +9,16 @@ use std::ops::Range;
 /// The smallest page. Modules start at page boundaries, and the list's last function is taken to end at one.
 pub(super) const PAGE: u64 = 4096;
 
-/// The kernel's own symbols have this owner.
+/// A symbol's *owner* is the number of its module, from 1, or this for the kernel itself.
 pub(super) const KERNEL: u32 = 0;
 
-struct Row {
+pub(super) struct KernelFunction<'a> {
+    pub entry: u64,
+    pub name: &'a [u8],
+    pub owner: u32,
+}
+
+struct SymbolRow {
     address: u64,
     /// In `names`. It is empty where code ends: at data, or at a label such as `_etext`.
     name: Range<u32>,
@@ -20,8 +26,8 @@ struct Row {
 }
 
 #[derive(Default)]
-pub(super) struct List {
-    rows: Vec<Row>,
+pub(super) struct KernelSymbols {
+    rows: Vec<SymbolRow>,
     names: Vec<u8>,
     /// The number of each module, and the address of its first function.
     modules: HashMap<Vec<u8>, (u32, u64)>,
@@ -30,7 +36,7 @@ pub(super) struct List {
     pub bad_lines: usize,
 }
 
-impl List {
+impl KernelSymbols {
     pub fn parse(text: &[u8]) -> Result<Self> {
         let (mut list, mut symbols, mut any) = (Self::default(), Vec::new(), false);
         for line in kallsyms::lines(text) {
@@ -39,7 +45,7 @@ impl List {
                 continue;
             };
             any = true;
-            // Absolute symbols are no places, and labels in assembly start no function.
+            // Absolute symbols are not addresses, and labels in assembly start no function.
             let skipped = matches!(symbol.kind, b'a' | b'A') || matches!(symbol.name, [b'$', ..] | [b'.', b'L', ..]);
             if symbol.address != 0 && !skipped {
                 symbols.push(symbol);
@@ -78,7 +84,7 @@ impl List {
         } else if self.rows.last().is_none_or(|row| row.name.is_empty()) {
             return;
         }
-        self.rows.push(Row { address, name: start..self.names.len() as u32, owner });
+        self.rows.push(SymbolRow { address, name: start..self.names.len() as u32, owner });
     }
 
     pub fn base(&self, name: &str) -> Option<u64> {
@@ -90,20 +96,20 @@ impl List {
         self.modules.get(name.as_bytes()).copied()
     }
 
-    /// The entry, name and owner of the function at an address. The list has no sizes, so a function ends at the next
+    /// The function at an address. The list has no sizes, so a function ends at the next
     /// symbol. `end` is where its module ends, if that is known.
-    pub fn find(&self, address: u64, end: Option<u64>) -> Option<(u64, &[u8], u32)> {
+    pub fn find(&self, address: u64, end: Option<u64>) -> Option<KernelFunction<'_>> {
         let next = self.rows.partition_point(|row| row.address <= address);
         let row = &self.rows[next.checked_sub(1)?];
         let followed = self.rows.get(next).is_some_and(|next| next.owner == row.owner || next.name.is_empty());
         let inside = followed || end.map_or(address / PAGE == row.address / PAGE, |end| address < end);
         let name = &self.names[row.name.start as usize..row.name.end as usize];
-        (inside && !name.is_empty()).then_some((row.address, name, row.owner))
+        (inside && !name.is_empty()).then_some(KernelFunction { entry: row.address, name, owner: row.owner })
     }
 
     pub fn memory(&self) -> usize {
         let modules: usize = self.modules.keys().map(|name| name.len() + 64).sum();
-        self.rows.capacity() * size_of::<Row>() + self.names.capacity() + modules + self.bases.capacity() * 24
+        self.rows.capacity() * size_of::<SymbolRow>() + self.names.capacity() + modules + self.bases.capacity() * 24
     }
 }
 

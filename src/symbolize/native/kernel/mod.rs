@@ -14,10 +14,10 @@ use super::table::{Batch, Line};
 use crate::files::{Module, ModuleKind, Search};
 use crate::space::kallsyms;
 use crate::{Error, ErrorKind, Result};
-use choose::KernelList;
+use choose::KallsymsFile;
 use foldhash::HashMap;
-use list::{KERNEL, List, PAGE};
-use part::{KernelPart, is_pool};
+use list::{KERNEL, KernelFunction, KernelSymbols, PAGE};
+use part::{KernelPart, is_generated_code};
 use std::time::{Duration, Instant};
 
 /// BPF programs come and go with no sign but the list itself, which is slow to read.
@@ -28,8 +28,8 @@ pub(super) fn choose(search: &mut Search<'_>) -> Option<Result<ListingChoice>> {
         return Some(Ok(ListingChoice::new("kernel symbol", || NamedByPath)));
     }
     let running = search.options().running_kernel.as_deref();
-    let origin = choose::origin(&KernelPart::of(search.module)?, running, search);
-    Some(origin.map(|origin| ListingChoice::new(origin.key(), move || Kernel { origin: origin.clone(), loaded: None })))
+    let source = choose::kallsyms_file(&KernelPart::of(search.module)?, running, search);
+    Some(source.map(|source| ListingChoice::new(source.key(), move || Kernel { source: source.clone(), loaded: None })))
 }
 
 /// A mapping of one generated function, whose path is its name.
@@ -52,31 +52,31 @@ impl Listing for NamedByPath {
 
 /// One list, which all the kernel's mappings share.
 struct Kernel {
-    origin: KernelList,
-    loaded: Option<Loaded>,
+    source: KallsymsFile,
+    loaded: Option<LoadedList>,
 }
 
-struct Loaded {
-    list: List,
+struct LoadedList {
+    list: KernelSymbols,
     at: Instant,
     /// The address and build id that each module of the running kernel had just before the list was read.
     modules: HashMap<String, (u64, Option<String>)>,
 }
 
-impl Loaded {
-    fn read(origin: &KernelList) -> Result<Self> {
-        let modules = origin.running().into_iter().flat_map(|root| {
+impl LoadedList {
+    fn read(source: &KallsymsFile) -> Result<Self> {
+        let modules = source.running().into_iter().flat_map(|root| {
             let modules = kallsyms::modules(root).into_iter();
             modules.map(|(name, range)| (name.clone(), (range.start, kallsyms::build_id(root, &name))))
         });
-        let (modules, path) = (modules.collect(), origin.path());
-        let list = List::parse(&kallsyms::read(&path)?).map_err(|error| error.at(path.display()))?;
+        let (modules, path) = (modules.collect(), source.path());
+        let list = KernelSymbols::parse(&kallsyms::read(&path)?).map_err(|error| error.at(path.display()))?;
         Ok(Self { list, at: Instant::now(), modules })
     }
 
-    fn is_current(&self, part: &KernelPart, origin: &KernelList, module: &Module) -> bool {
-        let (KernelPart::Module(name), Some(root)) = (part, origin.running()) else { return true };
-        if is_pool(name) {
+    fn is_current(&self, part: &KernelPart, source: &KallsymsFile, module: &Module) -> bool {
+        let (KernelPart::Module(name), Some(root)) = (part, source.running()) else { return true };
+        if is_generated_code(name) {
             return self.at.elapsed() < BPF_LIST_AGE;
         }
         let same =
@@ -87,11 +87,11 @@ impl Loaded {
 
 impl Listing for Kernel {
     fn lookup(&mut self, batch: &mut Batch<'_>, search: &mut Search<'_>) -> Result<()> {
-        let (module, path) = (search.module, self.origin.path());
+        let (module, path) = (search.module, self.source.path());
         let Some(part) = KernelPart::of(module) else { return Ok(()) };
-        let current = self.loaded.take().filter(|loaded| loaded.is_current(&part, &self.origin, module));
-        let list = &self.loaded.insert(current.map_or_else(|| Loaded::read(&self.origin), Ok)?).list;
-        let running = self.origin.running().is_some();
+        let current = self.loaded.take().filter(|loaded| loaded.is_current(&part, &self.source, module));
+        let list = &self.loaded.insert(current.map_or_else(|| LoadedList::read(&self.source), Ok)?).list;
+        let running = self.source.running().is_some();
         let (shift, owner) = place(list, &part, module, running)
             .map_err(|why| Error::new(ErrorKind::Mismatch, why).at(path.display()))?;
         search.note(format!("symbols from {}", path.display()));
@@ -102,11 +102,11 @@ impl Listing for Kernel {
 
         // Old versions of perf have one mapping for the kernel and all that lies above it.
         let names_all = owner == KERNEL && shift == 0 && !running;
-        let end = matches!(&part, KernelPart::Module(name) if !is_pool(name)).then(|| module.range.end);
+        let end = matches!(&part, KernelPart::Module(name) if !is_generated_code(name)).then(|| module.range.end);
         let mut last = None;
         for point in batch.points(|address| Some(address.wrapping_add(shift))) {
-            let found = list.find(point.address, end).filter(|found| found.2 == owner || names_all);
-            let Some((entry, name, _)) = found else { continue };
+            let found = list.find(point.address, end).filter(|found| found.owner == owner || names_all);
+            let Some(KernelFunction { entry, name, .. }) = found else { continue };
             let known = last.filter(|&(known, _)| known == entry);
             let function = known.map_or_else(|| batch.function(name), |(_, function)| function);
             last = Some((entry, function));
@@ -121,7 +121,7 @@ impl Listing for Kernel {
 }
 
 /// What to add to the mapping's addresses to get the list's, and whose symbols name them; or why the list cannot.
-fn place(list: &List, part: &KernelPart, module: &Module, running: bool) -> Result<(u64, u32), String> {
+fn place(list: &KernelSymbols, part: &KernelPart, module: &Module, running: bool) -> Result<(u64, u32), String> {
     let start = module.range.start;
     match part {
         KernelPart::Image(base) if base.is_empty() => {
@@ -140,8 +140,10 @@ fn place(list: &List, part: &KernelPart, module: &Module, running: bool) -> Resu
         }
         KernelPart::Module(name) => {
             let (owner, first) = list.module(name).ok_or_else(|| format!("it has no symbols of [{name}]"))?;
-            let same_boot = match is_pool(name) {
-                true => !running || list.find(start, None).is_some_and(|found| (found.0, found.2) == (start, owner)),
+            let same_boot = match is_generated_code(name) {
+                true => {
+                    !running || list.find(start, None).is_some_and(|found| (found.entry, found.owner) == (start, owner))
+                }
                 // The running kernel has told where the module is.
                 false => running || first / PAGE == start / PAGE,
             };

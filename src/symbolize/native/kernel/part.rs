@@ -21,6 +21,6 @@ impl KernelPart {
 }
 
 /// Whether kallsyms has this word in brackets for code that the kernel generates, and not for a module.
-pub(super) fn is_pool(name: &str) -> bool {
+pub(super) fn is_generated_code(name: &str) -> bool {
     name == "bpf" || name.starts_with("__builtin__")
 }

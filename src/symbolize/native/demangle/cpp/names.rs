@@ -6,7 +6,7 @@ use super::parser::{Parser, Syntax};
 use super::tree::{Kind, NodeId};
 
 /// What the compiler makes for a type, a variable or a function.
-const SPECIAL_NAMES: [(&str, &str, Syntax); 12] = [
+const SPECIAL_NAMES: [(&str, &str, Syntax); 11] = [
     ("TV", "vtable for %0", Syntax::Type),
     ("TT", "VTT for %0", Syntax::Type),
     ("TI", "typeinfo for %0", Syntax::Type),
@@ -18,7 +18,6 @@ const SPECIAL_NAMES: [(&str, &str, Syntax); 12] = [
     ("GA", "hidden alias for %0", Syntax::Encoding),
     ("GTt", "transaction clone for %0", Syntax::Encoding),
     ("GTn", "non-transaction clone for %0", Syntax::Encoding),
-    ("GIW", "initializer for module %0", Syntax::SourceName),
 ];
 
 /// The code after `S`, the name, and the name of its constructors.
@@ -48,6 +47,10 @@ impl Parser<'_> {
             self.then(&[Read(Syntax::Name), Goal::Signature]);
         } else if let Some(&(_, pattern, rule)) = SPECIAL_NAMES.iter().find(|special| self.eat(special.0)) {
             self.form(pattern, &[Read(rule)]);
+        } else if self.eat("GI") {
+            self.form("initializer for module %0", &[]);
+            let module = self.module_name()??;
+            self.values.push(module);
         } else {
             self.thunk()?;
         }
@@ -102,7 +105,7 @@ impl Parser<'_> {
             self.then(&[Goal::MoreScopes { remember: true }, Goal::EndName { qualifiers }]);
             self.first_scope()?;
         } else {
-            let is_substitution = matches!(self.peek(), [b'S', second] if second != b't');
+            let is_substitution = matches!(self.peek(), [b'S', second] if second != b't') && !self.at_module();
             self.then(&[Goal::MaybeArguments { remember: !is_substitution }, Goal::EndName { qualifiers: "" }]);
             if is_substitution {
                 self.substitution()?;
@@ -118,7 +121,7 @@ impl Parser<'_> {
 
     fn first_scope(&mut self) -> Option<()> {
         match self.peek() {
-            [b'S', _] => return self.substitution(),
+            [b'S', _] if !self.at_module() => return self.substitution(),
             [b'T', _] => {
                 self.goals.push(Remember);
                 return self.template_parameter();
@@ -155,11 +158,9 @@ impl Parser<'_> {
 
     pub(super) fn unqualified_name(&mut self, scope: Option<NodeId>) -> Option<()> {
         self.goals.push(Goal::MaybeAbiTags);
-        while self.eat("W") {
-            // The module that it is attached to counts as a substitution, and is not printed.
-            self.eat("P");
-            self.source_name()?;
-            self.substitutions.extend(self.values.pop());
+        if let Some(module) = self.module_name()? {
+            self.values.push(module);
+            self.build(Kind::Attached, "", 1, &[]);
         }
         // A friend that is declared in its class; a name with internal linkage.
         self.take_while(|byte| b"FL".contains(byte));
@@ -185,6 +186,36 @@ impl Parser<'_> {
             _ => self.operator_name()?,
         }
         Some(())
+    }
+
+    /// Whether a substitution for a module comes next. That is no type or scope, but the start of a name.
+    pub(super) fn at_module(&mut self) -> bool {
+        let before = self.rest;
+        let node = self
+            .eat("S")
+            .then(|| self.index(36))
+            .flatten()
+            .and_then(|index| self.substitutions.get(index as usize).copied());
+        self.rest = before;
+        node.is_some_and(|node| self.tree.node(node).kind == Kind::Module)
+    }
+
+    /// The C++20 module that the next name is attached to, if any. Each of its parts is a candidate for substitutions.
+    fn module_name(&mut self) -> Option<Option<NodeId>> {
+        let mut module = if self.at_module() { self.substitution().and_then(|()| self.values.pop()) } else { None };
+        while self.eat("W") {
+            let is_partition = self.eat("P");
+            self.source_name()?;
+            let part = self.values.pop()?;
+            module = Some(match module {
+                Some(outer) => {
+                    self.tree.add(Kind::Module, if is_partition { "%0:%1" } else { "%0.%1" }, &[outer, part])
+                }
+                None => self.tree.add(Kind::Module, "%0", &[part]),
+            });
+            self.substitutions.extend(module);
+        }
+        Some(module)
     }
 
     fn operator_name(&mut self) -> Option<()> {

@@ -3,6 +3,7 @@
 
 use super::tree::{Kind, NameTree, NodeId};
 
+/// A rule of the grammar.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Syntax {
     /// A whole function or variable.
@@ -28,13 +29,13 @@ pub(super) enum Syntax {
     Requirement,
 }
 
-/// Those that go on with a node take the last value.
+/// What the parser has yet to do. A goal that extends a node, such as [`Goal::MaybeArguments`], takes the last value.
 #[derive(Clone, Copy)]
 pub(super) enum Goal<'a> {
     Read(Syntax),
-    /// Any number, up to and with this byte.
+    /// Reads any number of them, and then this byte.
     Until(u8, Syntax),
-    /// The same, as one list.
+    /// Like `Until`, but leaves one list node.
     ListUntil(u8, Syntax),
     Expect(u8),
     /// Makes a node of the values from this index on.
@@ -92,11 +93,11 @@ pub(super) struct Parser<'a> {
     /// Whether another dialect would have read it in another way.
     pub dialect_mattered: bool,
     pub tree: NameTree<'a>,
-    /// Last first.
+    /// A stack: the next goal is last.
     pub goals: Vec<Goal<'a>>,
     pub values: Vec<NodeId>,
     pub substitutions: Vec<NodeId>,
-    /// Those of the name that ended last, as they are mangled.
+    /// The `const`, `&` and so on of the name that ended last, as they are mangled.
     pub method_qualifiers: &'a str,
     /// In `operator T<int>`, the arguments are the operator's.
     pub in_conversion: bool,
@@ -160,7 +161,7 @@ impl<'a> Parser<'a> {
         self.take(len)
     }
 
-    /// These come next, in this order.
+    /// Makes these the next goals, in this order.
     pub fn then(&mut self, goals: &[Goal<'a>]) {
         self.goals.extend(goals.iter().rev());
     }
@@ -171,6 +172,7 @@ impl<'a> Parser<'a> {
         self.then(parts);
     }
 
+    /// Makes a [`Kind::Form`] of the values that `parts` will leave.
     pub fn form(&mut self, pattern: &'a str, parts: &[Goal<'a>]) {
         self.build(Kind::Form, pattern, 0, parts);
     }

@@ -25,11 +25,11 @@ enum Task<'a> {
     /// In brackets, unless it is simple.
     Operand(Placed),
     Text(&'a str),
-    /// The same, after a space if the last character is one of these.
+    /// A text, after a space if the last character is one of these.
     Spaced(&'static [u8], &'a str),
     /// The rest of a form's pattern.
     Pattern(&'a str, Placed),
-    /// As they are mangled.
+    /// `const` and the like, as they are mangled.
     Qualifiers(&'a str),
     /// The items from `next` to `end` of a list or an expansion, whose text starts at `start`.
     Items {
@@ -46,7 +46,7 @@ struct Printer<'a, 'b> {
     tree: &'a NameTree<'a>,
     scopes: Scopes<'a>,
     detail: NameDetail,
-    /// Last first.
+    /// A stack: the next task is last.
     tasks: Vec<Task<'a>>,
     out: &'b mut String,
 }
@@ -150,7 +150,7 @@ impl<'a> Printer<'a, '_> {
         }
     }
 
-    /// Prints all of a node that is not a type with two parts.
+    /// Prints the left part of a type that has two, and all of any other node.
     fn left(&mut self, at: Placed, with_right: bool) -> Option<()> {
         use Task::{Left, Pattern, Spaced, Text, Whole};
         let (tree, node) = (self.tree, self.tree.node(at.id));
@@ -170,7 +170,8 @@ impl<'a> Printer<'a, '_> {
             Kind::Word | Kind::Builtin | Kind::Abbreviation => self.out.push_str(node.text),
             Kind::Number(number) => write!(self.out, "{number}").ok()?,
             Kind::Parameter(index) => write!(self.out, "auto:{}", u64::from(index) + 1).ok()?,
-            Kind::Form | Kind::SimpleForm => self.pattern(node.text, at)?,
+            Kind::Form | Kind::SimpleForm | Kind::Module => self.pattern(node.text, at)?,
+            Kind::Attached => self.then(&[Whole(child(1)?), Text("@"), Whole(child(0)?)]),
             Kind::List if self.detail == NameDetail::Bare && !tree.children(at.id).is_empty() => {
                 self.out.push_str("...")
             }

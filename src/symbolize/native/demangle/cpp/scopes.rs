@@ -14,6 +14,7 @@ pub(super) struct Context {
     pub in_lambda: bool,
 }
 
+/// A node, and where it is printed.
 #[derive(Clone, Copy)]
 pub(super) struct Placed {
     pub id: NodeId,

@@ -8,7 +8,7 @@ pub(super) enum Kind {
     Word,
     Builtin,
     Number(u32),
-    /// The node's text is a pattern. `%0` stands for the first child, and `@0` for the same in brackets unless it is simple.
+    /// A fixed wording around its children. The node's text is the pattern. `%0` stands for the first child, and `@0` for the same in brackets unless it is simple.
     Form,
     /// A form that needs no brackets as an operand.
     SimpleForm,
@@ -24,6 +24,10 @@ pub(super) enum Kind {
     Template,
     /// A name. The text is the tag.
     AbiTag,
+    /// The name of a C++20 module. The text is a pattern, as for a form.
+    Module,
+    /// A module, and a name that is attached to it.
+    Attached,
     /// `std::string` and the like. The child is the name of its constructors.
     Abbreviation,
     /// A constructor or a destructor of the child. The text comes before the class's name.
@@ -108,7 +112,7 @@ impl<'a> NameTree<'a> {
         loop {
             name = match (self.node(name).kind, self.children(name)) {
                 (Kind::Template | Kind::AbiTag | Kind::Abbreviation, &[inner, ..]) => inner,
-                (Kind::Nested | Kind::Local, &[_, inner]) => inner,
+                (Kind::Nested | Kind::Local | Kind::Attached, &[_, inner]) => inner,
                 _ => return name,
             };
         }

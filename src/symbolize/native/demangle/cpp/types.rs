@@ -60,7 +60,7 @@ impl<'a> Parser<'a> {
             return Some(());
         }
         match code {
-            [b'S', second] if second != b't' => {
+            [b'S', second] if second != b't' && !self.at_module() => {
                 self.substitution()?;
                 if self.rest.starts_with('I') {
                     self.then(&[Goal::MaybeArguments { remember: false }, Remember]);
