@@ -4,13 +4,17 @@ mod allowance;
 mod budget;
 pub(crate) mod gunzip;
 mod gzip;
+#[cfg(any(feature = "import", feature = "otlp"))]
+mod length_prefix;
 mod options;
 #[cfg(feature = "otlp")]
 mod otlp;
 mod output_file;
 mod pprof;
 mod protobuf;
+#[cfg(feature = "import")]
 mod sniff;
+#[cfg(feature = "import")]
 pub(crate) mod stored;
 
 pub use budget::Budget;

@@ -55,6 +55,7 @@ pub(in crate::codec) enum Payload<'a> {
 }
 
 #[derive(Clone, Copy)]
+#[cfg_attr(not(any(feature = "import", feature = "otlp")), allow(dead_code))]
 pub(in crate::codec) struct Field<'a> {
     pub number: u64,
     pub payload: Payload<'a>,
@@ -70,6 +71,7 @@ impl<'a> Fields<'a> {
     }
 
     /// The fields that are still to come.
+    #[cfg(any(feature = "import", feature = "otlp"))]
     pub fn rest(&self) -> &'a [u8] {
         self.0
     }

@@ -8,7 +8,7 @@ use super::message;
 use super::period::PeriodChoice;
 use super::samples::LinkForm;
 use crate::codec::allowance::Allowance;
-use crate::codec::sniff::{LENGTH_PREFIX_BYTES, ZSTD_MAGIC, has_length_prefix};
+use crate::codec::length_prefix::{LENGTH_PREFIX_BYTES, ZSTD_MAGIC, has_length_prefix};
 use crate::profile::{Header, ValueType};
 use crate::util::intern::Interner;
 use crate::{Error, ErrorKind, Merger, Profile, Result};
