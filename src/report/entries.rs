@@ -19,6 +19,10 @@ pub(super) struct ReportEntry {
     pub file: u32,
     pub line: i64,
     pub kind: CodeKind,
+    /// For a function whose name has no `::`, its source file and start line. Rust's `line-tables-only` gives inlined
+    /// functions such names as `poll` and `{closure#0}`, and then only these say whose they are.
+    #[cfg_attr(not(feature = "flamegraph"), allow(dead_code, reason = "only the flame graph reads it"))]
+    pub source: (u32, i64),
 }
 
 #[derive(Clone, Default)]
@@ -31,6 +35,13 @@ pub(super) struct ReportEntries {
 }
 
 impl ReportEntries {
+    /// See [`ReportEntry::source`]. The file is empty for any other entry.
+    #[cfg(feature = "flamegraph")]
+    pub fn source(&self, call: EntryCall) -> (&str, i64) {
+        let (file, line) = self.list[call.entry()].source;
+        (&self.texts[file], line)
+    }
+
     pub fn frame(&self, call: EntryCall) -> Frame<'_> {
         let ReportEntry { name, file, line, .. } = self.list[call.entry()];
         Frame::new(&self.texts[name]).with_file(&self.texts[file]).with_line(line).with_inlined(call.is_inlined())
@@ -74,10 +85,11 @@ pub(super) struct EntryMaker<'a> {
     definitions: HashMap<PartKey, Definition<'a>>,
     hiding: Hiding,
     label_keys: LabelKeys,
-    /// An entry's number, by its name, its file and its line.
-    entry_numbers: HashMap<(u32, u32, i64), usize>,
-    /// The number in `entries.texts` of each text of the profile. The key is its address, which is quick to hash.
-    text_numbers: HashMap<*const str, u32>,
+    /// The number of each entry that has only a name, by that name; and of the others, by name, file and line.
+    entries_by_name: Vec<Option<u32>>,
+    entry_numbers: HashMap<(u32, u32, i64), u32>,
+    /// The number in `entries.texts` of each of the profile's strings, once it is needed.
+    string_numbers: Vec<Option<u32>>,
     frames: Vec<ConvertedFrame>,
     /// Each location's range of `frames`, outermost first; empty until a stack needs it.
     by_location: Vec<Range<usize>>,
@@ -95,9 +107,10 @@ impl<'a> EntryMaker<'a> {
             mappings,
             hiding: Hiding::new(profile, &options.hidden),
             label_keys: LabelKeys::of(profile),
+            entries_by_name: Vec::new(),
             entry_numbers: HashMap::default(),
-            text_numbers: HashMap::default(),
-            frames: Vec::new(),
+            string_numbers: vec![None; profile.symbols.strings.len()],
+            frames: Vec::with_capacity(profile.locations.len()),
             by_location: vec![0..0; profile.locations.len()],
         }
     }
@@ -156,16 +169,17 @@ impl<'a> EntryMaker<'a> {
         let (symbols, grouping) = (&self.profile.symbols, &self.options.grouping);
         let mapping = location.mapping.map(|id| self.mappings[id as usize]);
         let function = line.map(|line| symbols.functions[line.function as usize]).unwrap_or_default();
-        let name = &symbols.strings[if function.name == 0 { function.system_name } else { function.name }];
+        let name_id = if function.name == 0 { function.system_name } else { function.name };
+        let name = &symbols.strings[name_id];
         let frame = ReportedFrame { name, file: &symbols.strings[function.file], address: location.address, mapping };
 
         let mut entry = ReportEntry { kind: CodeKind::of(mapping), ..ReportEntry::default() };
         let (mut file_key, mut is_module) = (0, false);
         match (grouping, line) {
             (Grouping::Address, _) if name.is_empty() => {
-                entry.name = self.entries.texts.intern(&Printable(&address_name(frame.address, mapping)).to_string());
+                entry.name = self.text_number(&address_name(frame.address, mapping));
             }
-            (Grouping::Address, _) => entry.name = self.text_number(name),
+            (Grouping::Address, _) => entry.name = self.string_number(name_id),
             (Grouping::Module, _) => {
                 // A placeholder such as `[lost samples]` says more than `[unknown]`.
                 let is_placeholder = mapping.is_none() && name.starts_with('[');
@@ -177,18 +191,23 @@ impl<'a> EntryMaker<'a> {
                 is_module = true;
             }
             (Grouping::Function, Some(line)) => {
-                let definition = self.definitions.get(&(line.function, location.mapping)).copied().unwrap_or_default();
-                entry.name = self.text_number(name);
-                (entry.file, entry.line) = (self.text_number(definition.file), definition.line);
-                file_key = entry.file;
+                entry.name = self.string_number(name_id);
+                if let Some(&definition) = self.definitions.get(&(line.function, location.mapping)) {
+                    (entry.file, entry.line) = (self.text_number(definition.file), definition.line);
+                    file_key = entry.file;
+                }
+                let has_path = || name.split('<').next().is_some_and(|path| path.is_empty() || path.contains("::"));
+                if function.file != 0 && !has_path() {
+                    entry.source = (self.string_number(function.file), function.start_line);
+                }
             }
             (Grouping::Line, Some(line)) => {
-                entry.name = self.text_number(name);
-                (entry.file, entry.line) = (self.text_number(frame.file), line.line);
+                entry.name = self.string_number(name_id);
+                (entry.file, entry.line) = (self.string_number(function.file), line.line);
                 // Two builds have their sources in different folders.
                 file_key = self.text_number(file_name(frame.file));
             }
-            _ => entry.name = self.text_number(name),
+            _ => entry.name = self.string_number(name_id),
         }
         if self.label_keys.made(&frame) {
             self.entries.label_values.insert(entry.name);
@@ -198,19 +217,32 @@ impl<'a> EntryMaker<'a> {
         ConvertedFrame { call, is_hidden: self.hiding.hides(&frame), is_module }
     }
 
-    fn text_number(&mut self, text: &'a str) -> u32 {
-        let intern = || match text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+    fn text_number(&mut self, text: &str) -> u32 {
+        // Without an early exit, this loop compiles to vector instructions.
+        match text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~')) {
             true => self.entries.texts.intern(text),
             false => self.entries.texts.intern(&Printable(text).to_string()),
-        };
-        *self.text_numbers.entry(text).or_insert_with(intern)
+        }
+    }
+
+    /// The [`text_number`](Self::text_number) of one of the profile's strings.
+    fn string_number(&mut self, id: u32) -> u32 {
+        let known = self.string_numbers[id as usize];
+        let number = known.unwrap_or_else(|| self.text_number(&self.profile.symbols.strings[id]));
+        self.string_numbers[id as usize] = Some(number);
+        number
     }
 
     /// `file_key` stands for the entry's file in telling it from others.
     fn entry_number(&mut self, entry: ReportEntry, file_key: u32) -> usize {
-        *self.entry_numbers.entry((entry.name, file_key, entry.line)).or_insert_with(|| {
+        let push = || {
             self.entries.list.push(entry);
-            self.entries.list.len() - 1
-        })
+            self.entries.list.len() as u32 - 1
+        };
+        if (file_key, entry.line) != (0, 0) {
+            return *self.entry_numbers.entry((entry.name, file_key, entry.line)).or_insert_with(push) as usize;
+        }
+        self.entries_by_name.resize(self.entries.texts.len(), None);
+        *self.entries_by_name[entry.name as usize].get_or_insert_with(push) as usize
     }
 }

@@ -39,7 +39,7 @@ pub(super) fn definitions<'a>(profile: &'a Profile, mappings: &[MappingView<'a>]
     let mut parts = parts(profile, mappings);
     parts.sort_unstable_by_key(|part| (part.row.name, part.module, part.row.start_line, part.span, part.key));
     let mut definitions = HashMap::default();
-    for parts in parts.chunk_by_mut(|a, b| a.row.name == b.row.name).filter(|parts| parts.len() > 1) {
+    for parts in parts.chunk_by_mut(|a, b| a.row.name == b.row.name) {
         let global = parts.iter().any(|part| is_global(&profile.symbols.strings[part.row.system_name]));
         let mut lines_differ = false;
         for in_module in parts.chunk_by_mut(|a, b| a.module == b.module) {
@@ -55,14 +55,32 @@ pub(super) fn definitions<'a>(profile: &'a Profile, mappings: &[MappingView<'a>]
     definitions
 }
 
+/// For each of the profile's strings, whether it is the name of more than one part. Few are.
+fn names_of_several_parts(profile: &Profile) -> Vec<bool> {
+    let mut first_parts = vec![None; profile.symbols.strings.len()];
+    let mut is_shared = vec![false; first_parts.len()];
+    for location in &profile.locations {
+        for line in &profile.lines[location.lines] {
+            let (name, key) =
+                (profile.symbols.functions[line.function as usize].name, (line.function, location.mapping));
+            is_shared[name as usize] |= *first_parts[name as usize].get_or_insert(key) != key;
+        }
+    }
+    is_shared
+}
+
+/// The parts that share their name with another.
 fn parts<'a>(profile: &'a Profile, mappings: &[MappingView<'a>]) -> Vec<FunctionPart<'a>> {
+    let is_shared = names_of_several_parts(profile);
     let mut parts = HashMap::<PartKey, FunctionPart<'a>>::default();
     for location in &profile.locations {
         let lines = &profile.lines[location.lines];
         for (depth, line) in lines.iter().enumerate() {
-            let key = (line.function, location.mapping);
+            let (key, row) = ((line.function, location.mapping), profile.symbols.functions[line.function as usize]);
+            if !is_shared[row.name as usize] {
+                continue;
+            }
             let part = parts.entry(key).or_insert_with(|| {
-                let row = profile.symbols.functions[line.function as usize];
                 let mapping = location.mapping.map(|id| &profile.mappings[id as usize]);
                 let module = mapping.map_or((0, 0), |mapping| (mapping.path, mapping.build_id));
                 let file = match &profile.symbols.strings[row.file] {

@@ -4,6 +4,7 @@ use crate::command::Folder;
 use crate::questions::machine;
 use crate::{bytes, named};
 use pprof_deck::report::{FlameGraphOptions, write_flame_graph};
+use pprof_deck::{Frame, ProfileBuilder, Sample, Segment};
 
 fn draw(stacks: &[(&[&str], i64)]) -> String {
     Folder::with(&[("in", &bytes(&named(stacks)))]).stdout("convert in -f svg")
@@ -143,6 +144,27 @@ fn a_tall_graph_draws_a_chain_of_runtime_frames_as_one() {
     assert_eq!(places(&folder.stdout("convert in -f svg --all-frames")).len(), 75);
     let short = Folder::with(&[("in", b"tokio::run;tokio::poll;core::poll;work 1\n")]).stdout("convert in -f svg");
     assert_eq!(places(&short).len(), 5);
+}
+
+#[test]
+fn a_function_without_a_path_in_its_name_goes_by_its_file() {
+    let frame = |name, file| Frame::new(name).with_file(file).with_start_line(7).with_line(8);
+    let runtime = [
+        frame("poll<app::Task>", "/registry/src/index/tokio-util-0.7.1/src/task.rs"),
+        frame("{closure#0}", "/rustc/5980/library/core/src/pin.rs"),
+    ];
+    let frames = [
+        &[frame("{async_fn#0}", "/tokio-demo/src/cart.rs"), frame("app::wait", runtime[0].file())],
+        &runtime.repeat(20)[..],
+    ]
+    .concat();
+    let mut builder = ProfileBuilder::new([("calls", "count")]).unwrap();
+    builder.add(Sample::from_segments(&[Segment::named(&frames)], &[1])).unwrap();
+    let svg = Folder::with(&[("in", &bytes(&builder.take().resolve(&())))]).stdout("convert in -f svg");
+    assert_eq!(
+        Vec::from_iter(places(&svg).into_iter().map(|place| place.0)),
+        ["all", "[40 frames of tokio]", "app::wait", "cart.rs:7{…}"]
+    );
 }
 
 #[test]

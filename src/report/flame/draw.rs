@@ -88,6 +88,7 @@ impl<'a> FlameGraph<'a> {
         let legend = legend.join("\u{a0}\u{a0}\u{a0}");
         let rows = self.nodes.iter().map(|node| node.row + 1).max().unwrap_or(1);
         let mut picture = Picture::new(&self.heading(), &legend, rows, self.nodes[0].weight.width())?;
+        picture.reserve(self.nodes.len());
         self.add_frames(&kinds, &mut picture);
         Ok(picture.finish())
     }

@@ -5,6 +5,7 @@ use super::runtime::frameworks;
 use super::tree::{Content, Node};
 use crate::report::entries::ReportEntries;
 use crate::report::{ShortNames, short_name};
+use crate::util::text::file_name;
 use std::borrow::Cow;
 use std::rc::Rc;
 
@@ -45,9 +46,20 @@ pub fn labels(
         }
     }
 
-    for (at, node) in nodes.iter().enumerate().filter(|(_, node)| !node.joined.is_empty()) {
-        let (joined, calls) = (node.joined.iter().map(|&(call, _)| entries.frame(call).name()), node.joined.len() + 1);
-        let frameworks = if calls > FEW_CALLS { frameworks([name(at)].into_iter().chain(joined)) } else { Vec::new() };
+    for (at, node) in nodes.iter().enumerate() {
+        let Content::Call(first) = node.content else { continue };
+        // A closure whose name does not say what function it is in goes by its place.
+        let (file, line) = entries.source(first);
+        if !file.is_empty() && labels[at].starts_with('{') && is_shortened(at) {
+            let line = if line > 0 { format!(":{line}") } else { String::new() };
+            labels[at] = format!("{}{line}{CLOSURE_MARK}", cut(file_name(file), MAX_LABEL_CHARS)).into();
+        }
+        if node.joined.is_empty() {
+            continue;
+        }
+        let (joined, calls) = (node.joined.iter().map(|&(call, _)| call), node.joined.len() + 1);
+        let frameworks =
+            if calls > FEW_CALLS { frameworks([first].into_iter().chain(joined), entries) } else { Vec::new() };
         labels[at] = match frameworks.is_empty() {
             true => format!("{} +{}", labels[at], node.joined.len()).into(),
             false => format!("[{calls} frames of {}]", frameworks.join(", ")).into(),

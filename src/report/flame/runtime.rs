@@ -18,7 +18,7 @@
 //! 3. neither it nor its caller takes much time by itself.
 
 use super::tree::{Content, Node};
-use crate::report::entries::ReportEntries;
+use crate::report::entries::{EntryCall, ReportEntries};
 use crate::report::short_name;
 
 /// A graph is left as it is if every frame of at least [`NOTABLE_PERCENT`] is in these rows, which fit 720 pixels.
@@ -30,10 +30,44 @@ const JOINING_PERCENT: u128 = 70;
 /// The standard libraries of Rust and C++.
 const STANDARD: [&str; 5] = ["std", "core", "alloc", "hashbrown", "__gnu_cxx"];
 /// The crates that run tasks and route requests. Each is listed whole, since a user's crate may be `axum_demo`.
-const FRAMEWORKS: &str = "actix_http actix_rt actix_server actix_service actix_web async_executor async_io async_std \
-    async_task axum axum_core axum_extra futures futures_core futures_executor futures_lite futures_task futures_util \
-    h2 hyper hyper_util mio rayon rayon_core smol tokio tokio_stream tokio_util tonic tower tower_http tower_layer \
-    tower_service tracing tracing_futures warp";
+const FRAMEWORKS: &[&str] = &[
+    "actix_http",
+    "actix_rt",
+    "actix_server",
+    "actix_service",
+    "actix_web",
+    "async_executor",
+    "async_io",
+    "async_std",
+    "async_task",
+    "axum",
+    "axum_core",
+    "axum_extra",
+    "futures",
+    "futures_core",
+    "futures_executor",
+    "futures_lite",
+    "futures_task",
+    "futures_util",
+    "h2",
+    "hyper",
+    "hyper_util",
+    "mio",
+    "rayon",
+    "rayon_core",
+    "smol",
+    "tokio",
+    "tokio_stream",
+    "tokio_util",
+    "tonic",
+    "tower",
+    "tower_http",
+    "tower_layer",
+    "tower_service",
+    "tracing",
+    "tracing_futures",
+    "warp",
+];
 
 /// Joins frames if the graph is tall. The order of `nodes` stays.
 pub fn join_frames(nodes: Vec<Node>, entries: &ReportEntries) -> Vec<Node> {
@@ -47,7 +81,7 @@ pub fn join_frames(nodes: Vec<Node>, entries: &ReportEntries) -> Vec<Node> {
     let mut is_runtime = vec![None; entries.list.len()];
     let may_join = nodes.iter().zip(own_widths).map(|(node, own_width)| match node.content {
         Content::Call(call) if !is_notable(own_width) => {
-            *is_runtime[call.entry()].get_or_insert_with(|| runtime_of(entries.frame(call).name()).is_some())
+            *is_runtime[call.entry()].get_or_insert_with(|| runtime_of(call, entries).is_some())
         }
         _ => false,
     });
@@ -73,9 +107,9 @@ pub fn join_frames(nodes: Vec<Node>, entries: &ReportEntries) -> Vec<Node> {
 }
 
 /// The frameworks that these functions are of, in order, without their suffixes: `hyper` for `hyper_util`.
-pub fn frameworks<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'static str> {
+pub fn frameworks(calls: impl Iterator<Item = EntryCall>, entries: &ReportEntries) -> Vec<&'static str> {
     let mut found = Vec::new();
-    for runtime in names.filter_map(runtime_of).filter(|runtime| !STANDARD.contains(runtime)) {
+    for runtime in calls.filter_map(|call| runtime_of(call, entries)).filter(|runtime| !STANDARD.contains(runtime)) {
         let family = runtime.split('_').next().filter(|&first| first != "async").unwrap_or(runtime);
         if !found.contains(&family) {
             found.push(family);
@@ -84,10 +118,38 @@ pub fn frameworks<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'static str>
     found
 }
 
-/// The runtime that a function is of. It goes by the name, since folded stacks and symbol tables have no paths.
-fn runtime_of(name: &str) -> Option<&'static str> {
-    let known = |root: &str| STANDARD.into_iter().chain(FRAMEWORKS.split(' ')).find(|&known| known == root);
-    let Some(inner) = name.strip_prefix('<') else { return known(short_name(name).split_once("::")?.0) };
+/// The runtime that a function is of. Its name decides where that has a path, since a user's function can have lines
+/// in a runtime's macros, and since folded stacks and symbol tables have no files.
+fn runtime_of(call: EntryCall, entries: &ReportEntries) -> Option<&'static str> {
+    match entries.source(call) {
+        ("", _) => runtime_of_name(entries.frame(call).name()),
+        (file, _) => runtime_of_file(file),
+    }
+}
+
+fn known(name: &str) -> Option<&'static str> {
+    STANDARD.iter().chain(FRAMEWORKS).find(|&&known| known == name).copied()
+}
+
+/// `/rustc/HASH/library/core/…`, or `…/tokio-util-0.7.1/src/…` in Cargo's registry.
+fn runtime_of_file(path: &str) -> Option<&'static str> {
+    let steps: Vec<_> = path.split(['/', '\\']).collect();
+    steps.windows(3).find_map(|steps| match steps {
+        ["library", name, "src"] | ["vendor", name, "src"] => known(&name.replace('-', "_")),
+        [_, folder, "src"] => {
+            let (name, version) = folder.rsplit_once('-')?;
+            known(&name.replace('-', "_")).filter(|_| version.starts_with(|first: char| first.is_ascii_digit()))
+        }
+        _ => None,
+    })
+}
+
+fn runtime_of_name(name: &str) -> Option<&'static str> {
+    let Some(inner) = name.strip_prefix('<') else {
+        // A space may follow the return type of a C++ function.
+        let path = if name.contains(' ') { &short_name(name) } else { name };
+        return known(path.split_once("::")?.0);
+    };
     // `<Type as Trait>::method` is the user's if either the type or the trait is. A type may have no path, as `F`.
     let mut depth = 0usize;
     let outside_arguments = inner

@@ -66,6 +66,11 @@ impl Picture {
         Ok(Self { svg, total, shift })
     }
 
+    /// Makes room for this many frames of a usual size.
+    pub fn reserve(&mut self, frames: usize) {
+        self.svg.reserve(400 * frames);
+    }
+
     pub fn add(&mut self, bar: &Bar<'_>) {
         let [x, width] = [bar.start, bar.width].map(|value| 100.0 * value as f64 / self.total as f64);
         let (y, Color { r, g, b }) = (TOP + ROW_HEIGHT * bar.row, bar.color);

@@ -12,8 +12,9 @@ use super::py_spy;
 use crate::placeholder::Placeholder;
 use crate::profile::log::saturate;
 use crate::profile::{Header, LocationRow, MappingFlags, MappingRow};
-use crate::util::intern::{Interner, ListInterner};
+use crate::util::intern::ListInterner;
 use crate::{Counter, Diagnostics, Error, Frame, Profile, Result, escape_bytes};
+use foldhash::HashMap;
 
 /// As deep as a builder keeps a stack.
 const MAX_DEPTH: usize = 1 << 20;
@@ -52,7 +53,7 @@ struct FoldedLocation {
 
 /// The state of the parser after one frame of the last line.
 #[derive(Clone, Copy)]
-struct Checkpoint {
+struct ParsedFrame {
     /// Where the frame's text ends.
     end: usize,
     /// How many locations the stack had, and the last of them.
@@ -64,13 +65,16 @@ struct Checkpoint {
 pub(super) struct FoldedStacks {
     /// The text of each distinct frame, with its marks.
     texts: ListInterner<u8>,
-    locations: Interner<FoldedLocation>,
+    locations: Vec<FoldedLocation>,
+    /// The number of each location: of a real call by its text, and of an inlined one by all of it.
+    real_calls: Vec<Option<u32>>,
+    inlined_calls: HashMap<FoldedLocation, u32>,
     /// Each distinct stack's locations, root first.
     stacks: ListInterner<u32>,
     empty_stacks: u64,
     last_text: Vec<u8>,
     last_stack: Vec<u32>,
-    checkpoints: Vec<Checkpoint>,
+    last_frames: Vec<ParsedFrame>,
 }
 
 impl FoldedStacks {
@@ -99,9 +103,9 @@ impl FoldedStacks {
         self.last_text.truncate(shared);
         self.last_text.extend_from_slice(&text[shared..]);
         // Whether a `;` ends a frame depends on the byte after it, and if that is a space, on later ones too.
-        let is_shared = |frame: &Checkpoint| frame.end + 1 < shared && text[frame.end + 1] != b' ';
-        self.checkpoints.truncate(self.checkpoints.iter().rposition(is_shared).map_or(0, |last| last + 1));
-        let Some(&Checkpoint { end, depth, location }) = self.checkpoints.last() else {
+        let is_shared = |frame: &ParsedFrame| frame.end + 1 < shared && text[frame.end + 1] != b' ';
+        self.last_frames.truncate(self.last_frames.iter().rposition(is_shared).map_or(0, |last| last + 1));
+        let Some(&ParsedFrame { end, depth, location }) = self.last_frames.last() else {
             self.last_stack.clear();
             return 0;
         };
@@ -112,13 +116,22 @@ impl FoldedStacks {
 
     #[inline]
     fn push_frame(&mut self, text: &[u8], end: usize) -> Result<()> {
-        if self.checkpoints.len() == MAX_DEPTH {
+        if self.last_frames.len() == MAX_DEPTH {
             return Err(Error::limit(format!("the stack has more than {MAX_DEPTH} frames")));
         }
         let inlined_into = if MarkedName::new(text).is_inlined { self.last_stack.pop() } else { None };
-        let location = self.locations.intern(FoldedLocation { text: self.texts.intern(text), inlined_into });
+        let wanted = FoldedLocation { text: self.texts.intern(text), inlined_into };
+        self.real_calls.resize(self.texts.len(), None);
+        let push = || {
+            self.locations.push(wanted);
+            self.locations.len() as u32 - 1
+        };
+        let location = match inlined_into {
+            None => *self.real_calls[wanted.text as usize].get_or_insert_with(push),
+            Some(_) => *self.inlined_calls.entry(wanted).or_insert_with(push),
+        };
         self.last_stack.push(location);
-        self.checkpoints.push(Checkpoint { end, depth: self.last_stack.len(), location });
+        self.last_frames.push(ParsedFrame { end, depth: self.last_stack.len(), location });
         Ok(())
     }
 
