@@ -7,7 +7,7 @@ use super::counts::BEYOND_BUDGET;
 use super::links::LinkSums;
 use super::log::TimeAndLink;
 use super::row::{Head, SegmentRef, StoredRow, hash_key};
-use super::table::{Pressure, RowKey, SampleTable, Weight};
+use super::table::{Pressure, RowKey, SampleTable, SampleValues};
 use crate::placeholder::Placeholder;
 use crate::{Counter, Diagnostics};
 use foldhash::HashSet;
@@ -25,7 +25,7 @@ impl SampleTable {
     pub(super) fn add_when_full<'a>(
         &mut self,
         key: RowKey<'_, impl Iterator<Item = SegmentRef<'a>> + Clone>,
-        weight: Weight<'_>,
+        weight: SampleValues<'_>,
         diagnostics: &mut Diagnostics,
     ) {
         let can_ever_fit = 8 * (self.columns + key.depth) < self.max_memory;
@@ -52,7 +52,7 @@ impl SampleTable {
     }
 
     /// Adds a sample that has lost its stack.
-    pub(super) fn add_over_budget(&mut self, weight: Weight<'_>, diagnostics: &mut Diagnostics) {
+    pub(super) fn add_over_budget(&mut self, weight: SampleValues<'_>, diagnostics: &mut Diagnostics) {
         diagnostics.add(Counter::OverBudget, weight.samples);
         let root = Some(Placeholder::OverBudget);
         let key = RowKey { segments: std::iter::empty(), segment_count: 0, depth: 0, root, labels: None };

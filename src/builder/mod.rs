@@ -37,7 +37,7 @@ use pool::BufferPool;
 use row::SegmentRef;
 use sample::{SampleStack, SegmentEntries};
 use std::time::{Duration, Instant, SystemTime};
-use table::{RowKey, Weight};
+use table::{RowKey, SampleValues};
 
 const DEFAULT_MAX_DEPTH: usize = 1 << 20;
 /// The index holds a row's offset, in words, in 32 bits, so a table ends at 32 GiB.
@@ -117,11 +117,7 @@ impl ProfileBuilder {
     ///
     /// If there is no such sample type.
     pub fn set_default_sample_type(&mut self, name: &str) -> Result<()> {
-        if !self.header.sample_types.iter().any(|column| column.name == name) {
-            return Err(Error::invalid(format!("\"{name}\" is none of the sample types {}", self.header.type_list())));
-        }
-        name.clone_into(&mut self.header.default_sample_type);
-        Ok(())
+        self.header.set_default_sample_type(name)
     }
 
     /// Adds a comment to this profile and all later ones.
@@ -180,7 +176,7 @@ impl ProfileBuilder {
         if sample.values.len() != self.header.sample_types.len() {
             return Err(self.wrong_value_count(sample.values.len()));
         }
-        let weight = Weight { values: sample.values, samples };
+        let weight = SampleValues { values: sample.values, samples };
         match sample.stack {
             SampleStack::Pcs(space, pcs) if (1..=self.max_depth).contains(&pcs.len()) && !sample.truncated => {
                 self.add_pcs(space, pcs, sample.kind, sample.epoch, sample.labels, weight);
@@ -206,7 +202,7 @@ impl ProfileBuilder {
         kind: StackKind,
         epoch: Option<Epoch>,
         labels: Option<&Labels>,
-        weight: Weight<'_>,
+        weight: SampleValues<'_>,
     ) {
         let epoch = epoch.unwrap_or_else(|| space.epoch());
         let key = || {
@@ -221,7 +217,7 @@ impl ProfileBuilder {
         sample: Sample<'a>,
         segments: &'a [Segment<'a>],
         root: Option<Placeholder>,
-        weight: Weight<'_>,
+        weight: SampleValues<'_>,
     ) {
         let depths = segments.iter().map(|segment| match segment.entries {
             SegmentEntries::Pcs(_, pcs) => pcs.len(),
@@ -244,7 +240,7 @@ impl ProfileBuilder {
 
     /// `key` is a function so that the usual case keeps it in registers, and only a full table builds it in memory.
     #[inline(always)]
-    fn count<'a, S>(&mut self, key: impl Fn() -> RowKey<'a, S>, weight: Weight<'_>)
+    fn count<'a, S>(&mut self, key: impl Fn() -> RowKey<'a, S>, weight: SampleValues<'_>)
     where
         S: Iterator<Item = SegmentRef<'a>> + Clone,
     {
@@ -255,7 +251,7 @@ impl ProfileBuilder {
 
     /// Adds the sums of `samples` samples whose stacks a source had no room for.
     pub(crate) fn add_without_room(&mut self, values: &[i64], samples: u64) {
-        self.table.add_over_budget(Weight { values, samples }, &mut self.diagnostics);
+        self.table.add_over_budget(SampleValues { values, samples }, &mut self.diagnostics);
     }
 
     #[cold]

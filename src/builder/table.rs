@@ -24,7 +24,7 @@ pub(super) struct RowKey<'a, S> {
 
 /// What a sample adds to its row.
 #[derive(Clone, Copy)]
-pub(super) struct Weight<'a> {
+pub(super) struct SampleValues<'a> {
     pub values: &'a [i64],
     /// How many samples it stands for in the diagnostics.
     pub samples: u64,
@@ -78,7 +78,7 @@ impl SampleTable {
         &mut self,
         max_bytes: usize,
         key: RowKey<'_, impl Iterator<Item = SegmentRef<'a>>>,
-        weight: Weight<'_>,
+        weight: SampleValues<'_>,
         diagnostics: &mut Diagnostics,
     ) -> bool {
         let (dictionary, mut labels, mut expired) = (&mut self.dictionary, 0, false);

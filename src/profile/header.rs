@@ -72,6 +72,14 @@ impl Header {
         self.time_nanos.saturating_add(self.duration_nanos)
     }
 
+    pub fn set_default_sample_type(&mut self, name: &str) -> Result<()> {
+        if !self.sample_types.iter().any(|column| column.name == name) {
+            return Err(Error::invalid(format!("\"{name}\" is none of the sample types {}", self.type_list())));
+        }
+        name.clone_into(&mut self.default_sample_type);
+        Ok(())
+    }
+
     /// A default sample type that is not among them is forgotten.
     pub fn set_sample_types(&mut self, types: Vec<ValueType>) {
         let has_default = |types: &[ValueType]| types.iter().any(|own| own.name == self.default_sample_type);

@@ -85,6 +85,15 @@ impl Profile {
         self.header.duration_nanos = nanos(duration);
     }
 
+    /// Chooses the sample type that viewers show first.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such sample type.
+    pub fn set_default_sample_type(&mut self, name: &str) -> crate::Result<()> {
+        self.header.set_default_sample_type(name)
+    }
+
     /// Replaces the comments.
     pub fn set_comments<C: Into<String>>(&mut self, comments: impl IntoIterator<Item = C>) {
         self.header.comments = comments.into_iter().map(Into::into).collect();
