@@ -5,7 +5,7 @@ use crate::codec::{field, gzip};
 use crate::plain_bytes;
 use crate::support::stack_text;
 use pprof_deck::import::{self, ImportOptions};
-use pprof_deck::{ErrorKind, Profile};
+use pprof_deck::{ErrorKind, Frame, Labels, Profile, Sample, Segment};
 
 const STRINGS: [&[u8]; 9] = [
     b"",
@@ -209,6 +209,11 @@ fn files_that_would_be_misread_are_named_for_what_they_are() {
             assert!(error.to_string().contains(name), "{name}: {error}");
         }
     }
+    // Our own file is read, although its one label is also a location's attribute, as a misread value may be.
+    let (labels, frames) = (Labels::new([("profile.frame.type", "rust")]), [Frame::new("f").with_file("f.rs")]);
+    let mut builder = crate::counting();
+    builder.add(Sample::from_segments(&[Segment::named(&frames)], &[1]).labels(&labels).time(5)).unwrap();
+    assert_eq!(through_otlp(&builder.take().resolve(&())).totals(), [1]);
     // In 1.10 this is a sample with a thread's id and a time.
     assert_eq!(read(&older(&[&field(2, &[1]), &times(1)], &[])).unwrap().totals(), [1]);
 }

@@ -11,7 +11,7 @@
 //! A list in field 3 proves an older schema. Without one, a file is older if all its samples make sense in the left
 //! column, and some make none in the right.
 
-use crate::codec::otlp::schema::{location, mapping, profile, resource_profiles, sample, scope_profiles, table};
+use crate::codec::otlp::schema::{location, mapping, profile, resource_profiles, sample, scope, scope_profiles, table};
 use crate::codec::protobuf::message::{Fields, Payload};
 use crate::util::intern::Lists;
 use crate::{Error, ErrorKind, Result};
@@ -21,8 +21,11 @@ use prost::encoding::decode_varint;
 /// Damaged fields are passed over here, and reported when the message is decoded.
 pub(super) fn refuse_older(resources: &Lists<u8>, dictionary: &[u8]) -> Result<()> {
     let scopes = (0..resources.len() as u32).flat_map(|id| messages(&resources[id], resource_profiles::SCOPE_PROFILES));
+    // We have never written an older schema, so our own files need no guess.
+    let mut descriptions = scopes.clone().flat_map(|own| messages(own, scope_profiles::SCOPE));
+    let is_ours = descriptions.any(|own| messages(own, scope::NAME).eq([env!("CARGO_PKG_NAME").as_bytes()]));
     let profiles = scopes.flat_map(|scope| messages(scope, scope_profiles::PROFILE));
-    if !is_older(profiles, dictionary) {
+    if is_ours || !is_older(profiles, dictionary) {
         return Ok(());
     }
     let message = "this is OTLP in a schema before 1.10, which is not supported; write it with a newer producer";
