@@ -93,7 +93,7 @@ fn go_tool_pprof_finds_each_fault_of_the_service_under_its_route() {
     assert!(curl("/debug/pprof/").contains("href=\"wait?seconds=10&amp;format=svg\""));
     let is_done = AtomicBool::new(false);
     let [cpu, wall, wait, heap] = std::thread::scope(|threads| {
-        for path in ["/search?[1-2]", "/checkout?[1-20]", "/checkout?[1-20]", "/checkout?[1-20]", "/profile?[1-5]"] {
+        for path in [["/search?[1-20]"; 2].as_slice(), &["/checkout?[1-20]"; 3], &["/profile?[1-5]"]].concat() {
             let (curl, is_done) = (&curl, &is_done);
             threads.spawn(move || (0..300).take_while(|_| !is_done.load(Relaxed)).for_each(|_| _ = curl(path)));
         }
@@ -109,7 +109,7 @@ fn go_tool_pprof_finds_each_fault_of_the_service_under_its_route() {
             file
         };
         // Alone, since the other profiles' own work is no request's.
-        let cpu = fetch("profile?seconds=4");
+        let cpu = fetch("profile?seconds=4&hz=1000");
         let [wall, wait, heap] = ["wall?seconds=3", "wait?seconds=3", "heap"]
             .map(|query| threads.spawn(move || fetch(query)))
             .map(|thread| thread.join().unwrap());
