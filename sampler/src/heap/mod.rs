@@ -118,8 +118,12 @@ impl<A> HeapProfiler<A> {
     /// Counts a block that is certainly not picked, and says whether it was one.
     #[inline(always)]
     fn skips(&self, size: usize) -> bool {
-        // SAFETY: only this thread has it, and `skip` does not allocate.
-        let picker = unsafe { &mut *PICKER.with(UnsafeCell::get) };
+        // SAFETY: only this thread has it, and `skip` does not allocate. `GlobalAlloc` allows no empty block, and to say
+        // so spares `skip` its case for those.
+        let picker = unsafe {
+            std::hint::assert_unchecked(size != 0);
+            &mut *PICKER.with(UnsafeCell::get)
+        };
         !cfg!(supported) || picker.setting == self.setting.load(Relaxed) && picker.sampler.skip(size as u64)
     }
 
@@ -152,25 +156,29 @@ fn is_small_step(old: usize, new: usize) -> bool {
     old >= 4096 && (old ^ new) >> (old.ilog2() - 7) == 0
 }
 
-/// The rare calls are whole functions of their own. The usual ones then need no stack frame, and jump to `inner`.
+/// The rare calls are whole functions of their own. The usual ones then need no stack frame, and jump to `inner`. The
+/// profiler is their last argument, so that the others stay in the registers that they came in.
 impl<A: GlobalAlloc> HeapProfiler<A> {
     #[cold]
     #[inline(never)]
-    unsafe fn alloc_sampled<const ZEROED: bool>(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promises are the same.
-        let block = unsafe { if ZEROED { self.inner.alloc_zeroed(layout) } else { self.inner.alloc(layout) } };
-        self.sample(block, layout.size())
+    unsafe fn alloc_sampled<const ZEROED: bool>(size: usize, align: usize, profiler: &Self) -> *mut u8 {
+        // SAFETY: these are the parts of a layout, and the caller's promises are the same.
+        let block = unsafe {
+            let layout = Layout::from_size_align_unchecked(size, align);
+            if ZEROED { profiler.inner.alloc_zeroed(layout) } else { profiler.inner.alloc(layout) }
+        };
+        profiler.sample(block, size)
     }
 
     #[cold]
     #[inline(never)]
-    unsafe fn dealloc_recorded(&self, block: *mut u8, layout: Layout) {
+    unsafe fn dealloc_recorded(block: *mut u8, size: usize, align: usize, profiler: &Self) {
         // First, or another thread could get the address and record it.
-        if let Some(tracker) = self.recorder.tracker() {
+        if let Some(tracker) = profiler.recorder.tracker() {
             tracker.free(block.addr() as u64);
         }
-        // SAFETY: the caller's promises are the same.
-        unsafe { self.inner.dealloc(block, layout) }
+        // SAFETY: these are the parts of a layout, and the caller's promises are the same.
+        unsafe { profiler.inner.dealloc(block, Layout::from_size_align_unchecked(size, align)) }
     }
 
     #[inline(never)]
@@ -197,7 +205,11 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for HeapProfiler<A> {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are the same.
         unsafe {
-            if self.skips(layout.size()) { self.inner.alloc(layout) } else { self.alloc_sampled::<false>(layout) }
+            if self.skips(layout.size()) {
+                self.inner.alloc(layout)
+            } else {
+                Self::alloc_sampled::<false>(layout.size(), layout.align(), self)
+            }
         }
     }
 
@@ -205,7 +217,11 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for HeapProfiler<A> {
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are the same.
         unsafe {
-            if self.skips(layout.size()) { self.inner.alloc_zeroed(layout) } else { self.alloc_sampled::<true>(layout) }
+            if self.skips(layout.size()) {
+                self.inner.alloc_zeroed(layout)
+            } else {
+                Self::alloc_sampled::<true>(layout.size(), layout.align(), self)
+            }
         }
     }
 
@@ -214,7 +230,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for HeapProfiler<A> {
         // SAFETY: the caller's promises are the same.
         unsafe {
             match self.recorder.may_hold(block) {
-                true => self.dealloc_recorded(block, layout),
+                true => Self::dealloc_recorded(block, layout.size(), layout.align(), self),
                 false => self.inner.dealloc(block, layout),
             }
         }

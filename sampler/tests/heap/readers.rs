@@ -1,8 +1,8 @@
 //! What the profiles say: settings, several readers, and whose frames and memory they show.
 
 use crate::{HEAP, SYMBOLS, assert_near, is_alone, snapshot, under};
-use pprof_deck_sampler::HeapProfiler;
 use pprof_deck_sampler::pprof_deck::Profile;
+use pprof_deck_sampler::{CpuProfiler, HeapProfiler};
 use std::alloc::System;
 use std::collections::{BTreeMap, HashMap};
 use std::hint::black_box;
@@ -66,6 +66,9 @@ fn making_profiles_adds_nothing_to_the_next() {
     let before = snapshot();
     before.write_gzip(std::io::sink()).unwrap();
     let _kept = (Profile::diff(&before, &before), HEAP.take().resolve(&()).symbolize(&*SYMBOLS));
+    let cpu = CpuProfiler::start(1000).unwrap();
+    black_box((0..1_000_000u64).map(black_box).sum::<u64>());
+    cpu.take().resolve(&*SYMBOLS).to_gzip().unwrap();
     let (before, after) = (before.totals(), snapshot().totals());
     // The few small blocks of this test stand for one interval each, if they are picked.
     assert!(after[1] - before[1] < 100 << 10, "{before:?} {after:?}");

@@ -7,5 +7,6 @@ use tikv_jemallocator::Jemalloc;
 static ALLOCATOR: HeapProfiler<Jemalloc> = HeapProfiler::new(Jemalloc, 512 << 10);
 
 fn main() {
+    ALLOCATOR.set_enabled(std::env::args().nth(2).as_deref() != Some("off"));
     peers::sampler::heap::serve();
 }

@@ -9,13 +9,14 @@ const STARTS: usize = 9;
 const WARM_UP_ROUNDS: usize = 35;
 const ROUNDS: usize = 35;
 
-/// The title, the program, jemalloc's settings, and the row that it is compared with.
-const BUILDS: [(&str, &str, &str, usize); 5] = [
+/// The title, the program, its settings, and the row that it is compared with.
+const BUILDS: [(&str, &str, &str, usize); 6] = [
     ("glibc", "system", "", 0),
     ("glibc in HeapProfiler", "system-ours", "", 0),
-    ("jemalloc", "jemalloc", "", 2),
-    ("jemalloc in HeapProfiler", "jemalloc-ours", "", 2),
-    ("jemalloc with its own profiling", "jemalloc", "prof:true,lg_prof_sample:19", 2),
+    ("glibc in HeapProfiler, switched off", "system-ours", "off", 0),
+    ("jemalloc", "jemalloc", "", 3),
+    ("jemalloc in HeapProfiler", "jemalloc-ours", "", 3),
+    ("jemalloc with its own profiling", "jemalloc", "prof:true,lg_prof_sample:19", 3),
 ];
 
 fn main() -> std::io::Result<()> {
@@ -28,7 +29,7 @@ fn compare(work: &str) -> std::io::Result<()> {
         let mut services = Vec::new();
         for (_, program, settings, _) in BUILDS {
             let mut command = Command::new(std::env::current_exe()?.with_file_name(format!("heap-{program}")));
-            command.arg(work).env("_RJEM_MALLOC_CONF", settings).stdin(Stdio::piped()).stdout(Stdio::piped());
+            command.args([work, settings]).env("_RJEM_MALLOC_CONF", settings).stdin(Stdio::piped()).stdout(Stdio::piped());
             let mut service = command.spawn()?;
             let answers = BufReader::new(service.stdout.take().unwrap()).lines();
             services.push((service, answers));
@@ -46,7 +47,7 @@ fn compare(work: &str) -> std::io::Result<()> {
     }
     let medians = times.map(peers::measure::median);
     for ((title, _, _, base), median) in BUILDS.into_iter().zip(medians) {
-        println!("{work:5} {title:32} {:7.2} ms {:+6.1}%", median * 1e3, 100.0 * (median / medians[base] - 1.0));
+        println!("{work:5} {title:36} {:7.2} ms {:+6.1}%", median * 1e3, 100.0 * (median / medians[base] - 1.0));
     }
     Ok(())
 }

@@ -7,5 +7,6 @@ use std::alloc::System;
 static ALLOCATOR: HeapProfiler<System> = HeapProfiler::new(System, 512 << 10);
 
 fn main() {
+    ALLOCATOR.set_enabled(std::env::args().nth(2).as_deref() != Some("off"));
     peers::sampler::heap::serve();
 }
