@@ -1,47 +1,82 @@
-//! Decides by its content whether a file is the one that a module without a build id was loaded from.
+//! What a mapping's source knows of its file. `verdict.rs` and `content.rs` hold each candidate to it.
+#![cfg_attr(not(feature = "native"), allow(dead_code, reason = "only the search reads the evidence"))]
 
-use super::bytes::OpenFile;
-use super::id::file::image_key;
-use super::module::Module;
-use super::verdict::{REPLACED, Verdict};
+use super::stamp::FileStamp;
+use super::traced::TracedFunctions;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
 
-/// What only the open file shows: a PE image's time stamp and size, or that an inode's number was used again.
-pub(super) fn judge_content(module: &Module, file: &OpenFile) -> Verdict {
-    let evidence = module.evidence();
-    if let Some((wanted, own)) = evidence.image_key.and_then(|wanted| Some((wanted, image_key(file)?))) {
-        return if is_same_image(wanted, own) {
-            Verdict::Same
-        } else {
-            Verdict::Other("its time stamp and size are not the profile's")
-        };
+/// What the source of a mapping knows of its file, apart from the build id. Without an id, this decides whether a
+/// file that we find is the one that ran.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Evidence {
+    /// The inode that was mapped. Set it only if the mapping is of this machine.
+    pub inode: Option<Inode>,
+    /// The file's stamp when a live process was seen to map it.
+    pub stamp: Option<FileStamp>,
+    /// Where a live process has the file, which names it in `/proc/PID/map_files`.
+    pub live_range: Option<Range<u64>>,
+    /// A time by which the file was mapped. One that was written later is another file.
+    pub mapped_by: Option<SystemTime>,
+    /// For a JIT's code: when its process started, and when the profile did.
+    pub process_started: Option<SystemTime>,
+    pub sampled_from: Option<SystemTime>,
+    /// For a JIT's code in a recording without the time of day: whether its process was seen to start.
+    pub started_while_recorded: bool,
+    /// `/proc/PID/root` of a recorded process that still runs, and sees other files than we do.
+    pub process_root: Option<Arc<Path>>,
+    /// What `uname -r` gave on the profiled system.
+    pub kernel_release: Option<Arc<str>>,
+    /// A copy of `/proc/kallsyms` from the very boot that was profiled.
+    pub kallsyms: Option<Arc<Path>>,
+    /// A PE image's time stamp and size, under which symbol stores file it.
+    pub image_key: Option<(u32, u32)>,
+    /// The name of a PE image's PDB, which is not always the image's own.
+    pub pdb_name: Option<Arc<str>>,
+    /// The functions that the trace itself names. They need no file.
+    pub traced: Option<TracedFunctions>,
+    /// The input had no build id, and this one was read from the file that the user named.
+    pub id_is_assumed: bool,
+    /// The user said that [`Module::file`](super::Module::file) is this module, as with `--binary`.
+    pub named_by_user: bool,
+}
+
+impl Evidence {
+    pub const NONE: Self = Self {
+        inode: None,
+        stamp: None,
+        live_range: None,
+        mapped_by: None,
+        process_started: None,
+        sampled_from: None,
+        started_while_recorded: false,
+        process_root: None,
+        kernel_release: None,
+        kallsyms: None,
+        image_key: None,
+        pdb_name: None,
+        traced: None,
+        id_is_assumed: false,
+        named_by_user: false,
+    };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Inode {
+    /// As `stat` gives it.
+    pub device: u64,
+    pub number: u64,
+    /// Tells apart files that had one number in turn; 0 if unknown.
+    pub generation: u64,
+}
+
+impl Inode {
+    /// From a device's major and minor number, packed as Linux's `makedev` does.
+    pub fn from_parts((major, minor): (u32, u32), number: u64) -> Self {
+        let (major, minor) = (u64::from(major), u64::from(minor));
+        let device = (major & !0xfff) << 32 | (major & 0xfff) << 8 | (minor & !0xff) << 12 | minor & 0xff;
+        Self { device, number, generation: 0 }
     }
-    let inode =
-        evidence.inode.filter(|inode| file.stamp().is_some_and(|stamp| stamp.inode == (inode.device, inode.number)));
-    match inode.filter(|inode| inode.generation != 0).and_then(|inode| Some((inode.generation, generation(file)?))) {
-        Some((then, now)) if then as u32 != now => REPLACED,
-        _ => Verdict::Unknown,
-    }
-}
-
-/// Compares a trace's time stamp and size of a PE image with a file's. A trace has the size that was mapped, which
-/// since Windows 11 24H2 can be some pages more than the file states.
-pub(super) fn is_same_image((traced_stamp, mapped): (u32, u32), (stamp, size): (u32, u32)) -> bool {
-    const MAX_EXTRA_BYTES: u32 = 64 << 10;
-    let allowed = if stamp == 0 { 0 } else { MAX_EXTRA_BYTES };
-    traced_stamp == stamp && mapped.checked_sub(size).is_some_and(|extra| extra <= allowed)
-}
-
-#[cfg(any(target_os = "linux", target_os = "android"))]
-fn generation(file: &OpenFile) -> Option<u32> {
-    // The request is declared with a `long`, but file systems write an `int`.
-    let mut number = [0u32; 2];
-    let descriptor = std::os::fd::AsRawFd::as_raw_fd(file.file()?);
-    // SAFETY: The descriptor is open, and the call writes at most a `long`.
-    let status = unsafe { libc::ioctl(descriptor, libc::FS_IOC_GETVERSION, number.as_mut_ptr()) };
-    Some(number[0]).filter(|&number| status == 0 && number != 0)
-}
-
-#[cfg(not(any(target_os = "linux", target_os = "android")))]
-fn generation(file: &OpenFile) -> Option<u32> {
-    file.file().and(None)
 }

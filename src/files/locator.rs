@@ -1,7 +1,7 @@
 //! What a host is asked for when a file is in none of the places that we search.
 
 use super::bytes::OpenFile;
-use super::evidence::is_same_image;
+use super::content::is_same_image;
 use super::id::file::{build_ids, check_build_id, image_key};
 use crate::{Error, ErrorKind, Result};
 use std::fs::File;

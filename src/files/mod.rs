@@ -8,6 +8,7 @@
 //!
 //! This floor knows the formats as far as their ids and section tables. `docs/architecture.md` has its rules.
 
+mod evidence;
 mod held;
 pub(crate) mod id;
 #[cfg(any(feature = "native", feature = "perf"))]
@@ -22,8 +23,9 @@ pub(crate) mod sysroot;
 mod traced;
 pub(crate) mod verdict;
 
+pub(crate) use evidence::{Evidence, Inode};
 pub(crate) use held::HeldFile;
-pub(crate) use module::{Evidence, Inode, Module};
+pub(crate) use module::Module;
 pub(crate) use module_kind::ModuleKind;
 pub(crate) use stamp::FileStamp;
 #[cfg(feature = "etl")]
@@ -32,7 +34,7 @@ pub(crate) use traced::TracedFunctions;
 #[cfg(feature = "native")]
 mod bytes;
 #[cfg(feature = "native")]
-mod evidence;
+mod content;
 #[cfg(feature = "native")]
 pub(crate) mod find;
 #[cfg(feature = "native")]

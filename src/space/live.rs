@@ -65,7 +65,7 @@ pub(super) trait Lister: Send {
 }
 
 #[derive(Default)]
-struct Checkpoint {
+struct LiveCheckpoint {
     epoch: u64,
     interval: u64,
     /// `None` if the loader could not be asked.
@@ -74,7 +74,7 @@ struct Checkpoint {
     has_other_files: bool,
 }
 
-impl Checkpoint {
+impl LiveCheckpoint {
     fn counts(&self) -> Option<LoadCounts> {
         self.loaded.as_ref().map(|loaded| loaded.counts)
     }
@@ -119,7 +119,7 @@ pub(super) struct Live {
     /// The loader's counts just before `listed` was made.
     listed_at: Option<LoadCounts>,
     listings: u64,
-    checkpoint: Checkpoint,
+    checkpoint: LiveCheckpoint,
     /// What the listings since the checkpoint have found new, and gone.
     arrived: Vec<Arc<Mapping>>,
     gone: Vec<Arc<Mapping>>,
@@ -140,7 +140,7 @@ impl Live {
             listed: Vec::new(),
             listed_at: None,
             listings: 0,
-            checkpoint: Checkpoint { loaded, ..Checkpoint::default() },
+            checkpoint: LiveCheckpoint { loaded, ..LiveCheckpoint::default() },
             arrived: Vec::new(),
             gone: Vec::new(),
             first_open_epoch: 0,

@@ -112,11 +112,10 @@ impl Mapping {
         self
     }
 
-    /// The same, and if it may be a JIT's code in a process whose start is known, with the profile's start too. Only
-    /// then is that time exact.
+    /// The same, and if it may be a JIT's code in a process whose start is known, with the profile's start too.
     pub(crate) fn with_profile_start(self: &Arc<Self>, sampled_from: Option<SystemTime>) -> Arc<Self> {
         match self.module.evidence() {
-            Evidence { process_started: None, .. } => self.clone(),
+            Evidence { process_started: None, started_while_recorded: false, .. } => self.clone(),
             known => Arc::new(Self::clone(self).with_evidence(Evidence { sampled_from, ..known.clone() })),
         }
     }

@@ -10,6 +10,8 @@ use pprof_deck::queue::{QueuedSample, SampleQueue};
 use pprof_deck::{AddressSpace, Counter, NativeSymbolizer, Profile, ProfileBuilder, Sample};
 use std::cell::RefCell;
 use std::ffi::c_void;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
@@ -133,6 +135,65 @@ fn plugin_that_is_overwritten_and_reloaded_gets_its_new_names() {
             profiler.assert_weights(&[("", 1), ("in_y", 2)], 1);
         }
         unload(new);
+    }
+}
+
+/// Loads `libx.so` and then, in its place, `liby.so`. Before and after each, it prints an address and waits for a line.
+const HOST: &str = r#"
+#include <dlfcn.h>
+#include <stdio.h>
+static void pause_at(void *address) { printf("%lu\n", (unsigned long)address); fflush(stdout); getchar(); }
+int main(void) {
+  pause_at(0);
+  void *x = dlopen("./libx.so", RTLD_NOW);
+  pause_at(dlsym(x, "in_x"));
+  dlclose(x);
+  pause_at(dlsym(dlopen("./liby.so", RTLD_NOW), "in_y"));
+}
+"#;
+
+#[test]
+#[ignore = "needs gcc and musl-gcc"]
+fn library_of_another_process_gets_its_own_names_or_none() {
+    let folder = tempfile::tempdir().unwrap();
+    if in_own_process(folder.path()).is_some() {
+        return;
+    }
+    ["x", "y"].into_iter().for_each(compile);
+    std::fs::write("host.c", HOST).unwrap();
+    // The samples are in x, in y before the refresh that sees it, and in y after that.
+    type Row = (&'static str, bool, &'static [(&'static str, i64)], u64);
+    let rows: [Row; 6] = [
+        ("gcc host.c -o host; exec ./host", false, &[("", 1 + 2), ("in_y", 4)], 2),
+        ("gcc -no-pie host.c -o host; exec ./host", true, &[("", 2), ("in_x", 1), ("in_y", 4)], 1),
+        // It never unloads.
+        ("musl-gcc host.c -o host; exec ./host", false, &[("in_x", 1), ("in_y", 2 + 4)], 0),
+        ("musl-gcc host.c -o host; exec ./host", true, &[("in_x", 1), ("in_y", 2 + 4)], 0),
+        // Where the loader is run as the program, its state is not found.
+        ("gcc host.c -o host; exec ld.so ./host", false, &[("", 1 + 2), ("in_y", 4)], 2),
+        ("exec ld.so ./host", true, &[("", 1 + 2), ("in_y", 4)], 2),
+    ];
+    for (script, sees_x, expected, ambiguous) in rows {
+        let mut command = Command::new("sh");
+        let mut child = command.args(["-ec", script]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        lines.next().unwrap().unwrap();
+        let mut profiler = Profiler::of(AddressSpace::for_process(child.id(), 8).unwrap());
+        let mut load_next = || {
+            child.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
+            lines.next().unwrap().unwrap().parse().unwrap()
+        };
+        profiler.sample(load_next());
+        if sees_x {
+            profiler.space.refresh().unwrap();
+        }
+        let in_y = load_next();
+        profiler.sample(in_y);
+        profiler.space.refresh().unwrap();
+        profiler.sample(in_y);
+        println!("{script} {sees_x}");
+        profiler.assert_weights(expected, ambiguous);
+        child.wait().unwrap();
     }
 }
 

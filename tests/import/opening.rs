@@ -40,21 +40,19 @@ fn a_file_gives_its_name_and_time_so_that_a_binary_written_later_names_nothing()
 }
 
 #[test]
-fn build_ids_are_read_under_the_sysroot_of_the_symbolizer() {
+fn a_copy_in_a_sysroot_gives_unverified_names_and_no_build_id() {
     let symbolizer = NativeSymbolizer::new().with_sysroot(fixture().parent().unwrap());
-    let text = stacks("10000-11000: /gcc5");
-    for (options, has_id) in [(ImportOptions::new(), false), (ImportOptions::new().with_symbolizer(&symbolizer), true)]
-    {
-        let profile = import::read(text.as_bytes(), &options).unwrap().without_symbolizing();
-        assert_eq!(profile.mappings().next().unwrap().build_id().is_some(), has_id);
-    }
+    let options = ImportOptions::new().with_symbolizer(&symbolizer);
+    let profile = import::read(stacks("10000-11000: /gcc5").as_bytes(), &options).unwrap().resolve(&symbolizer);
+    assert!(is_named(&profile) && profile.warning().is_some());
+    assert_eq!(profile.mappings().next().unwrap().build_id(), None);
 }
 
 #[test]
 fn a_binary_stands_for_its_build_id_else_its_name_else_the_program_in_text_and_stored_profiles() {
-    let own = read(stacks(&format!("10000-11000: {}", fixture().display())));
-    let (id, other_id) = (own.mappings().next().unwrap().build_id().unwrap(), "ab".repeat(20));
     let (root, options) = (tempfile::tempdir().unwrap(), ImportOptions::new().with_binary(fixture()));
+    let own = import::read(stacks("10000-11000: /app").as_bytes(), &options).unwrap().without_symbolizing();
+    let (id, other_id) = (own.mappings().next().unwrap().build_id().unwrap(), "ab".repeat(20));
     for (map, has_names, note) in [
         (format!("1000-2000: /gone/app\n3000-4000: /gone/gcc5\n10000-11000: /gone/lib.so {id}"), true, ""),
         ("1000-2000: /gone/app\n10000-11000: /gone/gcc5".into(), true, ""),

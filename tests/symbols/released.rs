@@ -21,7 +21,10 @@ fn every_stored_profile_of_every_release_gives_that_releases_text() {
         for profile in [open().resolve(&symbolizer), reread(&open().resolve(&())).symbolize(&symbolizer)] {
             let mut ours = Vec::new();
             report::write_text(&profile, &mut ours).unwrap();
-            assert_eq!(String::from_utf8(ours).unwrap(), fs::read_to_string(&text).unwrap(), "{text:?}");
+            // Naming a mapping that has no build id adds this comment, which those versions did not write.
+            let ours = String::from_utf8(ours).unwrap();
+            let ours = ours.split_inclusive('\n').filter(|line| !line.starts_with("comment: unverified names"));
+            assert_eq!(String::from_iter(ours), fs::read_to_string(&text).unwrap(), "{text:?}");
         }
     }
 }

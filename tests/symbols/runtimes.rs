@@ -23,7 +23,7 @@ pub fn rows() -> Vec<Row> {
             what: "a perf map".into(),
             symbolizer: saved(),
             module: Mapping::new(0x7f00_0000..0x7f01_0000, 0x5000, "/memfd:doublemapper").with_pid(4242),
-            expected: vec![(0x7f00_0110, "void A::New(int32)"), (0x7f00_0120, "void A::Old()"), (0x7f00_0140, "?")],
+            expected: vec![(0x7f00_0110, "?"), (0x7f00_0120, "void A::Old()"), (0x7f00_0140, "?")],
             note: "perf-4242.map",
         },
         Row {

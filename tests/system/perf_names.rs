@@ -81,3 +81,29 @@ fn llvms_jit_has_its_time_on_the_line_of_the_loop() {
     lines.remove("None");
     assert_eq!(lines.iter().max_by_key(|&(_, count)| count).map(|(line, _)| &**line), Some("Some(12)"), "{said}");
 }
+
+#[test]
+#[ignore = "needs perf, cc and root"]
+fn perf_map_from_before_its_process_started_names_nothing() {
+    // It copies a countdown into anonymous memory, lists it as a JIT would, and runs it.
+    let source = r#"int main(void) {
+        char path[64], *code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        memcpy(code, __start_copied, __stop_copied - __start_copied);
+        __builtin___clear_cache(code, code + 4096);
+        sprintf(path, "/tmp/perf-%d.map", getpid());
+        fprintf(fopen(path, "w"), "%p 1000 jitted\n", code);
+        ((void (*)(void))code)();
+        printf("%s", path);
+    }"#;
+    let start = r#"extern char __start_copied[], __stop_copied[];
+        __attribute__((section("copied"), used)) void count(void) { for (volatile int n = 100000000; n; n--); }"#;
+    let headers = "-include stdio.h -include string.h -include unistd.h -include sys/mman.h";
+    let lab = Lab::with(&format!("echo '{start} {source}' | cc -O1 -fno-stack-protector {headers} -x c - -o app"));
+    for clock in ["", "-k mono"] {
+        let map = tempfile::TempPath::try_from_path(lab.shell(&format!("{RECORD} {clock} ./app"))).unwrap();
+        assert_eq!(hottest(&lab.convert("perf.data").0), "jitted", "{clock}");
+        lab.shell(&format!("touch -d yesterday {}", map.display()));
+        let (profile, said) = lab.convert("perf.data");
+        assert!(hottest(&profile).is_empty() && said.contains("earlier or later process"), "{clock}: {said}");
+    }
+}

@@ -2,7 +2,7 @@
 
 use super::{apk, by_id, pdb, vdso};
 use crate::files::bytes::OpenFile;
-use crate::files::evidence::judge_content;
+use crate::files::content::judge_content;
 use crate::files::id::file::{BinaryFormat, build_ids, check_build_id, is_same_kind, slices};
 use crate::files::locator::FileKind;
 use crate::files::module::Module;

@@ -22,7 +22,7 @@ pub(super) struct ImageMaker {
     kernel_evidence: Arc<Evidence>,
     /// The root of each process that still runs in a container.
     containers: HashMap<u32, Option<Arc<Evidence>>>,
-    /// When each process ran `exec`, if that was during the recording and the time of day is known.
+    /// For each process that ran `exec` during the recording.
     started: HashMap<u32, Arc<Evidence>>,
 }
 
@@ -53,8 +53,10 @@ impl ImageMaker {
         }
         if mmap.kind() == ModuleKind::Vdso {
             // Only `exec` maps it. The records that perf makes up for running processes have no time.
-            if let Some(wall) = wall_time(header, time).filter(|_| time > 0) {
-                self.started.insert(mmap.pid, Arc::new(Evidence { process_started: Some(wall), ..Evidence::NONE }));
+            if time > 0 {
+                let process_started = wall_time(header, time);
+                let evidence = Evidence { process_started, started_while_recorded: true, ..Evidence::NONE };
+                self.started.insert(mmap.pid, Arc::new(evidence));
             }
             // A 64-bit kernel has another vDSO for 32-bit processes, and perf has its build id under this name.
             let is_wide = header.architecture.as_deref().is_some_and(|name| name.contains("64") || name == "s390x");

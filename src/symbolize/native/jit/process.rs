@@ -7,7 +7,10 @@ use crate::space::proc_maps;
 use crate::util::text::path_from_bytes;
 use std::fs::Metadata;
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
+
+/// A recording without the time of day is dated by its file, which perf may go on writing for this long.
+const MAX_WRITING_TIME: Duration = Duration::from_secs(600);
 
 fn pid(module: &Module) -> Option<u32> {
     module.pid.filter(|_| cfg!(any(target_os = "linux", target_os = "android")))
@@ -42,6 +45,10 @@ pub(super) fn is_of_another_process(module: &Module, map: &Metadata) -> Option<b
     if let Some(started) = module.evidence().process_started {
         let successor = running_since.filter(|now| now.duration_since(started).is_ok_and(|gap| gap > TIME_STEP));
         return Some(is_before(started) || successor.is_some_and(|start| start < written));
+    }
+    let recorded_from = module.evidence().sampled_from.filter(|_| module.evidence().started_while_recorded);
+    if recorded_from.and_then(|time| time.checked_sub(MAX_WRITING_TIME)).is_some_and(is_before) {
+        return Some(true);
     }
     if !is_before(running_since?) {
         return Some(false);

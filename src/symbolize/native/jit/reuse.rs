@@ -38,7 +38,9 @@ impl ReusedAddresses {
     /// Whether the module's samples at this address may be of several functions. If so, that is noted.
     pub fn is_ambiguous(&self, address: u64, search: &mut Search<'_>) -> bool {
         let Some(replaced) = self.replaced_at.find(address) else { return false };
-        let began = search.module.evidence().sampled_from.and_then(|time| time.checked_sub(TIME_STEP));
+        let evidence = search.module.evidence();
+        // Without the time of day of the process's start, that of the profile's is only an estimate.
+        let began = evidence.process_started.and(evidence.sampled_from).and_then(|time| time.checked_sub(TIME_STEP));
         let is_older = self.reads.iter().any(|&(modified, end)| Some(modified) <= began && replaced.value <= end);
         if !is_older {
             search.note("addresses that the JIT used for several functions have no names; a jitdump and `perf record -k mono` tell those apart");
