@@ -2,6 +2,7 @@
 
 use super::linux::{Doorbell, Inbox, System};
 use super::options::CpuOptions;
+use super::pace::{MILLISECOND, Pace};
 use super::recording::{Recording, SeenAt};
 use super::stack::SampledStack;
 use super::time::{Cause, CpuClock, Credit, Kernel, Loss, Random, ThreadId, WallClock};
@@ -9,9 +10,12 @@ use pprof_deck::{AddressSpace, Error, ErrorKind, RawProfile, Result};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-const MILLISECOND: u64 = 1_000_000;
 /// How long the end of a wall-clock profile waits for threads that have been asked for their stacks.
 const MAX_ANSWER_WAIT: u64 = 200 * MILLISECOND;
+/// For so long threads are reviewed often: when a program is likely to start its threads, and when one that is sampled
+/// only once it is found is likely to be followed by more.
+const HURRY_AT_START: u64 = 100 * MILLISECOND;
+const HURRY_AFTER_MISSED_THREAD: u64 = 2000 * MILLISECOND;
 
 /// The fields are dropped in this order, so the timers stop before the handler goes.
 pub(super) struct Collector {
@@ -24,32 +28,10 @@ pub(super) struct Collector {
     system: System,
     inbox: Inbox,
     own_thread: Option<ThreadId>,
-    pace: ReviewPace,
+    thread_reviews: Pace,
+    library_reviews: Pace,
     /// The collector's CPU time in rounds and answers since the last wall-clock round was planned.
     wall_cost: u64,
-}
-
-/// When to review the threads and the libraries.
-struct ReviewPace {
-    next: u64,
-    /// When profiling began, or a thread last ran without a timer.
-    alerted_at: u64,
-    /// The CPU time of the last two reviews.
-    costs: [u64; 2],
-    random: Random,
-}
-
-impl ReviewPace {
-    /// After an alert, reviews come often and may take 2% of a core. Otherwise they take about 0.1%.
-    fn plan(&mut self, now: u64, cost: u64) {
-        // One review that has compiled a library's unwind rules says nothing of the next.
-        self.costs = [cost, self.costs[0]];
-        let calm_for = now - self.alerted_at;
-        let affordable = self.costs[0].min(self.costs[1]) * if calm_for < 100 * MILLISECOND { 50 } else { 1000 };
-        let pause = (calm_for / 2).clamp(2 * MILLISECOND, 50 * MILLISECOND).max(affordable).min(500 * MILLISECOND);
-        // A review starts timers, so it must not keep step with the program.
-        self.next = now + pause / 2 + self.random.up_to(pause);
-    }
 }
 
 impl Collector {
@@ -62,9 +44,10 @@ impl Collector {
             cpu_recordings: Vec::new(),
             wall_recordings: Vec::new(),
             last_id: 0,
-            inbox: Inbox::open()?,
+            inbox: Inbox::open(system.signal())?,
             own_thread: None,
-            pace: ReviewPace { next: 0, alerted_at: system.now(), costs: [0; 2], random: Random::new() },
+            thread_reviews: Pace::new(),
+            library_reviews: Pace::new(),
             wall_cost: 0,
             system,
         })
@@ -72,6 +55,11 @@ impl Collector {
 
     pub fn doorbell(&self) -> Arc<Doorbell> {
         self.inbox.doorbell()
+    }
+
+    /// The signal that the collector's thread must not block.
+    pub fn signal(&self) -> i32 {
+        self.system.signal()
     }
 
     /// Says which thread calls [`work`](Self::work).
@@ -87,7 +75,8 @@ impl Collector {
     pub fn add(&mut self, options: &CpuOptions) -> Result<u64> {
         self.inbox.check_signal()?;
         // What has happened so far belongs to the profilers that are running.
-        self.review();
+        self.receive();
+        self.review_threads();
         self.last_id += 1;
         let period = options.period_nanos();
         if options.wall_clock {
@@ -101,7 +90,7 @@ impl Collector {
                 let message = "the CPU profiler cannot start a timer; RLIMIT_SIGPENDING may be too low";
                 let clock = CpuClock::start(&mut self.system, period, self.own_thread, Random::new());
                 self.cpu = Some(clock.ok_or_else(|| Error::new(ErrorKind::Io, message))?);
-                (self.pace.alerted_at, self.pace.next) = (self.system.now(), 0);
+                self.thread_reviews.hurry(self.system.now(), HURRY_AT_START);
             }
             self.cpu_recordings.push(Recording::new(self.last_id, options, self.system.process_cpu()));
         }
@@ -136,10 +125,14 @@ impl Collector {
         if self.wall.as_ref().is_some_and(|wall| self.system.now() >= wall.next_round()) {
             self.wall_round();
         }
-        if is_review_wanted || self.system.now() >= self.pace.next {
-            self.review();
+        if is_review_wanted || self.system.now() >= self.thread_reviews.next() {
+            self.review_threads();
         }
-        let next = self.wall.as_ref().map_or(u64::MAX, WallClock::next_round).min(self.pace.next);
+        // It has no time of its own, which would wake the collector twice as often.
+        if self.system.now() >= self.library_reviews.next() {
+            self.review_libraries();
+        }
+        let next = self.wall.as_ref().map_or(u64::MAX, WallClock::next_round).min(self.thread_reviews.next());
         Duration::from_nanos(next.saturating_sub(self.system.now()))
     }
 
@@ -168,8 +161,8 @@ impl Collector {
         self.cpu_recordings.iter_mut().for_each(|recording| recording.likely_loss = loss);
     }
 
-    fn review(&mut self) {
-        self.receive();
+    /// Call it right after [`receive`](Self::receive).
+    fn review_threads(&mut self) {
         let began = self.system.own_cpu();
         if let Some(review) = self.cpu.as_mut().map(|cpu| cpu.review(&mut self.system)) {
             for recording in &mut self.cpu_recordings {
@@ -177,11 +170,18 @@ impl Collector {
             }
             if review.has_missed_threads {
                 self.suspect(Loss::NotYetFound);
-                self.pace.alerted_at = self.system.now();
+                if self.cpu.as_ref().is_some_and(|cpu| !cpu.samples_new_threads()) {
+                    self.thread_reviews.hurry(self.system.now(), HURRY_AFTER_MISSED_THREAD);
+                }
             }
         }
+        self.thread_reviews.plan(self.system.now(), self.system.own_cpu() - began);
+    }
+
+    fn review_libraries(&mut self) {
+        let began = self.system.own_cpu();
         self.inbox.review_libraries();
-        self.pace.plan(self.system.now(), self.system.own_cpu() - began);
+        self.library_reviews.plan(self.system.now(), self.system.own_cpu() - began);
     }
 
     fn wall_round(&mut self) {
@@ -223,7 +223,9 @@ impl Collector {
 
     /// A recording's samples since the last call. `None` if there is no such recording.
     pub fn take(&mut self, id: u64) -> Option<RawProfile> {
-        self.review();
+        self.review_libraries();
+        self.receive();
+        self.review_threads();
         let is_signal_taken = self.inbox.check_signal().is_err();
         if let Some(recording) = self.cpu_recordings.iter_mut().find(|recording| recording.id == id) {
             if is_signal_taken {

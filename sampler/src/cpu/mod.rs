@@ -18,6 +18,8 @@ mod collector;
 #[cfg(supported)]
 mod linux;
 #[cfg(supported)]
+mod pace;
+#[cfg(supported)]
 mod recording;
 #[cfg(supported)]
 mod session;

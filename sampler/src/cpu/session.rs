@@ -51,7 +51,8 @@ struct CollectorThread {
 impl CollectorThread {
     fn start() -> Result<Self> {
         let collector = Collector::new()?;
-        let (doorbell, collector) = (collector.doorbell(), Arc::new(Mutex::new(collector)));
+        let (doorbell, signal) = (collector.doorbell(), collector.signal());
+        let collector = Arc::new(Mutex::new(collector));
         let is_stopping = Arc::new(AtomicBool::new(false));
         let (send_id, id) = mpsc::channel();
         let run = {
@@ -65,7 +66,7 @@ impl CollectorThread {
                 }
             }
         };
-        let handle = System::spawn("pprof-deck", run)
+        let handle = System::spawn("pprof-deck", signal, run)
             .map_err(|error| Error::new(ErrorKind::Io, format!("the CPU profiler cannot start its thread: {error}")))?;
         if let Ok(id) = id.recv() {
             lock(&collector).set_own_thread(id);

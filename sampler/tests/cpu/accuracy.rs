@@ -24,7 +24,7 @@ fn profile_of(work: impl FnOnce()) -> Profile {
 }
 
 fn has_process_timer() -> bool {
-    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let release = String::from_utf8(std::process::Command::new("uname").arg("-r").output().unwrap().stdout).unwrap();
     release.split(['.', '-']).map_while(|number| number.parse::<u32>().ok()).ge([6, 4])
 }
 
@@ -82,9 +82,22 @@ fn pooled_threads_that_work_less_than_a_tick_have_their_time() {
 
 #[test]
 fn new_threads_have_their_time_from_the_first_instruction() {
-    if !is_own_process(120) {
-        return;
+    if is_own_process(120) {
+        check_new_threads();
     }
+}
+
+#[test]
+#[ignore = "needs setarch"]
+fn without_a_process_timer_the_start_of_new_threads_is_lost_with_that_reason() {
+    // This makes the kernel claim an old version.
+    if is_own_process_under(&["setarch", "--uname-2.6"], 120) {
+        assert!(!has_process_timer());
+        check_new_threads();
+    }
+}
+
+fn check_new_threads() {
     // The threads at a time, the rounds of them, and the milliseconds of their two phases.
     for (threads, rounds, millis) in [(1, 50, [10, 15]), (2, 300, [1, 1])] {
         let (parse, render) = (Truth::default(), Truth::default());
@@ -99,6 +112,8 @@ fn new_threads_have_their_time_from_the_first_instruction() {
             render.check(&profile, "render");
         } else {
             assert!(losses(&profile).contains_key("a new thread ran before it had a timer"));
+            let rendering = time_of(&profile, |sample| has_label(sample, "phase", "render"));
+            assert!(rendering < render.exact() + sampling_error(&profile, render.exact()), "{rendering:?}");
         }
     }
 }

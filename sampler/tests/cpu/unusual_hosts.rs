@@ -5,14 +5,20 @@ use pprof_deck::NativeSymbolizer;
 use pprof_deck_sampler::{CpuOptions, CpuProfiler};
 use std::io::Write;
 use std::os::unix::process::CommandExt;
+use std::sync::Barrier;
 use std::time::Duration;
 
 /// Checks that a thread's work has its stack and names, by both clocks, and that no wall time is lost.
 fn check_both_clocks() {
     let start = |wall_clock| CpuProfiler::start_with(&CpuOptions::new(1000).with_wall_clock(wall_clock)).unwrap();
     let cpu = start(false);
-    // With several busy threads, each needs a timer of its own.
-    [(); 2].map(|()| spawn("busy", 1 << 20, || burn(300))).into_iter().for_each(|thread| _ = thread.join());
+    // With several busy threads, each needs a timer of its own. A `take` finds them, on any kernel.
+    let found = Barrier::new(3);
+    std::thread::scope(|threads| {
+        (0..2).for_each(|_| _ = threads.spawn(|| (found.wait(), burn(300))));
+        drop(cpu.take());
+        found.wait();
+    });
     let of_cpu = cpu.take();
     drop(cpu);
     let wall = start(true);

@@ -22,8 +22,8 @@ fn own_action() -> libc::sighandler_t {
     entry::enter as *const () as libc::sighandler_t
 }
 
-pub(super) fn is_ours(signal: c_int) -> bool {
-    swap_action(signal, None) == own_action()
+pub(super) fn is_handled_by_host(signal: c_int) -> bool {
+    ![libc::SIG_DFL, libc::SIG_IGN, own_action()].contains(&swap_action(signal, None))
 }
 
 /// Our handler for one signal, until this is dropped.
@@ -35,21 +35,24 @@ pub(super) struct Action {
 impl Action {
     /// `None` if the host handles the signal.
     pub fn install(signal: c_int) -> Option<Self> {
-        let before = match swap_action(signal, None) {
-            action @ (libc::SIG_DFL | libc::SIG_IGN) => action,
-            // A forked child has its parent's.
-            action if action == own_action() => libc::SIG_DFL,
-            _ => return None,
-        };
-        swap_action(signal, Some(own_action()));
-        Some(Self { signal, before })
+        if is_handled_by_host(signal) {
+            return None;
+        }
+        // A forked child has its parent's handler.
+        let before = Some(swap_action(signal, Some(own_action()))).filter(|&before| before != own_action());
+        Some(Self { signal, before: before.unwrap_or(libc::SIG_DFL) })
+    }
+
+    /// False once the host has replaced it.
+    pub fn is_in_place(&self) -> bool {
+        swap_action(self.signal, None) == own_action()
     }
 }
 
 /// The timers must be gone by now.
 impl Drop for Action {
     fn drop(&mut self) {
-        if is_ours(self.signal) {
+        if self.is_in_place() {
             // Ignoring a signal discards those that are pending, which might otherwise end the process.
             swap_action(self.signal, Some(libc::SIG_IGN));
             swap_action(self.signal, Some(self.before));

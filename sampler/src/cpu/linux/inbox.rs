@@ -1,6 +1,6 @@
 //! The collector's end of the signal handler: installs it, and takes the stacks that it has walked.
 
-use super::action::{self, Action};
+use super::action::Action;
 use super::doorbell::Doorbell;
 use super::entry::{self, FIRST_STACK, STACK_BYTES, STACKS};
 use super::handler::{MAX_DEPTH, SHARED, Shared, Walk};
@@ -12,6 +12,7 @@ use crate::cpu::time::Signal;
 use crate::linux::fork::{NoFork, own_space};
 use crate::linux::stack_reader;
 use pprof_deck::{AddressSpace, Error, ErrorKind, Result};
+use std::ffi::c_int;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::time::Duration;
@@ -34,9 +35,9 @@ fn signal_is_taken() -> Error {
 }
 
 impl Inbox {
-    pub fn open() -> Result<Self> {
+    pub fn open(signal: c_int) -> Result<Self> {
         entry::forget_handlers_of_parent();
-        let action = Action::install(libc::SIGPROF).ok_or_else(signal_is_taken)?;
+        let action = Action::install(signal).ok_or_else(signal_is_taken)?;
         stack_reader::prepare();
         let space = {
             let _no_fork = NoFork::new();
@@ -61,7 +62,7 @@ impl Inbox {
 
     /// Fails if the host has replaced our handler.
     pub fn check_signal(&self) -> Result<()> {
-        if action::is_ours(libc::SIGPROF) { Ok(()) } else { Err(signal_is_taken()) }
+        if self.action.as_ref().is_some_and(Action::is_in_place) { Ok(()) } else { Err(signal_is_taken()) }
     }
 
     /// Whether signals have been dropped since the last call.

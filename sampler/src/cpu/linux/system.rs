@@ -6,12 +6,17 @@ use super::timer::{self, CpuClockKind, FINE_SIGNAL, Timer, process_clock, thread
 use crate::cpu::time::{Kernel, Reach, ThreadId, ThreadState, ThreadStatus};
 use crate::linux::{clock_nanos, thread_id};
 use pprof_deck::{Error, ErrorKind, Result};
-use std::ffi::CStr;
+use std::ffi::{CStr, c_int};
 use std::io;
 use std::thread::JoinHandle;
 
+/// What gVisor gives as the kernel's version.
+const GVISOR_VERSION: &str = "#1 SMP Sun Jan 10 15:06:54 PST 2016";
+
 pub(crate) struct System {
     pid: libc::pid_t,
+    /// That of the tick timers and of requests.
+    signal: c_int,
     tick: u64,
     threads: ThreadList,
     has_process_timer: bool,
@@ -25,16 +30,26 @@ impl System {
     pub fn new() -> Result<Self> {
         let threads = ThreadList::new()
             .map_err(|error| Error::new(ErrorKind::Io, format!("the CPU profiler cannot read /proc: {error}")))?;
+        let (release, version) = kernel_names();
+        // gVisor keeps a timer's pending signal across `exec`, where `SIGPROF` would end the new program. It has no
+        // perf events, so their signal is free.
+        let is_gvisor = version == GVISOR_VERSION || release.contains("gvisor");
+        let signal = if is_gvisor && !action::is_handled_by_host(FINE_SIGNAL) { FINE_SIGNAL } else { libc::SIGPROF };
         Ok(Self {
+            signal,
             pid: std::process::id() as libc::pid_t,
             tick: tick_nanos(),
             threads,
             // Before 6.4, a process timer signals the main thread, even while that sleeps. `setitimer` signals the
             // running thread, but it outlives `exec`, and its signal then ends the new program.
-            has_process_timer: kernel_version() >= Some((6, 4)),
-            refused: Vec::new(),
+            has_process_timer: !is_gvisor && release_numbers(&release) >= Some((6, 4)),
+            refused: if is_gvisor { vec![Reach::UserAndKernel, Reach::UserOnly] } else { Vec::new() },
             fine_action: None,
         })
+    }
+
+    pub fn signal(&self) -> c_int {
+        self.signal
     }
 
     pub fn calling_thread() -> ThreadId {
@@ -51,12 +66,12 @@ impl System {
     }
 
     /// Starts a thread that gets no signal of the host's, which may wait for one with `sigwait` or a `signalfd`.
-    pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    pub fn spawn(name: &str, own_signal: c_int, run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
         // SAFETY: zeros are a valid `sigset_t`, and the calls write only these two.
         unsafe {
             let (mut blocked, mut before): (libc::sigset_t, libc::sigset_t) = std::mem::zeroed();
             libc::sigfillset(&mut blocked);
-            for own in [libc::SIGPROF, libc::SIGSEGV, libc::SIGBUS] {
+            for own in [own_signal, libc::SIGPROF, libc::SIGSEGV, libc::SIGBUS] {
                 libc::sigdelset(&mut blocked, own);
             }
             // A new thread inherits the mask.
@@ -95,7 +110,7 @@ impl Kernel for System {
         let ticked = clock_nanos(thread_clock(thread, CpuClockKind::Ticks))?;
         let ticked_in_user_code = clock_nanos(thread_clock(thread, CpuClockKind::TicksInUserCode))?;
         let file = self.threads.status(thread)?;
-        let is_fine_signal_taken = self.fine_action.is_some() && !action::is_ours(FINE_SIGNAL);
+        let is_fine_signal_taken = self.fine_action.as_ref().is_some_and(|action| !action.is_in_place());
         Some(ThreadStatus {
             state: match file.field("State")?.chars().next()? {
                 'R' => ThreadState::Runnable,
@@ -112,11 +127,11 @@ impl Kernel for System {
     }
 
     fn start_process_timer(&mut self, first: u64, period: u64) -> Option<Timer> {
-        self.has_process_timer.then(|| Timer::on_ticks(libc::SIGPROF, None, first, period).ok())?
+        self.has_process_timer.then(|| Timer::on_ticks(self.signal, None, first, period).ok())?
     }
 
     fn start_thread_timer(&mut self, thread: ThreadId, first: u64, period: u64) -> Option<Timer> {
-        Timer::on_ticks(libc::SIGPROF, Some(thread), first, period).ok()
+        Timer::on_ticks(self.signal, Some(thread), first, period).ok()
     }
 
     fn start_fine_timer(&mut self, thread: ThreadId, period: u64, reach: Reach) -> Option<Timer> {
@@ -143,7 +158,7 @@ impl Kernel for System {
     }
 
     fn request_stack(&mut self, thread: ThreadId) {
-        timer::request_stack(libc::SIGPROF, self.pid, thread);
+        timer::request_stack(self.signal, self.pid, thread);
     }
 }
 
@@ -155,13 +170,19 @@ pub(super) fn tick_nanos() -> u64 {
     Some(resolution.tv_nsec as u64).filter(|&nanos| nanos >= 1_000_000).unwrap_or(10_000_000)
 }
 
-fn kernel_version() -> Option<(u32, u32)> {
+/// As `uname -r` and `uname -v` print them.
+fn kernel_names() -> (String, String) {
     // SAFETY: zeros are a valid `utsname`, the call writes only that, and its texts end with a 0.
-    let release = unsafe {
+    unsafe {
         let mut names: libc::utsname = std::mem::zeroed();
         libc::uname(&mut names);
-        CStr::from_ptr(names.release.as_ptr()).to_string_lossy().into_owned()
-    };
+        let text = |field: &[libc::c_char]| CStr::from_ptr(field.as_ptr()).to_string_lossy().into_owned();
+        (text(&names.release), text(&names.version))
+    }
+}
+
+/// `(6, 1)` of `6.1.0-18-amd64`.
+fn release_numbers(release: &str) -> Option<(u32, u32)> {
     let mut numbers = release.split(|letter: char| !letter.is_ascii_digit()).map(str::parse);
     numbers.next()?.ok().zip(numbers.next()?.ok())
 }

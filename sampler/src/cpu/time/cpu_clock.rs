@@ -34,7 +34,7 @@ pub(crate) struct CpuClock<K: Kernel> {
 #[derive(Default)]
 pub(crate) struct Review {
     pub lost: Vec<Credit>,
-    /// Whether threads have run without a timer. More are likely to follow.
+    /// Whether threads have run without a timer.
     pub has_missed_threads: bool,
 }
 
@@ -90,6 +90,11 @@ impl<K: Kernel> CpuClock<K> {
         self.process_timer.is_some() && !self.plan.wants_thread_timers()
     }
 
+    /// Whether a new thread is sampled before a review has found it.
+    pub fn samples_new_threads(&self) -> bool {
+        self.process_timer.is_some()
+    }
+
     /// The time that a signal stands for, if any. Pass each thread's signals in their order. `has_gaps` says that some
     /// may have been dropped.
     pub fn weigh(&mut self, signal: &Signal, has_gaps: bool) -> Option<Credit> {
@@ -115,16 +120,18 @@ impl<K: Kernel> CpuClock<K> {
         let mut fine_timers = self.threads.values().filter(|thread| thread.has_fine_timer()).count();
         for &(id, cpu) in &readings.active {
             let Some(thread) = self.threads.get_mut(&id) else { continue };
+            // Once is not enough: a thread blocks all signals for a moment in our handler, or to start another.
+            let had_blocked_signal = thread.blocks_signal;
             let Some((status, lost)) = thread.inspect(kernel, cpu, self.periods) else { continue };
             review.lost.extend(lost);
-            readings.usage.has_blocking_thread |= status.blocks_signal;
+            readings.usage.has_blocking_thread |= had_blocked_signal && status.blocks_signal;
             fine_timers -= usize::from(thread.has_fine_timer());
             if fine_timers < MAX_FINE_TIMERS {
                 thread.plan_fine_timer(kernel, &status, self.periods.timer, &mut self.random);
             }
             fine_timers += usize::from(thread.has_fine_timer());
         }
-        self.plan.update(&readings.usage, self.periods.tick);
+        self.plan.update(&readings.usage, self.reviewed_at, self.periods.tick);
         self.plan_timers(kernel);
         review.lost.retain(|credit| !credit.span.is_empty());
         review

@@ -58,7 +58,8 @@ pub(super) struct ThreadTime<T> {
     next_inspection: u64,
     /// Its CPU time less `accounted`, at the last inspection.
     inspected_deficit: i64,
-    blocks_signal: bool,
+    /// As of the last inspection.
+    pub blocks_signal: bool,
 }
 
 impl<T> ThreadTime<T> {
@@ -161,6 +162,7 @@ impl<T> ThreadTime<T> {
     {
         if !is_wanted || self.first_fine_signal().is_some() {
             self.tick_timer = None;
+            self.timed_since.take_if(|_| !is_wanted);
         } else if self.tick_timer.is_none() {
             self.tick_timer = kernel.start_thread_timer(self.id, random.up_to(period), period);
             let Some(cpu) = kernel.thread_cpu(self.id) else { return true };

@@ -11,13 +11,11 @@
 //! | The process | Process timer | Thread timers |
 //! |---|---|---|
 //! | has one busy thread at a time | yes | no |
-//! | has had several, and starts few threads | no | yes |
-//! | has had several, and keeps starting threads | yes | yes |
+//! | has had several, and has started no thread for a minute | no | yes |
+//! | has had several, and starts threads | yes | yes |
 
-/// The process timer keeps running while threads that were not yet found use more than this part of the CPU time.
-const NEW_THREADS_ONE_PART_IN: u64 = 200;
-/// When the last thread has been started, it stops after at most so much CPU time.
-const MAX_RESERVE_NANOS: u64 = 20_000_000_000;
+/// Beside thread timers, the process timer runs for so long after a new thread was seen.
+const AFTER_NEW_THREAD_NANOS: u64 = 60_000_000_000;
 /// Most programs start their threads once. New threads in so many reviews are taken for that.
 const REVIEWS_OF_STARTING_UP: u32 = 2;
 
@@ -38,8 +36,8 @@ pub(super) struct Usage {
 pub(super) struct TimerPlan {
     has_thread_timers: bool,
     reviews_with_new_threads: u32,
-    /// The CPU time for which the process timer goes on beside the thread timers.
-    reserve: u64,
+    /// The time until which the process timer goes on beside the thread timers.
+    expects_threads_until: Option<u64>,
 }
 
 impl TimerPlan {
@@ -48,18 +46,18 @@ impl TimerPlan {
     }
 
     pub fn wants_process_timer(&self) -> bool {
-        !self.has_thread_timers || self.reserve > 0
+        !self.has_thread_timers || self.expects_threads_until.is_some()
     }
 
-    pub fn update(&mut self, usage: &Usage, tick: u64) {
-        let total = usage.known + usage.new;
-        self.reserve = self.reserve.saturating_sub(total);
+    pub fn update(&mut self, usage: &Usage, now: u64, tick: u64) {
+        self.expects_threads_until.take_if(|until| now >= *until);
         if usage.new >= tick / 4 {
             self.reviews_with_new_threads = self.reviews_with_new_threads.saturating_add(1);
             if self.has_thread_timers || self.reviews_with_new_threads > REVIEWS_OF_STARTING_UP {
-                self.reserve = (self.reserve + usage.new * NEW_THREADS_ONE_PART_IN).min(MAX_RESERVE_NANOS);
+                self.expects_threads_until = Some(now + AFTER_NEW_THREAD_NANOS);
             }
         }
+        let total = usage.known + usage.new;
         let others = total - usage.busiest;
         let are_several_busy = usage.known > tick && others > tick.max(total / 16);
         self.has_thread_timers |= are_several_busy || usage.has_blocking_thread;
