@@ -1,46 +1,62 @@
-//! Cold lookups in a PDB: each round opens the files anew, from the page cache.
+//! Lookups in a PDB. Each round opens the files anew, from the page cache, and names 19 of each 20 addresses ("cold"),
+//! and then the rest ("warm").
 //!
-//! In `benches/peers`: `cargo run --release --features pdb --bin pdb -- IMAGE...`. Each image needs its PDB beside it.
+//! In `benches/peers`: `cargo run --release --no-default-features --features pdb --bin pdb -- IMAGE...`. Each image
+//! needs its PDB beside it.
 //!
-//! Our time includes building the profile's tables. The peers only return their frames.
+//! Our time and memory include building the profile's tables. The peer only returns its frames.
+
+#[path = "../../../measure/allocator.rs"]
+mod allocator;
 
 use object::{Object, ObjectSection};
 use pdb_addr2line::{ContextPdbData, TypeFormatterFlags, pdb::PDB};
-use peers::measure::{medians, timed};
-use pprof_deck::{AddressSpace, Mapping, NativeSymbolizer, Profile, ProfileBuilder, Sample, StackKind};
+use peers::measure::{compare, timed};
+use pprof_deck::{AddressSpace, Mapping, NativeSymbolizer, ProfileBuilder, RawProfile, Sample, StackKind};
 use std::error::Error;
 use std::fs::File;
 use std::path::Path;
-use std::process::Command;
+use std::sync::atomic::Ordering::Relaxed;
 
-const ROUNDS: usize = 15;
-/// llvm-symbolizer needs over a millisecond for an address.
-const MAX_FOR_LLVM: usize = 2_000;
+const ROUNDS: usize = 9;
+const UNITS: [&str; 4] = ["ms cold", "ms warm", "MiB peak", "frames"];
 
-/// The wall seconds, and the number of frames with a line, which shows that all did the same work.
-type Measured = Result<[f64; 2], Box<dyn Error>>;
+/// The frames are those with a line. Their number shows that both did the same work.
+type Measured = Result<[f64; UNITS.len()], Box<dyn Error>>;
 
 struct Input<'a> {
     image: &'a Path,
     base: u64,
     /// Link-time addresses, sorted.
-    addresses: Vec<u64>,
+    cold: Vec<u64>,
+    warm: Vec<u64>,
 }
 
-fn profile(input: &Input<'_>) -> Result<(f64, Profile), Box<dyn Error>> {
+/// Gives the most MiB that the heap has grown by since.
+fn watch_heap() -> impl Fn() -> f64 {
+    let before = allocator::IN_USE.load(Relaxed);
+    allocator::PEAK.store(before, Relaxed);
+    move || (allocator::PEAK.load(Relaxed) - before) as f64 / f64::from(1 << 20)
+}
+
+fn record(input: &Input<'_>, addresses: &[u64]) -> Result<RawProfile, Box<dyn Error>> {
     let (space, mut builder) = (AddressSpace::new(), ProfileBuilder::new([("samples", "count")])?);
     space.map(Mapping::new(input.base..input.base + (1 << 32), 0, input.image))?;
-    for &address in &input.addresses {
+    for &address in addresses {
         builder.add(Sample::new(&space, &[address], &[1]).kind(StackKind::Adjusted))?;
     }
-    let (profile, time) = timed(|| builder.take().resolve(&NativeSymbolizer::new()));
-    Ok((time.wall, profile))
+    Ok(builder.take())
 }
 
 fn ours(input: &Input<'_>) -> Measured {
-    let (time, profile) = profile(input)?;
-    let frames = profile.samples().flat_map(|sample| sample.locations()).flat_map(|location| location.frames());
-    Ok([time, frames.filter(|frame| frame.line() != 0).count() as f64])
+    let (raw, peak) = ([record(input, &input.cold)?, record(input, &input.warm)?], watch_heap());
+    let (symbolizer, mut frames) = (NativeSymbolizer::new(), 0);
+    let [cold, warm] = raw.map(|raw| {
+        let (profile, time) = timed(|| raw.resolve(&symbolizer));
+        frames += profile.samples().flat_map(|sample| sample.frames()).filter(|frame| frame.line() != 0).count();
+        time.wall * 1e3
+    });
+    Ok([cold, warm, peak(), frames as f64])
 }
 
 /// Two numbers stand for "no line", and pdb-addr2line passes them on.
@@ -49,33 +65,24 @@ fn line(frame: &pdb_addr2line::Frame<'_>) -> i64 {
 }
 
 fn pdb_addr2line(input: &Input<'_>) -> Measured {
-    let (frames, time) = timed(|| count_with_pdb_addr2line(input));
-    Ok([time.wall, frames? as f64])
-}
-
-fn count_with_pdb_addr2line(input: &Input<'_>) -> Result<usize, Box<dyn Error>> {
-    let mut count = 0;
-    let data = ContextPdbData::try_from_pdb(PDB::open(File::open(input.image.with_extension("pdb"))?)?)?;
+    let peak = watch_heap();
+    let (data, opening) = timed(|| open_with_pdb_addr2line(input));
+    let data = data?;
     // We do not format signatures either.
     let flags = TypeFormatterFlags::default() | TypeFormatterFlags::NO_ARGUMENTS;
-    let context = data.make_context_with_formatter_flags(flags)?;
-    for address in &input.addresses {
-        let frames = context.find_frames((address - input.base) as u32)?.map(|found| found.frames).unwrap_or_default();
-        count += frames.iter().filter(|frame| line(frame) != 0).count();
-    }
-    Ok(count)
+    let (context, indexing) = timed(|| data.make_context_with_formatter_flags(flags));
+    let (context, mut frames) = (context?, 0);
+    let [cold, warm] = [&input.cold, &input.warm].map(|addresses| {
+        let found = addresses.iter().filter_map(|address| context.find_frames((address - input.base) as u32).unwrap());
+        let (count, time) = timed(|| found.flat_map(|found| found.frames).filter(|frame| line(frame) != 0).count());
+        frames += count;
+        time.wall * 1e3
+    });
+    Ok([(opening.wall + indexing.wall) * 1e3 + cold, warm, peak(), frames as f64])
 }
 
-fn llvm_symbolizer(input: &Input<'_>) -> Measured {
-    let mut command = Command::new("llvm-symbolizer-19");
-    command.arg("--obj").arg(input.image).args(input.addresses.iter().map(|address| format!("{address:#x}")));
-    let (output, time) = timed(|| command.output());
-    let output = output?;
-    if !output.status.success() {
-        return Err(String::from_utf8_lossy(&output.stderr).into());
-    }
-    let text = String::from_utf8_lossy(&output.stdout);
-    Ok([time.wall, text.lines().filter(|line| line.ends_with(":0") && !line.ends_with(":0:0")).count() as f64])
+fn open_with_pdb_addr2line(input: &Input<'_>) -> Result<ContextPdbData<'static, 'static, File>, Box<dyn Error>> {
+    Ok(ContextPdbData::try_from_pdb(PDB::open(File::open(input.image.with_extension("pdb"))?)?)?)
 }
 
 /// The number of addresses whose inlined frames have other files or lines in pdb-addr2line.
@@ -83,8 +90,8 @@ fn llvm_symbolizer(input: &Input<'_>) -> Measured {
 /// Some do: where a PDB declares one inlined function twice, we and LLVM count lines from the first declaration, and
 /// pdb-addr2line from the last.
 fn differences(input: &Input<'_>) -> Result<usize, Box<dyn Error>> {
-    let data = ContextPdbData::try_from_pdb(PDB::open(File::open(input.image.with_extension("pdb"))?)?)?;
-    let (context, (_, profile), mut count) = (data.make_context()?, profile(input)?, 0);
+    let (data, mut count) = (open_with_pdb_addr2line(input)?, 0);
+    let (context, profile) = (data.make_context()?, record(input, &input.cold)?.resolve(&NativeSymbolizer::new()));
     for location in profile.samples().flat_map(|sample| sample.locations()) {
         let found = context.find_frames((location.address() - input.base) as u32)?;
         let theirs = found.map(|found| found.frames).unwrap_or_default();
@@ -95,25 +102,6 @@ fn differences(input: &Input<'_>) -> Result<usize, Box<dyn Error>> {
     Ok(count)
 }
 
-fn compare(input: &Input<'_>) -> Result<(), Box<dyn Error>> {
-    let (mut own, mut peer) = (Vec::new(), Vec::new());
-    for _ in 0..ROUNDS {
-        own.push(ours(input)?);
-        peer.push(pdb_addr2line(input)?);
-    }
-    let [own, peer] = [own, peer].map(medians);
-    let mut rows = vec![("pprof-deck", own), ("pdb-addr2line", peer)];
-    if input.addresses.len() <= MAX_FOR_LLVM {
-        rows.push(("llvm-symbolizer", llvm_symbolizer(input)?));
-    }
-    println!("{} addresses; {} have other inlined frames in pdb-addr2line", input.addresses.len(), differences(input)?);
-    for (name, [time, frames]) in rows {
-        let (ms, ratio) = (time * 1e3, time / own[0]);
-        println!("  {name:16} {ms:9.2} ms {ratio:8.1} x ours {frames:8} frames");
-    }
-    Ok(())
-}
-
 fn main() -> Result<(), Box<dyn Error>> {
     for image in std::env::args_os().skip(1) {
         let (image, bytes) = (Path::new(&image), std::fs::read(&image)?);
@@ -122,8 +110,13 @@ fn main() -> Result<(), Box<dyn Error>> {
         let megabytes = image.with_extension("pdb").metadata()?.len() as f64 / 1e6;
         println!("{}, with a PDB of {megabytes:.1} MB", image.file_name().unwrap_or_default().display());
         for count in [100, 2_000, 24_000].map(|count: u64| count.min(text.size())) {
-            let addresses = (0..count).map(|n| text.address() + n * text.size() / count).collect();
-            compare(&Input { image, base: file.relative_address_base(), addresses })?;
+            let address = |number| text.address() + number * text.size() / count;
+            let [cold, warm] =
+                [false, true].map(|is_warm| (0..count).filter(|n| (n % 20 == 19) == is_warm).map(address).collect());
+            let input = Input { image, base: file.relative_address_base(), cold, warm };
+            println!("{count} addresses; {} have other inlined frames in pdb-addr2line", differences(&input)?);
+            let (own, peer) = (|| ours(&input).unwrap(), || pdb_addr2line(&input).unwrap());
+            compare(ROUNDS, UNITS, vec![("pprof-deck", Box::new(own)), ("pdb-addr2line", Box::new(peer))]);
         }
     }
     Ok(())
