@@ -18,6 +18,7 @@ use std::sync::Arc;
 /// Not the preferred base of any fixture.
 const BASE: u64 = 0x7ff6_1234_0000;
 const X64_ID: &str = "7EC13C87D6B68BF64C4C44205044422E1";
+const PUBLICS_ID: &str = "CBF8278BEF50CB934C4C44205044422E1";
 
 const RECORD: &str = "stats::record app.cpp:20 <- stats::run app.cpp:32";
 const ADD: &str = "stats::Counter::add counter.h:10 <- stats::record app.cpp:23 <- stats::run app.cpp:32";
@@ -100,7 +101,15 @@ pub fn rows() -> Vec<Row> {
         ]),
         row("a PDB with only publics", at("publics.dll"), "PDB from", &[
             (IN_ADD, "stats::run"), (0x1009, "leaf"), (0x1057, "?"), (0x1075, "?"), (0x1093, "twin_b"), (0x10c4, "data_in_text"),
+            // The static `hidden_leaf` follows `twin_b`, and neither has an unwind entry.
+            (0x10a3, "?"),
         ]),
+        Row {
+            symbolizer: NativeSymbolizer::new().with_debug_dir(fixture("")),
+            ..row("only publics, and no image", module(r"C:\gone.dll").with_build_id(PUBLICS_ID), "publics.pdb", &[
+                (0x1000, "leaf"), (0x1057, "?"), (0x10a3, "?"),
+            ])
+        },
         row("DWARF, and an empty PDB name", at("mingw.dll"), "DWARF from", &[
             (IN_ADD, "stats::Counter::add(int) counter.h:10 <- stats::record(stats::Counter&, int) app.cpp:23 \
                       <- stats::run(stats::Counter&, int) app.cpp:32"),

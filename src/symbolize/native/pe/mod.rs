@@ -2,6 +2,7 @@
 
 mod exports;
 mod image;
+mod instructions;
 mod pdb;
 mod undecorate;
 

@@ -10,6 +10,7 @@ use super::names::BatchNames;
 use super::publics::{Public, Publics};
 use crate::escape_bytes;
 use crate::symbolize::native::pe::image::{Rva, X86};
+use crate::symbolize::native::pe::instructions::is_one_function;
 use crate::symbolize::native::pe::undecorate;
 use crate::symbolize::native::table::{Batch, Function, Line, Name, Point};
 use std::collections::BTreeSet;
@@ -147,7 +148,8 @@ impl<'a, 'b> FrameFinder<'a, 'b> {
     }
 
     /// A public symbol has no length. It reaches to the next one, but not into another contribution, a procedure, or
-    /// the unwind entry of another function.
+    /// the unwind entry of another function. Static functions have no symbol, so something must show that none starts
+    /// in between.
     fn public_around(
         &self,
         module: Option<PdbModule<'a>>,
@@ -156,7 +158,8 @@ impl<'a, 'b> FrameFinder<'a, 'b> {
         point: Point,
     ) -> Option<Public<'a>> {
         let (layout, image) = (&self.pdb.dbi.layout, self.pdb.image.as_ref());
-        let bounds = image.and_then(|image| image.function_bounds(Rva((point.address - image.preferred_base) as u32)));
+        let rva = Rva((point.address - self.pdb.base()) as u32);
+        let bounds = image.and_then(|image| image.function_bounds(rva));
         // What has an unwind entry is code, even if its symbol is not marked so, as in assembly.
         let at_entry = bounds.and_then(|bounds| self.publics.at(layout.place(bounds.entry?)?));
         at_entry.or_else(|| {
@@ -168,7 +171,14 @@ impl<'a, 'b> FrameFinder<'a, 'b> {
                 && bounds.is_some_and(|bounds| layout.rva(public.start) < Some(bounds.earliest_start));
             // In a function's own section, the later unwind entries are those of its catch and cleanup blocks.
             let has_own_section = contribution.is_comdat && contribution.span.start == public.start;
-            (!past_procedure && (has_own_section || !past_unwind_entry)).then_some(public)
+            let has_no_static_between = || {
+                place == public.start
+                    // It would be a procedure, or have an unwind entry of its own.
+                    || module.is_some_and(|module| module.index.has_procedures())
+                    || bounds.is_some_and(|bounds| bounds.entry.is_some())
+                    || image.and_then(|image| is_one_function(image, layout.rva(public.start)?, rva)) == Some(true)
+            };
+            (!past_procedure && (has_own_section || !past_unwind_entry && has_no_static_between())).then_some(public)
         })
     }
 

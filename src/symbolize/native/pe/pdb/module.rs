@@ -219,6 +219,10 @@ impl ModuleIndex {
         Some(())
     }
 
+    pub fn has_procedures(&self) -> bool {
+        !self.procedures.is_empty()
+    }
+
     /// The last procedure that starts at or before `place`. It may end before it, too.
     pub fn procedure_before(&self, place: SectionOffset) -> Option<&Procedure> {
         last_from(&self.procedures, place, |procedure| procedure.span)
