@@ -30,6 +30,8 @@ pub struct Instruction {
     pub offsets: Range<u64>,
     /// The number of its machine function.
     pub function: usize,
+    /// The offset at which that function starts, if we know it.
+    pub entry: Option<u64>,
     /// Innermost first. Padding has none.
     pub frames: Vec<SourceFrame>,
     /// What a logical stack has after this instruction: the offset of each marker, and the first of `frames` that the

@@ -78,8 +78,8 @@ impl Code {
                     markers.extend(marker.filter(|_| !is_wrapper).map(|row| (row.offsets.start, frames.len() - 1)));
                     callee = Some(scope);
                 }
-                let offsets = row.offsets.clone();
-                all.push(Instruction { offsets, function: number, frames, markers });
+                let (offsets, entry) = (row.offsets.clone(), Some(function.hot.start));
+                all.push(Instruction { offsets, function: number, entry, frames, markers });
             }
             let padding = Instruction { offsets: function.padding.clone(), function: number, ..Instruction::default() };
             all.extend((!padding.offsets.is_empty()).then_some(padding));

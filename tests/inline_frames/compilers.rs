@@ -40,7 +40,13 @@ fn build(program: &Program, language: Language, script: &str, folder: &Path) -> 
     let instructions = found.iter().map(|&(number, at)| {
         let (frames, call_marks): (Vec<_>, Vec<_>) = marks[number].frames.iter().cloned().unzip();
         let markers = call_marks.iter().zip(0..).skip(1).filter_map(|(mark, depth)| Some((offsets[&(*mark)?], depth)));
-        Instruction { offsets: at..at + 8, function: marks[number].function, frames, markers: markers.collect() }
+        Instruction {
+            offsets: at..at + 8,
+            function: marks[number].function,
+            entry: None,
+            frames,
+            markers: markers.collect(),
+        }
     });
     Binary {
         text: TextSection { address, mapped: start..end.next_multiple_of(0x1000), file_offset },

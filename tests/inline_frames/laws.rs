@@ -74,6 +74,8 @@ pub fn hold(binaries: &[Binary], usage: &Usage) -> Verdict {
     }
     verify("with the intervals merged", &Profile::merge(&profiles).unwrap(), &stacks)?;
 
+    process.verify_single_addresses(&usage.symbolizer())?;
+
     let unnamed = stored(&process.record(&shuffled).resolve(&()));
     verify("symbolized later", &unnamed.symbolize(&usage.symbolizer()), &stacks)
 }

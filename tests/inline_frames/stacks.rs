@@ -2,7 +2,9 @@
 
 use crate::binary::{Binary, Instruction, SourceFrame};
 use crate::runner::Verdict;
-use pprof_deck::{AddressSpace, LocationView, Profile, ProfileBuilder, RawProfile, Sample, StackKind};
+use pprof_deck::{
+    AddressSpace, Frame, LocationView, Profile, ProfileBuilder, RawProfile, Sample, StackKind, Symbolizer,
+};
 use proptest::prelude::*;
 use std::collections::BTreeMap;
 
@@ -162,15 +164,42 @@ impl<'a> Process<'a> {
         let Some((binary, _)) = self.modules.iter().find(|module| Some(module.1) == start) else {
             return vec![format!("{:#x} in no module", location.address())];
         };
-        let named = location.frames().filter(|frame| !frame.name().contains("+0x")).map(|frame| SourceFrame {
-            name: frame.name().into(),
-            file: frame.file().into(),
-            line: frame.line() as u32,
-            column: frame.column() as u32,
-            start_line: frame.start_line() as u32,
-            is_wrapper: false,
-        });
-        named.map(|frame| binary.text_of(&frame)).collect()
+        let named = location.frames().filter(|frame| !frame.name().contains("+0x"));
+        named.map(|frame| binary.text_of(&source_frame(&frame))).collect()
+    }
+
+    /// Whether `frames_at` gives the frames of a few instructions, with the facts that a profile does not store.
+    pub fn verify_single_addresses(&self, symbolizer: &impl Symbolizer) -> Verdict {
+        let (binary, start) = self.modules[self.modules.len() - 1];
+        for at in binary.instructions.iter().step_by(1 + binary.instructions.len() / 6) {
+            let (address, mut found) = (binary.address(start, at.offsets.start), Vec::new());
+            let result = self.space.frames_at(address, symbolizer, |frame| {
+                let entry = at.entry.map(|_| frame.entry());
+                found.push((binary.text_of(&source_frame(frame)), frame.is_wrapper(), frame.is_inlined(), entry));
+            });
+            let entry = at.entry.map(|offset| binary.address(start, offset));
+            let expected = at.frames.iter().zip(1..);
+            let expected: Vec<_> = expected
+                .map(|(frame, count)| (binary.text_of(frame), frame.is_wrapper, count < at.frames.len(), entry))
+                .collect();
+            if found != expected || result.is_ok() == expected.is_empty() {
+                return Err(format!(
+                    "at {address:#x}, frames_at gives {result:?} and {found:#?}\nand not {expected:#?}"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn source_frame(frame: &Frame<'_>) -> SourceFrame {
+    SourceFrame {
+        name: frame.name().into(),
+        file: frame.file().into(),
+        line: frame.line() as u32,
+        column: frame.column() as u32,
+        start_line: frame.start_line() as u32,
+        is_wrapper: frame.is_wrapper(),
     }
 }
 
