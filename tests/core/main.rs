@@ -18,6 +18,7 @@ mod edit_model;
 mod live;
 mod merge;
 mod model;
+mod naming;
 mod odd;
 #[cfg(feature = "otlp")]
 mod otlp;
