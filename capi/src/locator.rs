@@ -133,7 +133,7 @@ pub struct pprof_deck_native_options {
     pub threads: usize,
     /// The bytes of answers that are kept between profiles. The default is 64 MiB.
     pub max_answer_memory: usize,
-    /// The bytes of parsed debug data that are kept between profiles. The default is 256 MiB.
+    /// The bytes of debug data, during a call too. The default is 80 MiB.
     pub max_debug_memory: usize,
     /// The files that stay open between profiles. The default is 64.
     pub max_open_files: usize,
@@ -141,6 +141,8 @@ pub struct pprof_deck_native_options {
     pub locate: pprof_deck_locate_fn,
     /// For `locate`. It must stay valid for as long as anything that was made with these options.
     pub locate_context: *mut c_void,
+    /// If it is not 0, no DWARF is read. Names then come from symbol tables, without lines or inlined calls.
+    pub names_only: usize,
 }
 
 // SAFETY: it starts with its size, and holds only numbers and pointers that may be NULL.
@@ -157,6 +159,7 @@ pub(crate) unsafe fn native_symbolizer(options: pprof_deck_native_options) -> Re
     native = with_limit(native, NativeSymbolizer::with_max_answer_memory, options.max_answer_memory);
     native = with_limit(native, NativeSymbolizer::with_max_debug_memory, options.max_debug_memory);
     native = with_limit(native, NativeSymbolizer::with_max_open_files, options.max_open_files);
+    native = native.with_debug_info(options.names_only == 0);
     // SAFETY: the caller's contract.
     unsafe {
         for folder in slice(options.debug_dirs, options.debug_dirs_len, "options.debug_dirs")? {

@@ -19,6 +19,8 @@ pub(crate) struct SearchOptions {
     pub debug_dirs: Vec<PathBuf>,
     pub sysroot: Option<PathBuf>,
     pub threads: usize,
+    /// False where only names are wanted.
+    pub reads_dwarf: bool,
     /// The root of the running kernel's `/proc` and `/sys`; `None` where that is not Linux.
     pub running_kernel: Option<PathBuf>,
     /// The debuginfod client's caches.
@@ -47,6 +49,7 @@ impl SearchOptions {
             debug_dirs: Vec::new(),
             sysroot: None,
             threads: 1,
+            reads_dwarf: true,
             running_kernel,
             debuginfod_caches,
             perf_cache,

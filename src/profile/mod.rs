@@ -21,5 +21,7 @@ pub use finished::Profile;
 pub(crate) use header::{Header, ValueType};
 pub(crate) use logical::LOGICAL_KEY;
 pub use merge::Merger;
+#[cfg(feature = "native")]
+pub(crate) use tables::pprof_would_shorten;
 pub(crate) use tables::{FunctionRow, LabelRow, LineRow, LocationRow, MappingFlags, MappingRow, Samples, Symbols};
 pub use view::{LocationView, MappingView, Occurrence, SampleView};

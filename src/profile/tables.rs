@@ -132,6 +132,8 @@ impl Symbols {
 }
 
 /// Where a name equals its system name and looks like C++, pprof strips its `<…>` and `(…)`.
-fn pprof_would_shorten(name: &str) -> bool {
-    name.contains('<') || name.contains('(') && (name.contains(['>', '[', ']']) || name.contains("::"))
+pub(crate) fn pprof_would_shorten(name: &str) -> bool {
+    let bytes = name.as_bytes();
+    memchr::memchr2(b'<', b'(', bytes).is_some()
+        && (bytes.iter().any(|byte| b"<>[]".contains(byte)) || bytes.windows(2).any(|pair| pair == b"::"))
 }

@@ -2,11 +2,13 @@
 //!
 //! Their lines go straight into the profile's own lists. Only what the deck needs besides is kept here.
 
-use crate::profile::LineRow;
+use crate::Frame;
+use crate::profile::{LineRow, Symbols};
 use crate::util::intern::Lists;
+use std::sync::Arc;
 
 /// The most frames that one address can have. Compilers reach a few hundred.
-const MAX_CHAIN: usize = 10_000;
+pub(super) const MAX_CHAIN: usize = 10_000;
 
 /// What is known of an address's frames as a whole.
 #[derive(Clone, Copy, Default)]
@@ -19,17 +21,65 @@ pub(crate) struct ChainFacts {
     pub folded: bool,
 }
 
+/// A symbolizer's own store of frames. Where no profile is made, they need not be copied out of it.
+pub(crate) trait FrameTable: Send + Sync {
+    /// Calls `visit` with the frames that it has under `key`, innermost first. They are at `address` at run time.
+    fn visit(&self, key: usize, address: u64, visit: &mut dyn FnMut(&Frame<'_>));
+}
+
 pub(crate) struct Answers {
     /// For each location, its list among the profile's lines. That is 0, the empty list, if nobody knew the address.
     lists: Vec<u32>,
     facts: Vec<ChainFacts>,
     /// Where the lines of compiler wrappers are among all the lists' items, in ascending order.
     wrappers: Vec<usize>,
+    /// Empty when a profile is made. Otherwise, for each location, the table and the key of frames that were not copied.
+    pub(super) references: Vec<Option<(Arc<dyn FrameTable>, usize)>>,
 }
 
 impl Answers {
     pub fn new(locations: usize) -> Self {
-        Self { lists: vec![0; locations], facts: vec![ChainFacts::default(); locations], wrappers: Vec::new() }
+        let (lists, facts) = (vec![0; locations], vec![ChainFacts::default(); locations]);
+        Self { lists, facts, wrappers: Vec::new(), references: Vec::new() }
+    }
+
+    /// For frames that are only to be [visited](Self::visit).
+    pub fn by_reference(locations: usize) -> Self {
+        Self { references: vec![None; locations], ..Self::new(locations) }
+    }
+
+    #[inline]
+    pub fn has_frames(&self, location: u32) -> bool {
+        self.list(location) != 0 || matches!(self.references.get(location as usize), Some(Some(_)))
+    }
+
+    /// Calls `visit` with the frames of a location that is at `address`, innermost first.
+    pub fn visit(
+        &self,
+        location: u32,
+        address: u64,
+        (symbols, lines): (&Symbols, &Lists<LineRow>),
+        visit: &mut dyn FnMut(&Frame<'_>),
+    ) {
+        if let Some(Some((table, key))) = self.references.get(location as usize) {
+            return table.visit(*key, address, visit);
+        }
+        let (frames, facts) = (self.frames(location, lines), self.facts(location));
+        let depth = frames.len();
+        for (count, (row, is_wrapper)) in (1..).zip(frames) {
+            let (function, strings) = (&symbols.functions[row.function as usize], &symbols.strings);
+            let frame = Frame::new(&strings[function.name])
+                .with_system_name(&strings[function.system_name])
+                .with_file(&strings[function.file])
+                .with_start_line(function.start_line)
+                .with_line(row.line)
+                .with_column(row.column)
+                .with_entry(facts.entry)
+                .with_inlined(facts.is_cut || count < depth)
+                .with_wrapper(is_wrapper)
+                .with_folded(facts.folded);
+            visit(&frame);
+        }
     }
 
     pub fn len(&self) -> usize {

@@ -20,7 +20,7 @@ pub struct Lookups<'a> {
     note_bytes: &'a mut usize,
 }
 
-/// One module's part of them.
+/// The addresses of one module.
 pub(crate) struct Lookup {
     module: Arc<Mapping>,
     /// Those that have no frames yet, and the location of each.
@@ -34,6 +34,21 @@ impl Lookup {
     pub fn new(module: Arc<Mapping>, points: impl Iterator<Item = (u64, u32)>) -> Self {
         let (addresses, locations) = points.unzip();
         Self { module, addresses, locations, remarks: Remarks::default() }
+    }
+
+    /// Adds an address that is above all the others.
+    pub fn push(&mut self, address: u64, location: u32) {
+        self.addresses.push(address);
+        self.locations.push(location);
+    }
+
+    pub fn module(&self) -> &Arc<Mapping> {
+        &self.module
+    }
+
+    /// How many of its addresses have no frames yet.
+    pub fn unanswered(&self) -> usize {
+        self.addresses.len()
     }
 }
 

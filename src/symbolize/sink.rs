@@ -5,7 +5,7 @@ use crate::profile::{LineRow, Symbols};
 use crate::util::intern::Lists;
 use crate::{Frame, Result};
 
-/// What the symbolizers had to say of one module.
+/// The symbolizers' notes on one module.
 #[derive(Default)]
 pub(crate) struct Remarks {
     pub notes: Vec<String>,
@@ -63,6 +63,23 @@ impl<'a> FrameSink<'a> {
         self.answers.extend(self.locations[index], frames, facts, self.lines);
     }
 
+    /// Whether no profile is being made, so that [`set_reference`](Self::set_reference) will do.
+    #[cfg(feature = "native")]
+    pub(crate) fn takes_references(&self) -> bool {
+        !self.answers.references.is_empty()
+    }
+
+    /// Says that the frames of `addresses[index]` are in `table`, under `key`.
+    #[cfg(feature = "native")]
+    pub(crate) fn set_reference(
+        &mut self,
+        index: usize,
+        table: std::sync::Arc<dyn super::answers::FrameTable>,
+        key: usize,
+    ) {
+        self.answers.references[self.locations[index] as usize] = Some((table, key));
+    }
+
     #[cfg(feature = "native")]
     pub(crate) fn set_unverified(&mut self) {
         self.remarks.unverified = true;
@@ -70,7 +87,7 @@ impl<'a> FrameSink<'a> {
 
     /// Those of `addresses` that have no frames yet, and their locations.
     pub(super) fn gaps(&self, addresses: &[u64]) -> (Vec<u64>, Vec<u32>) {
-        addresses.iter().zip(self.locations).filter(|&(_, &id)| self.answers.list(id) == 0).unzip()
+        addresses.iter().zip(self.locations).filter(|&(_, &id)| !self.answers.has_frames(id)).unzip()
     }
 
     /// Asks `answer` about those of `addresses` that have no frames yet. Its error becomes a note.

@@ -34,6 +34,9 @@ impl Crew {
         state: impl Fn() -> S + Sync,
         work: impl Fn(&mut S, usize) -> T + Sync,
     ) -> Vec<T> {
+        if jobs == 1 {
+            return vec![work(&mut state(), 0)];
+        }
         let next = AtomicUsize::new(0);
         let claims = || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&job| job < jobs);
         let helper = || {

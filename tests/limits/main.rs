@@ -1,6 +1,8 @@
 //! The library on a host's worst day: little memory, a small stack, and an allocator that calls back into it.
 
 mod allocator;
+#[cfg(feature = "native")]
+mod debug_memory;
 mod hooks;
 mod memory;
 mod random_calls;

@@ -1,12 +1,10 @@
-//! The DWARF reader on its worst days: deep entries, low limits, and a locator that calls back.
+//! The DWARF reader on its worst days: deep entries and low limits.
 #![cfg(target_os = "linux")]
 
-use crate::elf::{Program, WITH_DWARF, fixture};
 use crate::llvm::load;
 use crate::support::run;
 use pprof_deck::{AddressSpace, NativeSymbolizer};
 use std::process::Command;
-use std::sync::{Arc, Mutex, Weak};
 
 /// One function, with `DEPTH` calls inlined in each other. Their origin is in `DEPTH` namespaces, and refers to itself.
 const DEEP_UNIT: &str = r#"
@@ -77,21 +75,4 @@ fn compressed_sections_over_the_limit_give_the_same_frames_without_being_read_ag
         (loaded.ask(&limited, &addresses), loaded.ask(&NativeSymbolizer::new(), &addresses));
     assert!(chains == expected && chains.iter().filter(|chain| chain.len() > 1).count() > 20);
     assert!(!notes.contains("read again"), "{notes}");
-}
-
-#[test]
-fn a_locator_may_use_the_symbolizer_on_the_file_that_it_is_asked_about() {
-    let (program, inner_notes) = (Program::new("stripped"), Arc::new(Mutex::new(None)));
-    let (module, marks, notes) = (program.segments[0].clone(), program.marks.clone(), inner_notes.clone());
-    let symbolizer = Arc::new_cyclic(|own: &Weak<NativeSymbolizer>| {
-        let own = own.clone();
-        NativeSymbolizer::new().with_locator(move |_| {
-            if let Ok(mut notes) = notes.try_lock() {
-                notes.get_or_insert_with(|| crate::ask::ask(&*own.upgrade().unwrap(), &module, &marks).1);
-            }
-            Ok(Some(std::fs::File::open(fixture("clang5.debug"))?))
-        })
-    });
-    program.expect(&symbolizer, &program.segments[0], &WITH_DWARF, "from the locator");
-    assert!(inner_notes.lock().unwrap().as_ref().unwrap().contains("from the locator"));
 }

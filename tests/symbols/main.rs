@@ -20,6 +20,7 @@ mod elf_namespace;
 mod elf_search;
 mod elf_tools;
 mod finding;
+mod frames_at;
 mod macho;
 mod pe;
 mod released;

@@ -19,12 +19,19 @@ static void print(void *context, const pprof_deck_frame *frame) {
           frame->flags & PPROF_DECK_FRAME_INLINED ? " (inlined)" : "");
 }
 
+static void count(void *counts, size_t index, const pprof_deck_frame *frame) {
+  CHECK(frame->name.len > 0);
+  ((int *)counts)[index]++;
+}
+
 int main(int argc, char **argv) {
   pprof_deck_native_options options = {.size = sizeof options, .locate = locate, .locate_context = argv[argc - 1]};
-  pprof_deck_symbolizer *with, *without;
+  pprof_deck_symbolizer *with, *without, *names_only;
   pprof_deck_space *space;
   OK(pprof_deck_space_new_current_process(&space, &error));
   OK(pprof_deck_symbolizer_new_native(&options, &with, &error));
+  options.names_only = 1;
+  OK(pprof_deck_symbolizer_new_native(&options, &names_only, &error));
   /* A program that was built before the locator was added passes this size. */
   options.size = offsetof(pprof_deck_native_options, locate);
   OK(pprof_deck_symbolizer_new_native(&options, &without, &error));
@@ -33,6 +40,14 @@ int main(int argc, char **argv) {
   CHECK(pprof_deck_space_frames_at(space, 16, with, print, stdout, NULL) == PPROF_DECK_NOT_FOUND);
   OK(pprof_deck_space_frames_at(space, outer(), with, print, stdout, &error));
 
+  uint64_t addresses[] = {outer(), 16, outer()};
+  int counts[3] = {0};
+  CHECK(pprof_deck_space_frames_at_each(space, addresses, 3, with, count, counts, NULL) == PPROF_DECK_NOT_FOUND);
+  CHECK(counts[0] == 2 && counts[1] == 0 && counts[2] == 2);
+  OK(pprof_deck_space_frames_at_each(space, addresses, 1, names_only, count, counts, &error));
+  CHECK(counts[0] == 3);
+
+  pprof_deck_symbolizer_free(names_only);
   pprof_deck_symbolizer_free(with);
   pprof_deck_symbolizer_free(without);
   pprof_deck_space_free(space);

@@ -43,6 +43,9 @@ pub struct Reading {
     /// Keep addresses and build ids, to be named later on any machine
     #[arg(long)]
     pub no_symbolize: bool,
+    /// Read no DWARF: names come from symbol tables, without lines or inlined calls
+    #[arg(long, conflicts_with_all = ["no_symbolize", "resymbolize"])]
+    pub names_only: bool,
     /// In a pprof or OTLP input, replace names from symbol tables where debug info has turned up since
     #[arg(long, conflicts_with = "no_symbolize")]
     pub resymbolize: bool,

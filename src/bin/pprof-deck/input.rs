@@ -26,10 +26,11 @@ pub struct Loader<'a> {
 
 impl<'a> Loader<'a> {
     pub fn new(reading: &'a Reading, common: &'a Common, inputs: usize) -> Result<Self> {
-        let mut symbolizer = NativeSymbolizer::new().with_threads(common.threads());
+        let mut symbolizer =
+            NativeSymbolizer::new().with_threads(common.threads()).with_debug_info(!reading.names_only);
         // One input takes one lookup, unless it must be fitted to a binary first. Keeping nothing makes that faster.
         if inputs == 1 && reading.binary.is_none() {
-            symbolizer = symbolizer.with_max_debug_memory(0);
+            symbolizer = symbolizer.with_max_open_files(0);
         }
         for folder in &reading.debug_dir {
             symbolizer = symbolizer.with_debug_dir(folder);

@@ -17,8 +17,8 @@ pub(super) trait Resolver: Send {
     /// About how many bytes it holds.
     fn memory(&self) -> usize;
 
-    /// Frees about `excess` bytes, if it holds any that it can get back for less than opening the file again would cost.
-    fn shed(&mut self, _excess: usize) {}
+    /// Frees what it can get back for less than opening the file again would cost, until it holds at most `limit` bytes.
+    fn shrink_to(&mut self, _limit: usize) {}
 }
 
 /// The open files and parsed data of one module: resolvers, best first. The cache may drop it at any time.
@@ -59,7 +59,8 @@ impl Backend {
     pub fn shrink_to(&mut self, limit: usize) {
         for layer in 0..self.layers.len() {
             if let excess @ 1.. = self.memory().saturating_sub(limit) {
-                self.layers[layer].shed(excess);
+                let own_limit = self.layers[layer].memory().saturating_sub(excess);
+                self.layers[layer].shrink_to(own_limit);
             }
         }
     }

@@ -1,6 +1,7 @@
 //! One file's answers, and the decision when to search and read again.
 
 use super::backend::Backend;
+use super::budget::Budget;
 use super::table::{AnswerTable, Batch};
 use crate::Result;
 use crate::files::{FileStamp, Layout, Module, Search, Session, Trail};
@@ -16,24 +17,25 @@ pub(super) type OpenBackend = fn(&mut Search<'_>) -> Result<Backend>;
 
 /// The mappings of one file in one profile, each with its run-time addresses.
 pub(super) struct FileGroup<'a> {
-    pub modules: Vec<(&'a Module, &'a [u64])>,
+    pub modules: &'a [(&'a Module, &'a [u64])],
     pub open: OpenBackend,
-    /// Whether the limits let no backend stay open.
-    pub will_close: bool,
+    pub budget: &'a Budget,
 }
 
 #[derive(Default)]
 pub(super) struct FileEntry {
-    /// Replies share it, so that giving them needs no lock. Learning copies it only while one of those is under way.
-    pub table: Arc<AnswerTable>,
+    /// Replies share it, so that their frames are read under no lock. Adding to it copies it only while a reply has it.
+    table: Arc<AnswerTable>,
+    /// Whether that has happened, as it does when several threads ask about single addresses.
+    was_copied: bool,
     pub trail: Trail,
     /// `None` until a search has found something.
     layout: Option<Layout>,
     backend: Option<Backend>,
-    /// The [`place`]s that have been searched from.
+    /// The [`place`] of each search so far.
     places: Vec<u64>,
     /// What the backend held, if it was closed for being over the limit all by itself.
-    pub outgrew: Option<usize>,
+    pub size_over_limit: Option<usize>,
 }
 
 /// What [`FileEntry::learn`] gives.
@@ -69,7 +71,7 @@ impl FileEntry {
         let (mut linked, mut note) = (self.translate(group), None);
         let mut unknown = self.table.unknown(&linked);
         if !unknown.is_empty() && !renew && self.backend.is_none() {
-            note = self.outgrew.take().map(|bytes| {
+            note = self.size_over_limit.take().map(|bytes| {
                 let size = bytes.div_ceil(1 << 20);
                 format!("its debug data was read again; raise max_debug_memory above {size} MiB to keep it")
             });
@@ -80,8 +82,8 @@ impl FileEntry {
         let mut batch = None;
         if let Some(backend) = self.backend.as_mut().filter(|_| !unknown.is_empty()) {
             let search = &mut Search::new(group.modules[0].0, session, &mut self.trail);
-            let batch = batch.insert(Batch::new(Arc::make_mut(&mut self.table), &unknown));
-            batch.is_last = group.will_close;
+            self.was_copied |= Arc::strong_count(&self.table) > 1;
+            let batch = batch.insert(Batch::new(Arc::make_mut(&mut self.table), &unknown, group.budget));
             backend.lookup(batch, search);
         }
         if !self.trail.settle() {
@@ -122,6 +124,7 @@ impl FileEntry {
         searched.extend(self.places.iter().filter(|&place| !searched.contains(place)).copied().collect::<Vec<_>>());
         searched.truncate(MAX_PLACES_KEPT);
         self.places = searched;
+        group.budget.spend(self.debug_memory().filter(|_| renewed).unwrap_or(0));
         if let Some(backend) = self.backend.as_ref().filter(|new| self.layout.is_none() || !new.layout.is_guessed()) {
             self.layout = Some(backend.layout.clone());
         }
@@ -134,6 +137,11 @@ impl FileEntry {
             Some(addresses.iter().map(|&address| translate(address)).collect())
         };
         group.modules.iter().map(|module| linked(module).unwrap_or_default()).collect()
+    }
+
+    /// A table that has the answers for `linked`, for a reply.
+    pub fn answers(&self, linked: &[Option<u64>], budget: &Budget) -> Arc<AnswerTable> {
+        if self.was_copied && budget.is_small_call { Arc::new(self.table.excerpt(linked)) } else { self.table.clone() }
     }
 
     /// Drops the backend. The answers stay.

@@ -1,7 +1,8 @@
 //! Groups the modules of a profile by file, so that each file is read once, and several can be read at a time.
 
-use super::cache::{Cache, CacheKey, CacheSize, EntryRequest};
-use super::file_entry::{FileGroup, OpenBackend};
+use super::budget::Budget;
+use super::cache::{Cache, CacheKey, CacheSize};
+use super::file_entry::{FileGroup, Learned, OpenBackend};
 use super::listing::ListingChoice;
 use super::table::{AnswerTable, Batch};
 use super::{elf, formats};
@@ -20,7 +21,7 @@ pub(super) enum Pass {
     Main,
 }
 
-/// All that is to be said of one module.
+/// One module's frames and notes.
 #[derive(Default)]
 pub(super) struct Reply {
     notes: Vec<String>,
@@ -32,7 +33,7 @@ enum Frames {
     /// With the link-time address of each address.
     Cached(Arc<AnswerTable>, Vec<Option<u64>>),
     /// By run-time address.
-    Listed(Box<AnswerTable>),
+    Listed(Arc<AnswerTable>),
 }
 
 impl Reply {
@@ -48,9 +49,9 @@ impl Reply {
         }
     }
 
-    fn add(&mut self, trail: &Trail) {
-        self.notes.extend_from_slice(&trail.notes);
-        self.unverified |= trail.unverified;
+    fn complete(&mut self, mut rest: Self) {
+        rest.notes.splice(..0, self.notes.drain(..));
+        *self = Self { unverified: self.unverified || rest.unverified, ..rest };
     }
 }
 
@@ -69,22 +70,28 @@ pub(super) struct Grouper<'a> {
     pub session: &'a Session<'a>,
     pub cache: &'a Cache,
     pub limits: &'a CacheSize,
+    pub budget: &'a Budget,
 }
 
 impl Grouper<'_> {
     /// A reply for each request.
     pub fn run(&self, pass: Pass, requests: &[Request<'_>]) -> Vec<Reply> {
+        if let [request] = *requests {
+            let (mut reply, job) = self.begin(pass, request.0);
+            let answers = job.map(|(key, work)| self.answer(&Arc::new(key), &work, requests));
+            answers.into_iter().flatten().for_each(|answer| reply.complete(answer));
+            return vec![reply];
+        }
         let (mut keys, mut groups, mut replies) = (Interner::default(), Vec::new(), Vec::new());
         for (index, &(module, _)) in requests.iter().enumerate() {
-            let (mut trail, mut reply) = (Trail::default(), Reply::default());
-            if let Some((key, work)) = self.classify(pass, &mut Search::new(module, self.session, &mut trail)) {
-                let group = keys.intern(key) as usize;
+            let (reply, job) = self.begin(pass, module);
+            if let Some((key, work)) = job {
+                let group = keys.intern(Arc::new(key)) as usize;
                 if group == groups.len() {
                     groups.push(ModuleGroup { work, members: Vec::new() });
                 }
                 groups[group].members.push(index);
             }
-            reply.add(&trail);
             replies.push(reply);
         }
         // The largest goes first, to this thread, and gets the other threads when they are done with the rest.
@@ -93,16 +100,23 @@ impl Grouper<'_> {
         order.sort_by_cached_key(|&group| std::cmp::Reverse(size(&groups[group])));
         let answer = |_: &mut (), job: usize| {
             let group = &groups[order[job]];
-            self.answer(&keys[order[job]], &group.work, group.members.iter().map(|&member| requests[member]).collect())
+            self.answer(
+                &keys[order[job]],
+                &group.work,
+                &Vec::from_iter(group.members.iter().map(|&member| requests[member])),
+            )
         };
         for (&group, answered) in order.iter().zip(self.session.crew.map(order.len(), 1, || (), answer)) {
-            for (&member, mut answer) in groups[group].members.iter().zip(answered) {
-                let reply = &mut replies[member];
-                reply.notes.append(&mut answer.notes);
-                (reply.unverified, reply.frames) = (reply.unverified || answer.unverified, answer.frames);
-            }
+            groups[group].members.iter().zip(answered).for_each(|(&member, answer)| replies[member].complete(answer));
         }
         replies
+    }
+
+    /// The start of a module's reply, and the work that will complete it.
+    fn begin(&self, pass: Pass, module: &Module) -> (Reply, Option<(CacheKey, Work)>) {
+        let mut trail = Trail::default();
+        let job = self.classify(pass, &mut Search::new(module, self.session, &mut trail));
+        (Reply { notes: trail.notes, unverified: trail.unverified, frames: None }, job)
     }
 
     /// `None` if this pass has nothing for the module. It opens no binary.
@@ -126,36 +140,36 @@ impl Grouper<'_> {
         Some((CacheKey::File(key), Work::File(formats::open)))
     }
 
-    fn answer(&self, key: &CacheKey, work: &Work, modules: Vec<Request<'_>>) -> Vec<Reply> {
-        let request = EntryRequest { key, path: &modules[0].0.path, has_locator: self.session.has_locator() };
+    /// `modules` all have this key.
+    fn answer(&self, key: &Arc<CacheKey>, work: &Work, modules: &[Request<'_>]) -> Vec<Reply> {
+        let path = &modules[0].0.path;
         match work {
-            &Work::File(open) => {
-                let (table, linked, common) = self.cache.with(request, self.limits, |entry| {
-                    let will_close = self.limits.debug_data == 0;
-                    let learned = entry.file.learn(&FileGroup { modules, open, will_close }, self.session);
-                    let mut common = Reply { notes: learned.note.into_iter().collect(), ..Reply::default() };
-                    common.add(&entry.file.trail);
-                    (entry.file.table.clone(), learned.linked, common)
-                });
-                let reply = |linked| Reply {
-                    notes: common.notes.clone(),
-                    unverified: common.unverified,
-                    frames: Some(Frames::Cached(table.clone(), linked)),
+            &Work::File(open) => self.cache.with(key, path, self.limits, |entry| {
+                let (file, group) = (&mut entry.file, FileGroup { modules, open, budget: self.budget });
+                let Learned { linked, note } = file.learn(&group, self.session);
+                let reply = |linked: Vec<_>| Reply {
+                    notes: note.iter().chain(&file.trail.notes).cloned().collect(),
+                    unverified: file.trail.unverified,
+                    frames: Some(Frames::Cached(file.answers(&linked, self.budget), linked)),
                 };
                 linked.into_iter().map(reply).collect()
-            }
-            Work::Listing(choice) => self.cache.with(request, self.limits, |entry| {
+            }),
+            Work::Listing(choice) => self.cache.with(key, path, self.limits, |entry| {
                 let listing = entry.listing.get_or_insert_with(&choice.make);
                 listing.begin_profile();
-                let reply = |(module, addresses): Request<'_>| {
-                    let (mut table, mut trail) = (Box::<AnswerTable>::default(), Trail::default());
+                let reply = |&(module, addresses): &Request<'_>| {
+                    let (mut table, mut trail) = (AnswerTable::default(), Trail::default());
                     let (mut batch, mut search) =
-                        (Batch::new(&mut table, addresses), Search::new(module, self.session, &mut trail));
+                        (Batch::new(&mut table, addresses, self.budget), Search::new(module, self.session, &mut trail));
                     listing.lookup(&mut batch, &mut search).unwrap_or_else(|error| search.lack(error));
                     batch.finish();
-                    Reply { notes: trail.notes, unverified: trail.unverified, frames: Some(Frames::Listed(table)) }
+                    Reply {
+                        notes: trail.notes,
+                        unverified: trail.unverified,
+                        frames: Some(Frames::Listed(Arc::new(table))),
+                    }
                 };
-                let replies = modules.into_iter().map(reply).collect();
+                let replies = modules.iter().map(reply).collect();
                 listing.end_profile();
                 replies
             }),

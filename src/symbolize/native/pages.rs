@@ -80,9 +80,30 @@ impl PagedFile {
         }
     }
 
-    /// Call it after each lookup. A few pages stay for the next one; many would push other modules out of the cache.
+    /// Like [`text`](Self::text), but it keeps no page. That suits a large table of which few strings are wanted.
+    pub fn read_text(&self, range: Range<u64>) -> Vec<u8> {
+        let (mut text, end) = (Vec::new(), range.end.min(self.file.len()));
+        loop {
+            let (searched, at) = (text.len(), range.start.saturating_add(text.len() as u64));
+            if at >= end || self.file.append(at..end.min(at + (OVERLAP + searched) as u64), &mut text).is_err() {
+                return text;
+            }
+            if let Some(len) = memchr::memchr(0, &text[searched..]) {
+                text.truncate(searched + len);
+                return text;
+            }
+        }
+    }
+
+    /// Whether [`trim`](Self::trim) would drop its pages.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.memory.get() > KEPT_BYTES
+    }
+
+    /// Call it between lookups. A few pages stay for the next one; many would push other modules out of the cache.
     pub fn trim(&mut self) {
-        if self.memory.get() > KEPT_BYTES {
+        if self.is_full() {
             *self = Self::new(self.file.clone());
         }
     }
@@ -117,6 +138,7 @@ mod tests {
         let pages = PagedFile::new(OpenFile::from_bytes(bytes.clone(), "test"));
         for at in [0, PAGE_BYTES - 1, PAGE_BYTES, 39_999] {
             assert_eq!(*pages.text(at..u64::MAX), bytes[at as usize..40_000]);
+            assert_eq!(pages.read_text(at..u64::MAX), bytes[at as usize..40_000]);
             assert_eq!(*pages.text(at..at + 1), bytes[at as usize..][..1]);
             assert_eq!(pages.bytes(at, 2000).as_deref(), Some(&bytes[at as usize..][..2000]));
         }

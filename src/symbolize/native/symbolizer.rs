@@ -1,6 +1,8 @@
 //! The public face of the native backends.
 
+use super::budget::Budget;
 use super::cache::{Cache, CacheSize};
+use super::elf::may_have_vmlinux;
 use super::groups::{Grouper, Pass, Reply};
 use crate::files::{SearchOptions, Session};
 use crate::{FrameSink, Lookups, Mapping, Result, Symbolizer, WantedFile};
@@ -8,7 +10,7 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-const DEFAULT_LIMITS: CacheSize = CacheSize { answers: 64 << 20, debug_data: 256 << 20, files: 64 };
+const DEFAULT_LIMITS: CacheSize = CacheSize { answers: 64 << 20, debug_data: 80 << 20, files: 64 };
 const PASSES: [Pass; 2] = [Pass::Vmlinux, Pass::Main];
 
 /// Names machine code from the files on this host, with inline frames wherever the format has them.
@@ -62,7 +64,7 @@ impl NativeSymbolizer {
     /// its error goes into the diagnostics. What it returns is checked like any other file.
     ///
     /// It is asked again in each profile until it has the file, so remember misses if asking is slow. It may run on any
-    /// of the [threads](Self::with_threads), and must not use this symbolizer.
+    /// of the [threads](Self::with_threads), and must not use this symbolizer: it would wait for itself.
     ///
     /// ```
     /// use pprof_deck::{FileKind, NativeSymbolizer};
@@ -79,6 +81,15 @@ impl NativeSymbolizer {
         locator: impl Fn(&WantedFile) -> Result<Option<File>> + Send + Sync + 'static,
     ) -> Self {
         self.options.set_locator(Box::new(locator));
+        Self { cache: Arc::default(), ..self }
+    }
+
+    /// With `false`, no DWARF is read. Names then come from symbol tables, without lines or inlined calls, and the
+    /// largest binary takes a few MiB. Go's function table and PDBs are still read: they are all the names that their
+    /// code has.
+    #[must_use]
+    pub fn with_debug_info(mut self, is_read: bool) -> Self {
+        self.options.reads_dwarf = is_read;
         Self { cache: Arc::default(), ..self }
     }
 
@@ -99,17 +110,19 @@ impl NativeSymbolizer {
         self
     }
 
-    /// Limits the bytes of parsed and decompressed debug data that are kept between calls. The default is 256 MiB.
+    /// Limits the bytes of debug data, during a call too. The default is 80 MiB. About half of it is kept between calls,
+    /// and a call may always use 8 MiB.
     ///
-    /// Over it, decompressed sections and decoded units are dropped first, and read again in parts. A module whose
-    /// indexes alone do not fit is read again for each profile that has a new address in it, and its diagnostics say so.
+    /// A lower limit costs time: units are read again for new addresses. A module whose symbols and indexes alone do not
+    /// fit passes the limit during a call, is read again for each profile with a new address, and says so in its notes.
     #[must_use]
     pub fn with_max_debug_memory(mut self, bytes: usize) -> Self {
         self.limits.debug_data = bytes;
         self
     }
 
-    /// Limits the files that stay open between calls. The default is 64.
+    /// Limits the files that stay open between calls. The default is 64. With 0, nothing is read ahead for later
+    /// calls, which suits a symbolizer that makes only one profile.
     #[must_use]
     pub fn with_max_open_files(mut self, files: usize) -> Self {
         self.limits.files = files;
@@ -133,19 +146,20 @@ impl NativeSymbolizer {
         &self,
         pass: Pass,
         session: &Session<'_>,
+        budget: &Budget,
         modules: impl Iterator<Item = (&'a Mapping, &'a [u64])>,
     ) -> Vec<Reply> {
         let requests: Vec<_> = modules.map(|(mapping, addresses)| (mapping.module(), addresses)).collect();
-        Grouper { session, cache: &self.cache, limits: &self.limits }.run(pass, &requests)
+        Grouper { session, cache: &self.cache, limits: &self.limits, budget }.run(pass, &requests)
     }
 }
 
 impl Symbolizer for NativeSymbolizer {
     fn symbolize(&self, module: &Mapping, addresses: &[u64], sink: &mut FrameSink<'_>) -> Result<()> {
-        let session = Session::new(&self.options);
+        let (session, budget) = (Session::new(&self.options), self.cache.budget(&self.limits, addresses.len()));
         for pass in PASSES {
             sink.fill_gaps(addresses, |addresses, sink| {
-                self.run(pass, &session, [(module, addresses)].into_iter()).remove(0).give(addresses, sink);
+                self.run(pass, &session, &budget, [(module, addresses)].into_iter()).remove(0).give(addresses, sink);
                 Ok(())
             });
         }
@@ -153,9 +167,13 @@ impl Symbolizer for NativeSymbolizer {
     }
 
     fn symbolize_all(&self, lookups: &mut Lookups<'_>) {
-        let session = Session::new(&self.options);
+        let count = lookups.iter().map(|(_, addresses)| addresses.len()).sum();
+        let (session, budget) = (Session::new(&self.options), self.cache.budget(&self.limits, count));
         for pass in PASSES {
-            let mut replies = self.run(pass, &session, lookups.iter()).into_iter();
+            if matches!(pass, Pass::Vmlinux) && !lookups.iter().any(|(mapping, _)| may_have_vmlinux(mapping.module())) {
+                continue;
+            }
+            let mut replies = self.run(pass, &session, &budget, lookups.iter()).into_iter();
             lookups.answer_each(|_, addresses, sink| {
                 replies.next().unwrap_or_default().give(addresses, sink);
                 Ok(())

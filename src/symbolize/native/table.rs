@@ -1,11 +1,13 @@
 //! One file's answers, by link-time address, and the batch through which a backend adds to them.
 
+use super::budget::Budget;
 use super::demangle;
-use crate::FrameSink;
-use crate::profile::{FunctionRow, LineRow, Symbols};
-use crate::symbolize::ChainFacts;
+use crate::profile::{FunctionRow, LineRow, Symbols, pprof_would_shorten};
+use crate::symbolize::answers::{ChainFacts, FrameTable, MAX_CHAIN};
 use crate::util::intern::{Interner, Strings};
 use crate::util::parallel::Crew;
+use crate::{Frame, FrameSink};
+use std::sync::Arc;
 
 /// A frame in the table.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,6 +42,7 @@ pub(super) struct Point {
     index: u32,
 }
 
+/// The frames of one address.
 #[derive(Clone, Copy, Default)]
 struct Chain {
     address: u64,
@@ -53,6 +56,13 @@ struct Chain {
     stale: bool,
 }
 
+impl Chain {
+    /// Where the machine function starts, if the chain's address is `address` at run time; 0 if that is unknown.
+    fn entry(&self, address: u64) -> u64 {
+        self.past_entry.map_or(0, |past| address.wrapping_add_signed(-i64::from(past)))
+    }
+}
+
 #[derive(Clone, Default)]
 pub(super) struct AnswerTable {
     strings: Strings,
@@ -60,61 +70,90 @@ pub(super) struct AnswerTable {
     readable: foldhash::HashMap<u32, u32>,
     functions: Interner<Function>,
     lines: Vec<Line>,
-    /// Sorted by address.
+    /// Those of the first batch, sorted by address, and then those of later batches.
     chains: Vec<Chain>,
+    /// The place in `chains` of each later one. Later batches are small, and must not cost a pass over all the others.
+    later: foldhash::HashMap<u64, usize>,
 }
 
 impl AnswerTable {
     /// Those of the addresses that were never asked for, or are to be asked for again; sorted and distinct.
     pub fn unknown(&self, addresses: &[Vec<Option<u64>>]) -> Vec<u64> {
         let (mut find, all) = (self.finder(), addresses.iter().flatten().flatten().copied());
-        let mut unknown: Vec<_> = all.filter(|&address| find(address).is_none_or(|chain| chain.stale)).collect();
+        let mut unknown: Vec<_> = all.filter(|&address| find(address).is_none_or(|at| self.chains[at].stale)).collect();
         unknown.sort_unstable();
         unknown.dedup();
         unknown
+    }
+
+    /// A table with only the answers for these few addresses.
+    pub fn excerpt(&self, linked: &[Option<u64>]) -> Self {
+        let (mut excerpt, mut find) = (Self::default(), self.finder());
+        for chain in linked.iter().flatten().filter_map(|&address| Some(&self.chains[find(address)?])) {
+            excerpt.chains.push(Chain { start: excerpt.lines.len() as u32, ..*chain });
+            for line in self.lines(chain) {
+                let old = self.functions[line.function as usize];
+                let mut copy = |string| excerpt.strings.intern(&self.strings[string]);
+                let name = Name { readable: copy(old.name.readable), system: copy(old.name.system) };
+                let function = Function { name, file: copy(old.file), ..old };
+                excerpt.lines.push(Line { function: excerpt.functions.push(function), ..*line });
+            }
+        }
+        excerpt.chains.sort_unstable_by_key(|chain| chain.address);
+        excerpt
     }
 
     pub fn mark_stale(&mut self) {
         self.chains.iter_mut().for_each(|chain| chain.stale = true);
     }
 
-    /// Addresses nearly always ascend, so each search starts where the last one ended.
-    fn finder<'a>(&'a self) -> impl FnMut(u64) -> Option<&'a Chain> {
-        let (mut rest, mut last) = (&self.chains[..], 0);
+    /// Finds an address's place in `chains`. Addresses nearly always ascend, so each search starts where the last ended.
+    fn finder(&self) -> impl FnMut(u64) -> Option<usize> {
+        let sorted = &self.chains[..self.chains.len() - self.later.len()];
+        let (mut rest, mut last) = (sorted, 0);
         move |address| {
             if address < std::mem::replace(&mut last, address) {
-                rest = &self.chains;
+                rest = sorted;
             }
             let mut reach = 2;
             while reach < rest.len() && rest[reach - 1].address < address {
                 reach *= 4;
             }
             rest = &rest[rest[..reach.min(rest.len())].partition_point(|chain| chain.address < address)..];
-            rest.first().filter(|chain| chain.address == address)
+            let first = rest.first().filter(|chain| chain.address == address);
+            first.map(|_| sorted.len() - rest.len()).or_else(|| self.later.get(&address).copied())
         }
     }
 
     /// Gives the sink the answer for each of `linked`, and says whether there was any. `addresses` are the same places
     /// at run time.
     pub fn replay(
-        &self,
+        self: &Arc<Self>,
         linked: impl IntoIterator<Item = Option<u64>>,
         addresses: &[u64],
         sink: &mut FrameSink<'_>,
     ) -> bool {
-        let mut copier = FunctionCopier::new(self, addresses.len());
-        let (mut find, mut any, mut copies) = (self.finder(), false, Vec::new());
-        for (index, (linked, address)) in linked.into_iter().zip(addresses).enumerate() {
-            let Some(chain) = linked.and_then(&mut find).filter(|chain| chain.len > 0) else { continue };
-            let entry = chain.past_entry.map_or(0, |past| address.wrapping_add_signed(-i64::from(past)));
+        let (mut find, mut any, mut copies, mut copier) = (self.finder(), false, Vec::new(), None);
+        for (index, (linked, &address)) in linked.into_iter().zip(addresses).enumerate() {
+            let Some(place) = linked.and_then(&mut find).filter(|&at| self.chains[at].len > 0) else { continue };
+            any = true;
+            if sink.takes_references() {
+                sink.set_reference(index, self.clone(), place);
+                continue;
+            }
+            let copier = copier.get_or_insert_with(|| FunctionCopier::new(self, addresses.len()));
+            let chain = &self.chains[place];
             let lines = self.lines(chain);
             copies.clear();
             copies.extend(lines.iter().map(|line| copier.function(line.function, sink.symbols())));
             let frames = lines.iter().zip(&copies).map(|(line, &(function, wrapper))| {
                 (LineRow { function, line: line.line.into(), column: line.column.into() }, wrapper)
             });
-            sink.set_chain(index, frames, ChainFacts { entry, is_cut: false, folded: chain.folded });
-            any = true;
+            sink.set_chain(
+                index,
+                frames,
+                ChainFacts { entry: chain.entry(address), is_cut: false, folded: chain.folded },
+            );
         }
         any
     }
@@ -136,6 +175,35 @@ impl AnswerTable {
             + self.functions.len() * (size_of::<Function>() + PER_ITEM)
             + self.lines.capacity() * size_of::<Line>()
             + self.chains.capacity() * size_of::<Chain>()
+            + self.later.capacity() * (size_of::<(u64, usize)>() + 4)
+    }
+
+    /// The readable name of a function, and its system name if that is another.
+    fn names(&self, Name { readable, system }: Name) -> (&str, Option<&str>) {
+        let name = if readable == 0 { "[unknown]" } else { &self.strings[readable] };
+        (name, (system != 0 && system != readable).then(|| &self.strings[system]))
+    }
+}
+
+impl FrameTable for AnswerTable {
+    fn visit(&self, key: usize, address: u64, visit: &mut dyn FnMut(&Frame<'_>)) {
+        let chain = &self.chains[key];
+        let lines = self.lines(chain);
+        for (count, line) in (1..).zip(lines) {
+            let function = &self.functions[line.function as usize];
+            let (name, system_name) = self.names(function.name);
+            let frame = Frame::new(name)
+                .with_system_name(system_name.unwrap_or_else(|| if pprof_would_shorten(name) { "" } else { name }))
+                .with_file(&self.strings[function.file])
+                .with_start_line(function.start_line.into())
+                .with_line(line.line.into())
+                .with_column(line.column.into())
+                .with_entry(chain.entry(address))
+                .with_inlined(count < lines.len())
+                .with_wrapper(function.wrapper)
+                .with_folded(chain.folded);
+            visit(&frame);
+        }
     }
 }
 
@@ -166,13 +234,13 @@ impl<'t> FunctionCopier<'t> {
 
     #[inline(never)]
     fn copy(&mut self, number: u32, symbols: &mut Symbols) -> (u32, u32, bool) {
-        let Function { name: Name { readable, system }, file, start_line, wrapper } =
-            self.table.functions[number as usize];
-        let strings = &self.table.strings;
-        let name = symbols.strings.intern(if readable == 0 { "[unknown]" } else { &strings[readable] });
-        let is_plain = system == 0 || system == readable;
-        let system_name =
-            if is_plain { symbols.plain_system_name(name) } else { symbols.strings.intern(&strings[system]) };
+        let Function { name, file, start_line, wrapper } = self.table.functions[number as usize];
+        let ((name, system_name), strings) = (self.table.names(name), &self.table.strings);
+        let name = symbols.strings.intern(name);
+        let system_name = match system_name {
+            Some(text) => symbols.strings.intern(text),
+            None => symbols.plain_system_name(name),
+        };
         let file = *self.files.entry(file).or_insert_with(|| symbols.strings.intern(&strings[file]));
         (
             number,
@@ -186,15 +254,14 @@ impl<'t> FunctionCopier<'t> {
 pub(super) struct Batch<'a> {
     table: &'a mut AnswerTable,
     chains: Vec<Chain>,
-    /// Whether the backend will be closed after this batch, so that it need prepare for no other.
-    pub is_last: bool,
+    pub budget: &'a Budget,
 }
 
 impl<'a> Batch<'a> {
     /// `addresses` are sorted and distinct. Nothing is kept of the answers until [`finish`](Self::finish).
-    pub fn new(table: &'a mut AnswerTable, addresses: &[u64]) -> Self {
+    pub fn new(table: &'a mut AnswerTable, addresses: &[u64], budget: &'a Budget) -> Self {
         let chains = addresses.iter().map(|&address| Chain { address, ..Chain::default() }).collect();
-        Self { table, chains, is_last: false }
+        Self { table, chains, budget }
     }
 
     /// A point for each address that `translate` accepts, sorted.
@@ -223,16 +290,28 @@ impl<'a> Batch<'a> {
 
     /// Demangles a Rust or C++ name, once for each module. Any other stays as it is.
     pub fn name(&mut self, symbol: &[u8]) -> Name {
-        self.names([symbol], &Crew::new(1))[0]
+        let AnswerTable { strings, readable, .. } = &mut *self.table;
+        let system = strings.intern(demangle::without_llvm_suffix(&crate::escape_bytes(symbol)));
+        let readable = *readable.entry(system).or_insert_with(|| {
+            let mut text = String::with_capacity(2 * symbol.len());
+            demangle::demangle(&strings[system], &mut text);
+            if text.is_empty() { system } else { strings.intern(&text) }
+        });
+        Name { readable, system }
     }
 
     /// [`name`](Self::name) for many, on the crew's threads.
-    pub fn names<'s>(&mut self, symbols: impl IntoIterator<Item = &'s [u8]>, crew: &Crew) -> Vec<Name> {
+    pub fn names(&mut self, symbols: &[&[u8]], crew: &Crew) -> Vec<Name> {
         /// Enough to be worth a thread.
         const CHUNK: usize = 256;
+        /// The readable names of this many symbols wait outside the table at a time.
+        const ROUND: usize = 16 * CHUNK;
+        if symbols.len() <= CHUNK {
+            return symbols.iter().map(|symbol| self.name(symbol)).collect();
+        }
         let AnswerTable { strings, readable, .. } = &mut *self.table;
         let mut new = Vec::new();
-        let systems = symbols.into_iter().map(|symbol| {
+        let systems = symbols.iter().map(|symbol| {
             let system = strings.intern(demangle::without_llvm_suffix(&crate::escape_bytes(symbol)));
             readable.entry(system).or_insert_with(|| {
                 new.push(system);
@@ -241,20 +320,22 @@ impl<'a> Batch<'a> {
             system
         });
         let systems: Vec<u32> = systems.collect();
-        let chunks: Vec<&[u32]> = new.chunks(CHUNK).collect();
-        let work = |_: &mut (), chunk: usize| {
-            let mut text = String::new();
-            let ends = chunks[chunk].iter().map(|&system| {
-                demangle::demangle(&strings[system], &mut text);
-                text.len()
-            });
-            (ends.collect::<Vec<_>>(), text)
-        };
-        for (chunk, (ends, text)) in chunks.iter().zip(crew.map(chunks.len(), 1, || (), work)) {
-            let mut start = 0;
-            for (&system, end) in chunk.iter().zip(ends) {
-                if end > start {
-                    readable.insert(system, strings.intern(&text[std::mem::replace(&mut start, end)..end]));
+        for round in new.chunks(ROUND) {
+            let chunks: Vec<&[u32]> = round.chunks(CHUNK).collect();
+            let work = |_: &mut (), chunk: usize| {
+                let mut text = String::new();
+                let ends = chunks[chunk].iter().map(|&system| {
+                    demangle::demangle(&strings[system], &mut text);
+                    text.len()
+                });
+                (ends.collect::<Vec<_>>(), text)
+            };
+            for (chunk, (ends, text)) in chunks.iter().zip(crew.map(chunks.len(), 1, || (), work)) {
+                let mut start = 0;
+                for (&system, end) in chunk.iter().zip(ends) {
+                    if end > start {
+                        readable.insert(system, strings.intern(&text[std::mem::replace(&mut start, end)..end]));
+                    }
                 }
             }
         }
@@ -283,8 +364,8 @@ impl<'a> Batch<'a> {
         let (all, chain) = (&mut self.table.lines, &mut self.chains[point.index as usize]);
         let start = all.len();
         all.extend(lines);
-        if all.len() - start > u16::MAX.into() {
-            all.drain(start + usize::from(u16::MAX) - 1..all.len() - 1);
+        if all.len() - start > MAX_CHAIN {
+            all.drain(start + MAX_CHAIN - 1..all.len() - 1);
         }
         (chain.start, chain.len) = (start as u32, (all.len() - start) as u16);
         chain.past_entry = entry.and_then(|entry| i32::try_from(point.address.wrapping_sub(entry) as i64).ok());
@@ -333,19 +414,22 @@ impl<'a> Batch<'a> {
                 chain.len = 0;
             }
         }
-        let mut chains = std::mem::take(&mut self.table.chains);
-        chains.append(&mut self.chains);
-        // Two sorted runs, which this merges in linear time.
-        chains.sort_by_key(|chain| chain.address);
-        // A stale answer stays if it tells more: its debug file may have been deleted since.
-        chains.dedup_by(|new, old| {
-            let same = new.address == old.address;
-            if same {
-                *old =
-                    if self.table.detail(old) > self.table.detail(new) { Chain { stale: false, ..*old } } else { *new };
-            }
-            same
-        });
-        self.table.chains = chains;
+        let table = self.table;
+        if table.chains.is_empty() {
+            table.chains = self.chains;
+            return;
+        }
+        let places: Vec<_> = self.chains.iter().map(|chain| chain.address).map(table.finder()).collect();
+        for (new, place) in self.chains.into_iter().zip(places) {
+            let Some(place) = place else {
+                table.later.insert(new.address, table.chains.len());
+                table.chains.push(new);
+                continue;
+            };
+            // A stale answer stays if it tells more: its debug file may have been deleted since.
+            let old = table.chains[place];
+            table.chains[place] =
+                if table.detail(&old) > table.detail(&new) { Chain { stale: false, ..old } } else { new };
+        }
     }
 }

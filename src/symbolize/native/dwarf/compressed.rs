@@ -1,265 +1,144 @@
-//! A compressed section, decompressed as far as it is read, and kept in stretches that can be dropped and restored.
+//! Reads any part of a compressed section, without ever holding all of it.
 //!
-//! A large program's sections outgrow any sensible limit, and starting a stream anew for each profile takes seconds. So
-//! the first pass notes where decompression can resume. In zstd that is each frame. In zlib it is each block that
-//! starts on a whole byte, about one in eight, given the 32 KiB before it. flate2 cannot stop at blocks, so this uses
-//! its backend, zlib-rs, directly.
+//! Reading forwards just goes on with the decoder. A short step back finds its bytes among the last few blocks. Any
+//! other jump starts a decoder at the nearest of the restart points that were noted on the first pass.
 
+use super::super::budget::Budget;
+use super::decoder::{Decoder, HISTORY_BYTES, RestartPoint};
 use crate::files::OpenFile;
 use crate::files::section::{Compression, Stored};
-use std::io::{self, BufReader, Read};
-use std::ops::Range;
-use zlib_rs::{Inflate, InflateFlush, Status};
+use std::collections::VecDeque;
+use std::sync::Arc;
 
-/// How far back a zlib stream can refer.
-const WINDOW_BITS: u8 = 15;
-const HISTORY: usize = 1 << WINDOW_BITS;
-/// zlib's window and tables.
-const INFLATER_BYTES: usize = 48 << 10;
-/// The bytes that are read, or inflated, at a time.
-const STEP: usize = 64 << 10;
-/// Each stretch costs its history even when it is dropped.
-const MIN_STRETCH: usize = 256 << 10;
-/// Few stretches are longer, so their buffers seldom move.
-const USUAL_STRETCH: u64 = 2 << 20;
-/// A place to resume at must give this many bytes that equal the stream's own.
-const PROOF: usize = 1 << 10;
-
-/// A part of the section that can be decompressed without the others.
-#[derive(Default)]
-struct Stretch {
-    /// In the section.
-    start: u64,
-    len: usize,
-    /// Where its compressed bytes start in the file.
-    input: u64,
-    /// The bytes before it. Empty in zstd, and at the start of a stream.
-    history: Box<[u8]>,
-    /// Empty once it is dropped. While it grows, zeros follow the first `len`.
-    bytes: Vec<u8>,
-    /// The [`CompressedSection::clock`] of its last use.
-    used: u64,
-}
-
-impl Stretch {
-    fn end(&self) -> u64 {
-        self.start + self.len as u64
-    }
-}
+const BLOCK_BYTES: usize = 64 << 10;
 
 pub(super) struct CompressedSection {
+    file: Arc<OpenFile>,
     stored: Stored,
-    /// From the start of the section, without gaps.
-    stretches: Vec<Stretch>,
-    /// The zlib stream that is filling the last stretch.
-    stream: Option<ZlibStream>,
-    /// Where the next zstd frame starts in the file.
-    next_frame: u64,
-    /// Why nothing follows the last stretch.
-    damage: Option<String>,
-    clock: u64,
+    /// Sorted. The first is the start of the section.
+    restart_points: Vec<RestartPoint>,
+    decoder: Option<Decoder>,
+    /// Decompressed blocks with their offsets, the one used longest ago first.
+    blocks: VecDeque<(u64, Vec<u8>)>,
+    /// The offset from which nothing can be decompressed, and why.
+    damage: Option<(u64, String)>,
 }
 
 impl CompressedSection {
-    pub fn new(stored: Stored) -> Self {
-        Self { next_frame: stored.range.start, stored, stretches: Vec::new(), stream: None, damage: None, clock: 0 }
-    }
-
-    /// How far the section has been decompressed so far.
-    pub fn reached(&self) -> u64 {
-        self.stretches.last().map_or(0, Stretch::end)
+    pub fn new(file: &Arc<OpenFile>, stored: Stored) -> Self {
+        let restart_points = vec![RestartPoint { offset: 0, input: stored.range.start, history: Box::default() }];
+        Self { file: file.clone(), stored, restart_points, decoder: None, blocks: VecDeque::new(), damage: None }
     }
 
     /// The range must be inside the section.
-    pub fn read_into(&mut self, file: &OpenFile, mut at: u64, mut buffer: &mut [u8]) -> Result<(), String> {
-        while self.reached() < at + buffer.len() as u64 {
-            self.damage.clone().map_or(Ok(()), Err)?;
-            let step =
-                if self.stored.compression == Compression::Zlib { self.inflate(file) } else { self.unzstd(file) };
-            self.damage = step.err();
-            if self.damage.is_some() || self.reached() == self.stored.size {
-                self.stream = None;
-                self.stretches.last_mut().into_iter().for_each(trim);
+    pub fn read_into(&mut self, mut at: u64, mut buffer: &mut [u8], budget: &Budget) -> Result<(), String> {
+        while !buffer.is_empty() {
+            let skipped = at as usize % BLOCK_BYTES;
+            let (start, part);
+            (part, buffer) = buffer.split_at_mut(buffer.len().min(BLOCK_BYTES - skipped));
+            (start, at) = (at - skipped as u64, at + part.len() as u64);
+
+            let known = self.blocks.iter().rposition(|&(offset, _)| offset == start);
+            if let Some(block) = known.and_then(|index| self.blocks.remove(index)) {
+                self.blocks.push_back(block);
+            } else {
+                self.seek(start, budget)?;
+                if part.len() == BLOCK_BYTES {
+                    self.decode(part, budget)?;
+                    continue;
+                }
+                self.decode_block(budget)?;
             }
-        }
-        self.clock += 1;
-        let first = self.stretches.partition_point(|stretch| stretch.end() <= at);
-        for stretch in &mut self.stretches[first..] {
-            if buffer.is_empty() {
-                break;
-            }
-            if stretch.bytes.is_empty() {
-                stretch.bytes = restore(file, &self.stored, stretch)?;
-            }
-            let source = &stretch.bytes[(at - stretch.start) as usize..stretch.len];
-            let filled;
-            (filled, buffer) = buffer.split_at_mut(source.len().min(buffer.len()));
-            filled.copy_from_slice(&source[..filled.len()]);
-            (at, stretch.used) = (at + filled.len() as u64, self.clock);
+            self.blocks.back().inspect(|(_, block)| part.copy_from_slice(&block[skipped..][..part.len()]));
         }
         Ok(())
     }
 
-    /// Lengthens the last stretch by a step, and starts another where that is possible.
-    fn inflate(&mut self, file: &OpenFile) -> Result<(), String> {
-        let (stored, left) = (&self.stored, self.stored.size - self.reached());
-        let stream = self.stream.get_or_insert_with(|| {
-            let bytes = Vec::with_capacity(left.min(USUAL_STRETCH) as usize);
-            self.stretches.push(Stretch { input: stored.range.start, bytes, ..Stretch::default() });
-            ZlibStream::new(stored.range.clone(), &[])
-        });
-        let Some(last) = self.stretches.last_mut() else { return Ok(()) };
-        let end = last.len + left.min(STEP as u64) as usize;
-        last.bytes.try_reserve(end.saturating_sub(last.bytes.len())).map_err(|error| error.to_string())?;
-        last.bytes.resize(end, 0);
-        let splits = last.len >= MIN_STRETCH && left > MIN_STRETCH as u64;
-        let flush = if splits { InflateFlush::Block } else { InflateFlush::NoFlush };
-        last.len += stream.step(file, &mut last.bytes[last.len..], flush)?;
-        if !splits || last.len == end {
-            return Ok(());
+    /// Brings the decoder to the block at `start`.
+    fn seek(&mut self, start: u64, budget: &Budget) -> Result<(), String> {
+        if let Some((_, why)) = self.damage.as_ref().filter(|&&(offset, _)| offset <= start) {
+            return Err(why.clone());
         }
-
-        // zlib-rs does not say at which bit the block ended, so try to resume at the next byte, and compare.
-        let (input, history) = (stream.position(), &last.bytes[last.len - HISTORY..last.len]);
-        let mut trial = ZlibStream::new(input..stored.range.end.min(input + 4 * PROOF as u64), history);
-        let mut resumed = vec![0; PROOF];
-        if trial.fill(file, &mut resumed).is_err() {
-            return Ok(());
+        let point = &self.restart_points[self.restart_points.partition_point(|point| point.offset <= start) - 1];
+        self.decoder.take_if(|decoder| !(point.offset..=start).contains(&decoder.position));
+        if self.decoder.is_none() {
+            let up_to_block = point.offset.next_multiple_of(BLOCK_BYTES as u64) - point.offset;
+            self.decoder = Some(Decoder::new(&self.file, &self.stored, point));
+            self.decode(&mut vec![0; up_to_block as usize], budget)?;
         }
-        let mut bytes = Vec::with_capacity(left.min(USUAL_STRETCH) as usize);
-        bytes.resize(PROOF, 0);
-        stream.fill(file, &mut bytes)?;
-        if bytes == resumed {
-            let next = Stretch { start: last.end(), len: PROOF, input, history: history.into(), bytes, used: 0 };
-            trim(last);
-            self.stretches.push(next);
-        } else {
-            last.bytes.truncate(last.len);
-            last.bytes.append(&mut bytes);
-            last.len += PROOF;
+        while self.position() < start {
+            self.decode_block(budget)?;
         }
         Ok(())
     }
 
-    /// Adds the next frame. Linkers that compress in parallel write several.
-    fn unzstd(&mut self, file: &OpenFile) -> Result<(), String> {
-        let (start, input) = (self.reached(), self.next_frame);
-        let bytes;
-        (bytes, self.next_frame) = zstd_frame(file, input..self.stored.range.end, self.stored.size - start)?;
-        if !bytes.is_empty() {
-            self.stretches.push(Stretch { start, len: bytes.len(), input, bytes, ..Stretch::default() });
-        }
+    fn position(&self) -> u64 {
+        self.decoder.as_ref().map_or(0, |decoder| decoder.position)
+    }
+
+    /// Adds the decoder's next block to `blocks`.
+    fn decode_block(&mut self, budget: &Budget) -> Result<(), String> {
+        // For a caller who asks about one address after another, a small section is decompressed only once.
+        let keeps_all =
+            budget.is_small_call && self.stored.size as usize <= budget.unit_buffers() / 2 && budget.room() > 0;
+        budget.spend(if keeps_all { BLOCK_BYTES } else { 0 });
+        let is_full = !keeps_all && self.blocks.len() * BLOCK_BYTES >= budget.small_cache();
+        let (_, mut block) = is_full.then(|| self.blocks.pop_front()).flatten().unwrap_or_default();
+        let start = self.position();
+        block.resize((self.stored.size - start).min(BLOCK_BYTES as u64) as usize, 0);
+        self.decode(&mut block, budget)?;
+        self.blocks.push_back((start, block));
         Ok(())
     }
 
-    /// Drops the stretches that were used longest ago, until `excess` bytes are freed. Returns how many were.
-    pub fn shed(&mut self, excess: usize) -> usize {
-        let finished = self.stretches.len().saturating_sub(self.stream.is_some().into());
-        let mut by_age: Vec<&mut Stretch> = self.stretches[..finished].iter_mut().collect();
-        by_age.sort_by_key(|stretch| stretch.used);
-        let mut freed = 0;
-        for stretch in by_age {
-            if freed >= excess {
-                break;
-            }
-            freed += std::mem::take(&mut stretch.bytes).capacity();
+    fn decode(&mut self, output: &mut [u8], budget: &Budget) -> Result<(), String> {
+        let (start, last_point) = (self.position(), self.restart_points.last().map_or(0, |point| point.offset));
+        let wants_restart = start >= last_point + self.restart_interval(budget);
+        let Some(decoder) = &mut self.decoder else { return Ok(()) };
+        let filled = decoder.fill(output, wants_restart);
+        if let Err(why) = &filled {
+            (self.decoder, self.damage) = (None, Some((start, why.clone())));
         }
-        freed
+        self.restart_points.extend(filled?);
+        Ok(())
+    }
+
+    /// In zlib, more points cost memory and fewer cost time. They are spaced so that all of them together are as large
+    /// as one interval: 3.4 MiB for a section of 363 MiB.
+    fn restart_interval(&self, budget: &Budget) -> u64 {
+        if self.stored.compression == Compression::Zstd {
+            return BLOCK_BYTES as u64;
+        }
+        let product = self.stored.size * HISTORY_BYTES as u64;
+        product.isqrt().max(product / budget.restart_points() as u64).max(4 * BLOCK_BYTES as u64)
+    }
+
+    /// About how many bytes a pass over the whole section takes, besides its blocks.
+    pub fn cost_of_pass(&self, budget: &Budget) -> usize {
+        let history = if self.stored.compression == Compression::Zstd { 0 } else { HISTORY_BYTES };
+        Decoder::memory(&self.stored) + (self.stored.size / self.restart_interval(budget)) as usize * history
+    }
+
+    /// Frees its buffers after a batch, unless they have room for the whole section.
+    pub fn end_batch(&mut self, budget: &Budget) {
+        if self.stored.size > budget.small_cache().min(budget.room()) as u64 {
+            self.drop_buffers();
+        }
+        budget.spend(self.blocks.iter().map(|(_, block)| block.len()).sum());
+    }
+
+    /// Frees all but the restart points.
+    pub fn drop_buffers(&mut self) {
+        (self.decoder, self.blocks) = (None, VecDeque::new());
     }
 
     pub fn memory(&self) -> usize {
-        self.stretches.iter().map(|stretch| stretch.bytes.capacity() + stretch.history.len()).sum::<usize>()
-            + self.stretches.capacity() * size_of::<Stretch>()
-            + self.stream.as_ref().map_or(0, |stream| INFLATER_BYTES + stream.buffer.capacity())
-    }
-}
-
-fn trim(stretch: &mut Stretch) {
-    stretch.bytes.truncate(stretch.len);
-    stretch.bytes.shrink_to_fit();
-}
-
-/// The bytes of a stretch that was dropped.
-fn restore(file: &OpenFile, stored: &Stored, stretch: &Stretch) -> Result<Vec<u8>, String> {
-    let input = stretch.input..stored.range.end;
-    if stored.compression == Compression::Zlib {
-        let mut bytes = vec![0; stretch.len];
-        return ZlibStream::new(input, &stretch.history).fill(file, &mut bytes).map(|()| bytes);
-    }
-    let (bytes, _) = zstd_frame(file, input, stretch.len as u64)?;
-    if bytes.len() == stretch.len { Ok(bytes) } else { Err("it changed while it was read".into()) }
-}
-
-struct ZlibStream {
-    inflater: Inflate,
-    /// The part of the file that has not been read into `buffer`.
-    unread: Range<u64>,
-    buffer: Vec<u8>,
-    /// How much of `buffer` has been inflated.
-    taken: usize,
-}
-
-impl ZlibStream {
-    /// With a `history`, `input` starts with a block. Without, it starts with zlib's header.
-    fn new(input: Range<u64>, history: &[u8]) -> Self {
-        let mut inflater = Inflate::new(history.is_empty(), WINDOW_BITS);
-        if !history.is_empty() {
-            // Only a stream with a header can refuse one.
-            _ = inflater.set_dictionary(history);
-        }
-        Self { inflater, unread: input, buffer: Vec::new(), taken: 0 }
-    }
-
-    /// The next byte of the file that the inflater will take.
-    fn position(&self) -> u64 {
-        self.unread.start - (self.buffer.len() - self.taken) as u64
-    }
-
-    /// Returns how many bytes it wrote, which may be none.
-    fn step(&mut self, file: &OpenFile, output: &mut [u8], flush: InflateFlush) -> Result<usize, String> {
-        if self.taken == self.buffer.len() {
-            self.buffer.resize((self.unread.end - self.unread.start).min(STEP as u64) as usize, 0);
-            file.read_into(self.unread.start, &mut self.buffer).map_err(|error| error.to_string())?;
-            (self.unread.start, self.taken) = (self.unread.start + self.buffer.len() as u64, 0);
-        }
-        let before = (self.inflater.total_in(), self.inflater.total_out());
-        let status = self.inflater.decompress(&self.buffer[self.taken..], output, flush);
-        let status = status.map_err(|error| self.inflater.error_message().unwrap_or(error.as_str()))?;
-        self.taken += (self.inflater.total_in() - before.0) as usize;
-        let written = (self.inflater.total_out() - before.1) as usize;
-        let is_over = status == Status::StreamEnd || self.buffer.is_empty();
-        if written == 0 && is_over { Err("the zlib stream ends early".into()) } else { Ok(written) }
-    }
-
-    fn fill(&mut self, file: &OpenFile, mut output: &mut [u8]) -> Result<(), String> {
-        while !output.is_empty() {
-            let written = self.step(file, output, InflateFlush::NoFlush)?;
-            output = &mut output[written..];
-        }
-        Ok(())
-    }
-}
-
-/// Up to `max_bytes` of the frame that `input` starts with, and where that frame ends in the file.
-fn zstd_frame(file: &OpenFile, input: Range<u64>, max_bytes: u64) -> Result<(Vec<u8>, u64), String> {
-    let (mut source, mut bytes) = (BufReader::new(FileRange { file, unread: input }), Vec::new());
-    let frame = ruzstd::decoding::StreamingDecoder::new(&mut source).map_err(|error| error.to_string())?;
-    frame.take(max_bytes).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
-    bytes.shrink_to_fit();
-    Ok((bytes, source.get_ref().unread.start - source.buffer().len() as u64))
-}
-
-struct FileRange<'f> {
-    file: &'f OpenFile,
-    unread: Range<u64>,
-}
-
-impl Read for FileRange<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = (self.unread.end - self.unread.start).min(buffer.len() as u64);
-        self.file.read_into(self.unread.start, &mut buffer[..len as usize]).map_err(io::Error::other)?;
-        self.unread.start += len;
-        Ok(len as usize)
+        let history = self.restart_points.last().map_or(0, |point| point.history.len());
+        size_of::<Self>()
+            + self.restart_points.capacity() * size_of::<RestartPoint>()
+            + (self.restart_points.len() - 1) * history
+            + self.blocks.iter().map(|(_, block)| block.capacity()).sum::<usize>()
+            + self.decoder.as_ref().map_or(0, |_| Decoder::memory(&self.stored))
     }
 }
 
@@ -268,29 +147,36 @@ mod tests {
     use super::*;
     use std::io::Write;
 
-    #[test]
-    fn a_dropped_stretch_comes_back_without_the_rest_of_the_stream() {
-        // Few distinct bytes make blocks of Huffman codes, and all 256 make stored ones.
+    /// Few distinct bytes make blocks of Huffman codes, and all 256 make stored ones.
+    fn noise(len: usize) -> Vec<u8> {
         let mut state = 1u32;
-        let plain: Vec<u8> = (0..3 << 20)
-            .map(|at| {
-                state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-                (state >> if at >> 18 == 5 { 24 } else { 27 }) as u8
-            })
-            .collect();
-        let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::new(2));
-        encoder.write_all(&plain).unwrap();
-        let file = OpenFile::from_bytes(encoder.finish().unwrap(), "section");
-        let stored = Stored { range: 0..file.len(), compression: Compression::Zlib, size: plain.len() as u64 };
-        let (mut section, mut all) = (CompressedSection::new(stored), vec![0; plain.len()]);
-        for _ in 0..2 {
-            section.read_into(&file, 0, &mut all).unwrap();
+        let byte = |at: usize| {
+            state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+            (state >> if at >> 18 == 5 { 24 } else { 27 }) as u8
+        };
+        (0..len).map(byte).collect()
+    }
+
+    #[test]
+    fn any_part_is_read_again_from_a_restart_point_near_it() {
+        let (plain, budget) = (noise(3 << 20), Budget::new(0, 0, usize::MAX));
+        let mut zlib = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::new(2));
+        zlib.write_all(&plain).unwrap();
+        let frame = |part| ruzstd::encoding::compress_to_vec(part, ruzstd::encoding::CompressionLevel::Uncompressed);
+        let zstd = plain.chunks(300_001).flat_map(frame).collect();
+
+        for (compression, bytes) in [(Compression::Zlib, zlib.finish().unwrap()), (Compression::Zstd, zstd)] {
+            let file = OpenFile::from_bytes(bytes, "section");
+            let stored = Stored { range: 0..file.len(), compression, size: plain.len() as u64 };
+            let (mut section, mut all) = (CompressedSection::new(&file, stored), vec![0; plain.len()]);
+            section.read_into(0, &mut all, &budget).unwrap();
             assert!(all == plain);
-            section.shed(usize::MAX);
+            section.drop_buffers();
+            assert!(section.restart_points.len() > 3 && section.memory() < plain.len() / 6);
+            for at in (0..plain.len() - 100_000).step_by(250_003).rev() {
+                section.read_into(at as u64, &mut all[..100_000], &budget).unwrap();
+                assert!(all[..100_000] == plain[at..][..100_000], "at {at}");
+            }
         }
-        assert!(section.stretches.len() > 3 && section.memory() < plain.len() / 6);
-        section.read_into(&file, 2 << 20, &mut all[..100]).unwrap();
-        assert_eq!(all[..100], plain[2 << 20..][..100]);
-        assert!(section.memory() < plain.len() / 2);
     }
 }

@@ -1,6 +1,8 @@
 //! The DWARF sections of one file, and what all threads have parsed of its units.
 
+use super::super::budget::Budget;
 use super::abbrev::AbbreviationTable;
+use super::compressed::CompressedSection;
 use super::unit::Unit;
 use super::window::DebugSection;
 use crate::Result;
@@ -9,10 +11,10 @@ use crate::files::{OpenFile, Outline};
 use crate::util::lock;
 use foldhash::HashMap;
 use gimli::{Encoding, RunTimeEndian, SectionId};
-use std::sync::{Arc, Mutex};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
 
-/// Those that names and lines need, in the order in which they give way to a limit. Locations, macros and name indexes
-/// are never touched.
+/// Those that names and lines need. Locations, macros and name indexes are never touched.
 const USED: [SectionId; 11] = [
     SectionId::DebugAranges,
     SectionId::DebugLine,
@@ -33,10 +35,22 @@ pub(super) struct DebugFile {
     sections: Vec<DebugSection>,
     /// Where the first units start, and then where the last of those ends.
     pub unit_bounds: Mutex<Vec<u64>>,
-    /// By offset.
-    pub units: Mutex<HashMap<u64, Arc<Unit>>>,
-    /// By offset. Go and dwz share one among many units.
-    pub abbreviations: Mutex<HashMap<(u64, Encoding), Arc<AbbreviationTable>>>,
+    pub units: Mutex<KnownUnits>,
+    pub abbreviations: Mutex<RecentAbbreviations>,
+}
+
+/// The headers and roots that have been read.
+#[derive(Default)]
+pub(super) struct KnownUnits {
+    pub by_offset: BTreeMap<u64, Arc<Unit>>,
+    pub bytes: usize,
+}
+
+/// Go, dwz and LLVM share one table among many units.
+#[derive(Default)]
+pub(super) struct RecentAbbreviations {
+    pub by_offset: HashMap<(u64, Encoding), Arc<AbbreviationTable>>,
+    pub bytes: usize,
 }
 
 impl DebugFile {
@@ -64,25 +78,44 @@ impl DebugFile {
         &self.sections[USED.iter().position(|&used| used == id).unwrap_or_default()]
     }
 
-    /// Drops the units and abbreviations that nobody else holds.
-    pub fn forget_unused(&self) {
-        lock(&self.units).retain(|_, unit| Arc::strong_count(unit) > 1);
-        lock(&self.abbreviations).retain(|_, table| Arc::strong_count(table) > 1);
+    fn compressed(&self) -> impl Iterator<Item = MutexGuard<'_, CompressedSection>> {
+        self.sections.iter().filter_map(|section| section.compressed.as_deref()).map(lock)
     }
 
-    /// Drops about `excess` decompressed bytes if it can. Returns how many are still in excess.
-    pub fn shed(&self, excess: usize) -> usize {
-        self.sections.iter().fold(excess, |excess, section| excess.saturating_sub(section.shed(excess)))
+    pub fn is_compressed(&self) -> bool {
+        self.sections.iter().any(|section| section.compressed.is_some())
+    }
+
+    /// About how many bytes it takes to decompress all its sections.
+    pub fn cost_of_pass(&self, budget: &Budget) -> usize {
+        self.compressed().map(|section| section.cost_of_pass(budget)).sum()
+    }
+
+    pub fn end_batch(&self, budget: &Budget) {
+        self.compressed().for_each(|mut section| section.end_batch(budget));
+    }
+
+    /// Frees its decoders and decompressed blocks.
+    pub fn drop_buffers(&self) {
+        self.compressed().for_each(|mut section| section.drop_buffers());
+    }
+
+    /// Frees its abbreviations, and those of its units that no digest has.
+    pub fn drop_units(&self) {
+        let units = &mut *lock(&self.units);
+        units.by_offset.retain(|_, unit| Arc::strong_count(unit) > 1);
+        let parents = |unit: &Unit| unit.parents.get().map_or(0, |parents| size_of_val(&**parents));
+        units.bytes = units.by_offset.values().map(|unit| unit.memory() + parents(unit)).sum();
+        *lock(&self.abbreviations) = RecentAbbreviations::default();
     }
 
     pub fn memory(&self) -> usize {
-        /// A slot in a hash table that is half full.
-        const SLOT: usize = 64;
         self.file.memory()
-            + self.sections.iter().map(|section| size_of::<DebugSection>() + section.memory()).sum::<usize>()
+            + size_of_val(&*self.sections)
+            + self.compressed().map(|section| section.memory()).sum::<usize>()
             + lock(&self.unit_bounds).capacity() * size_of::<u64>()
-            + lock(&self.units).values().map(|unit| SLOT + unit.memory()).sum::<usize>()
-            + lock(&self.abbreviations).values().map(|table| SLOT + table.memory).sum::<usize>()
+            + lock(&self.units).bytes
+            + lock(&self.abbreviations).bytes
     }
 }
 

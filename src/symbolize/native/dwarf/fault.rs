@@ -45,6 +45,7 @@ impl fmt::Display for Fault {
 pub(super) struct FirstFault(pub Option<Fault>);
 
 impl FirstFault {
+    /// The value, if there is one.
     pub fn ok<T>(&mut self, result: Parsed<T>) -> Option<T> {
         result.map_err(|fault| _ = self.0.get_or_insert(fault)).ok()
     }

@@ -11,10 +11,7 @@ use gimli::SectionId;
 pub(super) const CLAIMS: usize = 2;
 /// Any number of units can point to one long range list. The largest programs have a few million ranges.
 const MAX_LIST_BYTES: usize = 256 << 20;
-/// How many units' abbreviations are held at a time while their roots are read.
-const UNITS_HELD: usize = 64;
 
-#[derive(Default)]
 pub(super) struct UnitIndex {
     /// The offset of each unit, by the number that its spans have.
     units: Vec<u64>,
@@ -26,10 +23,12 @@ impl UnitIndex {
     /// From `.debug_aranges`, which spares reading the units. It may be absent, or list only some compilers' units.
     /// Damage only ends the list early.
     pub fn of_listed_units(reader: &FileReader<'_>) -> Self {
-        let mut section = SectionWindow::new(reader.file.section(SectionId::DebugAranges));
-        let bytes = section.read(0..section.section.size).unwrap_or_default();
-        let (mut headers, mut units, mut spans) = (gimli::DebugAranges::from(bytes).headers(), Vec::new(), Vec::new());
-        while let Ok(Some(header)) = headers.next() {
+        let mut section = SectionWindow::new(reader.file.section(SectionId::DebugAranges), reader.info.budget);
+        let (mut units, mut spans, mut start) = (Vec::new(), Vec::new(), 0);
+        while let Ok(end) = section.end_of_unit(start)
+            && let Ok(bytes) = section.read(start..end)
+            && let Ok(Some(header)) = gimli::DebugAranges::from(bytes).headers().next()
+        {
             let mut entries = header.entries();
             while let Ok(Some(entry)) = entries.next() {
                 if entry.address() >= reader.ranges.code_start && entry.length() > 0 {
@@ -37,37 +36,14 @@ impl UnitIndex {
                 }
             }
             units.push(header.debug_info_offset().0 as u64);
+            start = end;
         }
         Self::new(units, spans)
     }
 
-    /// From the root of each unit that `listed` lacks. Also returns the first unit that could not be read.
-    pub fn of_other_units(reader: &mut FileReader<'_>, listed: &Self) -> (Self, Option<(u64, Fault)>) {
-        let listed: foldhash::HashSet<u64> = listed.units.iter().copied().collect();
-        let (mut units, mut spans, mut failure) = (Vec::new(), Vec::new(), None);
-        let (mut start, mut list_bytes) = (0, 0);
-        while start < reader.info.section.size && list_bytes <= MAX_LIST_BYTES {
-            let mut fault = FirstFault::default();
-            let end = fault.ok(reader.bounds_around(start)).map_or(u64::MAX, |(_, end)| end);
-            if fault.0.is_none() && !listed.contains(&start) {
-                list_bytes += fault.ok(root_ranges(reader, start, units.len() as u32, &mut spans)).unwrap_or(0);
-                units.push(start);
-                if units.len().is_multiple_of(UNITS_HELD) {
-                    reader.file.forget_unused();
-                }
-            }
-            if list_bytes > MAX_LIST_BYTES {
-                fault.0 = Some(Fault::Invalid("the units' range lists are larger than 256 MiB"));
-            }
-            failure = failure.or(fault.0.map(|fault| (start, fault)));
-            start = end;
-        }
-        (Self::new(units, spans), failure)
-    }
-
     fn new(units: Vec<u64>, mut spans: Vec<Span>) -> Self {
         let claims = std::array::from_fn(|skipped| {
-            let mut flat = Vec::new();
+            let mut flat = Vec::with_capacity(if skipped == 0 { spans.len() } else { 0 });
             spans::flatten(&mut spans, skipped, &mut flat);
             flat.shrink_to_fit();
             flat
@@ -85,7 +61,57 @@ impl UnitIndex {
     }
 }
 
-fn root_ranges(reader: &mut FileReader<'_>, start: u64, number: u32, spans: &mut Vec<Span>) -> Parsed<usize> {
-    let unit = reader.parse_unit(start)?;
-    reader.ranges.read(&unit, &unit.root.code, RangeOwner { number, may_start_empty: false }, spans)
+/// Collects the ranges of the units that `.debug_aranges` lacks, from their roots.
+///
+/// They are needed only for an address that no listed unit knows. But in a compressed section, going back for them
+/// would be another pass, so there it keeps up with the lookups.
+pub(super) struct UnlistedUnits {
+    /// Sorted.
+    listed: Vec<u64>,
+    /// Where the first unit starts that it has not looked at.
+    next: u64,
+    units: Vec<u64>,
+    spans: Vec<Span>,
+    list_bytes: usize,
+    /// The first unit that could not be read.
+    failure: Option<(u64, Fault)>,
+}
+
+impl UnlistedUnits {
+    pub fn new(listed: &UnitIndex) -> Self {
+        let mut listed = listed.units.clone();
+        listed.sort_unstable();
+        Self { listed, next: 0, units: Vec::new(), spans: Vec::new(), list_bytes: 0, failure: None }
+    }
+
+    /// Looks at the units that start at or before `offset`.
+    pub fn read_up_to(&mut self, offset: u64, reader: &mut FileReader<'_>) {
+        while self.next <= offset && self.next < reader.info.section.size && self.list_bytes <= MAX_LIST_BYTES {
+            let (start, mut fault) = (self.next, FirstFault::default());
+            self.next = fault.ok(reader.bounds_around(start)).map_or(u64::MAX, |(_, end)| end);
+            if fault.0.is_none() && self.listed.binary_search(&start).is_err() {
+                self.list_bytes += fault.ok(self.read_root(start, reader)).unwrap_or(0);
+                self.units.push(start);
+            }
+            if self.list_bytes > MAX_LIST_BYTES {
+                fault.0 = Some(Fault::Invalid("the units' range lists are larger than 256 MiB"));
+            }
+            self.failure = self.failure.take().or(fault.0.map(|fault| (start, fault)));
+        }
+    }
+
+    fn read_root(&mut self, start: u64, reader: &mut FileReader<'_>) -> Parsed<usize> {
+        let (unit, number) = (reader.parse_unit(start)?, self.units.len() as u32);
+        reader.ranges.read(&unit, &unit.root.code, RangeOwner { number, may_start_empty: false }, &mut self.spans)
+    }
+
+    /// Also returns the first unit that could not be read.
+    pub fn into_index(mut self, reader: &mut FileReader<'_>) -> (UnitIndex, Option<(u64, Fault)>) {
+        self.read_up_to(u64::MAX, reader);
+        (UnitIndex::new(self.units, self.spans), self.failure)
+    }
+
+    pub fn memory(&self) -> usize {
+        (self.listed.capacity() + self.units.capacity()) * size_of::<u64>() + self.spans.capacity() * size_of::<Span>()
+    }
 }

@@ -1,227 +1,197 @@
-//! A unit's line program, run once, and kept as rows that can be searched.
+//! A unit's line table, cut into pieces, of which only the wanted ones have their rows.
+//!
+//! The program is run once from its start. That notes, for each piece, its addresses, its instructions and the registers
+//! that they start with. Any piece can then be run again by itself.
 
-use super::fault::Parsed;
+use super::fault::{Fault, Parsed};
+use super::line_program::{LineEvent, LineProgram, LineRegisters, SourcePosition};
+use super::paths::SourceFiles;
 use super::reader::FileReader;
 use super::spans::{self, Span};
-use super::unit::{Text, Unit};
-use super::window::DwarfBytes;
-use gimli::{AttributeValue, LineInstruction, Reader};
+use super::unit::Unit;
+use super::window::{DwarfBytes, SectionWindow};
+use gimli::{Endianity, Reader};
 use std::ops::Range;
 
-/// A place in the source. `file` is a number in the unit's line table.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct SourcePosition {
-    pub line: u32,
-    pub file: u16,
-    pub column: u16,
-}
-
-impl SourcePosition {
-    pub const UNKNOWN: Self = Self { file: u16::MAX, line: 0, column: 0 };
-    /// What a line sequence starts with.
-    const FIRST: Self = Self { file: 1, line: 1, column: 0 };
-
-    /// A unit's files from number 65,535 on are unknown, and columns end there, as LLVM's do.
-    #[inline]
-    pub fn narrow(number: u64) -> u16 {
-        number.try_into().unwrap_or(u16::MAX)
-    }
-}
+/// A sequence with more rows is cut.
+const ROWS_PER_PIECE: usize = 256;
 
 /// It holds up to the next row.
 #[derive(Clone, Copy)]
-struct SequenceRow {
-    /// From the start of the sequence.
+struct PieceRow {
+    /// From the piece's first address.
     offset: u32,
     position: SourcePosition,
 }
 
-struct Sequence {
-    start: u64,
-    rows: Box<[SequenceRow]>,
+/// A sequence, or a part of a long one.
+struct LinePiece {
+    /// In `.debug_line`.
+    instructions: Range<u64>,
+    registers: LineRegisters,
+    /// Whether `registers` are its first row, as they are after a cut.
+    starts_with_row: bool,
+    /// Empty until it is wanted.
+    rows: Box<[PieceRow]>,
 }
 
-enum PathPart {
-    /// In [`LineTable::text`].
-    Own(Range<usize>),
-    Elsewhere(Text),
-}
+impl LinePiece {
+    fn new(offset: u64, registers: &LineRegisters, starts_with_row: bool) -> Self {
+        Self { instructions: offset..offset, registers: *registers, starts_with_row, rows: Box::default() }
+    }
 
-struct SourceFile {
-    name: PathPart,
-    folder: u64,
+    /// Of several rows for one address, the last counts.
+    #[inline(always)]
+    fn add_row(&self, registers: &LineRegisters, rows: &mut Vec<PieceRow>) {
+        let offset = registers.address.wrapping_sub(self.registers.address).try_into().unwrap_or(u32::MAX);
+        rows.truncate(rows.len() - usize::from(rows.last().is_some_and(|last| last.offset == offset)));
+        rows.push(PieceRow { offset, position: registers.position });
+    }
 }
 
 #[derive(Default)]
 pub(super) struct LineTable {
-    /// Of two sequences for one address, the first counts.
+    pub files: SourceFiles,
+    program: LineProgram,
+    /// Of two pieces for one address, the first counts.
     by_address: Vec<Span>,
-    sequences: Vec<Sequence>,
-    /// By their numbers in the table. Before DWARF 5, there is none with number 0.
-    folders: Vec<PathPart>,
-    files: Vec<Option<SourceFile>>,
-    text: Vec<u8>,
-    /// About how many bytes it holds.
-    pub memory: usize,
+    pieces: Vec<LinePiece>,
+    row_bytes: usize,
 }
 
 impl LineTable {
-    pub fn read(reader: &mut FileReader<'_>, unit: &Unit) -> Parsed<Self> {
+    /// The pieces whose code `is_wanted` get their rows.
+    pub fn read(reader: &mut FileReader<'_>, unit: &Unit, is_wanted: &dyn Fn(&Span) -> bool) -> Parsed<Self> {
         let Some(start) = unit.root.line_table else { return Ok(Self::default()) };
-        let (len, format) = reader.line.parse(start, |mut bytes| Ok(bytes.read_initial_length()?))?;
-        let end = (start + u64::from(format.initial_length_size())).saturating_add(len as u64);
-        let section = gimli::DebugLine::from(reader.line.read(start..end)?);
+        let end = reader.line.end_of_unit(start)?;
+        let bytes = reader.line.parse(start, header_without_program)?;
+        let section = gimli::DebugLine::new(&bytes, reader.line.section.endian);
         let program = section.program(gimli::DebugLineOffset(0), unit.encoding.address_size, None, None)?;
-        let mut table = Self::default();
-        table.take_files(program.header());
-        table.run(program.header(), reader.ranges.code_start)?;
-        table.memory = table.measure();
+        let (files, program) = (SourceFiles::new(program.header()), LineProgram::new(program.header()));
+        let mut table = Self { files, program, ..Self::default() };
+        table.cut(&mut reader.line, start + bytes.len() as u64..end, reader.ranges.code_start, is_wanted)?;
         Ok(table)
     }
 
-    /// Carries out gimli's instructions. Its own rows have registers that no profile shows, and take a division each.
-    fn run(&mut self, header: &gimli::LineProgramHeader<DwarfBytes<'_>>, code_start: u64) -> Parsed<()> {
-        let (line_range, step) = (header.line_range().max(1), u64::from(header.minimum_instruction_length()));
-        // What each special opcode adds to the operations and to the line.
-        let special: [(u8, i16); 256] = std::array::from_fn(|opcode| {
-            let number = (opcode as u8).wrapping_sub(header.opcode_base());
-            (number / line_range, i16::from(header.line_base()) + i16::from(number % line_range))
-        });
-        let (mut instructions, mut spans, mut rows) = (header.instructions(), Vec::new(), Vec::<SequenceRow>::new());
-        // An instruction of a VLIW processor has several operations, and `operation` counts those after `address`.
-        let (operations, mut operation) = (u64::from(header.maximum_operations_per_instruction()), 0u64);
-        let (mut start, mut address, mut position) = (0u64, 0u64, SourcePosition::FIRST);
-        while let Some(instruction) = instructions.next_instruction(header)? {
-            let (mut advance, mut is_row) = (0, false);
-            match instruction {
-                LineInstruction::Special(opcode) => {
-                    let (operations, lines) = special[usize::from(opcode)];
-                    position.line = position.line.wrapping_add_signed(lines.into());
-                    (advance, is_row) = (operations.into(), true);
-                }
-                LineInstruction::Copy => is_row = true,
-                LineInstruction::AdvancePc(operations) => advance = operations,
-                LineInstruction::ConstAddPc => advance = special[255].0.into(),
-                LineInstruction::FixedAddPc(bytes) => (address, operation) = (address.wrapping_add(bytes.into()), 0),
-                LineInstruction::AdvanceLine(lines) => position.line = position.line.wrapping_add(lines as u32),
-                LineInstruction::SetFile(file) => position.file = SourcePosition::narrow(file),
-                LineInstruction::SetColumn(column) => position.column = SourcePosition::narrow(column),
-                LineInstruction::SetAddress(to) => {
-                    // A linker that drops a function in the middle of a sequence moves it far away.
-                    if rows.is_empty() || to < address || start < code_start || to.wrapping_sub(start) > u32::MAX.into()
-                    {
-                        self.end_sequence(start..address.wrapping_add(1), code_start, &mut rows, &mut spans);
-                        start = to;
+    /// Runs the whole program. Code below `code_start` is what the linker dropped.
+    fn cut(
+        &mut self,
+        section: &mut SectionWindow<'_>,
+        instructions: Range<u64>,
+        code_start: u64,
+        is_wanted: &dyn Fn(&Span) -> bool,
+    ) -> Parsed<()> {
+        let mut piece = LinePiece::new(instructions.start, &LineRegisters::FIRST, false);
+        let (mut rows, mut spans) = (Vec::<PieceRow>::new(), Vec::new());
+        // A sequence counts only once it has ended.
+        let (mut sequence_start, mut ended_pieces) = (0, 0);
+        self.program.run(section, instructions, LineRegisters::FIRST, |event, registers, offset| {
+            let address = registers.address;
+            let end = match event {
+                LineEvent::Row if sequence_start < code_start => return,
+                LineEvent::Row => {
+                    piece.add_row(registers, &mut rows);
+                    if rows.len() <= ROWS_PER_PIECE {
+                        return;
                     }
-                    (address, operation) = (to, 0);
+                    address
                 }
-                LineInstruction::EndSequence => {
-                    self.end_sequence(start..address, code_start, &mut rows, &mut spans);
-                    (start, address, operation, position) = (0, 0, 0, SourcePosition::FIRST);
+                LineEvent::Jump { from } => {
+                    // A linker that drops a function in the middle of a sequence moves it far away.
+                    let is_near = address >= from && address.wrapping_sub(sequence_start) <= u32::MAX.into();
+                    if is_near && !rows.is_empty() && sequence_start >= code_start {
+                        return;
+                    }
+                    from.wrapping_add(1)
                 }
-                _ => {}
+                LineEvent::End { address } => address,
+            };
+            let is_cut = matches!(event, LineEvent::Row);
+            let mut done = std::mem::replace(&mut piece, LinePiece::new(offset, registers, is_cut));
+            if sequence_start >= code_start && done.registers.address < end && !rows.is_empty() {
+                let code = Span::new(done.registers.address..end, self.pieces.len() as u32);
+                done.instructions.end = offset;
+                done.rows = if is_wanted(&code) { rows[..].into() } else { Box::default() };
+                self.row_bytes += size_of_val(&*done.rows);
+                self.pieces.push(done);
+                spans.push(code);
             }
-            if operations > 1 {
-                let all = operation.wrapping_add(advance);
-                (advance, operation) = (all / operations, all % operations);
+            rows.clear();
+            match is_cut {
+                true => piece.add_row(registers, &mut rows),
+                false => (sequence_start, ended_pieces) = (address, spans.len()),
             }
-            address = address.wrapping_add(advance.wrapping_mul(step));
-            if is_row {
-                let offset = address.wrapping_sub(start).try_into().unwrap_or(u32::MAX);
-                // Of several rows for one address, the last counts.
-                rows.truncate(rows.len() - usize::from(rows.last().is_some_and(|last| last.offset == offset)));
-                rows.push(SequenceRow { offset, position });
-            }
-        }
-        spans::flatten(&mut spans, 0, &mut self.by_address);
+        })?;
+        spans::flatten(&mut spans[..ended_pieces], 0, &mut self.by_address);
+        self.by_address.shrink_to_fit();
+        self.pieces.shrink_to_fit();
         Ok(())
     }
 
-    /// Takes the `rows`. Code below `code_start` is what the linker dropped.
-    #[inline(never)]
-    fn end_sequence(&mut self, code: Range<u64>, code_start: u64, rows: &mut Vec<SequenceRow>, spans: &mut Vec<Span>) {
-        if code.start >= code_start && !code.is_empty() && !rows.is_empty() {
-            spans.push(Span::new(code.clone(), self.sequences.len() as u32));
-            self.sequences.push(Sequence { start: code.start, rows: rows[..].into() });
-        }
-        rows.clear();
+    /// Gives their rows to the pieces whose code `is_wanted`, in the order of the section.
+    pub fn decode_all(&mut self, section: &mut SectionWindow<'_>, is_wanted: &dyn Fn(&Span) -> bool) -> Parsed<()> {
+        let lacking = self.by_address.iter().filter(|span| self.pieces[span.owner as usize].rows.is_empty());
+        let mut numbers: Vec<u32> = lacking.filter(|span| is_wanted(span)).map(|span| span.owner).collect();
+        numbers.sort_unstable();
+        numbers.into_iter().try_for_each(|number| self.decoded(number, section).map(drop))
     }
 
-    fn take_files(&mut self, header: &gimli::LineProgramHeader<DwarfBytes<'_>>) {
-        let mut part = |value: Option<AttributeValue<DwarfBytes<'_>>>| match value {
-            Some(AttributeValue::String(text)) => {
-                self.text.extend_from_slice(&text);
-                PathPart::Own(self.text.len() - text.len()..self.text.len())
+    /// Forgets the pieces that have no rows.
+    pub fn drop_undecoded(&mut self) {
+        spans::retain_owners(&mut self.by_address, &mut self.pieces, |piece| !piece.rows.is_empty());
+    }
+
+    fn decoded(&mut self, number: u32, section: &mut SectionWindow<'_>) -> Parsed<&LinePiece> {
+        let piece = &mut self.pieces[number as usize];
+        if piece.rows.is_empty() {
+            let mut rows = Vec::with_capacity(ROWS_PER_PIECE + 1);
+            if piece.starts_with_row {
+                piece.add_row(&piece.registers, &mut rows);
             }
-            _ => PathPart::Elsewhere(value.map(|value| Text::of(value, false)).unwrap_or_default()),
-        };
-        let folders = 0..=header.include_directories().len() as u64;
-        self.folders = folders.map(|number| part(header.directory(number))).collect();
-        let files = (0..=header.file_names().len() as u64).take(u16::MAX.into()).map(|number| {
-            header
-                .file(number)
-                .map(|file| SourceFile { name: part(Some(file.path_name())), folder: file.directory_index() })
-        });
-        self.files = files.collect();
+            self.program.run(section, piece.instructions.clone(), piece.registers, |event, registers, _| {
+                if let LineEvent::Row = event {
+                    piece.add_row(registers, &mut rows);
+                }
+            })?;
+            piece.rows = rows[..].into();
+            self.row_bytes += size_of_val(&*piece.rows);
+        }
+        Ok(piece)
     }
 
-    fn measure(&self) -> usize {
-        /// What an allocator adds to each small block.
-        const BLOCK: usize = 16;
-        self.by_address.capacity() * size_of::<Span>()
-            + self.sequences.capacity() * size_of::<Sequence>()
-            + self.sequences.iter().map(|sequence| BLOCK + size_of_val(&*sequence.rows)).sum::<usize>()
-            + (self.folders.capacity() + self.files.capacity()) * size_of::<SourceFile>()
-            + self.text.capacity()
-    }
-
-    pub fn position(&self, address: u64) -> SourcePosition {
-        let row = spans::find(&self.by_address, address).and_then(|span| {
-            let Sequence { start, rows } = &self.sequences[span.owner as usize];
-            rows[..rows.partition_point(|row| u64::from(row.offset) <= address - start)].last()
-        });
+    pub fn position(&mut self, address: u64, section: &mut SectionWindow<'_>) -> Parsed<SourcePosition> {
+        let Some(span) = spans::find(&self.by_address, address) else { return Ok(SourcePosition::UNKNOWN) };
+        let LinePiece { registers, rows, .. } = self.decoded(span.owner, section)?;
+        let row = rows[..rows.partition_point(|row| u64::from(row.offset) <= address - registers.address)].last();
         let position = row.map_or(SourcePosition::UNKNOWN, |row| row.position);
-        SourcePosition { column: if position.line == 0 { 0 } else { position.column }, ..position }
+        Ok(SourcePosition { column: if position.line == 0 { 0 } else { position.column }, ..position })
     }
 
-    /// Each file's number is below this.
-    pub fn file_count(&self) -> usize {
-        self.files.len()
-    }
-
-    /// Empty if there is no such file.
-    pub fn path(&self, reader: &mut FileReader<'_>, unit: &Unit, file: u16) -> Parsed<Vec<u8>> {
-        let Some(Some(file)) = self.files.get(file as usize) else { return Ok(Vec::new()) };
-        let mut path = reader.text(unit, &unit.root.folder)?;
-        let mut add = |path: &mut Vec<u8>, part: &PathPart| match part {
-            PathPart::Own(range) => {
-                join(path, &self.text[range.clone()]);
-                Ok(())
-            }
-            PathPart::Elsewhere(text) => reader.text(unit, text).map(|text| join(path, &text)),
-        };
-        // Folder 0 is the unit's own.
-        if let Some(folder) = self.folders.get(file.folder as usize).filter(|_| file.folder != 0 || path.is_empty()) {
-            add(&mut path, folder)?;
-        }
-        add(&mut path, &file.name)?;
-        if unit.root.language == Some(gimli::DW_LANG_Go) && path.starts_with(b"./") {
-            // Go gives every unit the folder `.`, and its runtime shows the paths without it.
-            path.drain(..2);
-        }
-        Ok(path)
+    pub fn memory(&self) -> usize {
+        size_of_val(&*self.by_address) + size_of_val(&*self.pieces) + self.row_bytes + self.files.memory()
     }
 }
 
-/// Joins paths of the compiler's host, which may be Windows or not, whatever ours is.
-pub(super) fn join(path: &mut Vec<u8>, part: &[u8]) {
-    if matches!(part, [b'/' | b'\\', ..] | [_, b':', b'/' | b'\\', ..]) {
-        path.clear();
+/// gimli parses a header only together with its whole program. This copies the header, with a length that ends there.
+fn header_without_program(table: DwarfBytes<'_>) -> Parsed<Vec<u8>> {
+    let mut input = table;
+    let (table_len, format) = input.read_initial_length()?;
+    let length_end = input.offset_from(table);
+    if input.read_u16()? >= 5 {
+        // The sizes of an address and of a segment selector.
+        input.skip(2)?;
     }
-    match path[..] {
-        [] | [.., b'/' | b'\\'] => {}
-        [b'\\', ..] | [_, b':', b'\\', ..] => path.push(b'\\'),
-        _ => path.push(b'/'),
+    let rest = input.read_length(format)?;
+    input.skip(rest)?;
+    let mut header = table.slice()[..input.offset_from(table)].to_vec();
+    let (len, width) = (header.len() - length_end, usize::from(format.word_size()));
+    if len > table_len {
+        return Err(Fault::Invalid("its line table is shorter than its header"));
     }
-    path.extend_from_slice(part);
+    let field = &mut header[length_end - width..length_end];
+    field.copy_from_slice(&(len as u64).to_le_bytes()[..width]);
+    if table.endian().is_big_endian() {
+        field.reverse();
+    }
+    Ok(header)
 }

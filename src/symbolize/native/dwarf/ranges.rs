@@ -24,7 +24,7 @@ pub(super) struct RangeReader<'f> {
 
 /// The entry whose ranges are wanted.
 pub(super) struct RangeOwner {
-    /// For its spans.
+    /// The owner that its spans get.
     pub number: u32,
     /// Whether it is an inlined call in the function that starts at the unit's base address.
     pub may_start_empty: bool,

@@ -1,14 +1,20 @@
-//! Groups a batch's addresses by unit, shares the units out to threads, and keeps their digests within a limit.
+//! Groups a batch's addresses by unit, takes them through the three steps, and keeps the units' digests.
 
 use super::super::backend::Resolver;
+use super::super::budget::Budget;
 use super::super::table::{Batch, Point};
+use super::answer::{KnownTexts, answer};
 use super::debug_file::DebugFile;
-use super::digest::{UnitDigest, UnitFindings};
+use super::digest::UnitDigest;
 use super::fault::Fault;
-use super::index::{CLAIMS, UnitIndex};
+use super::index::{CLAIMS, UnitIndex, UnlistedUnits};
+use super::lookup::UnitLookup;
 use super::reader::FileReader;
+use super::references::finish_searches;
 use super::split::{self, Package, SplitFiles};
+use super::window::SectionWindow;
 use crate::Result;
+use crate::files::section::Compression;
 use crate::files::{OpenFile, Outline, Search};
 use crate::util::lock;
 use foldhash::HashMap;
@@ -17,35 +23,66 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 /// Starting a thread costs as much as a few small units.
 const UNITS_PER_THREAD: usize = 4;
+/// No more threads read units than can each have a buffer of this size.
+const MIN_UNIT_BUFFER: usize = 1 << 20;
+/// Decompressing is more than half of the work on a unit, and only one thread can do it at a time.
+const MAX_THREADS_IF_COMPRESSED: usize = 2;
 
 /// A file's debug info. Its points are link-time addresses: in PE, with the image base.
 pub(in crate::symbolize::native) struct Dwarf {
+    files: DebugFiles,
+    /// The units in `.debug_aranges`, and then the others. Each index is made when it is first needed.
+    indexes: Vec<UnitIndex>,
+    /// There is one from when the first index is made until the second is.
+    unlisted: Option<UnlistedUnits>,
+    /// By the unit's offset.
+    digests: HashMap<u64, Box<UnitDigest>>,
+    digest_bytes: usize,
+    texts: KnownTexts,
+    /// Counts the batches.
+    clock: u64,
+}
+
+struct DebugFiles {
     main: DebugFile,
     /// The file that dwz shares between binaries.
     dwz: Option<DebugFile>,
+    /// It is looked for when the first split unit is met.
     package: OnceLock<Option<Package>>,
-    /// The units in `.debug_aranges`, and then the others. Each is read when it is first needed.
-    indexes: Vec<UnitIndex>,
-    /// By the unit's offset.
-    digests: HashMap<u64, Box<UnitDigest>>,
-    /// Counts the batches.
-    clock: u64,
     /// The lowest address of code.
     code_start: u64,
 }
 
-/// A unit, and the points to look for in it.
-struct UnitJob<'p> {
-    offset: u64,
-    /// Sorted.
-    points: &'p [Point],
-    /// The thread that does the job takes it.
-    digest: Mutex<Option<Box<UnitDigest>>>,
+impl DebugFiles {
+    fn package(&self) -> Option<&Package> {
+        self.package.get()?.as_ref()
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &DebugFile> {
+        [&self.main].into_iter().chain(self.package().map(|package| &package.file)).chain(&self.dwz)
+    }
+
+    fn reader<'f>(&'f self, budget: &'f Budget) -> FileReader<'f> {
+        let mut reader = FileReader::new(&self.main, self.dwz.as_ref(), self.code_start, budget);
+        let package_str = self.package().map(|package| package.file.section(SectionId::DebugStr));
+        reader.package_str = package_str.map(|section| SectionWindow::new(section, budget));
+        reader
+    }
+
+    fn report(&self, unit: u64, fault: Fault, search: &mut Search<'_>) {
+        search.lack(match fault {
+            Fault::Unreadable(error) => error,
+            _ => self.main.file.damaged(format_args!("the DWARF unit at {unit:#x}: {fault}")),
+        });
+    }
 }
 
 impl Dwarf {
-    /// `None` if the file has no DWARF; also if that cannot be used, which is noted.
+    /// `None` if the file has no DWARF or none is wanted; also if it cannot be used, which is noted.
     pub fn new(file: &Arc<OpenFile>, outline: &Outline, search: &mut Search<'_>) -> Option<Self> {
+        if !search.options().reads_dwarf {
+            return None;
+        }
         let main = DebugFile::new(file, outline, false).map_err(|error| search.lack(error)).ok()?;
         if main.section(SectionId::DebugInfo).size == 0 {
             return None;
@@ -56,75 +93,115 @@ impl Dwarf {
         search.note(format!("DWARF from {}{with}", file.path().display()));
         let code = outline.sections.iter().filter(|section| section.is_code && section.size > 0);
         let code_start = code.map(|section| section.address).min().unwrap_or(1);
-        let (package, indexes, digests) = Default::default();
-        Some(Self { main, dwz, package, indexes, digests, clock: 0, code_start })
+        Some(Self {
+            files: DebugFiles { main, dwz, package: OnceLock::new(), code_start },
+            indexes: Vec::new(),
+            unlisted: None,
+            digests: HashMap::default(),
+            digest_bytes: 0,
+            texts: KnownTexts::default(),
+            clock: 0,
+        })
     }
 
-    fn reader(&self) -> FileReader<'_> {
-        FileReader::new(&self.main, self.dwz.as_ref(), self.code_start)
-    }
-
-    fn add_index(&mut self, search: &mut Search<'_>) {
-        let (index, failure) = match self.indexes.first() {
-            None => (UnitIndex::of_listed_units(&self.reader()), None),
-            Some(listed) => UnitIndex::of_other_units(&mut self.reader(), listed),
+    fn add_index(&mut self, budget: &Budget, search: &mut Search<'_>) {
+        let mut reader = self.files.reader(budget);
+        let index = if let Some(unlisted) = self.unlisted.take() {
+            let (index, failure) = unlisted.into_index(&mut reader);
+            failure.into_iter().for_each(|(unit, fault)| self.files.report(unit, fault, search));
+            index
+        } else {
+            let index = UnitIndex::of_listed_units(&reader);
+            self.unlisted = Some(UnlistedUnits::new(&index));
+            self.files.iter().for_each(|file| budget.spend(file.cost_of_pass(budget)));
+            index
         };
-        failure.into_iter().for_each(|(unit, fault)| self.report(unit, fault, search));
+        budget.spend(index.memory());
         self.indexes.push(index);
     }
 
-    fn report(&self, unit: u64, fault: Fault, search: &mut Search<'_>) {
-        search.lack(match fault {
-            Fault::Unreadable(error) => error,
-            _ => self.main.file.damaged(format_args!("the DWARF unit at {unit:#x}: {fault}")),
-        });
-    }
-
-    /// Asks each point's unit. `claimed` is sorted by address.
+    /// Asks each point's unit. `claimed` has the unit's offset for each, and is sorted by address.
     fn ask_units(&mut self, mut claimed: Vec<(u64, Point)>, batch: &mut Batch<'_>, search: &mut Search<'_>) {
         claimed.sort_by_key(|&(unit, _)| unit);
-        let points: Vec<Point> = claimed.iter().map(|&(_, point)| point).collect();
-        let mut rest = &points[..];
-        let jobs = claimed.chunk_by(|a, b| a.0 == b.0).map(|same| {
-            let (offset, points) = (same[0].0, rest.split_off(..same.len()).unwrap_or_default());
-            UnitJob { offset, points, digest: Mutex::new(self.digests.remove(&offset)) }
+        let (points, addresses): (Vec<_>, Vec<_>) = claimed.iter().map(|&(_, point)| (point, point.address)).unzip();
+        let mut rest = &addresses[..];
+        let lookups = claimed.chunk_by(|a, b| a.0 == b.0).map(|same| {
+            let (offset, addresses) = (same[0].0, rest.split_off(..same.len()).unwrap_or_default());
+            let digest = self.digests.remove(&offset).inspect(|digest| self.digest_bytes -= digest.memory());
+            UnitLookup { offset, addresses, digest, ..UnitLookup::default() }
         });
-        let jobs: Vec<UnitJob<'_>> = jobs.collect();
+        let mut lookups: Vec<UnitLookup<'_>> = lookups.collect();
+        self.read_units(&mut lookups, batch.budget, search);
 
-        let (crew, split) = (search.crew(), SplitFiles { package: &self.package, search });
-        let is_last = batch.is_last;
-        let work = |reader: &mut FileReader<'_>, job: usize| {
-            let (UnitJob { offset, points, digest }, mut findings) = (&jobs[job], UnitFindings::default());
-            let mut digest = lock(digest).take().or_else(|| {
-                let digest = UnitDigest::new(reader, *offset, &mut findings);
-                findings.fault.ok(digest).map(Box::new)
-            });
-            let addresses: Vec<u64> = points.iter().map(|point| point.address).collect();
-            digest.iter_mut().for_each(|digest| digest.look_up(reader, &split, (&addresses, is_last), &mut findings));
-            if is_last {
-                digest.iter_mut().for_each(|digest| digest.free_tables());
-            }
-            (digest, findings)
-        };
-        let results = crew.map(jobs.len(), UNITS_PER_THREAD, || self.reader(), work);
+        let mut reader = self.files.reader(batch.budget);
+        finish_searches(lookups.iter_mut().flat_map(|lookup| &mut lookup.searches).collect(), &mut reader);
+        lookups.iter_mut().for_each(UnitLookup::take_declarations);
+        let texts = self.texts.read(&mut lookups, &mut reader);
+        drop(reader);
+        if !batch.budget.is_small_call {
+            self.files.iter().for_each(|file| file.end_batch(batch.budget));
+        }
+        self.texts.name(&mut lookups, texts, batch, search.crew());
 
-        let names = batch.names(results.iter().flat_map(|(_, findings)| findings.new_symbols()), crew);
-        let mut names = &names[..];
-        for (job, (digest, findings)) in jobs.iter().zip(results) {
-            let own = names.split_off(..findings.new_symbols().len()).unwrap_or_default();
-            if let Some(mut digest) = digest {
-                digest.answer(&findings, job.points, own, batch);
-                digest.used = self.clock;
-                self.digests.extend((!is_last).then_some((job.offset, digest)));
+        let mut rest = &points[..];
+        for mut lookup in lookups {
+            let own = rest.split_off(..lookup.addresses.len()).unwrap_or_default();
+            answer(&mut lookup, own, batch);
+            if let Some(mut digest) = lookup.digest.filter(|_| lookup.keeps_digest) {
+                digest.last_used = self.clock;
+                self.digest_bytes += digest.memory();
+                self.digests.insert(lookup.offset, digest);
             }
-            findings.trail.into_iter().for_each(|trail| search.absorb(*trail));
-            findings.fault.0.into_iter().for_each(|fault| self.report(job.offset, fault, search));
+            lookup.trail.into_iter().for_each(|trail| search.absorb(*trail));
+            lookup.fault.0.into_iter().for_each(|fault| self.files.report(lookup.offset, fault, search));
         }
     }
 
-    fn files(&self) -> impl Iterator<Item = &DebugFile> {
-        let package = self.package.get().and_then(Option::as_ref).map(|package| &package.file);
-        [&self.main].into_iter().chain(package).chain(&self.dwz)
+    /// Runs the lookups, which are in the order of the file, on as many threads as the budget allows.
+    fn read_units(&mut self, lookups: &mut [UnitLookup<'_>], budget: &Budget, search: &Search<'_>) {
+        let (files, count) = (&self.files, lookups.len());
+        let compression = files.main.section(SectionId::DebugInfo).compression;
+        let max_threads = match compression {
+            Compression::None => budget.unit_buffers() / MIN_UNIT_BUFFER,
+            Compression::Zlib => MAX_THREADS_IF_COMPRESSED,
+            // A section is often a single frame, so a thread that falls behind would have to start it anew.
+            Compression::Zstd => 1,
+        };
+        let threads = search.options().threads.min(max_threads);
+        let new_reader = || {
+            let mut reader = files.reader(budget);
+            reader.unit_buffer = reader.unit_buffer.min(budget.unit_buffers() / threads);
+            reader
+        };
+        let split = SplitFiles { package: &files.package, search };
+        let queue = Mutex::new((lookups.iter_mut(), &mut self.unlisted));
+        let run_next = |reader: &mut FileReader<'_>, _| {
+            let mut guard = lock(&queue);
+            let (lookups, unlisted) = &mut *guard;
+            let Some(lookup) = lookups.next() else { return };
+            // Taking a unit and decompressing it are one step, so that the decoder never has to go back.
+            if compression != Compression::None && !lookup.digest.as_ref().is_some_and(|it| it.covers(lookup.addresses))
+            {
+                unlisted.iter_mut().for_each(|unlisted| unlisted.read_up_to(lookup.offset, reader));
+                reader.unit(lookup.offset).into_iter().for_each(|unit| reader.load(&unit));
+            }
+            drop(guard);
+            lookup.run(reader, &split);
+        };
+        search.crew().map(count, count.div_ceil(threads).max(UNITS_PER_THREAD), new_reader, run_next);
+    }
+
+    /// Drops the digests that were used longest ago, and a few more, so that this is not needed after every batch.
+    fn drop_digests(&mut self, excess: usize) {
+        let target = self.digest_bytes.saturating_sub(excess) / 16 * 15;
+        let mut by_age: Vec<_> = self.digests.iter().map(|(&offset, digest)| (digest.last_used, offset)).collect();
+        by_age.sort_unstable();
+        for (_, offset) in by_age {
+            if self.digest_bytes > target {
+                self.digest_bytes -= self.digests.remove(&offset).map_or(0, |digest| digest.memory());
+            }
+        }
+        self.files.iter().for_each(DebugFile::drop_units);
     }
 }
 
@@ -132,46 +209,44 @@ impl Resolver for Dwarf {
     fn resolve(&mut self, points: &[Point], batch: &mut Batch<'_>, search: &mut Search<'_>) -> Result<()> {
         self.clock += 1;
         let mut points = batch.unanswered(points);
-        for (stage, turn) in (0..2).flat_map(|stage| (0..CLAIMS).map(move |turn| (stage, turn))) {
+        for (index, turn) in (0..2).flat_map(|index| (0..CLAIMS).map(move |turn| (index, turn))) {
             if points.is_empty() {
                 break;
             }
-            if self.indexes.len() == stage {
-                self.add_index(search);
+            if self.indexes.len() == index {
+                self.add_index(batch.budget, search);
             }
-            let claim = |&point: &Point| Some((self.indexes[stage].claim(turn, point.address)?, point));
-            self.ask_units(points.iter().filter_map(claim).collect(), batch, search);
-            points.retain(|&point| !batch.is_answered(point));
+            let claim = |&point: &Point| Some((self.indexes[index].claim(turn, point.address)?, point));
+            let claimed: Vec<_> = points.iter().filter_map(claim).collect();
+            if !claimed.is_empty() {
+                self.ask_units(claimed, batch, search);
+                points.retain(|&point| !batch.is_answered(point));
+            }
         }
         Ok(())
     }
 
-    /// Decompressed bytes go first: a piece of those comes back sooner than a unit's digest does.
-    fn shed(&mut self, excess: usize) {
-        // Listing the units takes a few bytes of each, so do it while they are at hand.
-        if let Some(last) = self.main.section(SectionId::DebugInfo).decompressed_len().checked_sub(1) {
-            _ = self.reader().bounds_around(last);
+    /// What is cheapest to get back goes first. The indexes and the restart points stay.
+    fn shrink_to(&mut self, limit: usize) {
+        self.files.iter().for_each(DebugFile::drop_buffers);
+        if self.memory() > limit && self.texts.memory() > self.digest_bytes {
+            self.texts = KnownTexts::default();
         }
-        let mut excess = self.files().fold(excess, |excess, file| file.shed(excess));
-        if excess > 0 {
-            let mut by_age: Vec<_> = self.digests.iter().map(|(&offset, digest)| (digest.used, offset)).collect();
-            by_age.sort_unstable();
-            for (_, offset) in by_age {
-                excess = excess.saturating_sub(self.digests.remove(&offset).map_or(0, |digest| digest.memory()));
-                if excess == 0 {
-                    break;
-                }
-            }
-            self.files().for_each(DebugFile::forget_unused);
+        if let excess @ 1.. = self.memory().saturating_sub(limit) {
+            self.drop_digests(excess);
+        }
+        if self.memory() > limit {
+            self.texts = KnownTexts::default();
         }
     }
 
     fn memory(&self) -> usize {
-        self.main.memory()
-            + self.dwz.as_ref().map_or(0, DebugFile::memory)
-            + self.package.get().and_then(Option::as_ref).map_or(0, Package::memory)
+        self.files.iter().map(DebugFile::memory).sum::<usize>()
+            + self.files.package().map_or(0, Package::index_memory)
             + self.indexes.iter().map(UnitIndex::memory).sum::<usize>()
+            + self.unlisted.as_ref().map_or(0, UnlistedUnits::memory)
             + self.digests.capacity() * 3 * size_of::<u64>()
-            + self.digests.values().map(|digest| size_of::<UnitDigest>() + digest.memory()).sum::<usize>()
+            + self.digest_bytes
+            + self.texts.memory()
     }
 }

@@ -1,18 +1,20 @@
 //! The sweep: one pass over a unit's entries, which lists its functions and decodes the inlined calls of those that
 //! hold a wanted address. Any other function is decoded, alone, when it is first wanted.
 
-use super::abbrev::{EntryRole, Shape};
+use super::abbrev::{AbbreviationTable, EntryRole, Shape};
 use super::fault::{Fault, FirstFault, Parsed};
-use super::lines::SourcePosition;
+use super::line_program::SourcePosition;
 use super::ranges::{RangeOwner, RangeReader};
 use super::reader::FileReader;
-use super::spans::{self, Span};
+use super::spans::{self, Span, holds_any};
 use super::unit::{CodeAttributes, Parents, Reference, Unit};
-use super::window::{DwarfBytes, read_number};
+use super::window::{DwarfBytes, SectionWindow, read_number};
+use crate::util::intern::Interner;
+use crate::util::lock;
 use gimli::constants as dw;
 use std::ops::Range;
 
-pub(super) const NONE: u32 = u32::MAX;
+const NO_SCOPE: u32 = u32::MAX;
 const ROOT_DEPTH: usize = 0;
 /// Going through this many ranges for each address costs less than sorting them.
 const MAX_UNSORTED_CALLS: usize = 48;
@@ -34,12 +36,10 @@ pub(super) enum Wanted<'a> {
 /// A machine function or an inlined call.
 #[derive(Clone)]
 pub(super) struct Scope {
-    /// The entry that leads to its name.
-    pub origin: Reference,
+    /// Its number in [`UnitFunctions::origins`].
+    pub callee: u32,
     /// Where the scope around it calls it.
     pub call: SourcePosition,
-    /// The digest's number for `origin`, or [`NONE`] until it has one.
-    pub callee: u32,
     /// The calls directly inside it, in [`InlineTree::calls`].
     calls: Range<u32>,
 }
@@ -85,45 +85,87 @@ pub(super) struct UnitFunctions {
     by_address: Vec<Span>,
     list: Vec<MachineFunction>,
     tree_bytes: usize,
+    /// For each function that the trees call, the entry that leads to its name.
+    pub origins: Interner<Reference>,
 }
 
 impl UnitFunctions {
     /// This also gives the unit its [`Parents`].
     pub fn read(reader: &mut FileReader<'_>, unit: &Unit, wanted: Wanted<'_>, fault: &mut FirstFault) -> Parsed<Self> {
-        let mut sweep = Sweep::new(unit, &mut reader.ranges, wanted, fault);
-        let swept = reader.info.read(unit.children..unit.span.end);
-        let swept = swept.and_then(|bytes| sweep.run(bytes, (unit.children - unit.span.start) as u32));
-        unit.parents.get_or_init(|| Parents::from(sweep.parents));
+        let (table, mut origins) = (reader.abbreviations(unit), Interner::default());
+        let swept = table.map(|table| {
+            let mut sweep = Sweep::new(unit, &table, &mut reader.ranges, wanted, &mut origins, fault);
+            (sweep.run(&mut reader.info, unit.children..unit.span.end, reader.unit_buffer), sweep.found)
+        });
+        let (swept, mut found) = swept.unwrap_or_else(|fault| (Err(fault), SweepResult::default()));
+        let parent_bytes = size_of_val(&*found.parents);
+        if unit.parents.set(Parents::from(found.parents)).is_ok() && !reader.is_split() {
+            lock(&reader.file.units).bytes += parent_bytes;
+        }
         swept?;
-        let (mut list, mut by_address) = (sweep.functions, Vec::with_capacity(sweep.function_spans.len()));
-        spans::flatten(&mut sweep.function_spans, 0, &mut by_address);
+        let (mut list, mut by_address) = (found.functions, Vec::with_capacity(found.function_spans.len()));
+        spans::flatten(&mut found.function_spans, 0, &mut by_address);
         list.shrink_to_fit();
-        Ok(Self { by_address, tree_bytes: list.iter().map(|function| function.tree.memory()).sum(), list })
+        Ok(Self { by_address, tree_bytes: list.iter().map(|function| function.tree.memory()).sum(), list, origins })
     }
 
-    /// The function that holds `address`, with its tree.
-    pub fn at(
+    /// The function that holds `address`.
+    #[inline]
+    pub fn at(&self, address: u64) -> Option<&MachineFunction> {
+        spans::find(&self.by_address, address).map(|span| &self.list[span.owner as usize])
+    }
+
+    /// The numbers of the functions that hold some of `addresses` and have no tree yet, in the order of their entries.
+    pub fn undecoded(&self, addresses: &[u64]) -> Vec<usize> {
+        let numbers =
+            addresses.iter().filter_map(|&address| Some(spans::find(&self.by_address, address)?.owner as usize));
+        let mut numbers: Vec<usize> = numbers.filter(|&number| self.list[number].tree.scopes.is_empty()).collect();
+        numbers.sort_unstable();
+        numbers.dedup();
+        numbers
+    }
+
+    /// Gives one function its tree.
+    pub fn decode(
         &mut self,
-        address: u64,
+        number: usize,
         reader: &mut FileReader<'_>,
         unit: &Unit,
         fault: &mut FirstFault,
-    ) -> Parsed<Option<&mut MachineFunction>> {
-        let Some(span) = spans::find(&self.by_address, address) else { return Ok(None) };
-        let function = &mut self.list[span.owner as usize];
-        if function.tree.scopes.is_empty() {
-            let in_section = |offset: u32| unit.span.start + u64::from(offset);
-            let bytes = reader.info.read(in_section(function.bytes.start)..in_section(function.bytes.end))?;
-            let mut sweep = Sweep::new(unit, &mut reader.ranges, Wanted::First, fault);
-            sweep.run(bytes, function.bytes.start)?;
-            function.tree = sweep.functions.into_iter().next().ok_or(Fault::BAD_REFERENCE)?.tree;
-            self.tree_bytes += function.tree.memory();
-        }
-        Ok(Some(function))
+    ) -> Parsed<()> {
+        let (function, table) = (&mut self.list[number], reader.abbreviations(unit)?);
+        let [start, end] = [function.bytes.start, function.bytes.end].map(|offset| unit.span.start + u64::from(offset));
+        let mut sweep = Sweep::new(unit, &table, &mut reader.ranges, Wanted::First, &mut self.origins, fault);
+        sweep.run(&mut reader.info, start..end, reader.unit_buffer)?;
+        function.tree = sweep.found.functions.into_iter().next().ok_or(Fault::BAD_REFERENCE)?.tree;
+        self.tree_bytes += function.tree.memory();
+        Ok(())
+    }
+
+    /// Forgets the functions that have no tree.
+    pub fn drop_undecoded(&mut self) {
+        spans::retain_owners(&mut self.by_address, &mut self.list, |function| !function.tree.scopes.is_empty());
+    }
+
+    /// An address in each function, or several.
+    pub fn addresses(&self) -> impl Iterator<Item = u64> {
+        self.by_address.iter().map(|span| span.start)
+    }
+
+    /// Whether any of `code` is in a function that has its tree.
+    pub fn has_decoded_in(&self, code: &Span) -> bool {
+        let from = &self.by_address[self.by_address.partition_point(|span| span.end() <= code.start)..];
+        let mut inside = from.iter().take_while(|span| span.start < code.end());
+        inside.any(|span| !self.list[span.owner as usize].tree.scopes.is_empty())
     }
 
     pub fn memory(&self) -> usize {
-        self.by_address.capacity() * size_of::<Span>() + size_of_val(&*self.list) + self.tree_bytes
+        /// A reference, its slot in a hash table, and the slack of both.
+        const ORIGIN_BYTES: usize = 28;
+        self.by_address.capacity() * size_of::<Span>()
+            + size_of_val(&*self.list)
+            + self.tree_bytes
+            + self.origins.len() * ORIGIN_BYTES
     }
 }
 
@@ -150,21 +192,27 @@ struct OpenFunction {
     wanted: (usize, usize),
 }
 
-struct Sweep<'s, 'f> {
-    unit: &'s Unit,
-    ranges: &'s mut RangeReader<'f>,
-    wanted: Wanted<'s>,
-    /// A damaged range list costs only its entry.
-    fault: &'s mut FirstFault,
-    list_bytes_left: usize,
-
+#[derive(Default)]
+struct SweepResult {
     functions: Vec<MachineFunction>,
     function_spans: Vec<Span>,
     parents: Vec<(u32, u32)>,
+}
+
+struct Sweep<'s, 'f> {
+    unit: &'s Unit,
+    table: &'s AbbreviationTable,
+    ranges: &'s mut RangeReader<'f>,
+    wanted: Wanted<'s>,
+    origins: &'s mut Interner<Reference>,
+    /// A damaged range list costs only its entry.
+    fault: &'s mut FirstFault,
+    list_bytes_left: usize,
+    found: SweepResult,
 
     open: Vec<OpenEntry>,
     open_functions: Vec<OpenFunction>,
-    /// The innermost scope, in `scopes`. [`NONE`] outside functions, and inside those that are not decoded.
+    /// The innermost scope, in `scopes`. [`NO_SCOPE`] outside functions, and inside those that are not decoded.
     scope: u32,
     /// The trees of the open functions, so far.
     scopes: Vec<Scope>,
@@ -174,106 +222,106 @@ struct Sweep<'s, 'f> {
 }
 
 impl<'s, 'f> Sweep<'s, 'f> {
-    fn new(unit: &'s Unit, ranges: &'s mut RangeReader<'f>, wanted: Wanted<'s>, fault: &'s mut FirstFault) -> Self {
+    fn new(
+        unit: &'s Unit,
+        table: &'s AbbreviationTable,
+        ranges: &'s mut RangeReader<'f>,
+        wanted: Wanted<'s>,
+        origins: &'s mut Interner<Reference>,
+        fault: &'s mut FirstFault,
+    ) -> Self {
         let entry_bytes = (unit.span.end - unit.span.start) as usize;
-        let list_bytes_left = entry_bytes.saturating_mul(LIST_BYTES_PER_ENTRY_BYTE).max(MIN_LIST_BYTES);
-        let (functions, function_spans, parents, open, open_functions, scopes, calls, open_calls) = Default::default();
         Self {
             unit,
+            table,
             ranges,
             wanted,
+            origins,
             fault,
-            list_bytes_left,
-            functions,
-            function_spans,
-            parents,
-            open,
-            open_functions,
-            scope: NONE,
-            scopes,
-            calls,
-            open_calls,
+            list_bytes_left: entry_bytes.saturating_mul(LIST_BYTES_PER_ENTRY_BYTE).max(MIN_LIST_BYTES),
+            found: SweepResult::default(),
+            open: Vec::new(),
+            open_functions: Vec::new(),
+            scope: NO_SCOPE,
+            scopes: Vec::new(),
+            calls: Vec::new(),
+            open_calls: Vec::new(),
         }
     }
 
-    /// `bytes` start at offset `start` of the unit.
+    /// Reads the `entries` of `.debug_info`, up to `chunk_len` bytes at a time.
     ///
     /// Whether an entry has children, or ends them, cannot be predicted, so the loop does not branch on that.
-    fn run(&mut self, bytes: DwarfBytes<'_>, start: u32) -> Parsed<()> {
-        let (table, mut at) = (&*self.unit.abbreviations, 0);
-        let (kinds, needs_parents) =
-            (table.kinds(), !matches!(self.wanted, Wanted::First) && self.unit.has_scoped_names());
+    fn run(&mut self, info: &mut SectionWindow<'_>, entries: Range<u64>, chunk_len: usize) -> Parsed<()> {
+        let (table, kinds, unit_start) = (self.table, &self.table.kinds[..], self.unit.span.start);
+        let needs_parents = !matches!(self.wanted, Wanted::First) && self.unit.has_scoped_names();
         // The offset of the last entry at each depth, which up to `depth` are those around the next entry.
         let (mut path, mut depth) = (Vec::<u32>::new(), ROOT_DEPTH + 1);
         // Coming back to this depth ends the innermost open scope.
-        let mut floor = ROOT_DEPTH;
-        while let Some(&first) = bytes.slice().get(at) {
-            let (offset, mut code) = (start + at as u32, u64::from(first));
-            if first < 0x80 {
-                at += 1;
-            } else {
-                (code, at) = long_code(bytes, at)?;
-            }
-            let kind = match usize::try_from(code).ok().and_then(|code| kinds.get(code)) {
-                Some(&kind) => kind,
-                None => table.kind(code)?,
-            };
-            if needs_parents {
-                if depth >= path.len() {
-                    path.resize(2 * depth, 0);
-                }
-                path[depth] = offset;
-                if kind.has_plain_name {
-                    self.note_parents(&path[ROOT_DEPTH + 1..=depth]);
-                }
-            }
-            if kind.role == EntryRole::Function || kind.role == EntryRole::Inlined && self.scope != NONE {
-                at += self.enter(code, kind.role, (offset, depth), bytes.range_from(at..))?;
-                floor = depth;
-            } else if kind.shape == Shape::Fixed {
-                at += usize::from(kind.head);
-            } else {
-                at += match bytes.slice().get(at + usize::from(kind.head)) {
-                    Some(&number @ ..0x80) if kind.shape != Shape::Other => {
-                        let block = if kind.shape == Shape::WithBlock { number.into() } else { 0 };
-                        usize::from(kind.head) + 1 + block + usize::from(kind.tail)
-                    }
-                    _ => table.measure(code, bytes.range_from(at..))?,
+        let mut closing_depth = ROOT_DEPTH;
+        info.scan(entries.clone(), chunk_len, |bytes, start, parsed| {
+            let start = (start - unit_start) as u32;
+            while let Some(&first) = bytes.slice().get(*parsed) {
+                let offset = start + *parsed as u32;
+                let (code, mut at) =
+                    if first < 0x80 { (first.into(), *parsed + 1) } else { long_code(bytes, *parsed)? };
+                let kind = match usize::try_from(code).ok().and_then(|code| kinds.get(code)) {
+                    Some(&kind) => kind,
+                    None => table.kind(code)?,
                 };
+                if needs_parents {
+                    if depth >= path.len() {
+                        path.resize(2 * depth, 0);
+                    }
+                    path[depth] = offset;
+                    if kind.has_plain_name {
+                        self.note_parents(&path[ROOT_DEPTH + 1..=depth]);
+                    }
+                }
+                if kind.role == EntryRole::Function || kind.role == EntryRole::Inlined && self.scope != NO_SCOPE {
+                    at += self.enter(code, kind.role, offset, depth, bytes.range_from(at..))?;
+                    closing_depth = depth;
+                } else if kind.shape == Shape::Fixed {
+                    at += usize::from(kind.head);
+                } else {
+                    at += match bytes.slice().get(at + usize::from(kind.head)) {
+                        Some(&number @ ..0x80) if matches!(kind.shape, Shape::WithNumber | Shape::WithBlock) => {
+                            let block = if kind.shape == Shape::WithBlock { number.into() } else { 0 };
+                            usize::from(kind.head) + 1 + block + usize::from(kind.tail)
+                        }
+                        _ => table.measure(code, bytes.range_from(at..))?,
+                    };
+                }
+                *parsed = at;
+                depth = depth.wrapping_add_signed(kind.depth_step.into());
+                if depth == closing_depth {
+                    // Null entries may follow the root's children as padding.
+                    depth = depth.max(ROOT_DEPTH + 1);
+                    closing_depth = self.close(start.wrapping_add(at as u32));
+                }
             }
-            depth = depth.wrapping_add_signed(kind.depth_step.into());
-            if depth == floor {
-                // Null entries may follow the root's children as padding.
-                depth = depth.max(ROOT_DEPTH + 1);
-                floor = self.close(start + at as u32);
-            }
-        }
+            Ok(())
+        })?;
         while !self.open.is_empty() {
-            self.close(start + bytes.len() as u32);
+            self.close((entries.end - unit_start) as u32);
         }
-        if at > bytes.len() { Err(Fault::Invalid("an entry runs past its end")) } else { Ok(()) }
+        Ok(())
     }
 
     /// Records the parent of each entry of `path`, which leads from a child of the root to the current entry.
     fn note_parents(&mut self, path: &[u32]) {
-        let known = self.parents.last().map_or(0, |&(entry, _)| entry);
+        let known = self.found.parents.last().map_or(0, |&(entry, _)| entry);
         let last_known = path.partition_point(|&entry| entry <= known).saturating_sub(1);
-        self.parents.extend(path[last_known..].windows(2).map(|pair| (pair[1], pair[0])));
+        self.found.parents.extend(path[last_known..].windows(2).map(|pair| (pair[1], pair[0])));
     }
 
     /// Reads a function or an inlined call, and makes it the innermost scope. Returns the size of its attributes.
     #[inline(never)]
-    fn enter(
-        &mut self,
-        code: u64,
-        role: EntryRole,
-        (offset, depth): (u32, usize),
-        bytes: DwarfBytes<'_>,
-    ) -> Parsed<usize> {
+    fn enter(&mut self, code: u64, role: EntryRole, offset: u32, depth: usize, bytes: DwarfBytes<'_>) -> Parsed<usize> {
         let mut input = bytes;
         let (unit, own) = (self.unit, self.unit.entry(offset.into()));
         let (mut place, mut call, mut origin) = (CodeAttributes::default(), SourcePosition::UNKNOWN, own);
-        unit.abbreviations.attributes(code, &mut input, |name, value| match name {
+        self.table.attributes(code, &mut input, |name, value| match name {
             dw::DW_AT_call_file => call.file = SourcePosition::narrow(value.udata_value().unwrap_or(u64::MAX)),
             dw::DW_AT_call_line => call.line = value.udata_value().unwrap_or(0) as u32,
             dw::DW_AT_call_column => call.column = SourcePosition::narrow(value.udata_value().unwrap_or(0)),
@@ -284,7 +332,7 @@ impl<'s, 'f> Sweep<'s, 'f> {
 
         let around = self.open_functions.last().copied().unwrap_or_default();
         let (spans, number) = match role {
-            EntryRole::Function => (&mut self.function_spans, self.functions.len()),
+            EntryRole::Function => (&mut self.found.function_spans, self.found.functions.len()),
             _ => (&mut self.open_calls, self.scopes.len() - around.first_scope),
         };
         let owner =
@@ -311,10 +359,10 @@ impl<'s, 'f> Sweep<'s, 'f> {
             let (first_scope, first_call) = (self.scopes.len(), self.calls.len());
             let is_at_base = first.start == unit.root.bases.address;
             self.open_functions.push(OpenFunction { number, first_scope, first_call, is_at_base, wanted });
-            self.functions.push(MachineFunction {
+            self.found.functions.push(MachineFunction {
                 bytes: offset..offset,
                 entry: first.start,
-                tree: Default::default(),
+                tree: InlineTree::default(),
             });
         } else {
             // A function that the linker dropped is like a call without code.
@@ -324,9 +372,9 @@ impl<'s, 'f> Sweep<'s, 'f> {
             }
         }
         self.open.push(OpenEntry { depth, role, outer_scope: self.scope, first_call: self.open_calls.len() as u32 });
-        self.scope = if is_decoded { self.scopes.len() as u32 } else { NONE };
+        self.scope = if is_decoded { self.scopes.len() as u32 } else { NO_SCOPE };
         if is_decoded {
-            self.scopes.push(Scope { origin, call, callee: NONE, calls: 0..0 });
+            self.scopes.push(Scope { callee: self.origins.intern(origin), call, calls: 0..0 });
         }
         Ok(bytes.len() - input.len())
     }
@@ -350,7 +398,7 @@ impl<'s, 'f> Sweep<'s, 'f> {
         }
         if entry.role == EntryRole::Function {
             self.open_functions.pop();
-            let function = &mut self.functions[number];
+            let function = &mut self.found.functions[number];
             function.bytes.end = end;
             if self.scopes.len() > first_scope {
                 function.tree =
@@ -367,10 +415,6 @@ impl<'s, 'f> Sweep<'s, 'f> {
 fn places_around(spans: &[Span], sorted: &[u64]) -> (usize, usize) {
     let (start, end) = (spans.iter().map(|span| span.start).min(), spans.iter().map(Span::end).max());
     [start, end].map(|bound| sorted.partition_point(|&address| Some(address) < bound)).into()
-}
-
-fn holds_any(span: &Span, sorted: &[u64]) -> bool {
-    sorted.get(sorted.partition_point(|&address| address < span.start)).is_some_and(|&address| address < span.end())
 }
 
 /// The abbreviation code at `at`, and where it ends.

@@ -1,4 +1,4 @@
-//! Sorted, disjoint address ranges, each with the number of its owner: a unit, function, inlined call or line sequence.
+//! Sorted, disjoint address ranges, each with the number of its owner: a unit, function, inlined call or part of a line program.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -32,6 +32,23 @@ impl Span {
 #[inline]
 pub(super) fn find(spans: &[Span], address: u64) -> Option<&Span> {
     spans[..spans.partition_point(|span| span.start <= address)].last().filter(|span| span.holds(address))
+}
+
+/// Whether `span` holds any of the `sorted` addresses.
+#[inline]
+pub(super) fn holds_any(span: &Span, sorted: &[u64]) -> bool {
+    sorted.get(sorted.partition_point(|&address| address < span.start)).is_some_and(|&address| address < span.end())
+}
+
+/// Drops the `owners` that are not to be kept, and their spans. The others get new numbers.
+pub(super) fn retain_owners<T>(spans: &mut Vec<Span>, owners: &mut Vec<T>, keep: impl Fn(&T) -> bool) {
+    let mut next = 0..;
+    let numbers: Vec<Option<u32>> = owners.iter().map(|owner| keep(owner).then(|| next.next())?).collect();
+    let renumbered = spans.iter().filter_map(|span| Some(Span { owner: numbers[span.owner as usize]?, ..*span }));
+    *spans = renumbered.collect();
+    owners.retain(keep);
+    spans.shrink_to_fit();
+    owners.shrink_to_fit();
 }
 
 /// Appends `spans` to `flat`, sorted and without overlaps. Of the owners that claim an address, it goes to the one with

@@ -1,9 +1,10 @@
 //! Debug info in further files: split units in `.dwo` and `.dwp` files, and the file that dwz shares between binaries.
 
+use super::super::budget::Budget;
 use super::debug_file::DebugFile;
 use super::fault::Parsed;
-use super::lines::join;
-use super::reader::FileReader;
+use super::paths::join;
+use super::reader::{FileReader, FileRole};
 use super::unit::{Bases, Unit};
 use super::window::{DwarfBytes, SectionWindow};
 use crate::Result;
@@ -21,9 +22,9 @@ pub(super) struct Package {
 }
 
 impl Package {
-    fn open(file: &Arc<OpenFile>) -> Result<Self, String> {
+    fn open(file: &Arc<OpenFile>, budget: &Budget) -> Result<Self, String> {
         let file = open_split(file)?;
-        let mut section = SectionWindow::new(file.section(SectionId::DebugCuIndex));
+        let mut section = SectionWindow::new(file.section(SectionId::DebugCuIndex), budget);
         let index = section.read(0..section.section.size).map_err(|fault| fault.to_string())?.to_vec();
         Ok(Self { file, index })
     }
@@ -45,8 +46,8 @@ impl Package {
         Some(bases)
     }
 
-    pub fn memory(&self) -> usize {
-        self.file.memory() + self.index.capacity()
+    pub fn index_memory(&self) -> usize {
+        self.index.capacity()
     }
 }
 
@@ -62,7 +63,8 @@ impl SplitFiles<'_> {
     /// since a program may have thousands. The searches are added to `trail`.
     pub fn with_unit<T>(
         &self,
-        (main, skeleton): (&mut FileReader<'_>, &Unit),
+        main: &mut FileReader<'_>,
+        skeleton: &Unit,
         trail: &mut Trail,
         mut work: impl FnMut(&mut FileReader<'_>, Arc<Unit>) -> T,
     ) -> Parsed<Option<T>> {
@@ -70,13 +72,13 @@ impl SplitFiles<'_> {
         let main_path = main.file.file.path();
         let package = self.package.get_or_init(|| {
             let mut search = self.search.beside_on(trail);
-            let package = split::package(main_path, &mut search, |file| Package::open(&file))?;
+            let package = split::package(main_path, &mut search, |file| Package::open(&file, main.info.budget))?;
             search.note(format!("split DWARF from {}", package.file.file.path().display()));
             Some(package)
         });
         if let Some((package, parts)) = package.as_ref().and_then(|package| Some((package, package.parts_of(unit_id)?)))
         {
-            let mut reader = main.for_split(&package.file, skeleton, parts);
+            let mut reader = main.for_split(&package.file, FileRole::Package, skeleton, parts);
             let unit = reader.unit(parts.info)?;
             if unit.root.dwo_id == Some(unit_id) {
                 return Ok(Some(work(&mut reader, unit)));
@@ -90,7 +92,7 @@ impl SplitFiles<'_> {
         let link = DwoLink { main: main_path, recorded, name, unit_id, has_package: package.is_some() };
         Ok(split::with_dwo(&link, self.search, trail, |file| {
             let file = open_split(&file)?;
-            let mut reader = main.for_split(&file, skeleton, Bases::default());
+            let mut reader = main.for_split(&file, FileRole::Dwo, skeleton, Bases::default());
             let unit = find_unit(&mut reader, unit_id);
             let unit = unit.ok_or_else(|| format!("damaged, or without the unit {unit_id:016x}"))?;
             Ok(work(&mut reader, unit))

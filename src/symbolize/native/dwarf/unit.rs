@@ -1,12 +1,12 @@
 //! A unit's header and root entry, and the values of attributes, detached from the bytes that they were read from.
 
-use super::abbrev::AbbreviationTable;
 use super::fault::{Fault, Parsed};
+use super::texts::Text;
 use super::window::DwarfBytes;
 use gimli::constants as dw;
 use gimli::{AttributeValue, DwAt, DwLang, Encoding, Reader};
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 /// An entry's place in `.debug_info`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,38 +27,6 @@ impl Reference {
 
     pub fn is_in_dwz_file(self) -> bool {
         self.0 & Self::IN_DWZ_FILE != 0
-    }
-}
-
-/// A string, or where it is.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub(super) enum Text {
-    #[default]
-    Empty,
-    Inline(Box<[u8]>),
-    Str(u64),
-    LineStr(u64),
-    /// In `.debug_str` of the dwz file.
-    DwzStr(u64),
-    /// In the unit's part of `.debug_str_offsets`.
-    Indexed(u64),
-}
-
-impl Text {
-    pub fn of(value: AttributeValue<DwarfBytes<'_>>, in_dwz_file: bool) -> Self {
-        match value {
-            AttributeValue::String(text) => Self::Inline(text.slice().into()),
-            AttributeValue::DebugStrRef(at) if !in_dwz_file => Self::Str(at.0 as u64),
-            AttributeValue::DebugStrRef(at) | AttributeValue::DebugStrRefSup(at) => Self::DwzStr(at.0 as u64),
-            AttributeValue::DebugLineStrRef(at) if !in_dwz_file => Self::LineStr(at.0 as u64),
-            AttributeValue::DebugStrOffsetsIndex(index) if !in_dwz_file => Self::Indexed(index.0 as u64),
-            _ => Self::Empty,
-        }
-    }
-
-    /// The bytes that it holds on the heap.
-    pub fn memory(&self) -> usize {
-        if let Self::Inline(text) = self { text.len() } else { 0 }
     }
 }
 
@@ -102,7 +70,7 @@ impl CodeAttributes {
 }
 
 /// gimli parses a header only when it is given the whole unit, which may be far larger than what is wanted of it.
-pub(super) struct UnitPreamble {
+pub(super) struct UnitHeader {
     /// With the header.
     pub len: u64,
     /// Where the root entry starts in the unit.
@@ -112,7 +80,7 @@ pub(super) struct UnitPreamble {
     pub dwo_id: Option<u64>,
 }
 
-impl UnitPreamble {
+impl UnitHeader {
     pub fn parse(start: DwarfBytes<'_>) -> Parsed<Self> {
         let mut input = start;
         let ((len, format), version) = (input.read_initial_length()?, input.read_u16()?);
@@ -171,11 +139,11 @@ pub(super) struct UnitRoot {
 }
 
 impl UnitRoot {
-    pub fn take(&mut self, name: DwAt, value: AttributeValue<DwarfBytes<'_>>, in_dwz_file: bool) {
+    pub fn take(&mut self, name: DwAt, value: AttributeValue<DwarfBytes<'_>>) {
         let number = value.offset_value().map(|offset| offset as u64).or(value.udata_value());
         match (name, number) {
-            (dw::DW_AT_comp_dir, _) => self.folder = Text::of(value, in_dwz_file),
-            (dw::DW_AT_dwo_name | dw::DW_AT_GNU_dwo_name, _) => self.dwo_name = Text::of(value, in_dwz_file),
+            (dw::DW_AT_comp_dir, _) => self.folder = Text::of(value).unwrap_or_default(),
+            (dw::DW_AT_dwo_name | dw::DW_AT_GNU_dwo_name, _) => self.dwo_name = Text::of(value).unwrap_or_default(),
             (dw::DW_AT_stmt_list, _) => self.line_table = number,
             (dw::DW_AT_language, _) => self.language = value.u16_value().map(DwLang),
             (dw::DW_AT_GNU_dwo_id, _) => self.dwo_id = number,
@@ -199,7 +167,8 @@ pub(super) struct Unit {
     pub children: u64,
     pub in_dwz_file: bool,
     pub encoding: Encoding,
-    pub abbreviations: Arc<AbbreviationTable>,
+    /// The offset of its table in `.debug_abbrev`.
+    pub abbreviations: u64,
     pub root: UnitRoot,
     /// Set by the first sweep of the unit.
     pub parents: OnceLock<Parents>,
@@ -216,6 +185,7 @@ impl Unit {
         entry.is_in_dwz_file() == self.in_dwz_file && self.span.contains(&entry.offset())
     }
 
+    /// The entry that an attribute of this unit refers to.
     #[inline]
     pub fn reference(&self, value: AttributeValue<DwarfBytes<'_>>) -> Option<Reference> {
         match value {
@@ -242,9 +212,8 @@ impl Unit {
         self.root.language.is_none_or(|language| cpp.contains(&language))
     }
 
-    /// Without its abbreviations, which it may share.
+    /// Without its parents.
     pub fn memory(&self) -> usize {
-        let parents = self.parents.get().map_or(0, |parents| size_of_val(&**parents));
-        size_of::<Self>() + self.root.folder.memory() + self.root.dwo_name.memory() + parents
+        size_of::<Self>() + self.root.folder.memory() + self.root.dwo_name.memory()
     }
 }

@@ -65,6 +65,7 @@ fn open_layers(image: &Arc<OpenFile>, search: &mut Search<'_>) -> Result<(Backen
 
     let (mut dwarf, mut has_symtab) = (Dwarf::new(image, &outline, search), outline.has_symtab());
     if dwarf.is_none()
+        && (search.options().reads_dwarf || !has_symtab)
         && let Some(file) = debug_file::of_elf(image, &outline, search)
     {
         let outline = file.outline()?;

@@ -1,8 +1,8 @@
 //! From an address to its frames.
 
-use super::steps::Steps;
+use super::pc_values::PcValues;
 use super::table::{
-    ARRAYS, DATA_COUNT, FILE_STEPS, FunctionTable, ID, LINE_STEPS, NAME, START_LINE, STEPS_COUNT, UNIT,
+    ARRAYS, DATA_COUNT, FILE_VALUES, FunctionTable, ID, LINE_VALUES, NAME, PC_VALUES_COUNT, START_LINE, UNIT,
 };
 use crate::escape_bytes;
 use crate::symbolize::native::pages::PagedFile;
@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use std::ops::Range;
 
 /// Positions in the two arrays after a function's record.
-const INLINE_STEPS: usize = 2;
+const INLINE_VALUES: usize = 2;
 const INLINE_TREE: usize = 3;
 /// A node of the inline tree: an id and padding, then the name, the marker's offset and the start line.
 const CALL_SIZE: u64 = 16;
@@ -25,11 +25,12 @@ pub(super) struct GoCursor<'a> {
     function: CurrentFunction,
     /// The last address's offset from that function's entry, if it is in a function.
     last_pc: Option<u32>,
-    files: Steps<'a>,
-    lines: Steps<'a>,
-    calls: Steps<'a>,
+    files: PcValues<'a>,
+    lines: PcValues<'a>,
+    calls: PcValues<'a>,
     /// The frames of the last address, innermost first. The next address mostly has the same callers.
-    last_chain: Vec<Found>,
+    last_chain: Vec<GoFrame>,
+    /// The number in the table of answers, by function and the offset of its file's path.
     interned: HashMap<(SourceFunction, u32), u32>,
     /// By the offset of their text.
     names: HashMap<u32, Name>,
@@ -40,8 +41,8 @@ pub(super) struct GoCursor<'a> {
 #[derive(Default)]
 struct CurrentFunction {
     number: u64,
-    /// Its text offsets, with the padding after it.
-    slot: Range<u32>,
+    /// Its offsets from the start of the code, with the padding after it.
+    code: Range<u32>,
     source: SourceFunction,
     unit: u32,
     /// Its offset in the functions' data.
@@ -53,11 +54,12 @@ struct CurrentFunction {
 struct SourceFunction {
     name: u32,
     start_line: u32,
+    /// Go's `FuncID`, which marks wrappers and a few functions of the runtime.
     id: u8,
 }
 
 #[derive(Clone, Copy)]
-struct Found {
+struct GoFrame {
     /// The node of the inline tree, or -1 for the machine function.
     call: i32,
     file: i32,
@@ -66,9 +68,20 @@ struct Found {
 
 impl<'a> GoCursor<'a> {
     pub fn new(table: &'a FunctionTable, pages: &'a PagedFile) -> Self {
-        let [files, lines, calls] = [(); 3].map(|()| Steps::new(pages, &table.steps, table.quantum));
-        let (function, last_chain, interned, names, paths) = Default::default();
-        Self { table, pages, function, last_pc: None, files, lines, calls, last_chain, interned, names, paths }
+        let values = || PcValues::new(pages, &table.pc_values, table.instruction_unit);
+        Self {
+            table,
+            pages,
+            function: CurrentFunction::default(),
+            last_pc: None,
+            files: values(),
+            lines: values(),
+            calls: values(),
+            last_chain: Vec::new(),
+            interned: HashMap::default(),
+            names: HashMap::default(),
+            paths: HashMap::default(),
+        }
     }
 
     /// Fills `chain`, innermost first, and returns the machine function's entry.
@@ -79,10 +92,10 @@ impl<'a> GoCursor<'a> {
             let offset = u32::try_from(address.checked_sub(*start)?).ok()?.checked_add(offsets.start)?;
             offsets.contains(&offset).then_some(offset)
         })?;
-        if !self.function.slot.contains(&offset) {
+        if !self.function.code.contains(&offset) {
             self.enter(offset)?;
         }
-        let pc = offset.checked_sub(self.function.slot.start)?;
+        let pc = offset.checked_sub(self.function.code.start)?;
         self.last_pc = Some(pc);
         let (call, file, line) = self.row(pc)?;
         match self.last_chain.first_mut() {
@@ -122,7 +135,7 @@ impl<'a> GoCursor<'a> {
                 Err(_) => (self.function.source, None),
             };
             let function = self.intern(source, file, batch)?;
-            self.last_chain.push(Found { call, file, line: Line { function, line, column: 0 } });
+            self.last_chain.push(GoFrame { call, file, line: Line { function, line, column: 0 } });
             let Some(pc) = caller_pc else { return Some(()) };
             // A caller comes earlier in the tree, so a damaged one cannot lead in a circle.
             (call, file, line) = self.row(pc).filter(|row| row.0 < call && self.last_chain.len() < MAX_INLINE_DEPTH)?;
@@ -134,24 +147,24 @@ impl<'a> GoCursor<'a> {
         let number = table.number_at(pages, offset, self.function.number)?;
         let record = table.record(pages, number)?;
         let field = |at| table.words.u32(record, at);
-        let steps_count = field(STEPS_COUNT).filter(|&count| count < 64)? as usize;
-        let inline_tree = field(ARRAYS + 4 * (steps_count + INLINE_TREE))
+        let table_count = field(PC_VALUES_COUNT).filter(|&count| count < 64)? as usize;
+        let inline_tree = field(ARRAYS + 4 * (table_count + INLINE_TREE))
             .filter(|&offset| usize::from(record[DATA_COUNT]) > INLINE_TREE && offset != u32::MAX);
         let calls = match inline_tree {
-            Some(_) if steps_count > INLINE_STEPS => field(ARRAYS + 4 * INLINE_STEPS)?,
+            Some(_) if table_count > INLINE_VALUES => field(ARRAYS + 4 * INLINE_VALUES)?,
             _ => 0,
         };
-        let (files, lines) = (field(FILE_STEPS)?, field(LINE_STEPS)?);
+        let (files, lines) = (field(FILE_VALUES)?, field(LINE_VALUES)?);
         self.function = CurrentFunction {
             number,
-            slot: table.entry(pages, number)..table.entry(pages, number + 1),
+            code: table.entry(pages, number)..table.entry(pages, number + 1),
             source: SourceFunction { name: field(NAME)?, start_line: field(START_LINE)?, id: record[ID] },
             unit: field(UNIT)?,
             inline_tree: inline_tree.unwrap_or(0).into(),
         };
-        self.files.turn_to(files);
-        self.lines.turn_to(lines);
-        self.calls.turn_to(calls);
+        self.files.start_at(files);
+        self.lines.start_at(lines);
+        self.calls.start_at(calls);
         self.last_chain.clear();
         Some(())
     }

@@ -17,7 +17,7 @@ const MAGIC_SINCE_1_20: u32 = 0xffff_fff1;
 const NAMES: usize = 1;
 const UNITS: usize = 4;
 const FILES: usize = 7;
-const STEPS: usize = 10;
+const PC_VALUES: usize = 10;
 const FUNCTIONS: usize = 13;
 const INDEX: usize = 16;
 const TEXT: usize = 22;
@@ -58,7 +58,7 @@ fn candidates<'a>(image: &'a LoadedImage<'_>, address: u64, stored: Range<u64>) 
         let looks_right = move |&at: &usize| {
             let len = |field| words.get(&bytes, at + field + 1);
             let is_slice = |field| len(field).is_some_and(|own| own != 0 && Some(own) == len(field + 1));
-            [INDEX, FUNCTIONS, STEPS, FILES, UNITS, NAMES].into_iter().all(is_slice) && len(INDEX) < len(FUNCTIONS)
+            [INDEX, FUNCTIONS, PC_VALUES, FILES, UNITS, NAMES].into_iter().all(is_slice) && len(INDEX) < len(FUNCTIONS)
         };
         let places = (0..SEARCH_STEP as usize / words.size).filter(looks_right);
         places.map(move |at| address.wrapping_add((at * words.size) as u64))
@@ -71,8 +71,8 @@ pub(super) fn table(image: &LoadedImage<'_>) -> Result<FunctionTable> {
     let sections = usual.chain(others.take(MAX_OTHER_SECTIONS)).filter_map(|at| Some((at.address, at.stored.clone()?)));
     for record in sections.flat_map(|(address, stored)| candidates(image, address, stored)).take(MAX_CANDIDATES) {
         match header(image, record) {
-            Some((MAGIC_SINCE_1_20, quantum)) => {
-                return read(image, record, quantum)
+            Some((MAGIC_SINCE_1_20, instruction_unit)) => {
+                return read(image, record, instruction_unit)
                     .ok_or_else(|| Error::malformed("Go's function table is damaged, or of an unknown Go version"));
             }
             Some((magic @ 0xffff_ff00.., _)) => {
@@ -88,14 +88,14 @@ pub(super) fn table(image: &LoadedImage<'_>) -> Result<FunctionTable> {
 /// The magic number and the instruction unit, if `record` points to a header that agrees with it.
 fn header(image: &LoadedImage<'_>, record: u64) -> Option<(u32, u8)> {
     let header = image.pages.within(&image.range_from(image.pointer(record, 0)?)?, 0);
-    let &[0, 0, quantum @ (1 | 2 | 4), size] = header.get(4..8)? else { return None };
+    let &[0, 0, instruction_unit @ (1 | 2 | 4), size] = header.get(4..8)? else { return None };
     let functions = image.words.get(&header[8..], 0)?;
     let agrees =
         usize::from(size) == image.words.size && functions == image.number(record, INDEX + 1)?.checked_sub(1)?;
-    agrees.then_some((image.words.u32(header, 0)?, quantum))
+    agrees.then_some((image.words.u32(header, 0)?, instruction_unit))
 }
 
-fn read(image: &LoadedImage<'_>, record: u64, quantum: u8) -> Option<FunctionTable> {
+fn read(image: &LoadedImage<'_>, record: u64, instruction_unit: u8) -> Option<FunctionTable> {
     let slice = |field: usize, item_size: u64| {
         let rest = image.range_from(image.pointer(record, field)?)?;
         let len = image.number(record, field + 1)?.checked_mul(item_size)?;
@@ -117,11 +117,11 @@ fn read(image: &LoadedImage<'_>, record: u64, quantum: u8) -> Option<FunctionTab
     };
     Some(FunctionTable {
         words: image.words,
-        quantum,
+        instruction_unit,
         names: slice(NAMES, 1)?,
         units: slice(UNITS, 4)?,
         files: slice(FILES, 1)?,
-        steps: slice(STEPS, 1)?,
+        pc_values: slice(PC_VALUES, 1)?,
         functions: slice(FUNCTIONS, 1)?,
         index: slice(INDEX, 8)?,
         function_data: image.range_from(function_data)?,

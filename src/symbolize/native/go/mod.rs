@@ -6,8 +6,8 @@
 mod cursor;
 mod image;
 mod locate;
+mod pc_values;
 mod resolver;
-mod steps;
 mod table;
 
 pub(super) use resolver::Go;

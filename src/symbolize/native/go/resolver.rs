@@ -34,18 +34,24 @@ impl Go {
 
 impl Resolver for Go {
     fn resolve(&mut self, points: &[Point], batch: &mut Batch<'_>, _: &mut Search<'_>) -> Result<()> {
-        let (mut cursor, mut chain) = (GoCursor::new(&self.table, &self.pages), Vec::new());
-        for &point in points {
-            chain.clear();
-            if let Some(entry) = cursor.lookup(point.address, &mut chain, batch) {
-                batch.answer(point, chain.iter().copied(), Some(entry));
-            } else if cursor.was_padding() {
-                // A frame without a name is dropped in the end. Until then, it keeps DWARF from being read in vain.
-                let function = batch.intern(Function::default());
-                batch.answer(point, [Line { function, ..Line::default() }], None);
+        let (mut rest, mut chain) = (points, Vec::new());
+        // The cursor borrows the pages, so it starts anew whenever they are dropped.
+        while !rest.is_empty() {
+            let mut cursor = GoCursor::new(&self.table, &self.pages);
+            while !self.pages.is_full()
+                && let Some(&point) = rest.split_off_first()
+            {
+                chain.clear();
+                if let Some(entry) = cursor.lookup(point.address, &mut chain, batch) {
+                    batch.answer(point, chain.iter().copied(), Some(entry));
+                } else if cursor.was_padding() {
+                    // A frame without a name is dropped in the end. Until then, it keeps DWARF from being read in vain.
+                    let function = batch.intern(Function::default());
+                    batch.answer(point, [Line { function, ..Line::default() }], None);
+                }
             }
+            self.pages.trim();
         }
-        self.pages.trim();
         Ok(())
     }
 

@@ -6,9 +6,9 @@ use std::ops::Range;
 
 // Byte offsets in a function's record, `runtime._func`. Two arrays of 32-bit offsets follow it: tables, then data.
 pub(super) const NAME: usize = 4;
-pub(super) const FILE_STEPS: usize = 20;
-pub(super) const LINE_STEPS: usize = 24;
-pub(super) const STEPS_COUNT: usize = 28;
+pub(super) const FILE_VALUES: usize = 20;
+pub(super) const LINE_VALUES: usize = 24;
+pub(super) const PC_VALUES_COUNT: usize = 28;
 pub(super) const UNIT: usize = 32;
 pub(super) const START_LINE: usize = 36;
 pub(super) const ID: usize = 40;
@@ -19,14 +19,14 @@ pub(super) const ARRAYS: usize = 44;
 pub(super) struct FunctionTable {
     pub words: WordFormat,
     /// The bytes of an instruction unit.
-    pub quantum: u8,
+    pub instruction_unit: u8,
     pub names: Range<u64>,
     /// For each compilation unit, the offsets in `files` of its files.
     pub units: Range<u64>,
     pub files: Range<u64>,
-    pub steps: Range<u64>,
+    pub pc_values: Range<u64>,
     pub functions: Range<u64>,
-    /// Sorted pairs of a text offset and an offset in `functions`. The last only marks the end.
+    /// Sorted pairs of an offset in the code and an offset in `functions`. The last only marks the end.
     pub index: Range<u64>,
     /// `go:func.*`, which holds the inline trees.
     pub function_data: Range<u64>,
@@ -55,7 +55,7 @@ impl FunctionTable {
         ((self.index.end - self.index.start) / 8).saturating_sub(1)
     }
 
-    /// The text offset of a function.
+    /// Where a function starts, from the start of the code.
     #[inline]
     pub fn entry(&self, pages: &PagedFile, number: u64) -> u32 {
         self.words.u32(pages.within(&self.index, 8 * number), 0).unwrap_or(u32::MAX)
@@ -67,7 +67,7 @@ impl FunctionTable {
         Some(pages.within(&self.functions, offset.into())).filter(|record| record.len() >= ARRAYS)
     }
 
-    /// The function whose slot holds a text offset. It is often the one after `last`.
+    /// The function whose code or padding holds an offset from the start of the code. It is often the one after `last`.
     pub fn number_at(&self, pages: &PagedFile, offset: u32, last: u64) -> Option<u64> {
         let (mut low, mut high) = (0, self.len() + 1);
         if (self.entry(pages, last + 1)..self.entry(pages, last + 2)).contains(&offset) {

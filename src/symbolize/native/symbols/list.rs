@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 /// How many symbols before an address may be labels inside the one that holds it.
 const MAX_NESTED: usize = 64;
+/// The pages of a table of names are kept if it is no larger. From a larger one, each name is read by itself.
+const MAX_PAGED_TABLE_BYTES: u64 = 512 << 10;
 /// The rest of a longer name is dropped.
 pub(super) const MAX_NAME_BYTES: u64 = 1 << 20;
 
@@ -87,7 +89,9 @@ impl CodeSymbols {
     pub fn start_of_name(&self, symbol: &CodeSymbol, max_len: u64) -> Cow<'_, [u8]> {
         let table = &self.tables[usize::from(symbol.name.table)];
         let start = table.range.start.saturating_add(symbol.name.offset.into());
-        let name = table.pages.text(start..table.range.end.min(start.saturating_add(table.max_len.min(max_len))));
+        let place = start..table.range.end.min(start.saturating_add(table.max_len.min(max_len)));
+        let is_small = table.range.end.saturating_sub(table.range.start) <= MAX_PAGED_TABLE_BYTES;
+        let name = if is_small { table.pages.text(place) } else { table.pages.read_text(place).into() };
         let first = usize::from(table.underscored && name.starts_with(b"_"));
         let versioned =
             |&at: &usize| at > first && matches!(name[at + 1..], [b'@' | b'A'..=b'Z', ..]) && name[first] != b'?';
@@ -120,10 +124,6 @@ impl CodeSymbols {
             end = start;
         }
         sizeless
-    }
-
-    pub fn trim(&mut self) {
-        self.tables.iter_mut().for_each(|table| table.pages.trim());
     }
 
     pub fn memory(&self) -> usize {

@@ -144,7 +144,6 @@ impl Resolver for SymbolTable {
         if let Some(names) = self.public_names.as_ref().filter(|names| !names.is_empty()) {
             show_public_names(names, points, batch);
         }
-        self.list.trim();
         Ok(())
     }
 

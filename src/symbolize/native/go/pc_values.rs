@@ -10,25 +10,25 @@ const MAX_PAIR_BYTES: usize = 10;
 ///
 /// The encoding is pairs of varints: a zigzag change of the value, which starts at -1, and the number of instruction
 /// units for which the value holds. A change of 0 after the first pair ends it.
-pub(super) struct Steps<'a> {
+pub(super) struct PcValues<'a> {
     pages: &'a PagedFile,
     /// Where all such tables are in the file.
     tables: &'a Range<u64>,
     /// The bytes of an instruction unit.
-    quantum: u32,
+    instruction_unit: u32,
     /// The next bytes, and the offset in `tables` of their end. That is 0 once the table has ended.
     undecoded: (&'a [u8], u64),
     /// The offset at which each value stops holding.
     rows: Vec<(u32, i32)>,
 }
 
-impl<'a> Steps<'a> {
-    pub fn new(pages: &'a PagedFile, tables: &'a Range<u64>, quantum: u8) -> Self {
-        Self { pages, tables, quantum: quantum.into(), undecoded: (&[], 0), rows: Vec::new() }
+impl<'a> PcValues<'a> {
+    pub fn new(pages: &'a PagedFile, tables: &'a Range<u64>, instruction_unit: u8) -> Self {
+        Self { pages, tables, instruction_unit: instruction_unit.into(), undecoded: (&[], 0), rows: Vec::new() }
     }
 
-    /// Offset 0 means that there is no table.
-    pub fn turn_to(&mut self, offset: u32) {
+    /// Starts on the table at `offset`. Offset 0 means that there is no table.
+    pub fn start_at(&mut self, offset: u32) {
         self.undecoded = if offset == 0 { (&[], 0) } else { self.bytes_from(offset.into()) };
         self.rows.clear();
     }
@@ -62,7 +62,7 @@ impl<'a> Steps<'a> {
             }
             let change = varint(&mut rest).filter(|&change| change != 0 || self.rows.is_empty())?;
             value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
-            end = end.checked_add(varint(&mut rest)?.checked_mul(self.quantum)?)?;
+            end = end.checked_add(varint(&mut rest)?.checked_mul(self.instruction_unit)?)?;
             self.rows.push((end, value));
         }
         self.undecoded = (rest, rest_end);

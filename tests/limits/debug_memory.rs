@@ -1,0 +1,135 @@
+//! The limit on debug data holds during a call, on a file that is several times as large.
+
+use crate::MIB;
+use crate::allocator::Meter;
+use object::{Architecture, BinaryFormat, Endianness, Object, ObjectSection, SectionKind};
+use pprof_deck::{AddressSpace, Counter, Mapping, NativeSymbolizer};
+use std::io::Write;
+use std::path::Path;
+
+const LIMIT: usize = 8 * MIB;
+const UNITS: usize = 60;
+const FUNCTIONS_PER_UNIT: usize = 10;
+/// Each function has this many inlined calls, of one byte each.
+const CALLS: usize = 300;
+const FIRST_ADDRESS: usize = 0x100;
+const LOAD_ADDRESS: u64 = 0x40_0000;
+const UNIT_HEADER_BYTES: usize = 11;
+
+/// A code, a tag, whether it has children, and pairs of an attribute and a form.
+const ABBREVIATIONS: [&[u8]; 5] = [
+    // A unit: low_pc, high_pc.
+    &[1, 0x11, 1, 0x11, 0x01, 0x12, 0x06],
+    // A function: low_pc, high_pc, name.
+    &[2, 0x2e, 1, 0x11, 0x01, 0x12, 0x06, 0x03, 0x08],
+    // An inlined call: low_pc, high_pc, and an origin in any unit.
+    &[3, 0x1d, 0, 0x11, 0x01, 0x12, 0x06, 0x31, 0x10],
+    // An origin: a name in `.debug_str`.
+    &[4, 0x2e, 0, 0x03, 0x0e],
+    // A variable with a large constant, which only takes room.
+    &[5, 0x34, 0, 0x1c, 0x04],
+];
+
+fn callee_name(unit: usize, call: usize) -> String {
+    format!("callee_{unit}_{call}_{}", "x".repeat(400))
+}
+
+/// Each unit declares the functions that the next one inlines, as with LTO. One unit alone is larger than the limit.
+fn debug_sections() -> [(&'static str, Vec<u8>); 3] {
+    let (mut info, mut strings, mut origins) = (Vec::new(), Vec::new(), Vec::<u32>::new());
+    let with_code = |info: &mut Vec<u8>, code: u8, start: usize, len: usize| {
+        info.push(code);
+        info.extend((start as u64).to_le_bytes());
+        info.extend((len as u32).to_le_bytes());
+    };
+    for unit in 0..=UNITS {
+        let start = info.len();
+        info.extend([0, 0, 0, 0, 4, 0, 0, 0, 0, 0, 8]);
+        assert_eq!(info.len() - start, UNIT_HEADER_BYTES);
+        // The first unit has no code.
+        let functions = unit.saturating_sub(1) * FUNCTIONS_PER_UNIT..unit * FUNCTIONS_PER_UNIT;
+        with_code(&mut info, 1, FIRST_ADDRESS + functions.start * CALLS, functions.len() * CALLS);
+        for function in functions {
+            let filler = if unit == UNITS / 2 { MIB } else { 10_000 };
+            info.push(5);
+            info.extend((filler as u32).to_le_bytes());
+            info.resize(info.len() + filler, 0);
+
+            let entry = FIRST_ADDRESS + function * CALLS;
+            with_code(&mut info, 2, entry, CALLS);
+            info.extend(format!("function_{function}\0").bytes());
+            for (call, origin) in origins.iter().enumerate() {
+                with_code(&mut info, 3, entry + call, 1);
+                info.extend(origin.to_le_bytes());
+            }
+            info.push(0);
+        }
+        origins.clear();
+        for call in 0..CALLS {
+            origins.push(info.len() as u32);
+            info.push(4);
+            info.extend((strings.len() as u32).to_le_bytes());
+            strings.extend_from_slice(format!("{}\0", callee_name(unit, call)).as_bytes());
+        }
+        info.push(0);
+        let len = (info.len() - start - 4) as u32;
+        info[start..start + 4].copy_from_slice(&len.to_le_bytes());
+    }
+    let abbreviations = ABBREVIATIONS.iter().flat_map(|&entry| [entry, &[0, 0]].concat()).chain([0]).collect();
+    [("debug_info", info), ("debug_str", strings), ("debug_abbrev", abbreviations)]
+}
+
+/// Writes a shared library, and maps it.
+fn load(path: &Path, is_compressed: bool) -> AddressSpace {
+    let mut elf = object::write::Object::new(BinaryFormat::Elf, Architecture::X86_64, Endianness::Little);
+    let (text, text_len) = (elf.section_id(object::write::StandardSection::Text), UNITS * FUNCTIONS_PER_UNIT * CALLS);
+    elf.append_section_data(text, &vec![0x90; FIRST_ADDRESS + text_len], 1);
+    for (name, mut bytes) in debug_sections() {
+        if is_compressed {
+            let header = [*b"ZLIB", [0; 4], (bytes.len() as u32).to_be_bytes()].concat();
+            let mut encoder = flate2::write::ZlibEncoder::new(header, flate2::Compression::fast());
+            encoder.write_all(&bytes).unwrap();
+            bytes = encoder.finish().unwrap();
+        }
+        let name = format!(".{}{name}", if is_compressed { "z" } else { "" });
+        let section = elf.add_section(Vec::new(), name.into(), SectionKind::Debug);
+        elf.set_section_data(section, bytes, 1);
+    }
+    let mut bytes = elf.write().unwrap();
+    // `e_type` becomes `ET_DYN`.
+    bytes[16] = 3;
+    std::fs::write(path, &bytes).unwrap();
+
+    let (offset, len) = object::File::parse(&*bytes).unwrap().section_by_name(".text").unwrap().file_range().unwrap();
+    let space = AddressSpace::new();
+    space.map(Mapping::new(LOAD_ADDRESS..LOAD_ADDRESS + len, offset, path)).unwrap();
+    space
+}
+
+#[test]
+fn the_limit_on_debug_data_holds_during_a_call_and_changes_no_frame() {
+    /// The answers have a limit of their own: two short lists and one long name for each address.
+    const ANSWER_BYTES: usize = MIB;
+    for is_compressed in [false, true] {
+        let folder = tempfile::tempdir().unwrap();
+        let space = load(&folder.path().join("library"), is_compressed);
+        let (meter, symbolizer) = (Meter::start(), NativeSymbolizer::new().with_max_debug_memory(LIMIT));
+        for call in [7, 200] {
+            let functions = 0..UNITS * FUNCTIONS_PER_UNIT;
+            let addresses = functions.map(|function| LOAD_ADDRESS + (FIRST_ADDRESS + function * CALLS + call) as u64);
+            let (addresses, mut frames) = (Vec::from_iter(addresses), 0);
+            let diagnostics = space.frames_at_each(&addresses, &symbolizer, |function, frame| {
+                let expected = match frame.is_inlined() {
+                    true => callee_name(function / FUNCTIONS_PER_UNIT, call),
+                    false => format!("function_{function}"),
+                };
+                assert_eq!(frame.name(), expected);
+                frames += 1;
+            });
+            assert_eq!((frames, diagnostics.count(Counter::UnresolvedAddress)), (2 * addresses.len(), 0));
+            assert!(meter.peak() < LIMIT + ANSWER_BYTES, "a peak of {} bytes", meter.peak());
+            let kept = meter.in_use();
+            assert!((LIMIT / 4..LIMIT / 2 + ANSWER_BYTES).contains(&kept), "{kept} bytes are kept");
+        }
+    }
+}
