@@ -23,7 +23,7 @@ const SERVICE: &str = "checkout";
 pub const MAX_WAITING: usize = 12;
 const MAX_PAUSE: Duration = Duration::from_secs(60);
 
-pub fn main() -> Result<()> {
+fn main() -> Result<()> {
     let [_, pyroscope, collector] = &std::env::args().collect::<Vec<_>>()[..] else {
         eprintln!("usage: push PYROSCOPE_URL COLLECTOR_URL");
         std::process::exit(2);

@@ -46,7 +46,7 @@ mod profiling {
 }
 
 #[tokio::main]
-pub async fn main() -> std::io::Result<()> {
+async fn main() -> std::io::Result<()> {
     let port = std::env::args().nth(1).and_then(|port| port.parse().ok()).unwrap_or(6060);
     serve(tokio::net::TcpListener::bind(("127.0.0.1", port)).await?).await
 }

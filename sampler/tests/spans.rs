@@ -126,7 +126,11 @@ fn concurrent_children_are_not_counted_twice_in_their_parent() {
     let (done, is_done) = tokio::sync::oneshot::channel();
     let pause = |milliseconds| async move { tokio::time::sleep(Duration::from_millis(milliseconds)).await };
     let request = async {
-        let fast = async { done.send(pause(100).await) }.instrument(info_span!("fast"));
+        let fast = async {
+            pause(100).await;
+            done.send(())
+        }
+        .instrument(info_span!("fast"));
         let slow = async { (is_done.await, pause(200).await) }.instrument(info_span!("slow"));
         _ = tokio::join!(slow, fast);
         pause(50).await;

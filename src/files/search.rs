@@ -11,7 +11,7 @@ use super::stamp::FileStamp;
 use super::sysroot;
 use super::trail::Trail;
 use super::windows_path;
-use crate::util::parallel::Crew;
+use crate::util::parallel::ThreadPermits;
 use crate::util::text::file_name;
 use crate::{Error, ErrorKind};
 use std::io;
@@ -65,8 +65,8 @@ impl<'a> Search<'a> {
     }
 
     /// The threads that all the work on this profile shares.
-    pub fn crew(&self) -> &'a Crew {
-        &self.session.crew
+    pub fn permits(&self) -> &'a ThreadPermits {
+        &self.session.permits
     }
 
     /// The root of the module's process, if that may be in another mount namespace.

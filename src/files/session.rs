@@ -5,7 +5,7 @@ use super::folders::KnownIds;
 use super::id::file::canonical;
 use super::locator::WantedFile;
 use crate::Result;
-use crate::util::parallel::Crew;
+use crate::util::parallel::ThreadPermits;
 use foldhash::HashMap;
 use std::fs::File;
 use std::panic::AssertUnwindSafe;
@@ -73,13 +73,13 @@ impl std::fmt::Debug for SearchOptions {
 /// The searches for one profile.
 pub(crate) struct Session<'a> {
     pub options: &'a SearchOptions,
-    pub crew: Crew,
+    pub permits: ThreadPermits,
     by_id: OnceLock<HashMap<String, Vec<PathBuf>>>,
 }
 
 impl<'a> Session<'a> {
     pub fn new(options: &'a SearchOptions) -> Self {
-        Self { options, crew: Crew::new(options.threads), by_id: OnceLock::new() }
+        Self { options, permits: ThreadPermits::new(options.threads), by_id: OnceLock::new() }
     }
 
     /// The files directly in the debug dirs that have this id, whatever their names.

@@ -33,8 +33,8 @@ pub(super) fn load(search: &mut Search<'_>, max_bytes: usize) -> Result<(FileRul
         _ => return Err(Error::new(ErrorKind::Unsupported, "only x86-64 and AArch64 ELF files are unwound")),
     };
     let mut rules = FileRules::new(cpu, Vec::new());
-    let sections = [(".eh_frame", eh_frame(&image, &outline)), (".debug_frame", debug_frame(&image, &outline, search))];
-    let mut add_section = |rules: &mut FileRules, (name, section): (&str, Result<Option<(CfiSection, Vec<u8>)>>)| {
+    let (eh_frame, debug_frame) = (eh_frame(&image, &outline), debug_frame(&image, &outline, search));
+    let mut add_section = |rules: &mut FileRules, name: &str, section: Result<Option<(CfiSection, Vec<u8>)>>| {
         let Some((kind, mut bytes)) = section.map_err(|error| search.lack(error)).ok().flatten() else { return Ok(()) };
         if cpu == Cpu::Aarch64 && matches!(kind, CfiSection::EhFrame(_)) {
             drop_aarch64_marks(&mut bytes);
@@ -48,11 +48,10 @@ pub(super) fn load(search: &mut Search<'_>, max_bytes: usize) -> Result<(FileRul
         rules.sets.extend(compiler.rules.finish());
         Ok::<(), Error>(())
     };
-    let [eh_frame, debug_frame] = sections;
-    add_section(&mut rules, eh_frame)?;
+    add_section(&mut rules, ".eh_frame", eh_frame)?;
     rules.go_code = go_code(&image, &outline, rules.sets.first());
     let eh_frame_sets = rules.sets.len();
-    add_section(&mut rules, debug_frame)?;
+    add_section(&mut rules, ".debug_frame", debug_frame)?;
     if rules.sets.get(eh_frame_sets).is_some_and(|set| set.largest_gap(rules.go_code.clone()) != rules.go_code) {
         rules.frame_pointers = FramePointers::GoWithRules;
     }

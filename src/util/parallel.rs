@@ -2,24 +2,24 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// [`Crew::map`], on up to `threads` threads with the caller's.
+/// [`ThreadPermits::map`], on up to `threads` threads with the caller's.
 pub(crate) fn map<S, T: Send>(
     jobs: usize,
     threads: usize,
     state: impl Fn() -> S + Sync,
     work: impl Fn(&mut S, usize) -> T + Sync,
 ) -> Vec<T> {
-    Crew::new(threads).map(jobs, 1, state, work)
+    ThreadPermits::new(threads).map(jobs, 1, state, work)
 }
 
 /// A number of threads that jobs share with the jobs inside them. A large job so gets the threads that the small ones
 /// beside it no longer need.
-pub(crate) struct Crew {
+pub(crate) struct ThreadPermits {
     /// How many more may be started.
     spare: AtomicUsize,
 }
 
-impl Crew {
+impl ThreadPermits {
     /// `threads` includes the caller's.
     pub fn new(threads: usize) -> Self {
         Self { spare: AtomicUsize::new(threads.saturating_sub(1)) }

@@ -137,7 +137,7 @@ fn run(seed: u64) {
     let (queue, mut tracker) = (SampleQueue::new(&space, 2, &options).unwrap(), Tracker::new(0));
     tracker.set_max_memory(tracker_limit);
     let (builder, next_builder_limit) = (builder_of(builder_limit), builder_limit);
-    let (registered, owed) = Default::default();
+    let (registered, owed) = (VecDeque::new(), [0; 4]);
     let mut run =
         Run { random, variety, space, builder, builder_limit, next_builder_limit, queue, registered, tracker, owed };
 

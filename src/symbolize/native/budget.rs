@@ -21,7 +21,7 @@ pub(super) fn kept_between_calls(limit: usize) -> usize {
 }
 
 /// The memory of one call. All its threads share it.
-pub(super) struct Budget {
+pub(super) struct CallMemory {
     working_limit: usize,
     /// How many more bytes the call may keep for later calls.
     room: AtomicUsize,
@@ -29,7 +29,7 @@ pub(super) struct Budget {
     pub is_small_call: bool,
 }
 
-impl Budget {
+impl CallMemory {
     /// `held` is what the cache has already.
     pub fn new(limit: usize, held: usize, addresses: usize) -> Self {
         let room = (kept_between_calls(limit) + limit / 8).saturating_sub(held);

@@ -8,7 +8,7 @@
 //!
 //! At each step, the file that was used longest ago goes first.
 
-use super::budget::{Budget, kept_between_calls};
+use super::budget::{CallMemory, kept_between_calls};
 use super::file_entry::FileEntry;
 use super::listing::Listing;
 use crate::files::FileKey;
@@ -111,10 +111,10 @@ struct CacheSlot {
 
 impl Cache {
     /// The memory for a call about this many addresses.
-    pub fn budget(&self, limits: &CacheSize, addresses: usize) -> Budget {
+    pub fn budget(&self, limits: &CacheSize, addresses: usize) -> CallMemory {
         // Where no file may stay open, nothing that is read from one can be kept.
         let held = if limits.files == 0 { usize::MAX } else { lock(&self.0).held(limits) };
-        Budget::new(limits.debug_data, held, addresses)
+        CallMemory::new(limits.debug_data, held, addresses)
     }
 
     /// Has `work` use an entry, and then brings the cache back within its limits. `path` is remembered for

@@ -1,7 +1,7 @@
 //! One file's answers, and the decision when to search and read again.
 
 use super::backend::Backend;
-use super::budget::Budget;
+use super::budget::CallMemory;
 use super::table::{AnswerTable, Batch};
 use crate::Result;
 use crate::files::{FileStamp, Layout, Module, Search, Session, Trail};
@@ -19,7 +19,7 @@ pub(super) type OpenBackend = fn(&mut Search<'_>) -> Result<Backend>;
 pub(super) struct FileGroup<'a> {
     pub modules: &'a [(&'a Module, &'a [u64])],
     pub open: OpenBackend,
-    pub budget: &'a Budget,
+    pub budget: &'a CallMemory,
 }
 
 #[derive(Default)]
@@ -140,7 +140,7 @@ impl FileEntry {
     }
 
     /// A table that has the answers for `linked`, for a reply.
-    pub fn answers(&self, linked: &[Option<u64>], budget: &Budget) -> Arc<AnswerTable> {
+    pub fn answers(&self, linked: &[Option<u64>], budget: &CallMemory) -> Arc<AnswerTable> {
         if self.was_copied && budget.is_small_call { Arc::new(self.table.excerpt(linked)) } else { self.table.clone() }
     }
 

@@ -1,6 +1,6 @@
 //! Groups the modules of a profile by file, so that each file is read once, and several can be read at a time.
 
-use super::budget::Budget;
+use super::budget::CallMemory;
 use super::cache::{Cache, CacheKey, CacheSize};
 use super::file_entry::{FileGroup, Learned, OpenBackend};
 use super::listing::ListingChoice;
@@ -70,7 +70,7 @@ pub(super) struct Grouper<'a> {
     pub session: &'a Session<'a>,
     pub cache: &'a Cache,
     pub limits: &'a CacheSize,
-    pub budget: &'a Budget,
+    pub budget: &'a CallMemory,
 }
 
 impl Grouper<'_> {
@@ -106,7 +106,7 @@ impl Grouper<'_> {
                 &Vec::from_iter(group.members.iter().map(|&member| requests[member])),
             )
         };
-        for (&group, answered) in order.iter().zip(self.session.crew.map(order.len(), 1, || (), answer)) {
+        for (&group, answered) in order.iter().zip(self.session.permits.map(order.len(), 1, || (), answer)) {
             groups[group].members.iter().zip(answered).for_each(|(&member, answer)| replies[member].complete(answer));
         }
         replies

@@ -1,6 +1,6 @@
 //! The public face of the native backends.
 
-use super::budget::Budget;
+use super::budget::CallMemory;
 use super::cache::{Cache, CacheSize};
 use super::elf::may_have_vmlinux;
 use super::groups::{Grouper, Pass, Reply};
@@ -146,7 +146,7 @@ impl NativeSymbolizer {
         &self,
         pass: Pass,
         session: &Session<'_>,
-        budget: &Budget,
+        budget: &CallMemory,
         modules: impl Iterator<Item = (&'a Mapping, &'a [u64])>,
     ) -> Vec<Reply> {
         let requests: Vec<_> = modules.map(|(mapping, addresses)| (mapping.module(), addresses)).collect();

@@ -1,11 +1,11 @@
 //! One file's answers, by link-time address, and the batch through which a backend adds to them.
 
-use super::budget::Budget;
+use super::budget::CallMemory;
 use super::demangle;
 use crate::profile::{FunctionRow, LineRow, Symbols, pprof_would_shorten};
 use crate::symbolize::answers::{ChainFacts, FrameTable, MAX_CHAIN};
 use crate::util::intern::{Interner, Strings};
-use crate::util::parallel::Crew;
+use crate::util::parallel::ThreadPermits;
 use crate::{Frame, FrameSink};
 use std::sync::Arc;
 
@@ -254,12 +254,12 @@ impl<'t> FunctionCopier<'t> {
 pub(super) struct Batch<'a> {
     table: &'a mut AnswerTable,
     chains: Vec<Chain>,
-    pub budget: &'a Budget,
+    pub budget: &'a CallMemory,
 }
 
 impl<'a> Batch<'a> {
     /// `addresses` are sorted and distinct. Nothing is kept of the answers until [`finish`](Self::finish).
-    pub fn new(table: &'a mut AnswerTable, addresses: &[u64], budget: &'a Budget) -> Self {
+    pub fn new(table: &'a mut AnswerTable, addresses: &[u64], budget: &'a CallMemory) -> Self {
         let chains = addresses.iter().map(|&address| Chain { address, ..Chain::default() }).collect();
         Self { table, chains, budget }
     }
@@ -300,8 +300,8 @@ impl<'a> Batch<'a> {
         Name { readable, system }
     }
 
-    /// [`name`](Self::name) for many, on the crew's threads.
-    pub fn names(&mut self, symbols: &[&[u8]], crew: &Crew) -> Vec<Name> {
+    /// [`name`](Self::name) for many, on as many threads as `permits` allows.
+    pub fn names(&mut self, symbols: &[&[u8]], permits: &ThreadPermits) -> Vec<Name> {
         /// Enough to be worth a thread.
         const CHUNK: usize = 256;
         /// The readable names of this many symbols wait outside the table at a time.
@@ -330,7 +330,7 @@ impl<'a> Batch<'a> {
                 });
                 (ends.collect::<Vec<_>>(), text)
             };
-            for (chunk, (ends, text)) in chunks.iter().zip(crew.map(chunks.len(), 1, || (), work)) {
+            for (chunk, (ends, text)) in chunks.iter().zip(permits.map(chunks.len(), 1, || (), work)) {
                 let mut start = 0;
                 for (&system, end) in chunk.iter().zip(ends) {
                     if end > start {

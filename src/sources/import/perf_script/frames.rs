@@ -2,7 +2,7 @@
 //!
 //! Nearly all lines of a text repeat an earlier one. Such a line costs one hash and one comparison.
 
-use super::line::{FrameLine, SourceLine};
+use super::line::{FrameLine, SrcLine};
 use crate::util::intern::{Interner, Strings};
 use foldhash::HashMap;
 
@@ -11,7 +11,7 @@ const MAX_CACHE_BYTES: usize = 64 << 20;
 /// What a line costs in the cache beside its text, in a table that may be half empty.
 const ENTRY_BYTES: usize = 2 * size_of::<(Box<[u8]>, ChainLine)>() + 16;
 
-/// Its texts are numbers in [`FrameTable::strings`].
+/// Its texts are numbers in [`ScriptFrames::strings`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct ScriptFrame {
     pub name: u32,
@@ -39,14 +39,14 @@ pub(super) enum ChainLine {
 }
 
 #[derive(Default)]
-pub(super) struct FrameTable {
+pub(super) struct ScriptFrames {
     pub strings: Strings,
     pub frames: Interner<ScriptFrame>,
     cache: HashMap<Box<[u8]>, ChainLine>,
     cache_bytes: usize,
 }
 
-impl FrameTable {
+impl ScriptFrames {
     #[inline]
     pub fn cached(&self, line: &[u8]) -> Option<ChainLine> {
         self.cache.get(line).copied()
@@ -59,7 +59,7 @@ impl FrameTable {
                 ChainLine::Frame { frame: self.add(&line), address: line.address, is_unmapped: line.is_unmapped }
             }
             None => {
-                let SourceLine { file, line, inlined } = SourceLine::parse(text)?;
+                let SrcLine { file, line, inlined } = SrcLine::parse(text)?;
                 ChainLine::Source(FrameSource { file: self.strings.intern(file), line, inlined })
             }
         };

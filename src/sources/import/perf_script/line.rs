@@ -191,7 +191,7 @@ pub(super) struct FrameLine<'a> {
 }
 
 /// The line under a frame's, with `-F +srcline`: `FILE:LINE [(inlined)]`, or `MODULE[ADDRESS]` where perf has none.
-pub(super) struct SourceLine<'a> {
+pub(super) struct SrcLine<'a> {
     /// Empty if unknown.
     pub file: &'a str,
     pub line: i64,
@@ -227,7 +227,7 @@ impl<'a> FrameLine<'a> {
     }
 }
 
-impl<'a> SourceLine<'a> {
+impl<'a> SrcLine<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
         let (place, remark) = split_bracketed(line);
         let (file, line) = match place.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?))) {

@@ -1,7 +1,7 @@
 //! Makes the profile of a text's samples.
 
 use super::events::ScriptEvents;
-use super::frames::{FrameTable, ScriptFrame};
+use super::frames::{ScriptFrame, ScriptFrames};
 use super::reader::{RowSums, SampleKey, ScriptSamples, TimedSample};
 use crate::placeholder::Placeholder;
 use crate::profile::{Header, LabelRow, LineRow, LocationRow, MappingFlags, MappingRow};
@@ -89,7 +89,7 @@ fn header(samples: &ScriptSamples, events: &ScriptEvents, options: &ImportOption
 
 /// Makes a location of each frame that is not inlined, with the inlined calls above it.
 struct LocationMaker<'a> {
-    table: &'a FrameTable,
+    table: &'a ScriptFrames,
     /// The number of each mapping's path in `table`.
     modules: Interner<u32>,
     /// By frame, the location that it has where nothing is inlined into it.
@@ -158,7 +158,7 @@ impl<'a> LocationMaker<'a> {
     }
 }
 
-fn location(profile: &mut Profile, table: &FrameTable, modules: &Interner<u32>, frames: &[u32]) -> u32 {
+fn location(profile: &mut Profile, table: &ScriptFrames, modules: &Interner<u32>, frames: &[u32]) -> u32 {
     let (mut lines, mut mapping) = (Vec::new(), None);
     for ScriptFrame { name, module, source } in frames.iter().map(|&frame| table.frames[frame as usize]) {
         let frame = Frame::new(&table.strings[name]).with_file(&table.strings[source.file]).with_line(source.line);

@@ -1,6 +1,6 @@
 //! Follows the lines of a text, and adds up the samples that have the same thread, event and frames.
 
-use super::frames::{ChainLine, FrameTable};
+use super::frames::{ChainLine, ScriptFrames};
 use super::line::{SampleLine, SampleMark, header_event, is_other_record, starts_extra_field};
 use crate::sources::import::lines::Lines;
 use crate::sources::import::scanner::quoted;
@@ -15,7 +15,7 @@ use std::ops::RangeInclusive;
 const MAX_DEPTH: usize = 1 << 20;
 const KERNEL_START: u64 = 0xffff << 48;
 
-/// What the samples of one row have in common. Texts are numbers in [`FrameTable::strings`].
+/// What the samples of one row have in common. Texts are numbers in [`ScriptFrames::strings`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct SampleKey {
     pub thread_name: u32,
@@ -53,7 +53,7 @@ pub(super) struct TimedSample {
 /// All that a text says.
 #[derive(Default)]
 pub(super) struct ScriptSamples {
-    pub table: FrameTable,
+    pub table: ScriptFrames,
     /// Numbers of frames, leaf first.
     pub stacks: ListInterner<u32>,
     /// In the order of their first samples.

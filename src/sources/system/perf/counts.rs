@@ -3,6 +3,7 @@
 use super::abi::flag;
 use super::chain::CallChain;
 use super::header::RecordingHeader;
+use super::held::{Amount, HeldSample, SampleWeight};
 use super::longest::LongestChains;
 use crate::sources::shared::options::ImportOptions;
 use crate::sources::shared::perf_chains::{ChainLimit, ChainNotes};
@@ -19,39 +20,6 @@ use std::time::Duration;
 
 /// A recording is read once, by a program that has nothing else to do, so it gets more than a live host's default.
 const MAX_TRACKING_MEMORY: usize = 1 << 30;
-
-/// What a sample adds.
-#[derive(Clone, Copy)]
-pub(super) enum Amount {
-    /// One sample, with this period of its event.
-    Period(u64),
-    /// No sample, and this many nanoseconds of off-CPU time.
-    OffCpu(u64),
-}
-
-/// A sample without its stack.
-#[derive(Clone, Copy)]
-pub(super) struct SampleWeight {
-    /// The index of its event; `None` for off-CPU time that has no sample.
-    pub event: Option<usize>,
-    pub amount: Amount,
-    pub time: Option<u64>,
-}
-
-/// A sample that waits for a later record.
-#[derive(Clone)]
-pub(super) struct HeldSample {
-    pub place: SamplePlace,
-    pub chain: CallChain,
-    pub weight: SampleWeight,
-}
-
-impl HeldSample {
-    /// With its entry in a table that may be half empty.
-    pub fn bytes(&self) -> usize {
-        2 * size_of::<Self>() + 64 + 8 * (self.chain.kernel.len() + self.chain.user.len())
-    }
-}
 
 #[derive(Clone, Copy, Default)]
 struct ColumnTotal {

@@ -4,8 +4,9 @@
 //! that the thread had in the kernel meanwhile, and they know it by a cookie.
 
 use super::abi::context;
-use super::counts::{HeldSample, PerfCounts};
+use super::counts::PerfCounts;
 use super::fields::FieldReader;
+use super::held::HeldSample;
 use crate::system::placed::SampleImages;
 use std::collections::BTreeMap;
 

@@ -3,7 +3,7 @@
 //! A chain of 127 addresses was cut, unless a longer one comes and shows that the limit had been raised.
 
 use super::chain::CallChain;
-use super::counts::HeldSample;
+use super::held::HeldSample;
 use crate::sources::shared::perf_chains::is_likely_limit;
 
 /// With this much held and no longer chain, the length counts as the limit. It is some thousands of samples.

@@ -15,6 +15,7 @@ mod file;
 mod findings;
 mod folder;
 mod header;
+mod held;
 mod huge_pages;
 mod images;
 mod jit;

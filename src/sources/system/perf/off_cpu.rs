@@ -3,7 +3,7 @@
 //! Those records have no stack. A sample of `context-switches` or `sched:sched_switch` comes just before each one that
 //! takes a thread off its processor, and has the stack that it blocks on. A thread that is preempted is not blocked.
 
-use super::counts::{Amount, HeldSample};
+use super::held::{Amount, HeldSample};
 use std::collections::BTreeMap;
 
 /// Past this, the waits of further threads are not measured.

@@ -3,11 +3,12 @@
 use super::abi::{CpuMode, flag, has, misc};
 use super::attr::RecordedEvent;
 use super::chain::CallChain;
-use super::counts::{Amount, HeldSample, PerfCounts, SampleWeight};
+use super::counts::PerfCounts;
 use super::deferred::DeferredSamples;
 use super::fields::FieldReader;
 use super::findings::RecordingNotes;
 use super::header::RecordingHeader;
+use super::held::{Amount, HeldSample, SampleWeight};
 use super::off_cpu::BlockedThreads;
 use super::rounds::KernelRecord;
 use super::sample::{RegisterSet, SampleRecord};

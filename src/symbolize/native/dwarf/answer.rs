@@ -7,7 +7,7 @@ use super::line_program::SourcePosition;
 use super::lookup::UnitLookup;
 use super::reader::FileReader;
 use super::texts::{BatchTexts, Text, TextPlace, Texts};
-use crate::util::parallel::Crew;
+use crate::util::parallel::ThreadPermits;
 use crate::util::text::file_name;
 use foldhash::HashMap;
 
@@ -65,7 +65,7 @@ impl KnownTexts {
     }
 
     /// Gives the lookups' new callees their names, and their new files their paths. `own` is from [`read`](Self::read).
-    pub fn name(&mut self, lookups: &mut [UnitLookup<'_>], own: Texts, batch: &mut Batch<'_>, crew: &Crew) {
+    pub fn name(&mut self, lookups: &mut [UnitLookup<'_>], own: Texts, batch: &mut Batch<'_>, permits: &ThreadPermits) {
         let texts = BatchTexts { own: &own, kept: &self.read_ahead };
         // All new symbols are demangled together, so that the threads can share the work.
         let all = lookups.iter().flat_map(|lookup| declarations(lookup, &lookup.new_callees));
@@ -77,7 +77,7 @@ impl KnownTexts {
         };
         let symbols: Vec<&Text> = all.map(|callee| &callee.symbol).filter(is_new).collect();
         let mut inline_names = Vec::new();
-        let names = batch.names(&Vec::from_iter(symbols.iter().map(|symbol| texts.get(symbol))), crew);
+        let names = batch.names(&Vec::from_iter(symbols.iter().map(|symbol| texts.get(symbol))), permits);
         for (symbol, name) in symbols.iter().zip(names) {
             match symbol.place() {
                 Some(place) => _ = self.names.insert(place, name),

@@ -3,7 +3,7 @@
 //! Reading forwards just goes on with the decoder. A short step back finds its bytes among the last few blocks. Any
 //! other jump starts a decoder at the nearest of the restart points that were noted on the first pass.
 
-use super::super::budget::Budget;
+use super::super::budget::CallMemory;
 use super::decoder::{Decoder, HISTORY_BYTES, RestartPoint};
 use crate::files::OpenFile;
 use crate::files::section::{Compression, Stored};
@@ -31,7 +31,7 @@ impl CompressedSection {
     }
 
     /// The range must be inside the section.
-    pub fn read_into(&mut self, mut at: u64, mut buffer: &mut [u8], budget: &Budget) -> Result<(), String> {
+    pub fn read_into(&mut self, mut at: u64, mut buffer: &mut [u8], budget: &CallMemory) -> Result<(), String> {
         while !buffer.is_empty() {
             let skipped = at as usize % BLOCK_BYTES;
             let (start, part);
@@ -55,7 +55,7 @@ impl CompressedSection {
     }
 
     /// Brings the decoder to the block at `start`.
-    fn seek(&mut self, start: u64, budget: &Budget) -> Result<(), String> {
+    fn seek(&mut self, start: u64, budget: &CallMemory) -> Result<(), String> {
         if let Some((_, why)) = self.damage.as_ref().filter(|&&(offset, _)| offset <= start) {
             return Err(why.clone());
         }
@@ -77,7 +77,7 @@ impl CompressedSection {
     }
 
     /// Adds the decoder's next block to `blocks`.
-    fn decode_block(&mut self, budget: &Budget) -> Result<(), String> {
+    fn decode_block(&mut self, budget: &CallMemory) -> Result<(), String> {
         // For a caller who asks about one address after another, a small section is decompressed only once.
         let keeps_all =
             budget.is_small_call && self.stored.size as usize <= budget.unit_buffers() / 2 && budget.room() > 0;
@@ -91,7 +91,7 @@ impl CompressedSection {
         Ok(())
     }
 
-    fn decode(&mut self, output: &mut [u8], budget: &Budget) -> Result<(), String> {
+    fn decode(&mut self, output: &mut [u8], budget: &CallMemory) -> Result<(), String> {
         let (start, last_point) = (self.position(), self.restart_points.last().map_or(0, |point| point.offset));
         let wants_restart = start >= last_point + self.restart_interval(budget);
         let Some(decoder) = &mut self.decoder else { return Ok(()) };
@@ -105,7 +105,7 @@ impl CompressedSection {
 
     /// In zlib, more points cost memory and fewer cost time. They are spaced so that all of them together are as large
     /// as one interval: 3.4 MiB for a section of 363 MiB.
-    fn restart_interval(&self, budget: &Budget) -> u64 {
+    fn restart_interval(&self, budget: &CallMemory) -> u64 {
         if self.stored.compression == Compression::Zstd {
             return BLOCK_BYTES as u64;
         }
@@ -114,13 +114,13 @@ impl CompressedSection {
     }
 
     /// About how many bytes a pass over the whole section takes, besides its blocks.
-    pub fn cost_of_pass(&self, budget: &Budget) -> usize {
+    pub fn cost_of_pass(&self, budget: &CallMemory) -> usize {
         let history = if self.stored.compression == Compression::Zstd { 0 } else { HISTORY_BYTES };
         Decoder::memory(&self.stored) + (self.stored.size / self.restart_interval(budget)) as usize * history
     }
 
     /// Frees its buffers after a batch, unless they have room for the whole section.
-    pub fn end_batch(&mut self, budget: &Budget) {
+    pub fn end_batch(&mut self, budget: &CallMemory) {
         if self.stored.size > budget.small_cache().min(budget.room()) as u64 {
             self.drop_buffers();
         }
@@ -159,7 +159,7 @@ mod tests {
 
     #[test]
     fn any_part_is_read_again_from_a_restart_point_near_it() {
-        let (plain, budget) = (noise(3 << 20), Budget::new(0, 0, usize::MAX));
+        let (plain, budget) = (noise(3 << 20), CallMemory::new(0, 0, usize::MAX));
         let mut zlib = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::new(2));
         zlib.write_all(&plain).unwrap();
         let frame = |part| ruzstd::encoding::compress_to_vec(part, ruzstd::encoding::CompressionLevel::Uncompressed);

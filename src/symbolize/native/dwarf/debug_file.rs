@@ -1,6 +1,6 @@
 //! The DWARF sections of one file, and what all threads have parsed of its units.
 
-use super::super::budget::Budget;
+use super::super::budget::CallMemory;
 use super::abbrev::AbbreviationTable;
 use super::compressed::CompressedSection;
 use super::unit::Unit;
@@ -87,11 +87,11 @@ impl DebugFile {
     }
 
     /// About how many bytes it takes to decompress all its sections.
-    pub fn cost_of_pass(&self, budget: &Budget) -> usize {
+    pub fn cost_of_pass(&self, budget: &CallMemory) -> usize {
         self.compressed().map(|section| section.cost_of_pass(budget)).sum()
     }
 
-    pub fn end_batch(&self, budget: &Budget) {
+    pub fn end_batch(&self, budget: &CallMemory) {
         self.compressed().for_each(|mut section| section.end_batch(budget));
     }
 

@@ -1,6 +1,6 @@
 //! One thread's view of a file's units and strings.
 
-use super::super::budget::Budget;
+use super::super::budget::CallMemory;
 use super::abbrev::AbbreviationTable;
 use super::debug_file::{DebugFile, RecentAbbreviations};
 use super::fault::{Fault, Parsed};
@@ -54,7 +54,7 @@ pub(super) struct FileReader<'f> {
 
 impl<'f> FileReader<'f> {
     /// Ranges that start below `code_start` are of code that the linker dropped.
-    pub fn new(file: &'f DebugFile, dwz: Option<&'f DebugFile>, code_start: u64, budget: &'f Budget) -> Self {
+    pub fn new(file: &'f DebugFile, dwz: Option<&'f DebugFile>, code_start: u64, budget: &'f CallMemory) -> Self {
         let window = |id| SectionWindow::new(file.section(id), budget);
         let unit_buffer = budget.unit_buffers().min(MAX_WINDOW_BYTES);
         let dwz = dwz.map(|dwz| Self { role: FileRole::Dwz, ..Self::new(dwz, None, code_start, budget) });

@@ -1,7 +1,7 @@
 //! Groups a batch's addresses by unit, takes them through the three steps, and keeps the units' digests.
 
 use super::super::backend::Resolver;
-use super::super::budget::Budget;
+use super::super::budget::CallMemory;
 use super::super::table::{Batch, Point};
 use super::answer::{KnownTexts, answer};
 use super::debug_file::DebugFile;
@@ -62,7 +62,7 @@ impl DebugFiles {
         [&self.main].into_iter().chain(self.package().map(|package| &package.file)).chain(&self.dwz)
     }
 
-    fn reader<'f>(&'f self, budget: &'f Budget) -> FileReader<'f> {
+    fn reader<'f>(&'f self, budget: &'f CallMemory) -> FileReader<'f> {
         let mut reader = FileReader::new(&self.main, self.dwz.as_ref(), self.code_start, budget);
         let package_str = self.package().map(|package| package.file.section(SectionId::DebugStr));
         reader.package_str = package_str.map(|section| SectionWindow::new(section, budget));
@@ -104,7 +104,7 @@ impl Dwarf {
         })
     }
 
-    fn add_index(&mut self, budget: &Budget, search: &mut Search<'_>) {
+    fn add_index(&mut self, budget: &CallMemory, search: &mut Search<'_>) {
         let mut reader = self.files.reader(budget);
         let index = if let Some(unlisted) = self.unlisted.take() {
             let (index, failure) = unlisted.into_index(&mut reader);
@@ -141,7 +141,7 @@ impl Dwarf {
         if !batch.budget.is_small_call {
             self.files.iter().for_each(|file| file.end_batch(batch.budget));
         }
-        self.texts.name(&mut lookups, texts, batch, search.crew());
+        self.texts.name(&mut lookups, texts, batch, search.permits());
 
         let mut rest = &points[..];
         for mut lookup in lookups {
@@ -158,7 +158,7 @@ impl Dwarf {
     }
 
     /// Runs the lookups, which are in the order of the file, on as many threads as the budget allows.
-    fn read_units(&mut self, lookups: &mut [UnitLookup<'_>], budget: &Budget, search: &Search<'_>) {
+    fn read_units(&mut self, lookups: &mut [UnitLookup<'_>], budget: &CallMemory, search: &Search<'_>) {
         let (files, count) = (&self.files, lookups.len());
         let compression = files.main.section(SectionId::DebugInfo).compression;
         let max_threads = match compression {
@@ -188,7 +188,7 @@ impl Dwarf {
             drop(guard);
             lookup.run(reader, &split);
         };
-        search.crew().map(count, count.div_ceil(threads).max(UNITS_PER_THREAD), new_reader, run_next);
+        search.permits().map(count, count.div_ceil(threads).max(UNITS_PER_THREAD), new_reader, run_next);
     }
 
     /// Drops the digests that were used longest ago, and a few more, so that this is not needed after every batch.

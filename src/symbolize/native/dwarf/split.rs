@@ -1,6 +1,6 @@
 //! Debug info in further files: split units in `.dwo` and `.dwp` files, and the file that dwz shares between binaries.
 
-use super::super::budget::Budget;
+use super::super::budget::CallMemory;
 use super::debug_file::DebugFile;
 use super::fault::Parsed;
 use super::paths::join;
@@ -22,7 +22,7 @@ pub(super) struct Package {
 }
 
 impl Package {
-    fn open(file: &Arc<OpenFile>, budget: &Budget) -> Result<Self, String> {
+    fn open(file: &Arc<OpenFile>, budget: &CallMemory) -> Result<Self, String> {
         let file = open_split(file)?;
         let mut section = SectionWindow::new(file.section(SectionId::DebugCuIndex), budget);
         let index = section.read(0..section.section.size).map_err(|fault| fault.to_string())?.to_vec();

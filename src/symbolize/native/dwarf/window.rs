@@ -1,6 +1,6 @@
 //! A section, and a thread's buffer for the part of it that is being parsed.
 
-use super::super::budget::Budget;
+use super::super::budget::CallMemory;
 use super::compressed::CompressedSection;
 use super::fault::{Fault, Parsed};
 use crate::files::OpenFile;
@@ -66,7 +66,7 @@ impl DebugSection {
         Self { id, size, endian, compression, file: file.clone(), start, compressed }
     }
 
-    fn read_into(&self, at: u64, buffer: &mut [u8], budget: &Budget) -> crate::Result<()> {
+    fn read_into(&self, at: u64, buffer: &mut [u8], budget: &CallMemory) -> crate::Result<()> {
         let Some(compressed) = &self.compressed else { return self.file.read_into(self.start + at, buffer) };
         let read = lock(compressed).read_into(at, buffer, budget);
         read.map_err(|why| self.file.damaged(format_args!("{}: {why}", self.id.name())))
@@ -76,14 +76,14 @@ impl DebugSection {
 /// Its buffer is used again for each read, so reading a section of any size touches little new memory.
 pub(super) struct SectionWindow<'f> {
     pub section: &'f DebugSection,
-    pub budget: &'f Budget,
+    pub budget: &'f CallMemory,
     /// The part of the section that `buffer` starts with.
     held: Range<u64>,
     buffer: Vec<u8>,
 }
 
 impl<'f> SectionWindow<'f> {
-    pub fn new(section: &'f DebugSection, budget: &'f Budget) -> Self {
+    pub fn new(section: &'f DebugSection, budget: &'f CallMemory) -> Self {
         Self { section, budget, held: 0..0, buffer: Vec::new() }
     }
 
