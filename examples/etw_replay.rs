@@ -5,8 +5,23 @@
 //! cargo run --release --example etw_replay EVENTS.jsonl OUT.pb.gz
 //! ```
 //!
-//! The input has one JSON object on each line, and may be gzipped; docs/system.md lists its fields. A live consumer
-//! makes the same calls from its `EventRecordCallback`, and calls `take` for each interval.
+//! The input has one JSON object on each line, and may be gzipped. Each has the kind `e` and the time `t`, in ticks of
+//! 100 ns. Addresses and keys are hex, and `pcs` is leaf first. The phase `ph` is `start`, `stop`, `dcstart` or `dcstop`.
+//!
+//! | ETW event | `e` | Fields | Becomes |
+//! |---|---|---|---|
+//! | Process | `process` | `ph`, `pid`, `name` | `process_start`, `process_end`, `process_name` |
+//! | Thread | `thread` | `ph`, `pid`, `tid` | `thread_start`, `thread_end`, `thread_rundown` |
+//! | Image | `image` | `ph`, `pid`, `base`, `size`, `path` | `image_load`, `image_unload`, `image_rundown` |
+//! | DbgID_RSDS | `rsds` | `pid`, `base`, `guid`, `age` | The mapping's build id |
+//! | Sampling interval | `interval` | `source`, `new` | The period |
+//! | SampleProf | `sample` | `cpu`, `tid`, `ip`; maybe `dpc`, `isr`, `count` | `ThreadSample` |
+//! | Stack | `stack` | `cpu`, `et`, `pid`, `tid`, `pcs` | `StackPart::new`, for the sample at time `et` |
+//! | StackKeyKernel, StackKeyUser | `key_kernel`, `key_user` | `cpu`, `et`, `pid`, `tid`, `key` | `StackPart::kernel_key`, `user_key` |
+//! | KeyDelete, KeyRundown | `key_delete`, `key_rundown` | `key`, `pcs` | `key_definition` |
+//!
+//! A live consumer makes the same calls from its `EventRecordCallback`, and calls `take` for each interval. It also passes
+//! thread names to `thread_name`, and a rise in its session's `EventsLost` to `lost_events`.
 
 use pprof_deck::system::{Event, StackPart, Summary, SystemProfiler, ThreadSample};
 use pprof_deck::{Mapping, Profile, ProfileBuilder};

@@ -36,6 +36,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `native` (default) | `NativeSymbolizer`, with `WantedFile` and `FileKind` |
+//! | `import`, `system`, `trace` (default) | The modules of those names |
 //! | `unwind` | The module `unwind`, and stack copies in [`system`] |
 //! | `perf`, `etl` | perf.data and `.etl` traces in [`import`]. `perf` includes `unwind` |
 //! | `otlp` | `Profile::write_otlp`, `Profile::read_otlp` and `OtlpRevision` |
@@ -102,18 +103,12 @@ mod manual {
     mod embedding {}
     #[doc = include_str!("../docs/import.md")]
     mod import {}
-    #[doc = include_str!("../docs/symbols-runtimes.md")]
-    mod symbols_runtimes {}
-    #[doc = include_str!("../docs/symbols-windows-macos.md")]
-    mod symbols_windows_macos {}
     #[doc = include_str!("../docs/symbols.md")]
     mod symbols {}
     #[doc = include_str!("../docs/system.md")]
     mod system {}
     #[doc = include_str!("../docs/trace.md")]
     mod trace {}
-    #[doc = include_str!("../docs/windows.md")]
-    mod windows {}
     #[doc = include_str!("../docs/unwinding.md")]
     mod unwinding {}
     #[doc = include_str!("../docs/otlp.md")]

@@ -935,7 +935,7 @@ typedef struct pprof_deck_wanted_file {
  * against the id. Return `PPROF_DECK_OK` whether or not you have it; anything else goes into the diagnostics.
  *
  * It is asked again in each profile until it has the file. With `threads` above 1, it may run on any of those at
- * once.
+ * once. It must not use the symbolizer that asks, which would wait for itself.
  */
 typedef pprof_deck_status (*pprof_deck_locate_fn)(void *context,
                                                   const struct pprof_deck_wanted_file *wanted,
@@ -1011,7 +1011,7 @@ typedef void (*pprof_deck_release_fn)(void *context);
 typedef void (*pprof_deck_visit_fn)(void *context, const struct pprof_deck_frame *frame);
 
 /**
- * The settings of a system-wide profiler. docs/system.md has their defaults.
+ * The settings of a system-wide profiler. docs/system.md and docs/limits.md have their defaults.
  */
 typedef struct pprof_deck_system_options {
   /**

@@ -49,7 +49,7 @@ pub struct pprof_deck_located(Option<File>);
 /// against the id. Return `PPROF_DECK_OK` whether or not you have it; anything else goes into the diagnostics.
 ///
 /// It is asked again in each profile until it has the file. With `threads` above 1, it may run on any of those at
-/// once.
+/// once. It must not use the symbolizer that asks, which would wait for itself.
 pub type pprof_deck_locate_fn = Option<
     unsafe extern "C" fn(
         context: *mut c_void,

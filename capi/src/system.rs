@@ -40,7 +40,7 @@ pub const PPROF_DECK_SYSTEM_TIMELINE: u32 = 2;
 /// In `pprof_deck_system_options.flags`: keep the samples of thread 0 in the profile.
 pub const PPROF_DECK_SYSTEM_KEEP_IDLE: u32 = 4;
 
-/// The settings of a system-wide profiler. docs/system.md has their defaults.
+/// The settings of a system-wide profiler. docs/system.md and docs/limits.md have their defaults.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct pprof_deck_system_options {

@@ -1,7 +1,7 @@
 //! Reads what other tools write: perf.data, Windows' `.etl` traces, raw stacks from gperftools, jemalloc and Go, folded
 //! stacks, the text of `perf script`, profile.proto and OTLP.
 //!
-//! [`open`] and [`read`] tell the formats apart by their content, gzipped or not. `docs/import.md` describes each.
+//! [`open`] and [`read`] tell the formats apart by their content, gzipped or not. `docs/import.md` lists them.
 //!
 //! ```
 //! use pprof_deck::import::{self, ImportOptions};

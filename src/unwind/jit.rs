@@ -10,6 +10,7 @@ use object::elf::{EM_AARCH64, EM_X86_64};
 use std::ops::Range;
 use std::path::PathBuf;
 
+/// Each holds a file and its index. One that has been dropped is indexed again when it is needed.
 const MAX_OPEN_DUMPS: usize = 16;
 
 /// The dumps that were used last, since each has thousands of functions.

@@ -12,6 +12,7 @@ use std::ops::{ControlFlow, Range};
 
 pub(super) type SectionBytes<'a> = EndianSlice<'a, LittleEndian>;
 
+/// One byte of input remembers a whole row, so their number needs a limit.
 const MAX_REMEMBERED_ROWS: usize = 64;
 /// Vector and system registers have higher numbers, and no rule for the stack depends on theirs.
 const MAX_REGISTER: u16 = 32;

@@ -1,4 +1,4 @@
-//! The README's first example, around a tokio service with a blocking pool. `PPROF_DECK_SOAK_SECONDS` says for how long.
+//! The example of `docs/sampler.md`, around a tokio service with a blocking pool. `PPROF_DECK_SOAK_SECONDS` says for how long.
 
 use crate::host::*;
 use axum::routing::get;

@@ -9,6 +9,7 @@ use crate::util::text::file_name;
 use std::borrow::Cow;
 use std::rc::Rc;
 
+/// A name is written once for each of its frames, so a huge one is cut, here and in tooltips.
 pub const MAX_LABEL_CHARS: usize = 500;
 /// A frame that draws more calls than this is named after their frameworks, and not after the first.
 const FEW_CALLS: usize = 4;

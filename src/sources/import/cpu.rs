@@ -9,6 +9,7 @@ use crate::profile::Header;
 use crate::{Error, ErrorKind, Result, StackKind};
 use std::io::{self, BufRead, BufReader, Read};
 
+/// As deep as a builder keeps a stack. A record that claims more is an error.
 const MAX_DEPTH: u64 = 1 << 20;
 /// How many frames the signal's delivery can leave under the leaf.
 const HANDLER_FRAMES: usize = 2;

@@ -1,7 +1,7 @@
 //! Compares an image that has a PDB with LLVM's tools.
 //!
 //! Every instruction in a procedure must have the frames that the records give it. llvm-symbolizer 19 departs from
-//! the records in the ways that `docs/symbols-windows-macos.md` lists, so it is the judge only of the functions.
+//! the records in lines and in MSVC's inline sites, so it is the judge only of the functions.
 
 use super::records::{Records, hex};
 use crate::ask::{Found, chain_text};

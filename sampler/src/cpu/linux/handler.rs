@@ -20,7 +20,9 @@ use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 pub(super) const MAX_DEPTH: usize = 4096;
+/// How many samples can wait for the collector. The handler cannot allocate, so further ones are lost.
 const SLOTS: usize = 512;
+/// How many cut stacks can wait for a second walk. Each has room for a copy of its stack; further ones stay cut.
 const COPIES: usize = 16;
 const MAX_COPY_BYTES: usize = 2 << 20;
 

@@ -9,6 +9,7 @@ use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 
+/// Of one cut stack. The handler cannot allocate, so the list has a fixed size.
 const MAX_LIBRARIES: usize = 8;
 const MAX_PATH_BYTES: usize = 1024;
 

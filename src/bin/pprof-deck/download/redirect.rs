@@ -7,6 +7,7 @@ use super::fault::FetchFault;
 use ureq::http::{HeaderMap, Response, Uri};
 use ureq::{Agent, Body};
 
+/// Ends a circle of redirects.
 const MAX_REDIRECTS: usize = 10;
 
 pub struct Request {
