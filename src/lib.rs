@@ -47,6 +47,8 @@
 
 // Marks each item of the API reference with the features that it needs.
 #![cfg_attr(docsrs, feature(doc_cfg))]
+// The lower floors have helpers that only some features call, so only a build with every module can find dead code.
+#![cfg_attr(not(all(feature = "cli", feature = "trace")), allow(dead_code, unused_imports))]
 
 mod builder;
 mod codec;

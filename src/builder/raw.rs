@@ -121,7 +121,6 @@ impl RawProfile {
     }
 
     /// Adds to the time of every sample that has one, wrapping: for a source that learns its clock only at its end.
-    #[cfg_attr(not(any(feature = "perf", feature = "etl")), allow(dead_code))]
     pub(crate) fn shift_times(&mut self, nanoseconds: u64) {
         self.tables.iter_mut().for_each(|table| table.time_shift = table.time_shift.wrapping_add(nanoseconds));
     }

@@ -35,7 +35,6 @@ pub(super) fn cut(sizes: impl Iterator<Item = usize>) -> Vec<Range<u32>> {
 pub(super) struct PackedPiece {
     bytes: Vec<u8>,
     crc: Crc,
-    #[cfg_attr(not(feature = "otlp"), allow(dead_code))]
     pub plain_len: usize,
 }
 

@@ -1,5 +1,4 @@
 //! What a mapping's source knows of its file. `verdict.rs` and `content.rs` hold each candidate to it.
-#![cfg_attr(not(feature = "native"), allow(dead_code, reason = "only the search reads the evidence"))]
 
 use super::stamp::FileStamp;
 use super::traced::TracedFunctions;

@@ -1,5 +1,4 @@
 //! What is known of a module's file before it is looked for.
-#![cfg_attr(not(feature = "native"), allow(dead_code, reason = "only the search reads the evidence"))]
 
 use super::evidence::Evidence;
 use super::held::HeldFile;

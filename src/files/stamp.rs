@@ -1,5 +1,4 @@
 //! Tells whether a file is still the one that it was.
-#![cfg_attr(not(feature = "native"), allow(dead_code, reason = "an address space only takes stamps"))]
 
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};

@@ -1,5 +1,4 @@
 //! The names of functions that a trace gives itself, as the .NET runtime's events do.
-#![cfg_attr(not(feature = "etl"), allow(dead_code, reason = "only the reader of .etl files adds names"))]
 
 use crate::util::lock;
 use std::collections::BTreeMap;

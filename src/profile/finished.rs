@@ -33,7 +33,6 @@ pub struct Profile {
     pub(crate) symbols: Symbols,
     pub(crate) diagnostics: Diagnostics,
     /// Whether its samples are sorted by stack, and no location or sample is there twice. Not so if read from pprof.
-    #[cfg_attr(not(feature = "otlp"), allow(dead_code))]
     pub(crate) is_compact: bool,
 }
 

@@ -21,7 +21,6 @@ pub(super) struct ReportEntry {
     pub kind: CodeKind,
     /// For a function whose name has no `::`, its source file and start line. Rust's `line-tables-only` gives inlined
     /// functions such names as `poll` and `{closure#0}`, and then only these say whose they are.
-    #[cfg_attr(not(feature = "flamegraph"), allow(dead_code, reason = "only the flame graph reads it"))]
     pub source: (u32, i64),
 }
 

@@ -10,6 +10,7 @@ mod loader;
 mod mapping;
 mod os;
 pub(crate) mod proc_maps;
+#[cfg(feature = "system")]
 mod replay;
 mod tree;
 

@@ -1,5 +1,4 @@
 //! Reads the fields of binary headers and records.
-#![allow(dead_code, reason = "each feature uses some of them")]
 
 /// Little-endian fields at byte offsets. Each is `None` past the end.
 pub(crate) trait Fields {

@@ -50,12 +50,11 @@ pub(in crate::codec) fn decode_row<M: Message>(row: &[u8], message: &mut M, allo
 #[derive(Clone, Copy)]
 pub(in crate::codec) enum Payload<'a> {
     /// 0 for a number of fixed width.
-    Number(#[cfg_attr(not(feature = "otlp"), allow(dead_code))] u64),
-    Bytes(#[cfg_attr(not(feature = "otlp"), allow(dead_code))] &'a [u8]),
+    Number(u64),
+    Bytes(&'a [u8]),
 }
 
 #[derive(Clone, Copy)]
-#[cfg_attr(not(any(feature = "import", feature = "otlp")), allow(dead_code))]
 pub(in crate::codec) struct Field<'a> {
     pub number: u64,
     pub payload: Payload<'a>,

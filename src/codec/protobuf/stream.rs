@@ -15,7 +15,6 @@ pub(in crate::codec) enum FieldSize<'a> {
     /// Each is one row of a table.
     Row,
     /// As large as there is memory for.
-    #[cfg_attr(not(feature = "otlp"), allow(dead_code))]
     Any(&'a Allowance),
 }
 

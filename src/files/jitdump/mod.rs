@@ -5,7 +5,6 @@
 //! does with a file for each function.
 //!
 //! The format is in `tools/perf/Documentation/jitdump-specification.txt` of Linux.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, reason = "each feature uses a part"))]
 
 mod dump;
 #[cfg(feature = "native")]

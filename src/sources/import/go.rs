@@ -10,7 +10,6 @@ const MAX_LABELS: usize = 256;
 
 /// The function and line that Go says are at a run-time address. They show where a binary was loaded, and whether it
 /// is the build that was profiled.
-#[cfg_attr(not(feature = "native"), allow(dead_code, reason = "only a symbolizer can check it"))]
 pub(super) struct NamedAddress {
     pub address: u64,
     pub function: String,
