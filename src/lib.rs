@@ -36,19 +36,20 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `native` (default) | `NativeSymbolizer`, with `WantedFile` and `FileKind` |
-//! | `import`, `system`, `trace` (default) | The modules of those names |
+//! | `heap`, `import`, `queue`, `report`, `system`, `threads`, `trace` (default) | The modules of those names |
+//! | `merge` (default) | Merging, comparing and shrinking profiles: `Merger`, `Budget`, and `Profile::{merge, diff, delta, fit}` |
 //! | `unwind` | The module `unwind`, and stack copies in [`system`] |
 //! | `perf`, `etl` | perf.data and `.etl` traces in [`import`]. `perf` includes `unwind` |
 //! | `otlp` | `Profile::write_otlp`, `Profile::read_otlp` and `OtlpRevision` |
 //! | `flamegraph` | `report::write_flame_graph`, which brings in the CDDL-licensed `inferno` |
-//! | `cli`, `download` | The command, with all of the above; and its symbol download |
+//! | `cli`, `download` | The command, and its symbol download |
 //!
 //! The crate opens no socket, prints nothing, keeps no global state, and starts no thread unless an option allows it.
 
 // Marks each item of the API reference with the features that it needs.
 #![cfg_attr(docsrs, feature(doc_cfg))]
 // The lower floors have helpers that only some features call, so only a build with every module can find dead code.
-#![cfg_attr(not(all(feature = "cli", feature = "trace")), allow(dead_code, unused_imports))]
+#![cfg_attr(not(all(feature = "cli", feature = "default")), allow(dead_code, unused_imports))]
 
 mod builder;
 mod codec;
@@ -68,20 +69,28 @@ mod util;
 
 #[cfg(feature = "import")]
 pub mod import;
+#[cfg(feature = "report")]
 pub mod report;
 #[cfg(feature = "unwind")]
 pub mod unwind;
 
+#[cfg(feature = "heap")]
+pub use sources::heap;
+#[cfg(feature = "queue")]
+pub use sources::queue;
 #[cfg(feature = "system")]
 pub use sources::system;
+#[cfg(feature = "threads")]
+pub use sources::threads;
 #[cfg(feature = "trace")]
 pub use sources::trace;
-pub use sources::{heap, queue, threads};
 
 pub use builder::{ProfileBuilder, RawProfile, Sample, Segment, StackKind};
+#[cfg(feature = "merge")]
+pub use codec::Budget;
 #[cfg(feature = "otlp")]
 pub use codec::OtlpRevision;
-pub use codec::{Budget, OutputFile, WriteOptions};
+pub use codec::{OutputFile, WriteOptions};
 pub use diagnostics::{Counter, Diagnostics, ModuleReport};
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "native")]
@@ -89,7 +98,9 @@ pub use files::{FileKind, WantedFile};
 pub use frame::Frame;
 pub use labels::{LabelValue, Labels};
 pub use link::TraceLink;
-pub use profile::{LocationView, MappingView, Merger, Occurrence, Profile, SampleView, TextKind};
+#[cfg(feature = "merge")]
+pub use profile::Merger;
+pub use profile::{LocationView, MappingView, Occurrence, Profile, SampleView, TextKind};
 pub use space::{AddressSpace, Epoch, Mapping};
 #[cfg(feature = "native")]
 pub use symbolize::NativeSymbolizer;

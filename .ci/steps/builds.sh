@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Each feature alone, no features, the oldest Rust that we support, and the weight of the core.
 set -euo pipefail
-for features in "" native unwind import system trace perf etl otlp flamegraph cli; do
+for features in "" native unwind heap import merge queue report system threads trace perf etl otlp flamegraph cli; do
   cargo clippy --locked -p pprof-deck --no-default-features --features "$features" -- -D warnings
 done
 cargo clippy --locked -p pprof-deck-capi --no-default-features -- -D warnings

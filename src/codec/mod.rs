@@ -1,6 +1,7 @@
 //! Profiles as bytes, in and out.
 
 mod allowance;
+#[cfg(feature = "merge")]
 mod budget;
 pub(crate) mod gunzip;
 mod gzip;
@@ -17,6 +18,7 @@ mod sniff;
 #[cfg(feature = "import")]
 pub(crate) mod stored;
 
+#[cfg(feature = "merge")]
 pub use budget::Budget;
 pub use options::WriteOptions;
 #[cfg(feature = "otlp")]

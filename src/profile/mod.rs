@@ -7,10 +7,12 @@ mod header;
 mod label_sets;
 pub(crate) mod log;
 pub(crate) mod logical;
+#[cfg(feature = "merge")]
 mod merge;
 mod order;
 mod row_index;
 pub(crate) mod sample_type;
+#[cfg(feature = "merge")]
 mod sum;
 mod tables;
 mod unverified;
@@ -20,6 +22,7 @@ pub use edit::TextKind;
 pub use finished::Profile;
 pub(crate) use header::{Header, ValueType};
 pub(crate) use logical::LOGICAL_KEY;
+#[cfg(feature = "merge")]
 pub use merge::Merger;
 #[cfg(feature = "native")]
 pub(crate) use tables::pprof_would_shorten;
