@@ -712,6 +712,11 @@ typedef uint32_t pprof_deck_text_kind;
 typedef pprof_deck_status (*pprof_deck_rewrite_fn)(void *context, pprof_deck_text_kind kind, struct pprof_deck_str *text);
 
 /**
+ * Takes one frame of `addresses[index]`. It and its strings live until the callback returns; no NUL follows them.
+ */
+typedef void (*pprof_deck_visit_each_fn)(void *context, size_t index, const struct pprof_deck_frame *frame);
+
+/**
  * Decides which allocations to record. Give each thread its own, zeroed but for `interval` and `seed`; it needs no
  * other setup, and no freeing. Final.
  */
@@ -970,7 +975,7 @@ typedef struct pprof_deck_native_options {
    */
   size_t max_answer_memory;
   /**
-   * The bytes of parsed debug data that are kept between profiles. The default is 256 MiB.
+   * The bytes of debug data, during a call too. The default is 80 MiB.
    */
   size_t max_debug_memory;
   /**
@@ -985,6 +990,10 @@ typedef struct pprof_deck_native_options {
    * For `locate`. It must stay valid for as long as anything that was made with these options.
    */
   void *locate_context;
+  /**
+   * If it is not 0, no DWARF is read. Names then come from symbol tables, without lines or inlined calls.
+   */
+  size_t names_only;
 } pprof_deck_native_options;
 
 /**
@@ -2087,6 +2096,19 @@ pprof_deck_status pprof_deck_profile_with_drop_frames(const struct pprof_deck_pr
                                                       struct pprof_deck_str keep,
                                                       struct pprof_deck_profile **out,
                                                       struct pprof_deck_error **error);
+
+/**
+ * Like `pprof_deck_space_frames_at`, for addresses in any order, with any repeats. The indexes that `visit` gets
+ * ascend. `PPROF_DECK_NOT_FOUND` says that some addresses have no name, and the error says why; all the others have
+ * been visited.
+ */
+pprof_deck_status pprof_deck_space_frames_at_each(const struct pprof_deck_space *space,
+                                                  const uint64_t *addresses,
+                                                  size_t addresses_len,
+                                                  const struct pprof_deck_symbolizer *symbolizer,
+                                                  pprof_deck_visit_each_fn visit,
+                                                  void *context,
+                                                  struct pprof_deck_error **error);
 
 /**
  * Returns 1 if a block of `size` bytes is to be recorded, and otherwise, or for NULL, 0. It never allocates or locks.
