@@ -8,6 +8,8 @@
 //! Each contender runs in a process of its own. It names 19 of each 20 addresses, and then the rest. The peak is that of
 //! the resident memory. What is kept is the heap that is in use afterwards, and so lacks the files that the peers map.
 //! Unless its row says otherwise, addr2line demangles each name only once.
+//!
+//! With `differences` in place of the contenders, it measures nothing and compares our frames with addr2line's.
 
 use addr2line::gimli;
 use anyhow::{Context, Result};
@@ -34,6 +36,7 @@ const CONTENDERS: [&str; 10] = [
     "blazesym, names only",
 ];
 const ROUNDS: usize = 5;
+const SHOWN_DIFFERENCES: usize = 20;
 const FUNCTIONS: usize = 2000;
 const ADDRESSES_PER_FUNCTION: u64 = 5;
 
@@ -227,11 +230,72 @@ fn heap_in_use() -> f64 {
     (heap.uordblks + heap.hblkhd) as f64 / f64::from(1 << 20)
 }
 
-/// Prints the figures of one contender.
-fn measure(contender: &str, modules: &[Module], root: &Path) -> Result<()> {
+/// 19 of each 20 addresses, and the rest. Each has the index of its module.
+fn batches(modules: &[Module]) -> [Vec<(usize, u64)>; 2] {
     let (mut first, mut next) = (Vec::new(), Vec::new());
     let all = modules.iter().enumerate().flat_map(|(index, module)| module.addresses.iter().map(move |&at| (index, at)));
     all.enumerate().for_each(|(number, item)| if number % 20 == 19 { next.push(item) } else { first.push(item) });
+    [first, next]
+}
+
+/// A frame's symbol, file, line and column.
+type Place = (String, String, i64, i64);
+
+/// `None` or empty if addr2line knows no function there. Its own loader also finds dwz, `.dwo` and `.dwp` files.
+fn addr2line_places(loader: &addr2line::Loader, address: u64) -> Option<Vec<Place>> {
+    let (mut frames, mut places) = (loader.find_frames(address).ok()?, Vec::new());
+    while let Some(frame) = frames.next().ok()? {
+        let symbol = frame.function?.raw_name().ok()?.into_owned();
+        let (file, line, column) = frame.location.map_or((None, None, None), |at| (at.file, at.line, at.column));
+        places.push((symbol, file.unwrap_or("").to_owned(), line.unwrap_or(0).into(), column.unwrap_or(0).into()));
+    }
+    Some(places)
+}
+
+/// Where the debug info has only a plain name for a machine function, we take the mangled one from the symbol table.
+fn same_places(ours: &[Place], theirs: &[Place]) -> bool {
+    let same = |(count, (ours, theirs)): (usize, (&Place, &Place))| {
+        let is_renamed = count == 0 && ours.0.starts_with("_Z") && !theirs.0.starts_with("_Z");
+        (ours.0 == theirs.0 || is_renamed) && (&ours.1, ours.2, ours.3) == (&theirs.1, theirs.2, theirs.3)
+    };
+    ours.len() == theirs.len() && ours.iter().zip(theirs).rev().enumerate().all(same)
+}
+
+/// Prints how many addresses have other frames in addr2line, and the first few.
+fn print_differences(modules: &[Module], root: &Path) -> Result<()> {
+    let (space, symbolizer) = (AddressSpace::new(), NativeSymbolizer::new().with_debug_dir(root.join("usr/lib/debug")));
+    modules.iter().try_for_each(|module| space.map(module.mapping.clone()))?;
+    let loaders = Vec::from_iter(modules.iter().map(|module| addr2line::Loader::new(&module.debug_file).ok()));
+    let (mut compared, mut unknown, mut different) = (0, 0, 0);
+    for batch in batches(modules) {
+        let mut found = vec![Vec::<Place>::new(); batch.len()];
+        space.frames_at_each(&Vec::from_iter(batch.iter().map(|item| item.1)), &symbolizer, |index, frame| {
+            let symbol = if frame.system_name().is_empty() { frame.name() } else { frame.system_name() };
+            found[index].push((symbol.to_owned(), frame.file().to_owned(), frame.line(), frame.column()));
+        });
+        for ((index, address), ours) in batch.into_iter().zip(found) {
+            let linked = address.wrapping_sub(modules[index].bias);
+            let theirs = loaders[index].as_ref().and_then(|loader| addr2line_places(loader, linked));
+            let Some(theirs) = theirs.filter(|places| !places.is_empty()) else {
+                unknown += 1;
+                continue;
+            };
+            compared += 1;
+            if !same_places(&ours, &theirs) {
+                different += 1;
+                if different <= SHOWN_DIFFERENCES {
+                    println!("{linked:#x}\n  ours      {ours:?}\n  addr2line {theirs:?}");
+                }
+            }
+        }
+    }
+    println!("{different} of {compared} addresses have other frames; addr2line has no function for {unknown} more");
+    Ok(())
+}
+
+/// Prints the figures of one contender.
+fn measure(contender: &str, modules: &[Module], root: &Path) -> Result<()> {
+    let [mut first, mut next] = batches(modules);
     if contender.ends_with("one at a time") {
         [&mut first, &mut next].into_iter().for_each(|batch| batch.sort_unstable_by_key(|item| scramble(item.1)));
     }
@@ -262,6 +326,9 @@ fn main() -> Result<()> {
     let (file, chosen) = rest.split_first().context("usage: symbols [--root FOLDER] FILE [CONTENDER…]")?;
     if let Ok(contender) = std::env::var("CONTENDER") {
         return measure(&contender, &modules(Path::new(file), root)?, root);
+    }
+    if chosen == ["differences"] {
+        return print_differences(&modules(Path::new(file), root)?, root);
     }
     let names = CONTENDERS.into_iter().filter(|name| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name));
     let contenders = names.map(|name| -> Contender<'_, 6> {
