@@ -3,7 +3,7 @@
 //!
 //! The file is a profile in the count format, or an ELF binary. Of a binary, 2,000 functions get five addresses each;
 //! with `STEP=N` in the environment, every Nth byte of its code is an address. Debug files are looked for in
-//! `FOLDER/usr/lib/debug`, as in an unpacked package.
+//! `FOLDER/usr/lib/debug`, as in an unpacked package. `LIMIT=N` gives us N MiB for debug data.
 //!
 //! Each contender runs in a process of its own. It names 19 of each 20 addresses, and then the rest. The peak is that of
 //! the resident memory. What is kept is the heap that is in use afterwards, and so lacks the files that the peers map.
@@ -17,7 +17,9 @@ use foldhash::HashMap;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
 use peers::measure::{Contender, compare, timed};
 use pprof_deck::import::{self, ImportOptions};
-use pprof_deck::{AddressSpace, Frame, FrameSink, Mapping, NativeSymbolizer, ProfileBuilder, Sample, StackKind, Symbolizer};
+use pprof_deck::{
+    AddressSpace, Frame, FrameSink, Mapping, NativeSymbolizer, ProfileBuilder, Sample, StackKind, Symbolizer,
+};
 use std::cell::RefCell;
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
@@ -36,7 +38,7 @@ const CONTENDERS: [&str; 10] = [
     "blazesym, names only",
 ];
 const ROUNDS: usize = 5;
-const SHOWN_DIFFERENCES: usize = 20;
+const SHOWN_DIFFERENCES: usize = 5;
 const FUNCTIONS: usize = 2000;
 const ADDRESSES_PER_FUNCTION: u64 = 5;
 
@@ -89,7 +91,8 @@ fn sampled_functions(binary: &Path, root: &Path) -> Option<Module> {
     }
     let mut functions: Vec<(u64, u64)> = with_elf(&module.debug_file, |elf| {
         let code = elf.symbols().filter(|symbol| symbol.kind() == object::SymbolKind::Text && symbol.size() >= 64);
-        Some(code.map(|symbol| (symbol.address(), symbol.size())).collect())
+        let mapped = code.filter(|symbol| module.mapping.range().contains(&symbol.address()));
+        Some(mapped.map(|symbol| (symbol.address(), symbol.size())).collect())
     })?;
     functions.sort_unstable_by_key(|&(start, _)| scramble(start));
     functions.dedup_by_key(|&mut (start, _)| start);
@@ -120,9 +123,16 @@ fn modules(file: &Path, root: &Path) -> Result<Vec<Module>> {
 /// Names a batch of run-time addresses, each with the index of its module. Returns the number of frames.
 type Ask<'a> = Box<dyn FnMut(&[(usize, u64)]) -> Result<usize> + 'a>;
 
+fn new_symbolizer(root: &Path) -> Result<NativeSymbolizer> {
+    let symbolizer = NativeSymbolizer::new().with_debug_dir(root.join("usr/lib/debug"));
+    Ok(match std::env::var("LIMIT") {
+        Ok(limit) => symbolizer.with_max_debug_memory(limit.parse::<usize>()? << 20),
+        Err(_) => symbolizer,
+    })
+}
+
 fn ours<'a>(contender: &'a str, modules: &[Module], root: &Path) -> Result<Ask<'a>> {
-    let symbolizer = NativeSymbolizer::new()
-        .with_debug_dir(root.join("usr/lib/debug"))
+    let symbolizer = new_symbolizer(root)?
         .with_threads(if contender.ends_with("two threads") { 2 } else { 1 })
         .with_debug_info(!contender.ends_with("names only"));
     let space = AddressSpace::new();
@@ -219,7 +229,8 @@ fn blazesym<'a>(contender: &str, modules: &'a [Module]) -> Ask<'a> {
 /// A figure of `/proc/self/status`, in MiB.
 fn memory(field: &str) -> Result<f64> {
     let status = std::fs::read_to_string("/proc/self/status")?;
-    let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB")).context("no such field")?;
+    let value =
+        status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB")).context("no such field")?;
     Ok(value.trim().parse::<f64>()? / 1024.0)
 }
 
@@ -233,7 +244,8 @@ fn heap_in_use() -> f64 {
 /// 19 of each 20 addresses, and the rest. Each has the index of its module.
 fn batches(modules: &[Module]) -> [Vec<(usize, u64)>; 2] {
     let (mut first, mut next) = (Vec::new(), Vec::new());
-    let all = modules.iter().enumerate().flat_map(|(index, module)| module.addresses.iter().map(move |&at| (index, at)));
+    let all =
+        modules.iter().enumerate().flat_map(|(index, module)| module.addresses.iter().map(move |&at| (index, at)));
     all.enumerate().for_each(|(number, item)| if number % 20 == 19 { next.push(item) } else { first.push(item) });
     [first, next]
 }
@@ -241,7 +253,13 @@ fn batches(modules: &[Module]) -> [Vec<(usize, u64)>; 2] {
 /// A frame's symbol, file, line and column.
 type Place = (String, String, i64, i64);
 
-/// `None` or empty if addr2line knows no function there. Its own loader also finds dwz, `.dwo` and `.dwp` files.
+/// It finds `.dwo` and `.dwp` files by itself, but not the file that dwz shares between binaries.
+fn addr2line_loader(path: &Path) -> Option<addr2line::Loader> {
+    let dwz = with_elf(path, |elf| String::from_utf8(elf.gnu_debugaltlink().ok()??.0.into()).ok());
+    addr2line::Loader::new_with_sup(path, dwz).ok()
+}
+
+/// `None` or empty if addr2line knows no function there.
 fn addr2line_places(loader: &addr2line::Loader, address: u64) -> Option<Vec<Place>> {
     let (mut frames, mut places) = (loader.find_frames(address).ok()?, Vec::new());
     while let Some(frame) = frames.next().ok()? {
@@ -252,21 +270,21 @@ fn addr2line_places(loader: &addr2line::Loader, address: u64) -> Option<Vec<Plac
     Some(places)
 }
 
-/// Where the debug info has only a plain name for a machine function, we take the mangled one from the symbol table.
-fn same_places(ours: &[Place], theirs: &[Place]) -> bool {
-    let same = |(count, (ours, theirs)): (usize, (&Place, &Place))| {
-        let is_renamed = count == 0 && ours.0.starts_with("_Z") && !theirs.0.starts_with("_Z");
-        (ours.0 == theirs.0 || is_renamed) && (&ours.1, ours.2, ours.3) == (&theirs.1, theirs.2, theirs.3)
+/// Whether only the machine function's symbol differs. Code can have several, and where the debug info has a plain
+/// name, we take the mangled one from the symbol table.
+fn is_renamed(ours: &[Place], theirs: &[Place]) -> bool {
+    let (Some((ours, our_calls)), Some((theirs, their_calls))) = (ours.split_last(), theirs.split_last()) else {
+        return false;
     };
-    ours.len() == theirs.len() && ours.iter().zip(theirs).rev().enumerate().all(same)
+    our_calls == their_calls && ours.0 != theirs.0 && (&ours.1, ours.2, ours.3) == (&theirs.1, theirs.2, theirs.3)
 }
 
 /// Prints how many addresses have other frames in addr2line, and the first few.
 fn print_differences(modules: &[Module], root: &Path) -> Result<()> {
-    let (space, symbolizer) = (AddressSpace::new(), NativeSymbolizer::new().with_debug_dir(root.join("usr/lib/debug")));
+    let (space, symbolizer) = (AddressSpace::new(), new_symbolizer(root)?);
     modules.iter().try_for_each(|module| space.map(module.mapping.clone()))?;
-    let loaders = Vec::from_iter(modules.iter().map(|module| addr2line::Loader::new(&module.debug_file).ok()));
-    let (mut compared, mut unknown, mut different) = (0, 0, 0);
+    let loaders = Vec::from_iter(modules.iter().map(|module| addr2line_loader(&module.debug_file)));
+    let (mut same, mut renamed, mut different, mut unknown) = (0, 0, 0, 0);
     for batch in batches(modules) {
         let mut found = vec![Vec::<Place>::new(); batch.len()];
         space.frames_at_each(&Vec::from_iter(batch.iter().map(|item| item.1)), &symbolizer, |index, frame| {
@@ -276,20 +294,22 @@ fn print_differences(modules: &[Module], root: &Path) -> Result<()> {
         for ((index, address), ours) in batch.into_iter().zip(found) {
             let linked = address.wrapping_sub(modules[index].bias);
             let theirs = loaders[index].as_ref().and_then(|loader| addr2line_places(loader, linked));
-            let Some(theirs) = theirs.filter(|places| !places.is_empty()) else {
-                unknown += 1;
-                continue;
-            };
-            compared += 1;
-            if !same_places(&ours, &theirs) {
-                different += 1;
-                if different <= SHOWN_DIFFERENCES {
-                    println!("{linked:#x}\n  ours      {ours:?}\n  addr2line {theirs:?}");
+            match theirs.filter(|places| !places.is_empty()) {
+                None => unknown += 1,
+                Some(theirs) if ours == theirs => same += 1,
+                Some(theirs) => {
+                    let count = if is_renamed(&ours, &theirs) { &mut renamed } else { &mut different };
+                    *count += 1;
+                    if *count <= SHOWN_DIFFERENCES {
+                        println!("{linked:#x}\n  ours      {ours:?}\n  addr2line {theirs:?}");
+                    }
                 }
             }
         }
     }
-    println!("{different} of {compared} addresses have other frames; addr2line has no function for {unknown} more");
+    println!(
+        "{same} the same, {renamed} with another outermost symbol, {different} different, {unknown} unknown to addr2line"
+    );
     Ok(())
 }
 
