@@ -1,7 +1,8 @@
-//! The limit on debug data holds during a call, on a file that is several times as large.
+//! The limit on debug data holds during a call, on a file that is several times as large, and what is kept
+//! spares later calls the file.
 
-use crate::MIB;
 use crate::allocator::Meter;
+use crate::{KIB, MIB};
 use object::{Architecture, BinaryFormat, Endianness, Object, ObjectSection, SectionKind};
 use pprof_deck::{AddressSpace, Counter, Mapping, NativeSymbolizer};
 use std::io::Write;
@@ -12,12 +13,16 @@ const UNITS: usize = 60;
 const FUNCTIONS_PER_UNIT: usize = 10;
 /// Each function has this many inlined calls, of one byte each.
 const CALLS: usize = 300;
+/// The callees from this number on are in a namespace.
+const FIRST_SCOPED_CALL: usize = 150;
+/// The last unit ends with this much code that is in no function.
+const THUNK_BYTES: usize = 16;
 const FIRST_ADDRESS: usize = 0x100;
 const LOAD_ADDRESS: u64 = 0x40_0000;
 const UNIT_HEADER_BYTES: usize = 11;
 
 /// A code, a tag, whether it has children, and pairs of an attribute and a form.
-const ABBREVIATIONS: [&[u8]; 5] = [
+const ABBREVIATIONS: [&[u8]; 6] = [
     // A unit: low_pc, high_pc.
     &[1, 0x11, 1, 0x11, 0x01, 0x12, 0x06],
     // A function: low_pc, high_pc, name.
@@ -28,15 +33,25 @@ const ABBREVIATIONS: [&[u8]; 5] = [
     &[4, 0x2e, 0, 0x03, 0x0e],
     // A variable with a large constant, which only takes room.
     &[5, 0x34, 0, 0x1c, 0x04],
+    // A namespace: a name in `.debug_str`.
+    &[6, 0x39, 1, 0x03, 0x0e],
 ];
 
 fn callee_name(unit: usize, call: usize) -> String {
     format!("callee_{unit}_{call}_{}", "x".repeat(400))
 }
 
+fn qualified_name(unit: usize, call: usize) -> String {
+    format!("{}{}", if call < FIRST_SCOPED_CALL { "" } else { "space::" }, callee_name(unit, call))
+}
+
+fn address_of(function: usize, call: usize) -> u64 {
+    LOAD_ADDRESS + (FIRST_ADDRESS + function * CALLS + call) as u64
+}
+
 /// Each unit declares the functions that the next one inlines, as with LTO. One unit alone is larger than the limit.
 fn debug_sections() -> [(&'static str, Vec<u8>); 3] {
-    let (mut info, mut strings, mut origins) = (Vec::new(), Vec::new(), Vec::<u32>::new());
+    let (mut info, mut strings, mut origins) = (Vec::new(), b"space\0".to_vec(), Vec::<u32>::new());
     let with_code = |info: &mut Vec<u8>, code: u8, start: usize, len: usize| {
         info.push(code);
         info.extend((start as u64).to_le_bytes());
@@ -48,7 +63,8 @@ fn debug_sections() -> [(&'static str, Vec<u8>); 3] {
         assert_eq!(info.len() - start, UNIT_HEADER_BYTES);
         // The first unit has no code.
         let functions = unit.saturating_sub(1) * FUNCTIONS_PER_UNIT..unit * FUNCTIONS_PER_UNIT;
-        with_code(&mut info, 1, FIRST_ADDRESS + functions.start * CALLS, functions.len() * CALLS);
+        let code_len = functions.len() * CALLS + if unit == UNITS { THUNK_BYTES } else { 0 };
+        with_code(&mut info, 1, FIRST_ADDRESS + functions.start * CALLS, code_len);
         for function in functions {
             let filler = if unit == UNITS / 2 { MIB } else { 10_000 };
             info.push(5);
@@ -66,12 +82,15 @@ fn debug_sections() -> [(&'static str, Vec<u8>); 3] {
         }
         origins.clear();
         for call in 0..CALLS {
+            if call == FIRST_SCOPED_CALL {
+                info.extend([6, 0, 0, 0, 0]);
+            }
             origins.push(info.len() as u32);
             info.push(4);
             info.extend((strings.len() as u32).to_le_bytes());
             strings.extend_from_slice(format!("{}\0", callee_name(unit, call)).as_bytes());
         }
-        info.push(0);
+        info.extend([0, 0]);
         let len = (info.len() - start - 4) as u32;
         info[start..start + 4].copy_from_slice(&len.to_le_bytes());
     }
@@ -83,7 +102,7 @@ fn debug_sections() -> [(&'static str, Vec<u8>); 3] {
 fn load(path: &Path, is_compressed: bool) -> AddressSpace {
     let mut elf = object::write::Object::new(BinaryFormat::Elf, Architecture::X86_64, Endianness::Little);
     let (text, text_len) = (elf.section_id(object::write::StandardSection::Text), UNITS * FUNCTIONS_PER_UNIT * CALLS);
-    elf.append_section_data(text, &vec![0x90; FIRST_ADDRESS + text_len], 1);
+    elf.append_section_data(text, &vec![0x90; FIRST_ADDRESS + text_len + THUNK_BYTES], 1);
     for (name, mut bytes) in debug_sections() {
         if is_compressed {
             let header = [*b"ZLIB", [0; 4], (bytes.len() as u32).to_be_bytes()].concat();
@@ -116,11 +135,11 @@ fn the_limit_on_debug_data_holds_during_a_call_and_changes_no_frame() {
         let (meter, symbolizer) = (Meter::start(), NativeSymbolizer::new().with_max_debug_memory(LIMIT));
         for call in [7, 200] {
             let functions = 0..UNITS * FUNCTIONS_PER_UNIT;
-            let addresses = functions.map(|function| LOAD_ADDRESS + (FIRST_ADDRESS + function * CALLS + call) as u64);
+            let addresses = functions.map(|function| address_of(function, call));
             let (addresses, mut frames) = (Vec::from_iter(addresses), 0);
             let diagnostics = space.frames_at_each(&addresses, &symbolizer, |function, frame| {
                 let expected = match frame.is_inlined() {
-                    true => callee_name(function / FUNCTIONS_PER_UNIT, call),
+                    true => qualified_name(function / FUNCTIONS_PER_UNIT, call),
                     false => format!("function_{function}"),
                 };
                 assert_eq!(frame.name(), expected);
@@ -131,5 +150,28 @@ fn the_limit_on_debug_data_holds_during_a_call_and_changes_no_frame() {
             let kept = meter.in_use();
             assert!((LIMIT / 4..LIMIT / 2 + ANSWER_BYTES).contains(&kept), "{kept} bytes are kept");
         }
+    }
+}
+
+#[test]
+fn later_addresses_in_sampled_code_decompress_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let (space, symbolizer) = (load(&folder.path().join("library"), true), NativeSymbolizer::new());
+    let end = UNITS * FUNCTIONS_PER_UNIT;
+    // An address in each function of the last unit, and one in the code after them. Returns the call's peak.
+    let ask = |call: usize| {
+        let mut addresses = Vec::from_iter((end - FUNCTIONS_PER_UNIT..end).map(|function| address_of(function, call)));
+        addresses.push(address_of(end, call % THUNK_BYTES));
+        let (meter, name, mut inlined) = (Meter::start(), qualified_name(UNITS - 1, call), 0);
+        space.frames_at_each(&addresses, &symbolizer, |_, frame| inlined += usize::from(frame.name() == name));
+        assert_eq!(inlined, FUNCTIONS_PER_UNIT);
+        meter.peak()
+    };
+    // A decoder's input buffer and its window each take this much.
+    const DECODER_BUFFER: usize = 32 * KIB;
+    assert!(ask(200) > DECODER_BUFFER);
+    for call in [201, 7] {
+        let peak = ask(call);
+        assert!(peak < DECODER_BUFFER, "call {call} took {peak} bytes");
     }
 }

@@ -28,6 +28,8 @@ impl KnownTexts {
             NowAndLater,
             Now,
             Later,
+            /// Later, unless it is needed now: it is a whole symbol, which `names` has from then on.
+            Once,
         }
         let mut wanted: Vec<(TextPlace, Need, u32)> = Vec::new();
         let path_need = if reader.file.is_compressed() { Need::NowAndLater } else { Need::Now };
@@ -37,18 +39,25 @@ impl KnownTexts {
                 wanted.extend(unread.map(|place| (place, need, index)));
             };
             lookup.new_paths.iter().flat_map(|(_, path)| &path.parts).for_each(|part| want(part, path_need));
-            for (callees, need) in [(&lookup.new_callees, Need::Now), (&lookup.read_ahead, Need::Later)] {
-                let unknown = declarations(lookup, callees).filter(|callee| self.name_of(callee).is_none());
-                unknown.flat_map(Declaration::texts).for_each(|text| want(text, need));
+            let unknown = |callees| declarations(lookup, callees).filter(|callee| !self.has_name_of(callee));
+            unknown(&lookup.new_callees).flat_map(Declaration::texts).for_each(|text| want(text, Need::Now));
+            for callee in unknown(&lookup.read_ahead) {
+                let need = if callee.scopes.is_empty() { Need::Once } else { Need::Later };
+                callee.texts().for_each(|text| want(text, need));
             }
         }
         wanted.sort_unstable();
-        wanted.dedup_by_key(|&mut (place, ..)| place);
+        wanted.dedup_by(|(place, need, _), first| {
+            if (first.0, first.1, *need) == (*place, Need::Now, Need::Later) {
+                first.1 = Need::NowAndLater;
+            }
+            first.0 == *place
+        });
 
         let (budget, mut own) = (reader.info.budget, Texts::default());
         for (place, need, index) in wanted {
             let (is_kept, size_before) = (need != Need::Now && budget.room() > 0, self.read_ahead.memory());
-            if is_kept || need != Need::Later {
+            if is_kept || need <= Need::Now {
                 let texts = if is_kept { &mut self.read_ahead } else { &mut own };
                 lookups[index as usize].fault.ok(reader.with_text(place, |text| texts.insert(place, text)));
             }
@@ -59,9 +68,9 @@ impl KnownTexts {
         own
     }
 
-    /// The function's name, if it needs no string to be read.
-    fn name_of(&self, callee: &Declaration) -> Option<Name> {
-        self.names.get(&callee.symbol.place().filter(|_| callee.scopes.is_empty())?).copied()
+    /// Whether the function's name needs no string to be read.
+    fn has_name_of(&self, callee: &Declaration) -> bool {
+        callee.scopes.is_empty() && callee.symbol.place().is_some_and(|place| self.names.contains_key(&place))
     }
 
     /// Gives the lookups' new callees their names, and their new files their paths. `own` is from [`read`](Self::read).

@@ -79,6 +79,13 @@ pub(super) struct MachineFunction {
     pub tree: InlineTree,
 }
 
+impl MachineFunction {
+    /// Whether there is nothing more to read: it has its tree, or it stands for code without an entry.
+    fn is_decoded(&self) -> bool {
+        !self.tree.scopes.is_empty() || self.bytes.is_empty()
+    }
+}
+
 #[derive(Default)]
 pub(super) struct UnitFunctions {
     /// Of two functions at one address, the first keeps it.
@@ -105,7 +112,15 @@ impl UnitFunctions {
         swept?;
         let (mut list, mut by_address) = (found.functions, Vec::with_capacity(found.function_spans.len()));
         spans::flatten(&mut found.function_spans, 0, &mut by_address);
+        if let Wanted::Functions(addresses) = wanted {
+            // Thunks and assembly have lines, but no entries. Knowing that spares a later batch the search.
+            let gaps = spans::gaps_at(&by_address, addresses, list.len() as u32);
+            list.extend(gaps.first().map(|_| MachineFunction { bytes: 0..0, entry: 0, tree: InlineTree::default() }));
+            by_address.extend(gaps);
+            by_address.sort_by_key(|span| span.start);
+        }
         list.shrink_to_fit();
+        by_address.shrink_to_fit();
         Ok(Self { by_address, tree_bytes: list.iter().map(|function| function.tree.memory()).sum(), list, origins })
     }
 
@@ -119,7 +134,7 @@ impl UnitFunctions {
     pub fn undecoded(&self, addresses: &[u64]) -> Vec<usize> {
         let numbers =
             addresses.iter().filter_map(|&address| Some(spans::find(&self.by_address, address)?.owner as usize));
-        let mut numbers: Vec<usize> = numbers.filter(|&number| self.list[number].tree.scopes.is_empty()).collect();
+        let mut numbers: Vec<usize> = numbers.filter(|&number| !self.list[number].is_decoded()).collect();
         numbers.sort_unstable();
         numbers.dedup();
         numbers
@@ -144,7 +159,7 @@ impl UnitFunctions {
 
     /// Forgets the functions that have no tree.
     pub fn drop_undecoded(&mut self) {
-        spans::retain_owners(&mut self.by_address, &mut self.list, |function| !function.tree.scopes.is_empty());
+        spans::retain_owners(&mut self.by_address, &mut self.list, MachineFunction::is_decoded);
     }
 
     /// An address in each function, or several.
@@ -156,7 +171,7 @@ impl UnitFunctions {
     pub fn has_decoded_in(&self, code: &Span) -> bool {
         let from = &self.by_address[self.by_address.partition_point(|span| span.end() <= code.start)..];
         let mut inside = from.iter().take_while(|span| span.start < code.end());
-        inside.any(|span| !self.list[span.owner as usize].tree.scopes.is_empty())
+        inside.any(|span| self.list[span.owner as usize].is_decoded())
     }
 
     pub fn memory(&self) -> usize {

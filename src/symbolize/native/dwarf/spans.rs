@@ -40,6 +40,20 @@ pub(super) fn holds_any(span: &Span, sorted: &[u64]) -> bool {
     sorted.get(sorted.partition_point(|&address| address < span.start)).is_some_and(|&address| address < span.end())
 }
 
+/// The stretches between `spans`, which [`flatten`] gave, that hold any of the `sorted` addresses.
+pub(super) fn gaps_at(spans: &[Span], sorted: &[u64], owner: u32) -> Vec<Span> {
+    /// A stretch is cut at multiples of this, since the next span may be megabytes away.
+    const MAX_GAP: u64 = 64 << 10;
+    let mut gaps = Vec::from_iter(sorted.iter().filter(|&&address| find(spans, address).is_none()).map(|&address| {
+        let (before, after) = spans.split_at(spans.partition_point(|span| span.start <= address));
+        let (first, last) = (address & !(MAX_GAP - 1), address | (MAX_GAP - 1));
+        let end = after.first().map_or(u64::MAX, |span| span.start).min(last.saturating_add(1));
+        Span::new(before.last().map_or(0, Span::end).max(first)..end, owner)
+    }));
+    gaps.dedup();
+    gaps
+}
+
 /// Drops the `owners` that are not to be kept, and their spans. The others get new numbers.
 pub(super) fn retain_owners<T>(spans: &mut Vec<Span>, owners: &mut Vec<T>, keep: impl Fn(&T) -> bool) {
     let mut next = 0..;
