@@ -59,6 +59,8 @@ struct UnitFacts {
     code: Vec<Range<u64>>,
     /// The offset that its range lists count from. Without one they have whole addresses.
     base: Option<u64>,
+    /// The entries of its functions and inlined calls so far.
+    scopes: Vec<Entry>,
 }
 
 impl DwarfBuilder<'_> {
@@ -132,13 +134,18 @@ impl DwarfBuilder<'_> {
         files.rotate_right(number % FILES.len());
 
         let id = self.dwarf.units.add(write::Unit::new(encoding, lines));
-        self.units.push(UnitFacts { id, files: files.into(), code: code.clone(), base: None });
+        self.units.push(UnitFacts { id, files: files.into(), code: code.clone(), base: None, scopes: Vec::new() });
         let root = self.root(number);
         let languages = [dw::DW_LANG_C_plus_plus, dw::DW_LANG_C99, dw::DW_LANG_Rust];
         let language = languages[if self.has_linkage_names { self.choices.below(3) } else { 0 }];
         self.set(root, dw::DW_AT_language, Value::Language(language));
         self.set_text(root, dw::DW_AT_name, name);
         self.set_text(root, dw::DW_AT_comp_dir, UNIT_FOLDER);
+        // Each of these takes an abbreviation, so that the codes of later ones need two bytes.
+        for vendor_attribute in 0..if self.choices.one_in(8) { 120 + self.choices.below(12) } else { 0 } {
+            let variable = self.add(root, dw::DW_TAG_variable);
+            self.set(variable, DwAt(0x3000 + vendor_attribute as u16), Value::Flag(true));
+        }
         match &joined(code)[..] {
             [] => {}
             [only] => {
@@ -164,7 +171,10 @@ impl DwarfBuilder<'_> {
         }
         let source = function.scopes[0].function;
         let entry = if self.choices.one_in(2) {
-            let (entry, origin) = (self.add(root, dw::DW_TAG_subprogram), self.origin(unit, source));
+            // GCC puts a nested function, or a method of a local class, inside the entries of another.
+            let scopes = &self.units[unit].scopes;
+            let parent = scopes.get(self.choices.below(2 * scopes.len() + 1)).copied().unwrap_or(root);
+            let (entry, origin) = (self.add(parent, dw::DW_TAG_subprogram), self.origin(unit, source));
             self.set_reference(entry, dw::DW_AT_abstract_origin, origin);
             entry
         } else {
@@ -183,6 +193,7 @@ impl DwarfBuilder<'_> {
     }
 
     fn add_calls(&mut self, unit: usize, parent: Entry, function: &FunctionCode, scope: usize) {
+        self.units[unit].scopes.push(parent);
         let mut callees: Vec<usize> = function.callees(scope).collect();
         if self.choices.one_in(4) {
             callees.reverse();
