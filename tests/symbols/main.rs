@@ -23,6 +23,7 @@ mod finding;
 mod frames_at;
 mod macho;
 mod pe;
+#[cfg(feature = "import")]
 mod released;
 mod runtimes;
 #[cfg(all(feature = "unwind", target_os = "linux", target_arch = "x86_64"))]
