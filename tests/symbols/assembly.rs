@@ -51,8 +51,9 @@ fn untyped_elf_code_has_its_own_name_and_no_other_codes() {
 fn untyped_windows_code_has_its_own_name_and_no_other_codes() {
     let first = ".globl typed\n.def typed; .scl 2; .type 32; .endef\n.seh_proc typed\n\
                  typed: push %rbx\n.seh_pushreg %rbx\n.seh_endprologue\ninner: pop %rbx; ret\n.seh_endproc\n";
+    // No `nop` in `untyped`: where only public symbols are known, that counts as the padding after a function.
     let folder = build(
-        &[("a.s", first), ("b.s", ".globl untyped\nuntyped: nop; nop; nop; ret\n"), ("c.s", "hidden: nop; ret\n")],
+        &[("a.s", first), ("b.s", ".globl untyped\nuntyped: clc; clc; clc; ret\n"), ("c.s", "hidden: nop; ret\n")],
         "x86_64-w64-mingw32-gcc -shared -nostdlib -e 0 a.s b.s c.s -o a.dll
          x86_64-w64-mingw32-strip -N hidden a.dll -o less.dll
          clang-19 --target=x86_64-pc-windows-msvc -c a.s b.s c.s
