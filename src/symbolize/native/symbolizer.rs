@@ -111,7 +111,7 @@ impl NativeSymbolizer {
     }
 
     /// Limits the bytes of debug data, during a call too. The default is 80 MiB. About half of it is kept between calls,
-    /// and a call may always use 8 MiB.
+    /// and a call may always use 8 MiB. The call's answers come on top, and while they are made, up to as much again.
     ///
     /// A lower limit costs time: units are read again for new addresses. A module whose symbols and indexes alone do not
     /// fit passes the limit during a call, is read again for each profile with a new address, and says so in its notes.

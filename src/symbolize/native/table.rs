@@ -5,7 +5,6 @@ use super::demangle;
 use crate::profile::{FunctionRow, LineRow, Symbols, pprof_would_shorten};
 use crate::symbolize::answers::{ChainFacts, FrameTable, MAX_CHAIN};
 use crate::util::intern::{Interner, Strings};
-use crate::util::parallel::ThreadPermits;
 use crate::{Frame, FrameSink};
 use std::sync::Arc;
 
@@ -298,48 +297,6 @@ impl<'a> Batch<'a> {
             if text.is_empty() { system } else { strings.intern(&text) }
         });
         Name { readable, system }
-    }
-
-    /// [`name`](Self::name) for many, on as many threads as `permits` allows.
-    pub fn names(&mut self, symbols: &[&[u8]], permits: &ThreadPermits) -> Vec<Name> {
-        /// Enough to be worth a thread.
-        const CHUNK: usize = 256;
-        /// The readable names of this many symbols wait outside the table at a time.
-        const ROUND: usize = 16 * CHUNK;
-        if symbols.len() <= CHUNK {
-            return symbols.iter().map(|symbol| self.name(symbol)).collect();
-        }
-        let AnswerTable { strings, readable, .. } = &mut *self.table;
-        let mut new = Vec::new();
-        let systems = symbols.iter().map(|symbol| {
-            let system = strings.intern(demangle::without_llvm_suffix(&crate::escape_bytes(symbol)));
-            readable.entry(system).or_insert_with(|| {
-                new.push(system);
-                system
-            });
-            system
-        });
-        let systems: Vec<u32> = systems.collect();
-        for round in new.chunks(ROUND) {
-            let chunks: Vec<&[u32]> = round.chunks(CHUNK).collect();
-            let work = |_: &mut (), chunk: usize| {
-                let mut text = String::new();
-                let ends = chunks[chunk].iter().map(|&system| {
-                    demangle::demangle(&strings[system], &mut text);
-                    text.len()
-                });
-                (ends.collect::<Vec<_>>(), text)
-            };
-            for (chunk, (ends, text)) in chunks.iter().zip(permits.map(chunks.len(), 1, || (), work)) {
-                let mut start = 0;
-                for (&system, end) in chunk.iter().zip(ends) {
-                    if end > start {
-                        readable.insert(system, strings.intern(&text[std::mem::replace(&mut start, end)..end]));
-                    }
-                }
-            }
-        }
-        systems.into_iter().map(|system| Name { readable: readable[&system], system }).collect()
     }
 
     /// For names that are demangled already. An empty `readable` is the same as `system`.

@@ -7,7 +7,6 @@ use super::line_program::SourcePosition;
 use super::lookup::UnitLookup;
 use super::reader::FileReader;
 use super::texts::{BatchTexts, Text, TextPlace, Texts};
-use crate::util::parallel::ThreadPermits;
 use crate::util::text::file_name;
 use foldhash::HashMap;
 
@@ -74,27 +73,8 @@ impl KnownTexts {
     }
 
     /// Gives the lookups' new callees their names, and their new files their paths. `own` is from [`read`](Self::read).
-    pub fn name(&mut self, lookups: &mut [UnitLookup<'_>], own: Texts, batch: &mut Batch<'_>, permits: &ThreadPermits) {
+    pub fn name(&mut self, lookups: &mut [UnitLookup<'_>], own: Texts, batch: &mut Batch<'_>) {
         let texts = BatchTexts { own: &own, kept: &self.read_ahead };
-        // All new symbols are demangled together, so that the threads can share the work.
-        let all = lookups.iter().flat_map(|lookup| declarations(lookup, &lookup.new_callees));
-        let is_new = |symbol: &&Text| match symbol {
-            &&Text::Stored(place) => {
-                !self.names.contains_key(&place) && self.names.insert(place, Name::default()).is_none()
-            }
-            Text::Inline(_) => true,
-        };
-        let symbols: Vec<&Text> = all.map(|callee| &callee.symbol).filter(is_new).collect();
-        let mut inline_names = Vec::new();
-        let names = batch.names(&Vec::from_iter(symbols.iter().map(|symbol| texts.get(symbol))), permits);
-        for (symbol, name) in symbols.iter().zip(names) {
-            match symbol.place() {
-                Some(place) => _ = self.names.insert(place, name),
-                None => inline_names.push(name),
-            }
-        }
-
-        let mut inline_names = inline_names.into_iter();
         for lookup in lookups {
             let Some(UnitDigest { entries: Some(entries), paths, .. }) = lookup.digest.as_deref_mut() else { continue };
             for (file, path) in std::mem::take(&mut lookup.new_paths) {
@@ -102,8 +82,11 @@ impl KnownTexts {
             }
             for &number in &lookup.new_callees {
                 let Callee::Declared(callee) = &entries.callees[number as usize] else { continue };
-                let name = callee.symbol.place().map_or_else(|| inline_names.next(), |at| self.names.get(&at).copied());
-                let mut name = name.unwrap_or_default();
+                let mut demangle = || batch.name(texts.get(&callee.symbol));
+                let mut name = match callee.symbol.place() {
+                    Some(place) => *self.names.entry(place).or_insert_with(demangle),
+                    None => demangle(),
+                };
                 if let Some(qualified) = callee.qualified_name(texts, batch) {
                     name.readable = batch.string(&qualified);
                 }

@@ -141,7 +141,7 @@ impl Dwarf {
         if !batch.budget.is_small_call {
             self.files.iter().for_each(|file| file.end_batch(batch.budget));
         }
-        self.texts.name(&mut lookups, texts, batch, search.permits());
+        self.texts.name(&mut lookups, texts, batch);
 
         let mut rest = &points[..];
         for mut lookup in lookups {
