@@ -5,9 +5,9 @@
 //! with `STEP=N` in the environment, every Nth byte of its code is an address. Debug files are looked for in
 //! `FOLDER/usr/lib/debug`, as in an unpacked package. `LIMIT=N` gives us N MiB for debug data.
 //!
-//! Each contender runs in a process of its own. It names 19 of each 20 addresses, and then the rest. The peak is that of
-//! the resident memory. What is kept is the heap that is in use afterwards, and so lacks the files that the peers map.
-//! Unless its row says otherwise, addr2line demangles each name only once.
+//! Each contender runs in a process of its own. It names 19 of each 20 addresses, then the rest, and then the first batch
+//! again. The peak is that of the resident memory. What is kept is the heap that is in use afterwards, and so lacks the
+//! files that the peers map. Unless its row says otherwise, addr2line demangles each name only once.
 //!
 //! With `differences` in place of the contenders, it measures nothing and compares our frames with addr2line's.
 
@@ -330,10 +330,11 @@ fn measure(contender: &str, modules: &[Module], root: &Path) -> Result<()> {
         Some("blazesym") => blazesym(contender, modules),
         _ => ours(contender, modules, root)?,
     };
-    let ((frames, first), (more_frames, next)) = (timed(|| ask(&first)), timed(|| ask(&next)));
+    let ((frames, cold), (more_frames, warm)) = (timed(|| ask(&first)), timed(|| ask(&next)));
     let (peak, kept) = (memory("VmHWM:")? - resident, heap_in_use() - heap);
-    let [cpu, wall, next] = [first.cpu, first.wall, next.cpu].map(|seconds| seconds * 1e3);
-    println!("{cpu} {wall} {next} {peak} {kept} {}", frames? + more_frames?);
+    let (_, again) = timed(|| ask(&first));
+    let [cpu, wall, next, again] = [cold.cpu, cold.wall, warm.cpu, again.cpu].map(|seconds| seconds * 1e3);
+    println!("{cpu} {wall} {next} {again} {peak} {kept} {}", frames? + more_frames?);
     std::process::exit(0)
 }
 
@@ -351,7 +352,7 @@ fn main() -> Result<()> {
         return print_differences(&modules(Path::new(file), root)?, root);
     }
     let names = CONTENDERS.into_iter().filter(|name| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name));
-    let contenders = names.map(|name| -> Contender<'_, 6> {
+    let contenders = names.map(|name| -> Contender<'_, 7> {
         let mut child = Command::new("/proc/self/exe");
         child.args(&arguments).env("CONTENDER", name).stderr(std::process::Stdio::inherit());
         let run = move || {
@@ -360,6 +361,7 @@ fn main() -> Result<()> {
         };
         (name, Box::new(run))
     });
-    compare(ROUNDS, ["ms first", "ms wall", "ms next", "MiB peak", "MiB kept", "frames"], contenders.collect());
+    let units = ["ms first", "ms wall", "ms next", "ms again", "MiB peak", "MiB kept", "frames"];
+    compare(ROUNDS, units, contenders.collect());
     Ok(())
 }
