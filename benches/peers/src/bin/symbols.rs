@@ -3,11 +3,13 @@
 //!
 //! The file is a profile in the count format, or an ELF binary. Of a binary, 2,000 functions get five addresses each;
 //! with `STEP=N` in the environment, every Nth byte of its code is an address. Debug files are looked for in
-//! `FOLDER/usr/lib/debug`, as in an unpacked package.
+//! `FOLDER/usr/lib/debug`, as in an unpacked package. `LIMIT=N` gives us N MiB for debug data.
 //!
-//! Each contender runs in a process of its own. It names 19 of each 20 addresses, and then the rest. The peak is that of
-//! the resident memory. What is kept is the heap that is in use afterwards, and so lacks the files that the peers map.
-//! Unless its row says otherwise, addr2line demangles each name only once.
+//! Each contender runs in a process of its own. It names 19 of each 20 addresses, then the rest, and then the first batch
+//! again. The peak is that of the resident memory. What is kept is the heap that is in use afterwards, and so lacks the
+//! files that the peers map. Unless its row says otherwise, addr2line demangles each name only once.
+//!
+//! With `differences` in place of the contenders, it measures nothing and compares our frames with addr2line's.
 
 use addr2line::gimli;
 use anyhow::{Context, Result};
@@ -15,7 +17,9 @@ use foldhash::HashMap;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
 use peers::measure::{Contender, compare, timed};
 use pprof_deck::import::{self, ImportOptions};
-use pprof_deck::{AddressSpace, Frame, FrameSink, Mapping, NativeSymbolizer, ProfileBuilder, Sample, StackKind, Symbolizer};
+use pprof_deck::{
+    AddressSpace, Frame, FrameSink, Mapping, NativeSymbolizer, ProfileBuilder, Sample, StackKind, Symbolizer,
+};
 use std::cell::RefCell;
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
@@ -34,6 +38,7 @@ const CONTENDERS: [&str; 10] = [
     "blazesym, names only",
 ];
 const ROUNDS: usize = 5;
+const SHOWN_DIFFERENCES: usize = 5;
 const FUNCTIONS: usize = 2000;
 const ADDRESSES_PER_FUNCTION: u64 = 5;
 
@@ -86,7 +91,8 @@ fn sampled_functions(binary: &Path, root: &Path) -> Option<Module> {
     }
     let mut functions: Vec<(u64, u64)> = with_elf(&module.debug_file, |elf| {
         let code = elf.symbols().filter(|symbol| symbol.kind() == object::SymbolKind::Text && symbol.size() >= 64);
-        Some(code.map(|symbol| (symbol.address(), symbol.size())).collect())
+        let mapped = code.filter(|symbol| module.mapping.range().contains(&symbol.address()));
+        Some(mapped.map(|symbol| (symbol.address(), symbol.size())).collect())
     })?;
     functions.sort_unstable_by_key(|&(start, _)| scramble(start));
     functions.dedup_by_key(|&mut (start, _)| start);
@@ -117,9 +123,16 @@ fn modules(file: &Path, root: &Path) -> Result<Vec<Module>> {
 /// Names a batch of run-time addresses, each with the index of its module. Returns the number of frames.
 type Ask<'a> = Box<dyn FnMut(&[(usize, u64)]) -> Result<usize> + 'a>;
 
+fn new_symbolizer(root: &Path) -> Result<NativeSymbolizer> {
+    let symbolizer = NativeSymbolizer::new().with_debug_dir(root.join("usr/lib/debug"));
+    Ok(match std::env::var("LIMIT") {
+        Ok(limit) => symbolizer.with_max_debug_memory(limit.parse::<usize>()? << 20),
+        Err(_) => symbolizer,
+    })
+}
+
 fn ours<'a>(contender: &'a str, modules: &[Module], root: &Path) -> Result<Ask<'a>> {
-    let symbolizer = NativeSymbolizer::new()
-        .with_debug_dir(root.join("usr/lib/debug"))
+    let symbolizer = new_symbolizer(root)?
         .with_threads(if contender.ends_with("two threads") { 2 } else { 1 })
         .with_debug_info(!contender.ends_with("names only"));
     let space = AddressSpace::new();
@@ -216,7 +229,8 @@ fn blazesym<'a>(contender: &str, modules: &'a [Module]) -> Ask<'a> {
 /// A figure of `/proc/self/status`, in MiB.
 fn memory(field: &str) -> Result<f64> {
     let status = std::fs::read_to_string("/proc/self/status")?;
-    let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB")).context("no such field")?;
+    let value =
+        status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB")).context("no such field")?;
     Ok(value.trim().parse::<f64>()? / 1024.0)
 }
 
@@ -227,11 +241,81 @@ fn heap_in_use() -> f64 {
     (heap.uordblks + heap.hblkhd) as f64 / f64::from(1 << 20)
 }
 
+/// 19 of each 20 addresses, and the rest. Each has the index of its module.
+fn batches(modules: &[Module]) -> [Vec<(usize, u64)>; 2] {
+    let (mut first, mut next) = (Vec::new(), Vec::new());
+    let all =
+        modules.iter().enumerate().flat_map(|(index, module)| module.addresses.iter().map(move |&at| (index, at)));
+    all.enumerate().for_each(|(number, item)| if number % 20 == 19 { next.push(item) } else { first.push(item) });
+    [first, next]
+}
+
+/// A frame's symbol, file, line and column.
+type Place = (String, String, i64, i64);
+
+/// It finds `.dwo` and `.dwp` files by itself, but not the file that dwz shares between binaries.
+fn addr2line_loader(path: &Path) -> Option<addr2line::Loader> {
+    let dwz = with_elf(path, |elf| String::from_utf8(elf.gnu_debugaltlink().ok()??.0.into()).ok());
+    addr2line::Loader::new_with_sup(path, dwz).ok()
+}
+
+/// `None` or empty if addr2line knows no function there.
+fn addr2line_places(loader: &addr2line::Loader, address: u64) -> Option<Vec<Place>> {
+    let (mut frames, mut places) = (loader.find_frames(address).ok()?, Vec::new());
+    while let Some(frame) = frames.next().ok()? {
+        let symbol = frame.function?.raw_name().ok()?.into_owned();
+        let (file, line, column) = frame.location.map_or((None, None, None), |at| (at.file, at.line, at.column));
+        places.push((symbol, file.unwrap_or("").to_owned(), line.unwrap_or(0).into(), column.unwrap_or(0).into()));
+    }
+    Some(places)
+}
+
+/// Whether only the machine function's symbol differs. Code can have several, and where the debug info has a plain
+/// name, we take the mangled one from the symbol table.
+fn is_renamed(ours: &[Place], theirs: &[Place]) -> bool {
+    let (Some((ours, our_calls)), Some((theirs, their_calls))) = (ours.split_last(), theirs.split_last()) else {
+        return false;
+    };
+    our_calls == their_calls && ours.0 != theirs.0 && (&ours.1, ours.2, ours.3) == (&theirs.1, theirs.2, theirs.3)
+}
+
+/// Prints how many addresses have other frames in addr2line, and the first few.
+fn print_differences(modules: &[Module], root: &Path) -> Result<()> {
+    let (space, symbolizer) = (AddressSpace::new(), new_symbolizer(root)?);
+    modules.iter().try_for_each(|module| space.map(module.mapping.clone()))?;
+    let loaders = Vec::from_iter(modules.iter().map(|module| addr2line_loader(&module.debug_file)));
+    let (mut same, mut renamed, mut different, mut unknown) = (0, 0, 0, 0);
+    for batch in batches(modules) {
+        let mut found = vec![Vec::<Place>::new(); batch.len()];
+        space.frames_at_each(&Vec::from_iter(batch.iter().map(|item| item.1)), &symbolizer, |index, frame| {
+            let symbol = if frame.system_name().is_empty() { frame.name() } else { frame.system_name() };
+            found[index].push((symbol.to_owned(), frame.file().to_owned(), frame.line(), frame.column()));
+        });
+        for ((index, address), ours) in batch.into_iter().zip(found) {
+            let linked = address.wrapping_sub(modules[index].bias);
+            let theirs = loaders[index].as_ref().and_then(|loader| addr2line_places(loader, linked));
+            match theirs.filter(|places| !places.is_empty()) {
+                None => unknown += 1,
+                Some(theirs) if ours == theirs => same += 1,
+                Some(theirs) => {
+                    let count = if is_renamed(&ours, &theirs) { &mut renamed } else { &mut different };
+                    *count += 1;
+                    if *count <= SHOWN_DIFFERENCES {
+                        println!("{linked:#x}\n  ours      {ours:?}\n  addr2line {theirs:?}");
+                    }
+                }
+            }
+        }
+    }
+    println!(
+        "{same} the same, {renamed} with another outermost symbol, {different} different, {unknown} unknown to addr2line"
+    );
+    Ok(())
+}
+
 /// Prints the figures of one contender.
 fn measure(contender: &str, modules: &[Module], root: &Path) -> Result<()> {
-    let (mut first, mut next) = (Vec::new(), Vec::new());
-    let all = modules.iter().enumerate().flat_map(|(index, module)| module.addresses.iter().map(move |&at| (index, at)));
-    all.enumerate().for_each(|(number, item)| if number % 20 == 19 { next.push(item) } else { first.push(item) });
+    let [mut first, mut next] = batches(modules);
     if contender.ends_with("one at a time") {
         [&mut first, &mut next].into_iter().for_each(|batch| batch.sort_unstable_by_key(|item| scramble(item.1)));
     }
@@ -246,10 +330,11 @@ fn measure(contender: &str, modules: &[Module], root: &Path) -> Result<()> {
         Some("blazesym") => blazesym(contender, modules),
         _ => ours(contender, modules, root)?,
     };
-    let ((frames, first), (more_frames, next)) = (timed(|| ask(&first)), timed(|| ask(&next)));
+    let ((frames, cold), (more_frames, warm)) = (timed(|| ask(&first)), timed(|| ask(&next)));
     let (peak, kept) = (memory("VmHWM:")? - resident, heap_in_use() - heap);
-    let [cpu, wall, next] = [first.cpu, first.wall, next.cpu].map(|seconds| seconds * 1e3);
-    println!("{cpu} {wall} {next} {peak} {kept} {}", frames? + more_frames?);
+    let (_, again) = timed(|| ask(&first));
+    let [cpu, wall, next, again] = [cold.cpu, cold.wall, warm.cpu, again.cpu].map(|seconds| seconds * 1e3);
+    println!("{cpu} {wall} {next} {again} {peak} {kept} {}", frames? + more_frames?);
     std::process::exit(0)
 }
 
@@ -263,8 +348,11 @@ fn main() -> Result<()> {
     if let Ok(contender) = std::env::var("CONTENDER") {
         return measure(&contender, &modules(Path::new(file), root)?, root);
     }
+    if chosen == ["differences"] {
+        return print_differences(&modules(Path::new(file), root)?, root);
+    }
     let names = CONTENDERS.into_iter().filter(|name| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name));
-    let contenders = names.map(|name| -> Contender<'_, 6> {
+    let contenders = names.map(|name| -> Contender<'_, 7> {
         let mut child = Command::new("/proc/self/exe");
         child.args(&arguments).env("CONTENDER", name).stderr(std::process::Stdio::inherit());
         let run = move || {
@@ -273,6 +361,7 @@ fn main() -> Result<()> {
         };
         (name, Box::new(run))
     });
-    compare(ROUNDS, ["ms first", "ms wall", "ms next", "MiB peak", "MiB kept", "frames"], contenders.collect());
+    let units = ["ms first", "ms wall", "ms next", "ms again", "MiB peak", "MiB kept", "frames"];
+    compare(ROUNDS, units, contenders.collect());
     Ok(())
 }

@@ -7,7 +7,6 @@ use super::line_program::SourcePosition;
 use super::lookup::UnitLookup;
 use super::reader::FileReader;
 use super::texts::{BatchTexts, Text, TextPlace, Texts};
-use crate::util::parallel::ThreadPermits;
 use crate::util::text::file_name;
 use foldhash::HashMap;
 
@@ -28,6 +27,8 @@ impl KnownTexts {
             NowAndLater,
             Now,
             Later,
+            /// Later, unless it is needed now: it is a whole symbol, which `names` has from then on.
+            Once,
         }
         let mut wanted: Vec<(TextPlace, Need, u32)> = Vec::new();
         let path_need = if reader.file.is_compressed() { Need::NowAndLater } else { Need::Now };
@@ -37,18 +38,25 @@ impl KnownTexts {
                 wanted.extend(unread.map(|place| (place, need, index)));
             };
             lookup.new_paths.iter().flat_map(|(_, path)| &path.parts).for_each(|part| want(part, path_need));
-            for (callees, need) in [(&lookup.new_callees, Need::Now), (&lookup.read_ahead, Need::Later)] {
-                let unknown = declarations(lookup, callees).filter(|callee| self.name_of(callee).is_none());
-                unknown.flat_map(Declaration::texts).for_each(|text| want(text, need));
+            let unknown = |callees| declarations(lookup, callees).filter(|callee| !self.has_name_of(callee));
+            unknown(&lookup.new_callees).flat_map(Declaration::texts).for_each(|text| want(text, Need::Now));
+            for callee in unknown(&lookup.read_ahead) {
+                let need = if callee.scopes.is_empty() { Need::Once } else { Need::Later };
+                callee.texts().for_each(|text| want(text, need));
             }
         }
         wanted.sort_unstable();
-        wanted.dedup_by_key(|&mut (place, ..)| place);
+        wanted.dedup_by(|(place, need, _), first| {
+            if (first.0, first.1, *need) == (*place, Need::Now, Need::Later) {
+                first.1 = Need::NowAndLater;
+            }
+            first.0 == *place
+        });
 
         let (budget, mut own) = (reader.info.budget, Texts::default());
         for (place, need, index) in wanted {
             let (is_kept, size_before) = (need != Need::Now && budget.room() > 0, self.read_ahead.memory());
-            if is_kept || need != Need::Later {
+            if is_kept || need <= Need::Now {
                 let texts = if is_kept { &mut self.read_ahead } else { &mut own };
                 lookups[index as usize].fault.ok(reader.with_text(place, |text| texts.insert(place, text)));
             }
@@ -59,33 +67,14 @@ impl KnownTexts {
         own
     }
 
-    /// The function's name, if it needs no string to be read.
-    fn name_of(&self, callee: &Declaration) -> Option<Name> {
-        self.names.get(&callee.symbol.place().filter(|_| callee.scopes.is_empty())?).copied()
+    /// Whether the function's name needs no string to be read.
+    fn has_name_of(&self, callee: &Declaration) -> bool {
+        callee.scopes.is_empty() && callee.symbol.place().is_some_and(|place| self.names.contains_key(&place))
     }
 
     /// Gives the lookups' new callees their names, and their new files their paths. `own` is from [`read`](Self::read).
-    pub fn name(&mut self, lookups: &mut [UnitLookup<'_>], own: Texts, batch: &mut Batch<'_>, permits: &ThreadPermits) {
+    pub fn name(&mut self, lookups: &mut [UnitLookup<'_>], own: Texts, batch: &mut Batch<'_>) {
         let texts = BatchTexts { own: &own, kept: &self.read_ahead };
-        // All new symbols are demangled together, so that the threads can share the work.
-        let all = lookups.iter().flat_map(|lookup| declarations(lookup, &lookup.new_callees));
-        let is_new = |symbol: &&Text| match symbol {
-            &&Text::Stored(place) => {
-                !self.names.contains_key(&place) && self.names.insert(place, Name::default()).is_none()
-            }
-            Text::Inline(_) => true,
-        };
-        let symbols: Vec<&Text> = all.map(|callee| &callee.symbol).filter(is_new).collect();
-        let mut inline_names = Vec::new();
-        let names = batch.names(&Vec::from_iter(symbols.iter().map(|symbol| texts.get(symbol))), permits);
-        for (symbol, name) in symbols.iter().zip(names) {
-            match symbol.place() {
-                Some(place) => _ = self.names.insert(place, name),
-                None => inline_names.push(name),
-            }
-        }
-
-        let mut inline_names = inline_names.into_iter();
         for lookup in lookups {
             let Some(UnitDigest { entries: Some(entries), paths, .. }) = lookup.digest.as_deref_mut() else { continue };
             for (file, path) in std::mem::take(&mut lookup.new_paths) {
@@ -93,8 +82,11 @@ impl KnownTexts {
             }
             for &number in &lookup.new_callees {
                 let Callee::Declared(callee) = &entries.callees[number as usize] else { continue };
-                let name = callee.symbol.place().map_or_else(|| inline_names.next(), |at| self.names.get(&at).copied());
-                let mut name = name.unwrap_or_default();
+                let mut demangle = || batch.name(texts.get(&callee.symbol));
+                let mut name = match callee.symbol.place() {
+                    Some(place) => *self.names.entry(place).or_insert_with(demangle),
+                    None => demangle(),
+                };
                 if let Some(qualified) = callee.qualified_name(texts, batch) {
                     name.readable = batch.string(&qualified);
                 }
