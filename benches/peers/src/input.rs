@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result};
 use pprof_deck::{AddressSpace, Mapping};
-use std::io::{BufRead, BufReader, BufWriter, Read, Write};
+use std::io::Read;
+use std::path::Path;
 
 pub struct Map {
     pub start: u64,
@@ -16,6 +17,14 @@ pub fn map_of(maps: &[Map], pc: u64) -> Option<usize> {
     maps.iter().position(|m| (m.start..m.end).contains(&pc))
 }
 
+pub fn space_of(maps: &[Map]) -> Result<AddressSpace> {
+    let space = AddressSpace::new();
+    for map in maps {
+        space.map(Mapping::new(map.start..map.end, map.offset, &map.path).with_build_id(&map.build_id))?;
+    }
+    Ok(space)
+}
+
 const HEX: [u8; 256] = {
     let (mut table, mut i) = ([255; 256], 0);
     while i < 16 {
@@ -25,7 +34,8 @@ const HEX: [u8; 256] = {
     table
 };
 
-fn parse_map(line: &str) -> Option<Map> {
+/// A line of `/proc/PID/maps`.
+pub fn parse_map(line: &str) -> Option<Map> {
     let f: Vec<_> = line.split_whitespace().collect();
     let hex = |s| u64::from_str_radix(s, 16).ok();
     let (start, end) = f.first()?.split_once('-')?;
@@ -36,8 +46,8 @@ fn parse_map(line: &str) -> Option<Map> {
 }
 
 /// Streams the samples (return addresses less one, leaf first) and returns the mappings.
-pub fn read(path: &str, mut sample: impl FnMut(&[u64], i64)) -> Result<Vec<Map>> {
-    let mut file = std::fs::File::open(path).with_context(|| path.to_owned())?;
+pub fn read(path: &Path, mut sample: impl FnMut(&[u64], i64)) -> Result<Vec<Map>> {
+    let mut file = std::fs::File::open(path).with_context(|| path.display().to_string())?;
     let (mut buf, mut stack, mut maps, mut in_maps) = (Vec::new(), Vec::new(), Vec::new(), false);
     loop {
         let eof = (&mut file).take(1 << 17).read_to_end(&mut buf)? == 0;
@@ -93,6 +103,15 @@ impl<T> Samples<T> {
     }
 }
 
+impl Samples<u64> {
+    /// Sorted.
+    pub fn distinct_addresses(&self) -> Vec<u64> {
+        let mut addresses = Vec::from_iter(foldhash::HashSet::from_iter(self.frames.iter().copied()));
+        addresses.sort_unstable();
+        addresses
+    }
+}
+
 /// A whole file in memory, in the order of sampling.
 pub struct Recording {
     pub maps: Vec<Map>,
@@ -100,32 +119,9 @@ pub struct Recording {
 }
 
 impl Recording {
-    pub fn read(path: &str) -> Result<Self> {
+    pub fn read(path: &Path) -> Result<Self> {
         let mut samples = Samples::default();
         let maps = read(path, |stack, count| samples.push(stack.iter().copied(), count))?;
         Ok(Self { maps, samples })
     }
-
-    pub fn space(&self) -> Result<AddressSpace> {
-        let space = AddressSpace::new();
-        for map in &self.maps {
-            space.map(Mapping::new(map.start..map.end, map.offset, &map.path).with_build_id(&map.build_id))?;
-        }
-        Ok(space)
-    }
-}
-
-/// Writes every sample under each of ten different roots, which are the first ten distinct leaves.
-pub fn write_tenfold(path: &str, out: &str) -> Result<()> {
-    let lines: Vec<String> = BufReader::new(std::fs::File::open(path)?).lines().collect::<Result<_, _>>()?;
-    let (samples, others): (Vec<_>, Vec<_>) = lines.iter().partition(|line| line.contains(" @ "));
-    let mut seen = foldhash::HashSet::default();
-    let roots = samples.iter().filter_map(|line| line.split(' ').nth(2)).filter(|leaf| seen.insert(*leaf)).take(10);
-    let mut out = BufWriter::new(std::fs::File::create(out)?);
-    writeln!(out, "samples profile: total {}", 10 * samples.len())?;
-    for root in roots {
-        samples.iter().try_for_each(|line| writeln!(out, "{line} {root}"))?;
-    }
-    others[1..].iter().try_for_each(|line| writeln!(out, "{line}"))?;
-    Ok(out.flush()?)
 }

@@ -1,6 +1,7 @@
 """Records CPython: a C program with many libraries, whose debug files Debian ships compressed, in python3.11-dbg.
 
-It has no frame pointers, so gperftools' profiler takes the stacks. Run as a script, this file is the work to record.
+It has no frame pointers, so gperftools' profiler takes the stacks. Run as a script, this file is the work to record,
+for as many seconds of CPU time as its argument says.
 """
 
 import bz2
@@ -15,6 +16,7 @@ import re
 import sqlite3
 import struct
 import subprocess
+import sys
 import sysconfig
 import time
 import tokenize
@@ -24,6 +26,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 SECONDS = 20
+PYTHON = os.environ.get("PYTHON", "/usr/bin/python3")
 
 
 def record(folder: Path, out: Path) -> None:
@@ -31,7 +34,7 @@ def record(folder: Path, out: Path) -> None:
     recording = folder / "python.prof"
     settings = {"CPUPROFILE": str(recording), "CPUPROFILE_FREQUENCY": "4000", "CPUPROFILE_REALTIME": "1"}
     environment = os.environ | settings | {"LD_PRELOAD": "libprofiler.so.0"}
-    subprocess.run([os.environ.get("PYTHON", "/usr/bin/python3"), __file__], env=environment, check=True)
+    subprocess.run([PYTHON, __file__, str(SECONDS)], env=environment, check=True)
 
     # A header of five words, each stack with its count and depth, an end mark, and the memory map.
     data, at, lines = recording.read_bytes(), 5 * 8, []
@@ -67,7 +70,7 @@ def main() -> None:
     database = sqlite3.connect(":memory:")
     database.execute("create table words (word text primary key, size int)")
     sources = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
-    while time.process_time() < SECONDS:
+    while time.process_time() < float(sys.argv[1]):
         sources.append(sources.pop(0))
         exercise(sources[0], database)
 

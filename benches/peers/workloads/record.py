@@ -2,7 +2,10 @@
 """record.py rg|cpp|go|python FOLDER: records a real CPU profile as raw stacks, into FOLDER/NAME.txt.
 
 It builds the program as FOLDER/bin/NAME, and runs it under perf, on x86-64 or arm64 Linux. The work is seeded, but
-sampling is not, so compare tools on one recording only.
+sampling is not, so compare tools on one recording only. For the scoreboard, it also writes:
+
+    NAME.script              the text of `perf script`, except for python
+    NAME.copies, NAME.maps   copies of the stacks of rg and python, on x86-64
 """
 
 import os
@@ -10,6 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import copies
 import interpreter
 import ripgrep
 import stacks
@@ -31,7 +35,7 @@ def build(name: str, folder: Path) -> list[str]:
     subprocess.run(["go", "build", "-o", program, "cmd/gofmt"], check=True)
     root = subprocess.run(["go", "env", "GOROOT"], check=True, capture_output=True, text=True).stdout.strip()
     # gofmt fails on the broken files that Go keeps as test data.
-    return ["sh", "-c", '"$0" -s -l "$1/src/" >/dev/null 2>&1 || true', program, root]
+    return ["sh", "-c", '"$0" -s -l "$1/src/net/" >/dev/null 2>&1 || true', program, root]
 
 
 def main() -> None:
@@ -42,11 +46,16 @@ def main() -> None:
     (folder / "bin").mkdir(parents=True, exist_ok=True)
     if name == "python":
         interpreter.record(folder, folder / "python.txt")
+        copies.record([interpreter.PYTHON, interpreter.__file__, "2"], folder / name)
         return
     recording = folder / f"{name}.perf.data"
     perf = ["perf", "record", "-e", "cpu-clock:u", "-g", "-F", str(HERTZ), "-N", "-B", "-o", str(recording), "--"]
     subprocess.run(perf + build(name, folder), check=True)
     stacks.convert(recording, str(folder / "bin" / name), folder / f"{name}.txt")
+    with (folder / f"{name}.script").open("wb") as script:
+        subprocess.run(["perf", "script", "--no-inline", "-i", str(recording)], stdout=script, check=True)
+    if name == "rg":
+        copies.record(ripgrep.one_search(folder), folder / name)
 
 
 main()

@@ -70,6 +70,13 @@ def regex(chance: random.Random, depth: int) -> str:
     return chance.choice(forms)()
 
 
+def one_search(folder: Path) -> list[str]:
+    """A command that takes about a second, in one thread."""
+    patterns = [f"-e(?i){word}\\s+\\w{{2,9}}" for word in WORDS if word.isalnum()]
+    flags = ["--no-config", "--no-ignore-parent", "--json", "-j1"]
+    return [str(folder / "bin" / "rg"), *flags, *patterns, *[str(folder / "corpus")] * 10]
+
+
 def search(folder: Path) -> None:
     chance = random.Random(2)
     for n in range(RUNS):

@@ -12,6 +12,9 @@ from typing import NamedTuple
 MAX_SAMPLES = 300_000
 MMAP2, SAMPLE = 10, 9
 CONTEXT_MARKERS = 2**64 - 4096
+NEEDED_FIELDS = 0x27  # IP, TID, TIME and CALLCHAIN
+WORDS_BEFORE_CHAIN = 0x1C8  # ADDR, ID, CPU and PERIOD
+FIELDS_AFTER_CHAIN = 0xB000  # REGS_USER, STACK_USER and DATA_SRC
 
 
 class Segment(NamedTuple):
@@ -19,15 +22,18 @@ class Segment(NamedTuple):
     offset: int
     length: int
 
+    def line_at(self, start: int) -> str:
+        """As in /proc/PID/maps."""
+        return f"{start:x}-{start + self.length:x} r-xp {self.offset:08x} 00:00 0 {self.path}"
+
 
 def read(data: bytes) -> tuple[dict[int, list[tuple[int, Segment]]], list[tuple[int, int, int]]]:
     """Each pid's segments with their addresses; and each sample's time, pid and the place of its chain in `data`."""
     magic, _, _, attrs, _, at, size = struct.unpack_from("<8s6Q", data)
     (fields,) = struct.unpack_from("<Q", data, attrs + 24)
-    # IP, TID, TIME and CALLCHAIN; and perhaps ID, CPU and PERIOD, which take 8 bytes each before the chain.
-    if magic != b"PERFILE2" or fields & ~0x1C0 != 0x27:
+    if magic != b"PERFILE2" or fields & ~(WORDS_BEFORE_CHAIN | FIELDS_AFTER_CHAIN) != NEEDED_FIELDS:
         sys.exit(f"unexpected perf.data layout: {magic} {fields:#x}")
-    chain = 32 + 8 * (fields & 0x1C0).bit_count()
+    chain = 32 + 8 * (fields & WORDS_BEFORE_CHAIN).bit_count()
     maps: dict[int, list[tuple[int, Segment]]] = {}
     samples = []
     end = at + size
@@ -74,6 +80,6 @@ def convert(recording: Path, program: str, out: Path) -> None:
         text.writelines("1 @ " + " ".join(map(hex, stack)) + "\n" for stack in stacks)
         print("\n--- Memory map: ---", file=text)
         for s, base in bases.items():
-            print(f"{base:x}-{base + s.length:x} r-xp {s.offset:08x} 00:00 0 {s.path}", file=text)
+            print(s.line_at(base), file=text)
     pcs = {pc for stack in stacks for pc in stack}
     print(f"{out}: {len(stacks)} samples, {len(set(stacks))} stacks, {len(pcs)} PCs")

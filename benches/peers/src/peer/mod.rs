@@ -1,18 +1,21 @@
 //! The fastest pipeline that we could put together from published crates: foldhash, blazesym, prost and zlib-rs.
 
 mod encode;
+pub mod inferno;
+pub mod named;
 mod symbols;
 
 use crate::input::{self, Map, Samples};
 use anyhow::Result;
 use foldhash::HashMap;
+use std::hash::Hash;
 use std::io::Write;
 use symbols::Symbols;
 
-pub type Counts = HashMap<Vec<u64>, i64>;
+pub type Counts<T = u64> = HashMap<Vec<T>, i64>;
 
 #[inline]
-pub fn count(counts: &mut Counts, stack: &[u64], value: i64) {
+pub fn count<T: Copy + Eq + Hash>(counts: &mut Counts<T>, stack: &[T], value: i64) {
     match counts.get_mut(stack) {
         Some(total) => *total = total.saturating_add(value),
         None => drop(counts.insert(stack.to_vec(), value)),
@@ -42,15 +45,20 @@ impl Pipeline {
         }
         drop(counts);
         self.symbols.extend(maps, &self.pcs)?;
-        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        gzip.write_all(&encode::encode(maps, &self.pcs, &self.symbols, &samples))?;
-        Ok(gzip.finish()?)
+        gzip(&encode::encode(maps, &self.pcs, &self.symbols, &samples))
     }
+}
+
+/// At level 1, the fastest.
+fn gzip(plain: &[u8]) -> Result<Vec<u8>> {
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(plain)?;
+    Ok(gzip.finish()?)
 }
 
 pub fn convert(stacks: &str, out: &str) -> Result<()> {
     let (mut counts, mut pipeline) = (Counts::default(), Pipeline::default());
-    let maps = input::read(stacks, |stack, value| count(&mut counts, stack, value))?;
+    let maps = input::read(stacks.as_ref(), |stack, value| count(&mut counts, stack, value))?;
     std::fs::write(out, pipeline.finish(&maps, counts)?)?;
     // Skips the destructors, as our command does.
     std::process::exit(0)

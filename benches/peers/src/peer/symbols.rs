@@ -51,17 +51,21 @@ impl Symbols {
             let inlined = symbol.inlined.iter().rev().map(|call| (&call.name, call.code_info.as_ref()));
             for (name, code) in inlined.chain([(&symbol.name, symbol.code_info.as_deref())]) {
                 let ([name, system_name], file) = (self.name(name), code.map_or(0, |code| self.file(code)));
-                let function = *self.function_ids.entry([name, system_name, file]).or_insert_with_key(|&key| {
-                    self.functions.push(key);
-                    self.functions.len() as u32 - 1
-                });
+                let function = self.function([name, system_name, file]);
                 self.frames[pc].push((function, code.and_then(|code| code.line).unwrap_or(0)));
             }
         }
         Ok(())
     }
 
-    fn string(&mut self, text: &str) -> u32 {
+    pub fn function(&mut self, strings: [u32; 3]) -> u32 {
+        *self.function_ids.entry(strings).or_insert_with(|| {
+            self.functions.push(strings);
+            self.functions.len() as u32 - 1
+        })
+    }
+
+    pub fn string(&mut self, text: &str) -> u32 {
         self.string_ids.get(text).copied().unwrap_or_else(|| {
             let (text, id) = (Rc::<str>::from(text), self.strings.len() as u32);
             self.strings.push(text.clone());

@@ -25,7 +25,8 @@ static TRUTH: Mutex<[f64; 2]> = Mutex::new([0.0; 2]);
 /// Measures what the arguments say: `truth LOAD` or `cost THREADS FRAMES`. Prints two figures.
 pub fn measure(arguments: &[String], start: impl FnOnce() -> Stop) {
     let number = |index: usize| arguments[index].parse::<usize>().unwrap();
-    let figures = if arguments[0] == "truth" { errors(start, LOADS[number(1)].1) } else { cost(start, number(1), number(2)) };
+    let figures =
+        if arguments[0] == "truth" { errors(start, LOADS[number(1)].1) } else { cost(start, number(1), number(2)) };
     print!("{} {}", figures[0], figures[1]);
 }
 
