@@ -3,6 +3,7 @@
 use super::cfi::{CfiCompiler, CfiSection, drop_aarch64_marks};
 use super::code::{FileRules, FramePointers};
 use super::go::go_code;
+use super::infer::inferred_rules;
 use super::registers::Cpu;
 use super::rules::{Cfa, FrameRule, Recovery, RuleSet, RuleSetBuilder};
 use super::stubs::{STUB_SECTIONS, add_stubs};
@@ -56,10 +57,13 @@ pub(super) fn load(search: &mut Search<'_>, max_bytes: usize) -> Result<(FileRul
     if rules.sets.get(eh_frame_sets).is_some_and(|set| set.largest_gap(rules.go_code.clone()) != rules.go_code) {
         rules.frame_pointers = FramePointers::GoWithRules;
     }
+    rules.sets.extend(stub_rules(cpu, &image, &outline));
     if rules.go_code.is_empty() {
+        if cpu == Cpu::X86_64 {
+            rules.sets.extend(inferred_rules(&image, &outline, &rules.sets, max_bytes.saturating_sub(rules.memory())));
+        }
         rules.sets.extend(entry_rule(&image, &rules.sets));
     }
-    rules.sets.extend(stub_rules(cpu, &image, &outline));
     Ok((rules, Layout::of_elf(&image, &outline)))
 }
 
@@ -111,8 +115,8 @@ fn debug_frame(
     Ok(bytes.map(|bytes| (CfiSection::DebugFrame, bytes)))
 }
 
-/// Marks the code at the entry point as the outermost frame, up to the next function that has rules. The dynamic
-/// loader's entry code has no rule of its own.
+/// Marks the code at the entry point as the outermost frame, up to the next function that has rules. The entry code
+/// of the dynamic loader, and all of musl's, has no rule of its own.
 fn entry_rule(image: &OpenFile, known: &[RuleSet]) -> Option<RuleSet> {
     let entry = image.head().u64_at(ENTRY_FIELD).filter(|&entry| entry != 0 && !known.is_empty())?;
     let has_rule = |&address: &u64| known.iter().any(|set| set.find(address).is_some());

@@ -27,6 +27,7 @@ mod end;
 mod expression;
 mod frame;
 mod go;
+mod infer;
 mod jit;
 mod no_rules;
 mod registers;

@@ -85,13 +85,20 @@ impl RuleSet {
         self.rules.get(self.rows.get(after.checked_sub(1)?)?.rule as usize)
     }
 
-    /// The longest part of `code` in which no address has a rule.
+    /// The parts of `code` in which no address has a rule, in order.
+    pub fn gaps(&self, code: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let start_of = |row: &RuleRow| self.base + u64::from(row.start);
+        let rows = &self.rows[self.rows.partition_point(|row| start_of(row) <= code.start).saturating_sub(1)..];
+        let ends = rows.iter().skip(1).map(start_of).chain([u64::MAX]);
+        let reaching = rows.iter().zip(ends).take_while(move |(row, _)| start_of(row) < code.end);
+        let after_rules = reaching.filter(|(row, _)| row.rule == NO_RULE).map(move |(row, end)| (start_of(row), end));
+        let gaps = [(0, self.base)].into_iter().chain(after_rules);
+        gaps.map(move |(start, end)| start.max(code.start)..end.min(code.end)).filter(|gap| !gap.is_empty())
+    }
+
+    /// The longest of the [gaps](Self::gaps).
     pub fn largest_gap(&self, code: Range<u64>) -> Range<u64> {
-        let starts = self.rows.iter().map(|row| self.base + u64::from(row.start));
-        let after_rules = self.rows.iter().zip(starts.clone().zip(starts.skip(1).chain([u64::MAX])));
-        let gaps = after_rules.filter(|(row, _)| row.rule == NO_RULE).map(|(_, gap)| gap).chain([(0, self.base)]);
-        let inside = gaps.map(|(start, end)| start.max(code.start)..end.min(code.end));
-        inside.max_by_key(|gap| gap.end.saturating_sub(gap.start)).unwrap_or(0..0)
+        self.gaps(code).max_by_key(|gap| gap.end - gap.start).unwrap_or(0..0)
     }
 
     pub fn memory(&self) -> usize {

@@ -8,7 +8,7 @@
 //! ```
 //!
 //! The *CFA*, or canonical frame address, is the stack pointer before the call of `f`, and so is the caller's. Where an
-//! address has no rule, the step is, in this order:
+//! address has no rule, not even one that `infer` has made from the code, the step is, in this order:
 //!
 //! 1. out of a signal frame, if the stack holds one;
 //! 2. in an interrupted function, to the return address on top of the stack, if a trial walk from there is whole;

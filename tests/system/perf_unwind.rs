@@ -143,6 +143,25 @@ fn python_with_a_jitdump_is_walked_through_its_trampolines() {
 }
 
 #[test]
+#[ignore = "needs perf, gcc, musl-gcc and root"]
+fn time_in_static_musl_is_under_its_caller_as_with_a_c_library_that_has_rules() {
+    for (compiler, entries) in [("gcc", [" _start", "clone3"]), ("musl-gcc", [" _start", " start __clone"])] {
+        let flags = "-O2 -static -pthread -Wl,--strip-debug";
+        let lab = Lab::with(&format!(r#"{compiler} {flags} "$SOURCES/allocates.c" -o program"#));
+        lab.record(&format!("{RECORD} ./program"));
+        let stacks = count_by(&lab.convert("perf.data").0, names);
+        let count = |callers: &str, entry: &str| -> i64 {
+            let has_both = |stack: &str| stack.contains(callers) && stack.ends_with(entry);
+            stacks.iter().filter(|(stack, _)| has_both(stack)).map(|(_, count)| *count).sum()
+        };
+        let (allocating, copying) = (count("allocates main ", entries[0]), count("copies worker ", entries[1]));
+        let all = count("", "");
+        println!("{compiler}: {allocating} and {copying} of {all}");
+        assert!(allocating.min(copying) >= 20 && 100 * (allocating + copying) >= 95 * all, "{compiler}: {stacks:?}");
+    }
+}
+
+#[test]
 #[ignore = "needs perf, Go and root"]
 fn go_is_whole_or_cut_and_never_skips_a_caller() {
     let in_middle = "main.middle main.main runtime.main runtime.goexit";

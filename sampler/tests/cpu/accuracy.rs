@@ -1,8 +1,9 @@
 //! CPU profiles against the threads' own clocks, within the error of sampling.
 
 use crate::host::*;
-use pprof_deck::{NativeSymbolizer, Profile};
-use pprof_deck_sampler::{CpuOptions, CpuProfiler};
+use pprof_deck::{NativeSymbolizer, Profile, SampleView};
+use pprof_deck_sampler::{CpuOptions, CpuProfiler, Scope};
+use std::hint::black_box;
 use std::sync::Barrier;
 use std::time::Duration;
 
@@ -56,6 +57,43 @@ fn each_thread_has_its_cpu_time_and_whole_stacks() {
     assert_mostly_whole(&profile);
     assert_eq!(profile.period(), Some((("cpu", "nanoseconds"), 1_000_000)));
     assert!(profile.samples().all(|sample| sample.values()[1] == sample.values()[0] * 1_000_000));
+}
+
+#[test]
+fn time_in_the_c_library_is_under_its_caller() {
+    /// Calls `work` for 400 ms of CPU time.
+    fn repeat(mut work: impl FnMut()) {
+        let end = cpu_time() + Duration::from_millis(400);
+        while cpu_time() < end {
+            (0..1000).for_each(|_| work());
+        }
+    }
+    #[inline(never)]
+    fn allocates() {
+        // SAFETY: the block is freed once.
+        repeat(|| unsafe { libc::free(libc::realloc(black_box(libc::malloc(100)), 5000)) });
+    }
+    #[inline(never)]
+    fn copies() {
+        let (from, mut to) = (vec![1u8; 64 << 10], vec![0; 64 << 10]);
+        repeat(|| black_box(&mut to).copy_from_slice(&from));
+    }
+    if !is_own_process(120) {
+        return;
+    }
+    let cpu = CpuProfiler::start(1000).unwrap();
+    let functions = [("allocates", allocates as fn()), ("copies", copies)];
+    for (name, function) in functions {
+        Scope::new().with_text("phase", name).run(function);
+    }
+    let profile = cpu.take().resolve(&NativeSymbolizer::new());
+    for (name, _) in functions {
+        let is_in_phase = |sample: &SampleView<'_>| has_label(sample, "phase", name);
+        let is_right = |sample: &SampleView<'_>| [name, "[truncated]"].map(|end| count_frames(sample, end)) == [1, 0];
+        let under_caller = time_of(&profile, |sample| is_in_phase(sample) && is_right(sample));
+        assert!(under_caller > Duration::ZERO, "{name}");
+        assert_near(name, under_caller, time_of(&profile, is_in_phase), 5.0);
+    }
 }
 
 #[test]

@@ -2,5 +2,6 @@
 
 mod compilers;
 mod damage;
+mod musl;
 mod recording;
 mod small_stack;
