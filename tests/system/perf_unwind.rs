@@ -15,7 +15,7 @@ fn frame(path: &str, offset: u64) -> (String, u64) {
     (path.rsplit('/').next().unwrap().to_owned(), offset)
 }
 
-/// By tid and time. The flag says whether the stack is whole.
+/// By tid and the time since the first sample. The flag says whether the stack is whole.
 fn our_stacks(lab: &Lab) -> HashMap<(String, u64), (Stack, bool)> {
     let file = lab.0.path().join("perf.data");
     let options = ImportOptions::new().with_timeline(true);
@@ -30,7 +30,8 @@ fn our_stacks(lab: &Lab) -> HashMap<(String, u64), (Stack, bool)> {
             stacks.insert((label(&sample, "tid"), time), (stack.clone(), whole));
         }
     }
-    stacks
+    let first = stacks.keys().map(|&(_, time)| time).min().unwrap();
+    stacks.into_iter().map(|((tid, time), stack)| ((tid, time - first), stack)).collect()
 }
 
 /// perf does not say whether it reached the outermost frame, so the functions there do.
@@ -48,10 +49,13 @@ fn compare(lab: &Lab, program: &str) {
     let script =
         lab.shell("perf script -i perf.data --ns --no-inline --no-demangle --max-stack 9999 -F tid,time,ip,sym,dso");
     let (mut outcomes, mut example) = (BTreeMap::<&str, usize>::new(), String::new());
+    let mut first_time = None;
     for sample in script.split("\n\n").filter(|sample| !sample.trim().is_empty()) {
         let mut lines = sample.trim().lines().map(str::trim);
         let (tid, time) = lines.next().unwrap().split_once(' ').unwrap();
-        let (own, own_is_whole) = &ours[&(tid.to_owned(), time.trim().replace(['.', ':'], "").parse().unwrap())];
+        // perf's times count from the boot, and ours from the Unix epoch.
+        let time: u64 = time.trim().replace(['.', ':'], "").parse().unwrap();
+        let (own, own_is_whole) = &ours[&(tid.to_owned(), time - *first_time.get_or_insert(time))];
         // Where libunwind finds no caller, perf adds the address 0 minus 1.
         let (theirs, functions): (Stack, Vec<_>) = lines
             .filter(|line| !line.starts_with("ffffffffffffffff"))
@@ -148,7 +152,8 @@ fn time_in_static_musl_is_under_its_caller_as_with_a_c_library_that_has_rules() 
     for (compiler, entries) in [("gcc", [" _start", "clone3"]), ("musl-gcc", [" _start", " start __clone"])] {
         let flags = "-O2 -static -pthread -Wl,--strip-debug";
         let lab = Lab::with(&format!(r#"{compiler} {flags} "$SOURCES/allocates.c" -o program"#));
-        lab.record(&format!("{RECORD} ./program"));
+        // With the kernel's time, since musl's allocator spends most of its own in `mmap`.
+        lab.record("-e cpu-clock -F 2000 -m 16M --call-graph dwarf ./program");
         let stacks = count_by(&lab.convert("perf.data").0, names);
         let count = |callers: &str, entry: &str| -> i64 {
             let has_both = |stack: &str| stack.contains(callers) && stack.ends_with(entry);
@@ -157,7 +162,7 @@ fn time_in_static_musl_is_under_its_caller_as_with_a_c_library_that_has_rules() 
         let (allocating, copying) = (count("allocates main ", entries[0]), count("copies worker ", entries[1]));
         let all = count("", "");
         println!("{compiler}: {allocating} and {copying} of {all}");
-        assert!(allocating.min(copying) >= 20 && 100 * (allocating + copying) >= 95 * all, "{compiler}: {stacks:?}");
+        assert!(allocating.min(copying) >= 100 && 100 * (allocating + copying) >= 95 * all, "{compiler}: {stacks:?}");
     }
 }
 

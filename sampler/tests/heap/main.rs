@@ -40,6 +40,7 @@ fn is_alone() -> bool {
 }
 
 /// Runs `work` in a forked child, and fails if it does.
+#[cfg(not(target_feature = "crt-static"))]
 fn in_child(work: impl FnOnce()) {
     let mut status = 0;
     // SAFETY: the child ends without returning.

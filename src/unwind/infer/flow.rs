@@ -91,16 +91,16 @@ impl<'a> Flow<'a> {
 
     /// For each instruction, whether a function or a case may start there.
     fn possible_starts(&self) -> Vec<bool> {
-        let mut follows_end = true;
-        let starts = self.instructions.iter().enumerate().map(|(index, &Instruction { effect, .. })| {
-            let may_start = follows_end && effect != Effect::Nop || self.is_called[index];
-            follows_end = match effect {
-                _ if self.next_of(index).is_none() => true,
-                Effect::Nop => follows_end,
-                // What comes next may be the middle of an instruction that the decoder does not know.
-                Effect::Undecoded => false,
-                _ => !falls_through(effect),
-            };
+        /// After an instruction that the decoder does not know, it may take this long to find the next real one.
+        const UNSURE_BYTES: u64 = 64;
+        let (mut follows_end, mut sure_from) = (true, 0);
+        let starts = self.instructions.iter().enumerate().map(|(index, &Instruction { address, end, effect })| {
+            let may_start = follows_end && effect != Effect::Nop && address >= sure_from || self.is_called[index];
+            if effect == Effect::Undecoded {
+                sure_from = end.saturating_add(UNSURE_BYTES);
+            }
+            follows_end =
+                follows_end && effect == Effect::Nop || !falls_through(effect) || self.next_of(index).is_none();
             may_start
         });
         starts.collect()

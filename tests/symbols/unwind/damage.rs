@@ -66,18 +66,21 @@ fn stack_that_leads_back_to_itself_ends() {
 
 #[test]
 #[ignore = "needs gcc"]
-fn damaged_rules_give_only_mapped_addresses_and_a_file_that_comes_late_is_read() {
+fn damaged_rules_and_code_give_only_mapped_addresses_and_a_file_that_comes_late_is_read() {
     let recording = Recording::of("gcc -O2", "");
     let (intact, mut random) = (std::fs::read(recording.program()).unwrap(), random_numbers());
     let eh_frame = intact.windows(4).position(|bytes| bytes == b"\x01zR\0").unwrap() - 8;
     let steps = ["plain", "realigned", "signal"].map(|case| recording.deepest(case));
     let (mappings, mut cut) = (recording.space().mappings(), 0);
     let program = mappings.iter().find(|mapping| mapping.path().ends_with("program")).unwrap();
+    let code = program.file_offset() as usize;
     let only_program = pprof_deck::AddressSpace::new();
     only_program.map(program.clone()).unwrap();
     for _ in 0..300 {
         let mut bytes = intact.clone();
         (0..20).for_each(|_| bytes[eh_frame + random() % 1024] = random() as u8);
+        // A function that has lost its rules gets them from its code.
+        (0..200).for_each(|_| bytes[code + random() % 4096] = random() as u8);
         std::fs::write(recording.program(), bytes).unwrap();
         let unwinder = Unwinder::new();
         for step in steps {

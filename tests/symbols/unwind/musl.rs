@@ -28,7 +28,7 @@ fn outer_frames(what: &str, recording: &Recording) -> BTreeMap<String, Vec<u64>>
 #[ignore = "needs musl-gcc and llvm"]
 fn static_program_is_walked_through_the_c_library_to_its_entry_also_when_stripped() {
     for for_work in ["", "-fno-omit-frame-pointer"] {
-        let recording = Recording::of("musl-gcc -O2 -static", for_work);
+        let recording = Recording::of("musl-gcc -O2 -static -Wl,--eh-frame-hdr", for_work);
         let outer = outer_frames(for_work, &recording);
         let names = |case: &str| {
             let calls = outer[case].iter().map(|address| format!("{:#x}", address - 1));
