@@ -51,6 +51,20 @@ fn x86_64_stacks_are_right_at_every_instruction() {
 }
 
 #[test]
+#[ignore = "needs gcc and clang"]
+fn x86_64_code_that_was_compiled_without_rules_is_walked_by_inferred_ones() {
+    for compiler in ["gcc -O0", "gcc -O2", "gcc -Os", "clang-19 -O2"] {
+        let recording = Recording::of(compiler, "-fno-asynchronous-unwind-tables -fno-unwind-tables");
+        let (unwinder, space) = (Unwinder::new(), recording.space());
+        for step in &recording.steps {
+            step.assert_honest(&step.walk(&unwinder, &space, &step.stack), compiler);
+        }
+        let step = recording.deepest("plain");
+        assert_eq!(step.walk(&unwinder, &space, &step.stack).1, StackEnd::Whole, "{compiler}");
+    }
+}
+
+#[test]
 #[ignore = "needs qemu-user, and gcc and clang for AArch64"]
 fn aarch64_stacks_are_right_at_every_instruction() {
     for compiler in [
@@ -84,8 +98,10 @@ fn rules_are_found_in_debug_files_and_without_section_headers() {
     std::fs::copy(recording.folder.path().join("program.debug"), elsewhere.path().join("program.debug")).unwrap();
     std::fs::remove_file(recording.folder.path().join("program.debug")).unwrap();
     check("debug file", &recording, &NativeSymbolizer::new().with_debug_dir(elsewhere.path()).unwinder());
-    let step = recording.deepest("plain");
-    assert_ne!(step.walk(&Unwinder::new(), &recording.space(), &step.stack).1, StackEnd::Whole);
+    // Without the debug file, no rules can be inferred for the fixture's `unusual_rules`.
+    let (unwinder, space) = (Unwinder::new(), recording.space());
+    let mut plain = recording.steps.iter().filter(|step| step.case == "plain");
+    assert!(plain.any(|step| step.walk(&unwinder, &space, &step.stack).1 != StackEnd::Whole));
 
     let recording = Recording::of("gcc -O2", "");
     objcopy(&recording, "--strip-sections program");
