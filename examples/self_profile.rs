@@ -105,6 +105,7 @@ mod sampler {
     // POSIX does not promise that it is safe in a signal handler. With glibc 2.35 and GCC 12's libgcc, or later ones,
     // it takes no lock, unless a JIT has registered frames. Older ones take the loader's lock, and can deadlock when
     // the signal interrupts `dlopen`, a panic or an exception. Where that can happen, walk frame pointers instead.
+    // On musl, which has no `.eh_frame`, it cannot leave the handler at all: use `pprof_deck::unwind` there.
     unsafe extern "C" {
         fn _Unwind_Backtrace(visit: extern "C" fn(*mut c_void, &mut Stack) -> c_int, stack: &mut Stack) -> c_int;
         fn _Unwind_GetIPInfo(frame: *mut c_void, interrupted: &mut c_int) -> usize;

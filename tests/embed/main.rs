@@ -3,7 +3,8 @@
 mod continuous;
 #[cfg(all(target_os = "linux", feature = "native"))]
 mod dlopen;
-#[cfg(all(target_os = "linux", not(target_arch = "arm"), feature = "native"))]
+// The example's unwinder cannot leave a signal handler on musl.
+#[cfg(all(target_os = "linux", not(any(target_arch = "arm", target_env = "musl")), feature = "native"))]
 mod example;
 #[cfg(all(target_os = "linux", feature = "native"))]
 mod fork;

@@ -221,7 +221,10 @@ fn refresh_reads_the_map_only_if_something_was_mapped() {
     space.refresh().unwrap();
     assert!(space.mappings().iter().any(|mapping| mapping.range().contains(&code)));
     assert_cheap();
-    assert_eq!(in_child(assert_cheap), 0);
+    // A child may not ask glibc's loader, and a static program has no loader's data to read instead.
+    if !cfg!(all(target_env = "gnu", target_feature = "crt-static")) {
+        assert_eq!(in_child(assert_cheap), 0);
+    }
 }
 
 static QUEUE: OnceLock<SampleQueue> = OnceLock::new();
