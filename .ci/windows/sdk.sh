@@ -18,7 +18,7 @@ for dll in kernel32 ntdll userenv ws2_32 dbghelp advapi32 ucrtbase vcruntime140;
   llvm-dlltool-19 -m i386:x86-64 -d $dll.def -l $dll.lib
 done
 
-compile() { clang-19 --target=x86_64-pc-windows-msvc -O1 -ffreestanding -c "$sources/$1.c" -o "$1.obj"; }
+compile() { clang-19 --target=x86_64-pc-windows-msvc -O1 -ffreestanding -funwind-tables -c "$sources/$1.c" -o "$1.obj"; }
 compile prng
 lld-link-19 /dll /noentry /nodefaultlib /out:bcryptprimitives.dll prng.obj advapi32.lib
 compile crt
