@@ -12,6 +12,8 @@ use std::time::{Duration, SystemTime};
 
 /// How long the end of a wall-clock profile waits for threads that have been asked for their stacks.
 const MAX_ANSWER_WAIT: u64 = 200 * MILLISECOND;
+/// Half of what the handler's buffer holds.
+const MAX_REQUESTS_AT_ONCE: usize = 256;
 /// For so long threads are reviewed often: when a program is likely to start its threads, and when one that is sampled
 /// only once it is found is likely to be followed by more.
 const HURRY_AT_START: u64 = 100 * MILLISECOND;
@@ -120,12 +122,14 @@ impl Collector {
     /// Does what is due, and returns the time until more is.
     pub fn work(&mut self) -> Duration {
         let began = self.system.own_cpu();
-        let is_review_wanted = self.receive();
+        if self.receive() {
+            self.thread_reviews.bring_forward();
+        }
         self.wall_cost += self.system.own_cpu() - began;
         if self.wall.as_ref().is_some_and(|wall| self.system.now() >= wall.next_round()) {
             self.wall_round();
         }
-        if is_review_wanted || self.system.now() >= self.thread_reviews.next() {
+        if self.system.now() >= self.thread_reviews.next() {
             self.review_threads();
         }
         // It has no time of its own, which would wake the collector twice as often.
@@ -191,14 +195,25 @@ impl Collector {
         let time = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64);
         let seen_at = SeenAt { epoch: space.epoch(), time };
         let mut lost = Vec::new();
-        wall.round(&mut self.system, |credit, stack| match stack {
+        let awake = wall.round(&mut self.system, |credit, stack| match stack {
             Some(stack) => {
                 self.wall_recordings.iter_mut().for_each(|one| one.add_stack(&credit, space, stack, seen_at))
             }
             None => lost.push(credit),
         });
         lost.iter().for_each(|credit| hand_out(&mut self.wall_recordings, credit, None, seen_at, space, &self.system));
-        wall.plan_next_round(std::mem::take(&mut self.wall_cost) + self.system.own_cpu() - began);
+        self.request_stacks(&awake);
+        let cost = std::mem::take(&mut self.wall_cost) + self.system.own_cpu() - began;
+        self.wall.iter_mut().for_each(|wall| wall.plan_next_round(cost));
+    }
+
+    fn request_stacks(&mut self, threads: &[ThreadId]) {
+        for (batch, threads) in threads.chunks(MAX_REQUESTS_AT_ONCE).enumerate() {
+            if batch > 0 {
+                self.receive();
+            }
+            threads.iter().for_each(|&id| self.system.request_stack(id));
+        }
     }
 
     /// Gives the threads that are owed time a chance to answer, and returns the time of those that do not.
@@ -212,11 +227,11 @@ impl Collector {
         while !awaited.is_empty() && self.system.now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
             self.receive();
-            let Some(wall) = &mut self.wall else { break };
+            let Some(wall) = &self.wall else { break };
             awaited.retain(|credit| {
                 credit.loss == Some(Loss::NoAnswer) && credit.thread.is_some_and(|id| wall.is_owed(id))
             });
-            wall.ask(&mut self.system, awaited.iter().filter_map(|credit| credit.thread).collect());
+            self.request_stacks(&Vec::from_iter(awaited.iter().filter_map(|credit| credit.thread)));
         }
         self.wall.as_ref().map(|wall| wall.unanswered(&self.system)).unwrap_or_default()
     }

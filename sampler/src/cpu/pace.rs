@@ -18,6 +18,8 @@ const HURRIED: Rate = Rate { shortest: 2 * MILLISECOND, longest: 50 * MILLISECON
 /// All times are in nanoseconds.
 pub(super) struct Pace {
     next: u64,
+    /// When it would be due if it were hurried.
+    soonest: u64,
     hurried_until: u64,
     /// The CPU time of the job's last two runs.
     costs: [u64; 2],
@@ -26,7 +28,7 @@ pub(super) struct Pace {
 
 impl Pace {
     pub fn new() -> Self {
-        Self { next: 0, hurried_until: 0, costs: [0; 2], random: Random::new() }
+        Self { next: 0, soonest: 0, hurried_until: 0, costs: [0; 2], random: Random::new() }
     }
 
     /// When the job is due.
@@ -40,12 +42,19 @@ impl Pace {
         self.hurried_until = self.hurried_until.max(now + duration);
     }
 
+    /// Makes the job due as soon as it would be if it were hurried, this once.
+    pub fn bring_forward(&mut self) {
+        self.next = self.next.min(self.soonest);
+    }
+
     /// Call it when the job is done.
     pub fn plan(&mut self, now: u64, cost: u64) {
         // A single dear run, as for a new library's unwind rules, says nothing of the next.
         self.costs = [cost, self.costs[0]];
-        let rate = if now < self.hurried_until { HURRIED } else { USUAL };
-        let pause = (self.costs[0].min(self.costs[1]) * rate.one_core_in).clamp(rate.shortest, rate.longest);
+        let pause_at =
+            |rate: Rate| (self.costs[0].min(self.costs[1]) * rate.one_core_in).clamp(rate.shortest, rate.longest);
+        let pause = pause_at(if now < self.hurried_until { HURRIED } else { USUAL });
+        self.soonest = now + pause_at(HURRIED);
         // The job may start timers, so it must not keep step with the program.
         self.next = now + pause / 2 + self.random.up_to(pause);
     }

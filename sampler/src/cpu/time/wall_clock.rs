@@ -9,18 +9,23 @@
 //! 1. The signal interrupted a wait that the kernel resumes; or one that fails, but twice in a row with the same stack,
 //!    so the program retries it.
 //! 2. Since then the thread has gone to sleep exactly once, has hardly run, and is asleep now.
+//!
+//! Rounds are spaced out by their *mean* cost. If a dear round put off the next one, the time in which many threads are
+//! awake would go to the stacks that they sleep in afterwards.
 
 use super::kernel::{Cause, Interrupted, Kernel, Signal, ThreadId, ThreadState};
 use super::ledger::{Credit, Loss, Tally};
 use super::random::{Random, timer_period};
 use std::collections::BTreeMap;
 
-/// Half of what the handler's buffer holds. Other threads are asked in later rounds.
-const MAX_REQUESTS_IN_A_ROUND: usize = 256;
 /// Returning from the handler and going back to sleep takes less CPU time than this.
 const MAX_RETURN_NANOS: u64 = 200_000;
 /// About what a request costs the thread that gets it.
 const ANSWER_NANOS: u64 = 10_000;
+/// About what a round costs for each thread, even a sleeping one.
+const VISIT_NANOS: u64 = 1500;
+/// The time over which the cost of rounds is averaged.
+const MEAN_OVER_NANOS: u64 = 3_000_000_000;
 /// Rounds are spaced out so that they take at most this part of one core.
 const ONE_CORE_IN: u64 = 16;
 const MAX_STEP_NANOS: u64 = 1_000_000_000;
@@ -34,8 +39,10 @@ pub(crate) struct WallClock<S> {
     /// The times of the last round and of the next.
     last_round: u64,
     next_round: u64,
-    /// In the last round.
-    requests: usize,
+    /// The time that the last round stood for, and the threads that it found awake.
+    last_step: u64,
+    last_awake: usize,
+    mean_cost: f64,
     random: Random,
 }
 
@@ -44,8 +51,6 @@ struct WallThread<S> {
     owed: u64,
     /// The rounds that `owed` is for.
     owed_rounds: u32,
-    /// When it was last asked; 0 for never.
-    asked_at: u64,
     /// The stack of its last answer.
     stack: Option<S>,
     sleep: Sleep,
@@ -89,8 +94,17 @@ impl<S> WallThread<S> {
 impl<S: PartialEq> WallClock<S> {
     /// For a profiler with this period.
     pub fn start(kernel: &impl Kernel, period: u64, own_thread: Option<ThreadId>, random: Random) -> Self {
-        let threads = BTreeMap::new();
-        let mut clock = Self { period: 0, own_thread, threads, last_round: 0, next_round: 0, requests: 0, random };
+        let mut clock = Self {
+            period: 0,
+            own_thread,
+            threads: BTreeMap::new(),
+            last_round: 0,
+            next_round: 0,
+            last_step: 0,
+            last_awake: 0,
+            mean_cost: 0.0,
+            random,
+        };
         clock.set_period(kernel, period);
         clock
     }
@@ -112,15 +126,15 @@ impl<S: PartialEq> WallClock<S> {
         now > self.last_round + 2 * self.period
     }
 
-    /// Hands out the time of the threads that sleep or have ended, and asks the others. Call it when all answers so far
-    /// are in, and then call [`plan_next_round`](Self::plan_next_round).
-    pub fn round(&mut self, kernel: &mut impl Kernel, mut hand_out: impl FnMut(Credit, Option<&S>)) {
+    /// Hands out the time of the threads that sleep or have ended, and returns the others. Call it when all answers so
+    /// far are in. Then ask those threads for their stacks, and call [`plan_next_round`](Self::plan_next_round).
+    pub fn round(&mut self, kernel: &mut impl Kernel, mut hand_out: impl FnMut(Credit, Option<&S>)) -> Vec<ThreadId> {
         let now = kernel.now();
-        let elapsed = now.saturating_sub(std::mem::replace(&mut self.last_round, now));
+        self.last_step = now.saturating_sub(std::mem::replace(&mut self.last_round, now));
         for id in kernel.threads().into_iter().filter(|&id| Some(id) != self.own_thread) {
             self.threads.entry(id).or_insert_with(|| {
                 let tally = Tally::new(Some(id), &mut self.random);
-                WallThread { tally, owed: 0, owed_rounds: 0, asked_at: 0, stack: None, sleep: Sleep::Unknown }
+                WallThread { tally, owed: 0, owed_rounds: 0, stack: None, sleep: Sleep::Unknown }
             });
         }
         self.threads.retain(|&id, thread| {
@@ -128,33 +142,25 @@ impl<S: PartialEq> WallClock<S> {
                 hand_out(thread.pay(Some(Loss::NoAnswer)), None);
                 return false;
             };
-            thread.owed += elapsed;
+            thread.owed += self.last_step;
             thread.owed_rounds = thread.owed_rounds.saturating_add(1);
             if thread.is_in_last_stack(kernel, id, cpu) {
                 hand_out(thread.pay(None), thread.stack.as_ref());
             }
             true
         });
-        let owed = self.threads.iter().filter(|(_, thread)| thread.owed > 0).map(|(&id, _)| id).collect();
-        self.requests = self.ask(kernel, owed);
+        let awake = Vec::from_iter(self.threads.iter().filter(|(_, thread)| thread.owed > 0).map(|(&id, _)| id));
+        self.last_awake = awake.len();
+        awake
     }
 
     /// `cost` is the collector's CPU time since the last call.
     pub fn plan_next_round(&mut self, cost: u64) {
-        let affordable = (cost + self.requests as u64 * ANSWER_NANOS) * ONE_CORE_IN;
-        self.next_round = self.last_round + affordable.min(MAX_STEP_NANOS).max(self.period);
-    }
-
-    /// Asks those of these threads that were asked longest ago, and returns their number.
-    pub fn ask(&mut self, kernel: &mut impl Kernel, mut ids: Vec<ThreadId>) -> usize {
-        ids.sort_by_cached_key(|id| self.threads.get(id).map(|thread| thread.asked_at));
-        ids.truncate(MAX_REQUESTS_IN_A_ROUND);
-        let now = kernel.now();
-        for &id in &ids {
-            self.threads.entry(id).and_modify(|thread| thread.asked_at = now);
-            kernel.request_stack(id);
-        }
-        ids.len()
+        let cost = (cost + self.last_awake as u64 * ANSWER_NANOS) as f64;
+        self.mean_cost += (cost - self.mean_cost) * (self.last_step as f64 / MEAN_OVER_NANOS as f64).min(1.0);
+        // The mean starts at 0, and takes a while to learn what is sure from the first round on.
+        let expected_cost = (self.mean_cost as u64).max(self.threads.len() as u64 * VISIT_NANOS);
+        self.next_round = self.last_round + (expected_cost * ONE_CORE_IN).min(MAX_STEP_NANOS).max(self.period);
     }
 
     /// The time that an answer stands for, and its stack unless that time is lost.

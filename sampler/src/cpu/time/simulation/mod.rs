@@ -256,7 +256,8 @@ fn profile_wall(machine: &mut Machine, duration: u64, mut each_step: impl FnMut(
         each_step(machine);
         machine.step();
         if machine.now() >= clock.next_round() {
-            clock.round(machine, |credit, stack| profile.add(&credit, stack.copied().unwrap_or_default()));
+            let awake = clock.round(machine, |credit, stack| profile.add(&credit, stack.copied().unwrap_or_default()));
+            awake.into_iter().for_each(|id| machine.request_stack(id));
             clock.plan_next_round(0);
         }
         for (signal, phase) in machine.signals.drain(..) {
@@ -292,4 +293,17 @@ fn wall_clock_follows_threads_that_hardly_run_between_two_sleeps() {
     for (&phase, &truth) in machine.wall_time.iter().filter(|(phase, _)| **phase != "blocked") {
         assert_near(profile.of(Ok(phase)), truth, profile.margin(phase, truth));
     }
+}
+
+#[test]
+fn wall_clock_gives_a_burst_of_many_threads_its_time() {
+    let (mut machine, mut random) = (Machine::new(USUAL, 1), Random(9));
+    let pauses = Vec::from_iter(repeat_with(|| 300 * MS + some_time(&mut random, 200 * MS)).take(100));
+    for _ in 0..300 {
+        // The pool waits for a job, and then in one call after another.
+        let job = |pause| once(Sleep("idle", pause)).chain(forever([Sleep("burst", 2 * MS)]).take(15));
+        machine.spawn(pauses.clone().into_iter().flat_map(job));
+    }
+    let profile = profile_wall(&mut machine, 20_000 * MS, |_| ());
+    assert_near(profile.of(Ok("burst")), machine.wall_time["burst"], machine.wall_time["burst"] / 8);
 }
