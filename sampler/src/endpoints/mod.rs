@@ -65,11 +65,12 @@ impl Endpoints {
             "pprof" => Ok(Response::html(index::page("pprof/", self.heap_snapshot.is_some()))),
             // `go tool pprof` asks here about each address that has no name, and gives up if the request fails.
             "symbol" => Ok(Response::text(200, "num_symbols: 0")),
-            name => {
-                ProfileRequest::parse(name, query).and_then(|request| Response::of(&self.profile(&request)?, &request))
-            }
+            name => match ProfileRequest::parse(name, query) {
+                Ok(request) => self.profile(&request).and_then(|profile| Response::of(&profile, &request)),
+                Err(error) => return Response::failure(&error, 400),
+            },
         };
-        answer.unwrap_or_else(|error| Response::failure(&error))
+        answer.unwrap_or_else(|error| Response::failure(&error, 500))
     }
 
     fn profile(&self, request: &ProfileRequest) -> Result<Profile> {

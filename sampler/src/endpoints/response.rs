@@ -56,12 +56,9 @@ impl Response {
         Self { status, content_type: TEXT, body: format!("{line}\n").into() }
     }
 
-    pub(super) fn failure(error: &Error) -> Self {
-        let status = match error.kind() {
-            ErrorKind::InvalidArgument => 400,
-            ErrorKind::NotFound => 404,
-            _ => 500,
-        };
+    /// With `status`, unless there is no such profile.
+    pub(super) fn failure(error: &Error, status: u16) -> Self {
+        let status = if error.kind() == ErrorKind::NotFound { 404 } else { status };
         Self::text(status, &error.to_string())
     }
 }
