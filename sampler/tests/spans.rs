@@ -96,15 +96,15 @@ fn labels_come_from_late_fields_explicit_parents_and_scopes_in_any_order_of_leav
 }
 
 #[test]
-fn entering_a_span_allocates_nothing() {
+fn entering_a_span_allocates_nothing_once_its_log_of_polls_has_grown() {
     install_layer();
     let outer = info_span!("outer", route = "/a");
     let inner = info_span!(parent: &outer, "inner");
     let _waits = WaitProfiler::start().unwrap();
-    let poll = || outer.in_scope(|| inner.in_scope(|| ()));
+    let poll = || (0..1000).for_each(|_| outer.in_scope(|| inner.in_scope(|| ())));
     poll();
     let before = ALLOCATIONS.get();
-    (0..1000).for_each(|_| poll());
+    poll();
     assert_eq!(ALLOCATIONS.get(), before);
 }
 

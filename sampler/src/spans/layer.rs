@@ -2,6 +2,7 @@
 
 use super::waits::{self, WaitingSpan};
 use crate::{Scope, ScopeGuard};
+use pprof_deck::heap::OwnWork;
 use std::cell::RefCell;
 use std::sync::Arc;
 use tracing_core::Subscriber;
@@ -71,6 +72,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for SpanLayer {
         // Another layer like this one may have seen the span first.
         let outer = extensions.remove::<SpanState>().map_or(outer, |state| state.scope);
         let scope = self.with_fields(outer, |visitor| attributes.record(visitor));
+        let _own = OwnWork::begin();
         extensions.insert(SpanState { waiting: WaitingSpan::new(parent, span.metadata(), &scope), scope });
     }
 

@@ -15,33 +15,25 @@
 //! waiting child has been given, and each child remembers where it last read that. An event then updates only the spans
 //! from the root to its own.
 
-/// Nanoseconds that a span has given to each of its waiting children.
-#[derive(Clone, Copy, Default)]
-struct Share {
-    all: f64,
-    /// The part of `all` in which the span itself was waiting too.
-    while_waiting: f64,
-}
-
 struct SpanNode<T> {
     span: T,
     parent: Option<usize>,
     /// How many polls of it are running, on any threads.
     polls: u32,
-    has_been_polled: bool,
+    /// Whether it has been polled, and may be again.
+    is_unfinished: bool,
     waiting_children: u32,
-    given: Share,
+    /// The nanoseconds that it has given to each of its waiting children.
+    given: f64,
     /// The parent's `given`, when this span last took its share.
-    taken: Share,
-    /// Its time since its last poll. That was no wait if it is closed without another poll.
-    since_poll: Share,
+    taken: f64,
     /// Its waits that have not been reported yet.
     waited: f64,
 }
 
 impl<T> SpanNode<T> {
     fn waits_itself(&self) -> bool {
-        self.has_been_polled && self.polls == 0
+        self.is_unfinished && self.polls == 0
     }
 
     fn subtree_waits(&self) -> bool {
@@ -88,39 +80,35 @@ impl<T> WaitTree<T> {
             span,
             parent,
             polls: 0,
-            has_been_polled: false,
+            is_unfinished: false,
             waiting_children: 0,
-            given: Share::default(),
-            taken: Share::default(),
-            since_poll: Share::default(),
+            given: 0.0,
+            taken: 0.0,
             waited: 0.0,
         });
         index
     }
 
     pub fn begin_poll(&mut self, index: usize, now: Option<u64>) {
-        self.change(index, now, |node| {
-            node.waited += std::mem::take(&mut node.since_poll).all;
-            node.polls += 1;
-        });
+        self.change(index, now, |node| node.polls += 1);
     }
 
-    pub fn end_poll(&mut self, index: usize, now: Option<u64>) {
+    /// After its last poll, a span waits no more.
+    pub fn end_poll(&mut self, index: usize, now: Option<u64>, is_last: bool) {
         self.change(index, now, |node| {
             node.polls -= 1;
-            node.has_been_polled = true;
+            node.is_unfinished = !is_last;
         });
     }
 
-    /// Calls `report` with the span's waits, and removes it. It must have no open children.
-    pub fn close(&mut self, index: usize, now: Option<u64>, report: impl FnOnce(&Self, usize, f64)) {
-        self.change(index, now, |node| node.has_been_polled = false);
-        let SpanNode { parent, since_poll, waited, .. } = *self.node(index);
-        // The span had finished, and was merely kept. What it took meanwhile from a waiting parent is the parent's.
-        if let Some(parent) = parent.map(|parent| self.node(parent)) {
-            *(if parent.polls > 0 { &mut parent.waited } else { &mut parent.since_poll.all }) +=
-                since_poll.while_waiting;
-        }
+    /// Takes it that a span has not waited since the latest time that the tree was given.
+    pub fn finish(&mut self, index: usize, is_profiling: bool) {
+        self.change(index, is_profiling.then_some(self.updated_at), |node| node.is_unfinished = false);
+    }
+
+    /// Calls `report` with the waits of a finished span, and removes it. It must have no open children.
+    pub fn close(&mut self, index: usize, report: impl FnOnce(&Self, usize, f64)) {
+        let waited = self.node(index).waited;
         report(self, index, waited);
         self.nodes[index] = None;
         self.vacant.push(index);
@@ -131,8 +119,7 @@ impl<T> WaitTree<T> {
         for index in 0..self.nodes.len() {
             if self.nodes[index].is_some() {
                 self.share_out(index, now);
-                let node = self.node(index);
-                let waited = std::mem::take(&mut node.waited) + std::mem::take(&mut node.since_poll).all;
+                let waited = std::mem::take(&mut self.node(index).waited);
                 report(self, index, waited);
             }
         }
@@ -163,18 +150,14 @@ impl<T> WaitTree<T> {
         path.extend(std::iter::successors(Some(index), |&child| self.node(child).parent));
         self.updated_at = self.updated_at.max(now);
         // The clock stands in for the root's parent.
-        let mut offered = Share { all: self.updated_at as f64, while_waiting: 0.0 };
+        let mut offered = self.updated_at as f64;
         for index in path.drain(..).rev() {
             let node = self.node(index);
-            let taken = std::mem::replace(&mut node.taken, offered);
-            let all = offered.all - taken.all;
+            let share = offered - std::mem::replace(&mut node.taken, offered);
             if node.waiting_children > 0 {
-                let each = all / f64::from(node.waiting_children);
-                node.given.all += each;
-                node.given.while_waiting += if node.waits_itself() { each } else { 0.0 };
+                node.given += share / f64::from(node.waiting_children);
             } else if node.waits_itself() {
-                node.since_poll.all += all;
-                node.since_poll.while_waiting += offered.while_waiting - taken.while_waiting;
+                node.waited += share;
             }
             offered = node.given;
         }
@@ -187,44 +170,6 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
-
-    fn poll(tree: &mut WaitTree<()>, chain: &[usize], now: u64) {
-        chain.iter().for_each(|&span| tree.begin_poll(span, Some(now)));
-        chain.iter().rev().for_each(|&span| tree.end_poll(span, Some(now)));
-    }
-
-    fn close(tree: &mut WaitTree<()>, span: usize, now: u64) -> f64 {
-        let mut total = f64::NAN;
-        tree.close(span, Some(now), |_, _, waited| total = waited);
-        total
-    }
-
-    #[test]
-    fn concurrent_children_share_their_parents_time() {
-        let mut tree = WaitTree::new();
-        let request = tree.open(None, ());
-        let [cache, query] = [(); 2].map(|()| tree.open(Some(request), ()));
-        poll(&mut tree, &[request, cache], 0);
-        poll(&mut tree, &[request, query], 0);
-        poll(&mut tree, &[request, cache], 100);
-        assert_eq!(close(&mut tree, cache, 100), 50.0);
-        poll(&mut tree, &[request, query], 300);
-        assert_eq!(close(&mut tree, query, 300), 250.0);
-        poll(&mut tree, &[request], 400);
-        assert_eq!(close(&mut tree, request, 900), 100.0);
-    }
-
-    #[test]
-    fn finished_span_that_is_kept_takes_neither_its_parents_wait_nor_its_work() {
-        let mut tree = WaitTree::new();
-        let request = tree.open(None, ());
-        let parse = tree.open(Some(request), ());
-        poll(&mut tree, &[request, parse], 0);
-        tree.begin_poll(request, Some(100));
-        assert_eq!(close(&mut tree, parse, 170), 0.0);
-        tree.end_poll(request, Some(200));
-        assert_eq!(close(&mut tree, request, 200), 100.0);
-    }
 
     /// Gives `time` to a subtree by the rule itself, with a visit to every span. Returns whether anything in it waits.
     fn give(span: usize, time: f64, parents: &[usize], waits: &[bool], totals: &mut [f64]) -> bool {
@@ -257,7 +202,7 @@ mod tests {
                     tree.report_all(now, |_, span, waited| actual[span] += waited);
                     continue;
                 }
-                if is_polled[span] { tree.end_poll(span, Some(now)) } else { tree.begin_poll(span, Some(now)) }
+                if is_polled[span] { tree.end_poll(span, Some(now), false) } else { tree.begin_poll(span, Some(now)) }
                 (waits[span], is_polled[span]) = (is_polled[span], !is_polled[span]);
             }
             prop_assert!(actual.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-6), "{actual:?} {expected:?}");

@@ -2,6 +2,7 @@
 //!
 //! Locks are taken in this order: a tree, the list of profilers, a profiler's builder.
 
+use super::wait_log::WaitLog;
 use super::wait_tree::WaitTree;
 use crate::Scope;
 use pprof_deck::heap::OwnWork;
@@ -17,7 +18,7 @@ const MAX_DEPTH: usize = 128;
 /// Labels that never repeat, such as request ids, are given up beyond this.
 const MAX_PROFILE_BYTES: usize = 64 << 20;
 
-type SharedTree = Arc<Mutex<WaitTree<SpanInfo>>>;
+type SharedTree = Arc<Mutex<WaitLog<SpanInfo>>>;
 
 /// The trees of all open spans, by their address. There are many maps, so that threads seldom meet.
 static OPEN_TREES: [Mutex<BTreeMap<usize, SharedTree>>; 32] = [const { Mutex::new(BTreeMap::new()) }; 32];
@@ -100,9 +101,10 @@ impl Drop for WaitProfiler {
 }
 
 fn report_open_spans() {
+    let _own = OwnWork::begin();
     for trees in &OPEN_TREES {
         let trees: Vec<_> = lock(trees).values().cloned().collect();
-        trees.iter().for_each(|tree| lock(tree).report_all(nanoseconds(), report));
+        trees.iter().for_each(|tree| lock(tree).report_all(nanoseconds()));
     }
 }
 
@@ -111,7 +113,6 @@ fn report(tree: &WaitTree<SpanInfo>, span: usize, waited: f64) {
     if waited < 1.0 || RUNNING.load(Relaxed) == 0 {
         return;
     }
-    let _own = OwnWork::begin();
     let frames: Vec<_> = tree.chain(span).map(SpanInfo::frame).collect();
     let (segments, values) = ([Segment::named(&frames)], [waited.round() as i64]);
     let sample = Sample::from_segments(&segments, &values);
@@ -147,10 +148,10 @@ impl WaitingSpan {
         let (tree, depth) = match &parent {
             Some(parent) if parent.depth == MAX_DEPTH => return parent.clone(),
             Some(parent) => (parent.tree.clone(), parent.depth + 1),
-            None => (Arc::new(Mutex::new(WaitTree::new())), 0),
+            None => (Arc::new(Mutex::new(WaitLog::<SpanInfo>::new(report))), 0),
         };
         let span = SpanInfo { metadata, scope: scope.clone() };
-        let index = lock(&tree).open(parent.as_ref().map(|parent| parent.index), span);
+        let index = lock(&tree).tree.open(parent.as_ref().map(|parent| parent.index), span);
         if parent.is_none() {
             let (mut trees, address) = open_trees_for(&tree);
             trees.insert(address, tree.clone());
@@ -159,7 +160,7 @@ impl WaitingSpan {
     }
 
     pub fn set_scope(&self, scope: &Scope) {
-        lock(&self.tree).span_mut(self.index).scope = scope.clone();
+        lock(&self.tree).tree.span_mut(self.index).scope = scope.clone();
     }
 
     #[inline]
@@ -175,8 +176,10 @@ impl WaitingSpan {
 
 impl Drop for WaitingSpan {
     fn drop(&mut self) {
-        lock(&self.tree).close(self.index, now_if_profiling(), report);
+        let _own = OwnWork::begin();
+        lock(&self.tree).close(self.index, now_if_profiling());
         if self.parent.is_none() {
+            lock(&self.tree).play();
             let (mut trees, address) = open_trees_for(&self.tree);
             trees.remove(&address);
         }
