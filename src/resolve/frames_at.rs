@@ -37,7 +37,8 @@ impl AddressSpace {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::NotFound`] if it is in no mapping or has no name. The message has the symbolizer's notes.
+    /// [`ErrorKind::NotFound`] if it is in no mapping or has no name. The message has the symbolizer's notes. Only
+    /// [`frames_at_each`](Self::frames_at_each) also tells whether names are from a file that nothing confirms.
     pub fn frames_at(
         &self,
         address: u64,

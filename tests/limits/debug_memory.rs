@@ -99,11 +99,11 @@ fn debug_sections() -> [(&'static str, Vec<u8>); 3] {
 }
 
 /// Writes a shared library, and maps it.
-fn load(path: &Path, is_compressed: bool) -> AddressSpace {
+fn load(path: &Path, sections: [(&str, Vec<u8>); 3], is_compressed: bool) -> AddressSpace {
     let mut elf = object::write::Object::new(BinaryFormat::Elf, Architecture::X86_64, Endianness::Little);
     let (text, text_len) = (elf.section_id(object::write::StandardSection::Text), UNITS * FUNCTIONS_PER_UNIT * CALLS);
     elf.append_section_data(text, &vec![0x90; FIRST_ADDRESS + text_len + THUNK_BYTES], 1);
-    for (name, mut bytes) in debug_sections() {
+    for (name, mut bytes) in sections {
         if is_compressed {
             let header = [*b"ZLIB", [0; 4], (bytes.len() as u32).to_be_bytes()].concat();
             let mut encoder = flate2::write::ZlibEncoder::new(header, flate2::Compression::fast());
@@ -131,7 +131,7 @@ fn the_limit_on_debug_data_holds_during_a_call_and_changes_no_frame() {
     const ANSWER_BYTES: usize = MIB;
     for is_compressed in [false, true] {
         let folder = tempfile::tempdir().unwrap();
-        let space = load(&folder.path().join("library"), is_compressed);
+        let space = load(&folder.path().join("library"), debug_sections(), is_compressed);
         let (meter, symbolizer) = (Meter::start(), NativeSymbolizer::new().with_max_debug_memory(LIMIT));
         for call in [7, 200] {
             let functions = 0..UNITS * FUNCTIONS_PER_UNIT;
@@ -156,7 +156,7 @@ fn the_limit_on_debug_data_holds_during_a_call_and_changes_no_frame() {
 #[test]
 fn later_addresses_in_sampled_code_decompress_nothing() {
     let folder = tempfile::tempdir().unwrap();
-    let (space, symbolizer) = (load(&folder.path().join("library"), true), NativeSymbolizer::new());
+    let (space, symbolizer) = (load(&folder.path().join("library"), debug_sections(), true), NativeSymbolizer::new());
     let end = UNITS * FUNCTIONS_PER_UNIT;
     // An address in each function of the last unit, and one in the code after them. Returns the call's peak.
     let ask = |call: usize| {
@@ -174,4 +174,18 @@ fn later_addresses_in_sampled_code_decompress_nothing() {
         let peak = ask(call);
         assert!(peak < DECODER_BUFFER, "call {call} took {peak} bytes");
     }
+}
+
+#[test]
+fn damaged_range_list_is_not_read_again_for_each_entry_that_points_at_it() {
+    // A unit with low_pc and high_pc, and a function with ranges.
+    let abbreviations = [ABBREVIATIONS[0], &[0, 0, 2, 0x2e, 0, 0x55, 0x17, 0, 0, 0]].concat();
+    let root = [&[4, 0, 0, 0, 0, 0, 8, 1][..], &(FIRST_ADDRESS as u64).to_le_bytes(), &[1, 0, 0, 0]].concat();
+    let unit = [root, [2, 0, 0, 0, 0].repeat(100_000), vec![0]].concat();
+    let info = [&(unit.len() as u32).to_le_bytes(), &unit[..]].concat();
+    let sections = [("debug_info", info), ("debug_abbrev", abbreviations), ("debug_ranges", vec![1; MIB])];
+    let folder = tempfile::tempdir().unwrap();
+    let space = load(&folder.path().join("library"), sections, false);
+    let error = space.frames_at(address_of(0, 0), &NativeSymbolizer::new(), |_| ()).unwrap_err().to_string();
+    assert!(error.contains("the DWARF unit at 0x0"), "{error}");
 }

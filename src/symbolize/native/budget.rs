@@ -4,7 +4,7 @@
 //! |---|---|
 //! | 1/2 | What is kept between calls |
 //! | 1/8 | What a call adds to that; the oldest data then makes room for it |
-//! | 1/4 | The units that the threads are reading |
+//! | 1/4 | The units of a file that the threads are reading |
 //! | 1/8 | Small caches, such as the last blocks of each compressed section |
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -46,7 +46,7 @@ impl CallMemory {
         _ = self.room.fetch_update(Relaxed, Relaxed, |room| Some(room.saturating_sub(bytes)));
     }
 
-    /// For the units that are being read, on all threads together.
+    /// For the units of one file that are being read, on all threads together.
     pub fn unit_buffers(&self) -> usize {
         self.working_limit / 4
     }

@@ -20,6 +20,8 @@ pub(super) struct CompressedSection {
     decoder: Option<Decoder>,
     /// Decompressed blocks with their offsets, the one used longest ago first.
     blocks: VecDeque<(u64, Vec<u8>)>,
+    /// Whether the decoder had to go back since the buffers were last freed.
+    has_gone_back: bool,
     /// The offset from which nothing can be decompressed, and why.
     damage: Option<(u64, String)>,
 }
@@ -27,7 +29,15 @@ pub(super) struct CompressedSection {
 impl CompressedSection {
     pub fn new(file: &Arc<OpenFile>, stored: Stored) -> Self {
         let restart_points = vec![RestartPoint { offset: 0, input: stored.range.start, history: Box::default() }];
-        Self { file: file.clone(), stored, restart_points, decoder: None, blocks: VecDeque::new(), damage: None }
+        Self {
+            file: file.clone(),
+            stored,
+            restart_points,
+            decoder: None,
+            blocks: VecDeque::new(),
+            has_gone_back: false,
+            damage: None,
+        }
     }
 
     /// The range must be inside the section.
@@ -60,6 +70,7 @@ impl CompressedSection {
             return Err(why.clone());
         }
         let point = &self.restart_points[self.restart_points.partition_point(|point| point.offset <= start) - 1];
+        self.has_gone_back |= start < self.position();
         self.decoder.take_if(|decoder| !(point.offset..=start).contains(&decoder.position));
         if self.decoder.is_none() {
             let up_to_block = point.offset.next_multiple_of(BLOCK_BYTES as u64) - point.offset;
@@ -78,9 +89,10 @@ impl CompressedSection {
 
     /// Adds the decoder's next block to `blocks`.
     fn decode_block(&mut self, budget: &CallMemory) -> Result<(), String> {
-        // For a caller who asks about one address after another, a small section is decompressed only once.
-        let keeps_all =
-            budget.is_small_call && self.stored.size as usize <= budget.unit_buffers() / 2 && budget.room() > 0;
+        // A small section is decompressed only once for a caller who asks about one address after another, and twice if
+        // it is read at random, as the one table of string offsets is that units share after link-time optimization.
+        let is_small = self.stored.size as usize <= budget.unit_buffers() / 2;
+        let keeps_all = (budget.is_small_call || self.has_gone_back) && is_small && budget.room() > 0;
         budget.spend(if keeps_all { BLOCK_BYTES } else { 0 });
         let is_full = !keeps_all && self.blocks.len() * BLOCK_BYTES >= budget.small_cache();
         let (_, mut block) = is_full.then(|| self.blocks.pop_front()).flatten().unwrap_or_default();
@@ -129,7 +141,7 @@ impl CompressedSection {
 
     /// Frees all but the restart points.
     pub fn drop_buffers(&mut self) {
-        (self.decoder, self.blocks) = (None, VecDeque::new());
+        (self.decoder, self.blocks, self.has_gone_back) = (None, VecDeque::new(), false);
     }
 
     pub fn memory(&self) -> usize {

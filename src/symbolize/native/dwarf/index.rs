@@ -90,8 +90,11 @@ impl UnlistedUnits {
             let (start, mut fault) = (self.next, FirstFault::default());
             self.next = fault.ok(reader.bounds_around(start)).map_or(u64::MAX, |(_, end)| end);
             if fault.0.is_none() && self.listed.binary_search(&start).is_err() {
-                self.list_bytes += fault.ok(self.read_root(start, reader)).unwrap_or(0);
-                self.units.push(start);
+                let mut list_bytes = 0;
+                if fault.ok(self.read_root(start, reader, &mut list_bytes)).is_some() {
+                    self.units.push(start);
+                }
+                self.list_bytes += list_bytes;
             }
             if self.list_bytes > MAX_LIST_BYTES {
                 fault.0 = Some(Fault::Invalid("the units' range lists are larger than 256 MiB"));
@@ -100,9 +103,10 @@ impl UnlistedUnits {
         }
     }
 
-    fn read_root(&mut self, start: u64, reader: &mut FileReader<'_>) -> Parsed<usize> {
-        let (unit, number) = (reader.parse_unit(start)?, self.units.len() as u32);
-        reader.ranges.read(&unit, &unit.root.code, RangeOwner { number, may_start_empty: false }, &mut self.spans)
+    fn read_root(&mut self, start: u64, reader: &mut FileReader<'_>, list_bytes: &mut usize) -> Parsed<()> {
+        let owner = RangeOwner { number: self.units.len() as u32, may_start_empty: false };
+        let unit = reader.parse_unit(start)?;
+        reader.ranges.read(&unit, &unit.root.code, owner, &mut self.spans, list_bytes)
     }
 
     /// Also returns the first unit that could not be read.

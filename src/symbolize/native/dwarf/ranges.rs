@@ -42,7 +42,7 @@ impl RangeReader<'_> {
     }
 
     /// Appends the entry's ranges to `spans`, in their stored order, without those that are empty or of dropped code.
-    /// Returns how many bytes of lists it read.
+    /// `list_bytes` is set to how much of a list it read, also of a damaged one.
     #[inline]
     pub fn read(
         &mut self,
@@ -50,7 +50,8 @@ impl RangeReader<'_> {
         code: &CodeAttributes,
         owner: RangeOwner,
         spans: &mut Vec<Span>,
-    ) -> Parsed<usize> {
+        list_bytes: &mut usize,
+    ) -> Parsed<()> {
         let (bases, address_size) = (&unit.root.bases, unit.encoding.address_size);
         // Other linkers mark dropped code with the highest address or the one before it.
         let (live, before) = (self.code_start..highest_address(address_size) - 1, spans.len());
@@ -70,19 +71,19 @@ impl RangeReader<'_> {
                     let length = if let Operand::Length(length) = code.high { length } else { 0 };
                     add(spans, low..self.address(unit, code.high)?.unwrap_or(low.wrapping_add(length)));
                 }
-                return Ok(0);
+                return Ok(());
             }
         };
         let section = if unit.encoding.version < 5 { &mut self.ranges } else { &mut self.rnglists };
         let read = section.parse(list, |start| {
             spans.truncate(before);
             let mut input = start;
-            if unit.encoding.version < 5 {
-                read_pairs(&mut input, unit, owner.may_start_empty, |range| add(spans, range))?;
-            } else {
-                read_entries(&mut input, unit, &mut self.addr, |range| add(spans, range))?;
-            }
-            Ok(input.offset_from(start))
+            let read = match unit.encoding.version {
+                ..5 => read_pairs(&mut input, unit, owner.may_start_empty, |range| add(spans, range)),
+                _ => read_entries(&mut input, unit, &mut self.addr, |range| add(spans, range)),
+            };
+            *list_bytes = input.offset_from(start);
+            read
         });
         read.inspect_err(|_| spans.truncate(before))
     }

@@ -15,6 +15,7 @@ use std::sync::{Arc, OnceLock};
 
 /// This many tables of abbreviations are kept, however large they are.
 const MIN_KEPT_TABLES: usize = 4;
+const MAX_UNITS: usize = 1 << 21;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum FileRole {
@@ -183,6 +184,9 @@ impl<'f> FileReader<'f> {
         }
         let mut bounds = lock(&self.file.unit_bounds);
         while let Some(&start) = bounds.last().filter(|&&start| start <= offset) {
+            if bounds.len() > MAX_UNITS {
+                return Err(Fault::Invalid("over two million units come before it"));
+            }
             bounds.push(self.entries.end_of_unit(start)?);
         }
         let next = bounds.partition_point(|&start| start <= offset);

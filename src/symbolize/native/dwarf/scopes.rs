@@ -16,6 +16,8 @@ use std::ops::Range;
 
 const NO_SCOPE: u32 = u32::MAX;
 const ROOT_DEPTH: usize = 0;
+const MAX_DEPTH: usize = 1 << 20;
+const TOO_DEEP: Fault = Fault::Invalid("its entries are nested over a million deep");
 /// Going through this many ranges for each address costs less than sorting them.
 const MAX_UNSORTED_CALLS: usize = 48;
 /// Any number of entries can point to one long range list. Compilers' lists are about as large as their entries.
@@ -286,6 +288,9 @@ impl<'s, 'f> Sweep<'s, 'f> {
                 };
                 if needs_parents {
                     if depth >= path.len() {
+                        if depth > MAX_DEPTH {
+                            return Err(TOO_DEEP);
+                        }
                         path.resize(2 * depth, 0);
                     }
                     path[depth] = offset;
@@ -333,6 +338,9 @@ impl<'s, 'f> Sweep<'s, 'f> {
     /// Reads a function or an inlined call, and makes it the innermost scope. Returns the size of its attributes.
     #[inline(never)]
     fn enter(&mut self, code: u64, role: EntryRole, offset: u32, depth: usize, bytes: DwarfBytes<'_>) -> Parsed<usize> {
+        if depth > MAX_DEPTH {
+            return Err(TOO_DEEP);
+        }
         let mut input = bytes;
         let (unit, own) = (self.unit, self.unit.entry(offset.into()));
         let (mut place, mut call, mut origin) = (CodeAttributes::default(), SourcePosition::UNKNOWN, own);
@@ -352,8 +360,8 @@ impl<'s, 'f> Sweep<'s, 'f> {
         };
         let owner =
             RangeOwner { number: number as u32, may_start_empty: role == EntryRole::Inlined && around.is_at_base };
-        let before = spans.len();
-        let list_bytes = self.fault.ok(self.ranges.read(unit, &place, owner, spans)).unwrap_or(0);
+        let (before, mut list_bytes) = (spans.len(), 0);
+        self.fault.ok(self.ranges.read(unit, &place, owner, spans, &mut list_bytes));
         let left = self.list_bytes_left.checked_sub(list_bytes);
         self.list_bytes_left = left.ok_or(Fault::Invalid("its range lists are too large for its entries"))?;
 
