@@ -22,8 +22,8 @@ use std::collections::BTreeMap;
 const MAX_RETURN_NANOS: u64 = 200_000;
 /// About what a request costs the thread that gets it.
 const ANSWER_NANOS: u64 = 10_000;
-/// About what a round costs for each thread, even a sleeping one.
-const VISIT_NANOS: u64 = 1500;
+/// What a round is taken to cost for each thread, until one has cost less.
+const FIRST_VISIT_NANOS: u64 = 3000;
 /// The time over which the cost of rounds is averaged.
 const MEAN_OVER_NANOS: u64 = 3_000_000_000;
 /// Rounds are spaced out so that they take at most this part of one core.
@@ -43,6 +43,8 @@ pub(crate) struct WallClock<S> {
     last_step: u64,
     last_awake: usize,
     mean_cost: f64,
+    /// The least that a round has cost for each thread, and so about half of what it costs when they all sleep.
+    visit_cost: u64,
     random: Random,
 }
 
@@ -103,6 +105,7 @@ impl<S: PartialEq> WallClock<S> {
             last_step: 0,
             last_awake: 0,
             mean_cost: 0.0,
+            visit_cost: FIRST_VISIT_NANOS,
             random,
         };
         clock.set_period(kernel, period);
@@ -156,10 +159,11 @@ impl<S: PartialEq> WallClock<S> {
 
     /// `cost` is the collector's CPU time since the last call.
     pub fn plan_next_round(&mut self, cost: u64) {
-        let cost = (cost + self.last_awake as u64 * ANSWER_NANOS) as f64;
-        self.mean_cost += (cost - self.mean_cost) * (self.last_step as f64 / MEAN_OVER_NANOS as f64).min(1.0);
-        // The mean starts at 0, and takes a while to learn what is sure from the first round on.
-        let expected_cost = (self.mean_cost as u64).max(self.threads.len() as u64 * VISIT_NANOS);
+        let (cost, threads) = (cost + self.last_awake as u64 * ANSWER_NANOS, self.threads.len().max(1) as u64);
+        self.mean_cost += (cost as f64 - self.mean_cost) * (self.last_step as f64 / MEAN_OVER_NANOS as f64).min(1.0);
+        self.visit_cost = self.visit_cost.min(cost / threads);
+        // The mean starts at 0, and takes seconds to learn of many threads.
+        let expected_cost = (self.mean_cost as u64).max(2 * threads * self.visit_cost);
         self.next_round = self.last_round + (expected_cost * ONE_CORE_IN).min(MAX_STEP_NANOS).max(self.period);
     }
 
