@@ -121,6 +121,12 @@ fn libraries_at_one_address_and_jit_code_equal_perf_script() {
     lab.record("-e cpu-clock -g ./alpha load ./alpha.so ./beta.so ./alpha.so");
     assert!(has_leaves(&lab.compare("perf.data").1, &["spin_alpha", "spin_beta"]));
     let _map = tempfile::TempPath::try_from_path(lab.record("-e cpu-clock -g ./alpha jit")).unwrap();
+    // The process has ended, but the recording has its start.
+    let (profile, said) = lab.convert("perf.data");
+    assert!(
+        count_by(&profile, names).keys().any(|stack| stack.starts_with("jitted")) && !said.contains("warning"),
+        "{said}"
+    );
     lab.shell("\"$DECK\" convert perf.data --no-symbolize -o later.pb.gz");
     assert!(has_leaves(&lab.compare("later.pb.gz").1, &["jitted"]));
 }
@@ -199,11 +205,36 @@ fn the_text_of_a_recording_gives_its_types_sums_labels_and_cut_stacks() {
         assert_eq!((data.totals(), data.default_sample_index()), (text.totals(), text.default_sample_index()));
         let [data, text] = [data, text].map(|profile| {
             count_by(&profile, |sample| {
-                let labels = ["event", "process", "thread", "pid", "tid"].map(|key| label(sample, key));
+                let labels = ["event", "process", "thread", "pid", "tid"].map(|key| format!("{:?}", sample.label(key)));
                 (names(sample).ends_with("deep [truncated]"), sample.locations().len(), labels)
             })
         });
         assert_eq!(data, text, "{record}");
         assert!(data.keys().any(|key| key.0) && data.keys().any(|key| !key.0), "{record}: {data:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs perf, cc and root"]
+fn the_text_of_stack_copies_has_the_cut_stacks_and_real_frames_of_its_recording() {
+    let lab = Lab::with(
+        r#"echo 'volatile long s;
+            static __attribute__((noinline)) void work(long k) { for (long n = 0; n < k; n++) s += n; }
+            __attribute__((noinline)) void deep(int d) { volatile char b[200]; if (d) deep(d - 1); else work(1e8); b[0] = 0; }
+            int main(void) { work(1e8); deep(20); }' | cc -O2 -g -x c - -o deep"#,
+    );
+    for (size, is_cut) in [(1024, true), (16384, false)] {
+        lab.record(&format!("-F 499 -e cpu-clock:u --call-graph dwarf,{size} ./deep"));
+        lab.shell("perf script --header -F +pid > script.txt");
+        let [data, text] = ["perf.data", "script.txt"].map(|input| {
+            let (profile, said) = lab.convert(&format!("{input} --no-inline --focus work"));
+            let advice = "past perf's copy of 1024 bytes; record with `perf record --call-graph dwarf,65528`";
+            assert_eq!(said.contains(advice), is_cut, "{input}: {said}");
+            count_by(&profile, |sample| {
+                (names(sample).starts_with("work"), names(sample).ends_with("deep [truncated]"))
+            })
+        });
+        assert_eq!(data, text);
+        assert!(text.contains_key(&(true, false)) && text.contains_key(&(true, true)) == is_cut, "{text:?}");
     }
 }

@@ -14,6 +14,10 @@ pub(crate) const OFF_CPU_LIMIT: usize = 32;
 /// Without frame pointers, a chain stops at its leaf, or one of the first callers is in no mapping. Junk further out
 /// says little, since the C library starts every thread and seldom has them.
 pub(crate) const CALLERS_CHECKED_FOR_JUNK: usize = 2;
+/// The most of a stack that perf can copy. A record's size has 16 bits.
+const LARGEST_COPY: u64 = 65_528;
+/// The kernel takes a sample's other fields off the copy, so a larger size does not help from here on.
+const NEARLY_LARGEST_COPY: u64 = 60_000;
 
 pub(crate) const BUILD_WITH_FRAME_POINTERS: &str =
     "build with frame pointers (-fno-omit-frame-pointer, -Cforce-frame-pointers=yes)";
@@ -22,6 +26,18 @@ pub(crate) const BUILD_WITH_FRAME_POINTERS: &str =
 pub(crate) fn is_likely_limit(addresses: usize) -> bool {
     let is_round = addresses.is_multiple_of(100) || addresses.is_multiple_of(128) || (addresses + 1).is_power_of_two();
     addresses >= DEFAULT_LIMIT && is_round
+}
+
+/// The advice if `short` of `all` stacks go on past perf's copy of `size` bytes. `None` if they are under 1%.
+pub(crate) fn short_copy_note(short: u64, all: u64, size: Option<u64>) -> Option<String> {
+    let advice = match size {
+        Some(NEARLY_LARGEST_COPY..) => {
+            format!("it can copy no more, so {BUILD_WITH_FRAME_POINTERS} and record with `--call-graph fp`")
+        }
+        _ => format!("record with `perf record --call-graph dwarf,{LARGEST_COPY}`"),
+    };
+    let (share, size) = (100 * short / all.max(1), size.map_or(String::new(), |size| format!(" of {size} bytes")));
+    (share >= 1).then(|| format!("{share}% of the stacks go on past perf's copy{size}; {advice}"))
 }
 
 /// What set the limit that a chain has met.

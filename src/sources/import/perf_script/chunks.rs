@@ -162,6 +162,7 @@ fn add_up(parts: Vec<ScriptSamples>, chunks: &[(usize, ReadChunk)]) -> Result<Sc
         part.span
             .into_iter()
             .for_each(|span| [*span.start(), *span.end()].into_iter().for_each(|time| all.add_time(time)));
+        all.copy_size = all.copy_size.max(part.copy_size);
         all.may_be_cut |= part.may_be_cut;
     }
     Ok(all)

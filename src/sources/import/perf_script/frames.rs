@@ -91,6 +91,17 @@ impl ScriptFrames {
         self.frames.intern(ScriptFrame { name, module, source })
     }
 
+    /// The number of a frame that is like `frame`, but not inlined.
+    #[inline]
+    pub fn not_inlined(&mut self, frame: u32) -> u32 {
+        match self.frames[frame as usize] {
+            old if old.source.inlined => {
+                self.frames.intern(ScriptFrame { source: FrameSource { inlined: false, ..old.source }, ..old })
+            }
+            _ => frame,
+        }
+    }
+
     /// The number of a frame that is like `frame`, but at this source line.
     pub fn with_source(&mut self, frame: u32, source: FrameSource) -> u32 {
         let frame = self.frames[frame as usize];

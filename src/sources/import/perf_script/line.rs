@@ -1,5 +1,6 @@
 //! The kinds of line that `perf script` prints: a sample's, a frame's, and a frame's source line. `-F` chooses their fields.
 
+use crate::files::module_kind::{KERNEL_PATH, VDSO_PATH, without_deleted};
 use crate::sources::import::folded::is_comment;
 use crate::util::text::file_name;
 use std::borrow::Cow;
@@ -216,10 +217,10 @@ impl<'a> FrameLine<'a> {
         let is_offset = |digits: &str| digits.bytes().all(|digit| digit.is_ascii_hexdigit());
         let symbol = symbol.rsplit_once("+0x").filter(|(_, offset)| is_offset(offset)).map_or(symbol, |(name, _)| name);
         let (inlined, is_unmapped) = (module == "inlined", module == "[unknown]");
-        let module = if inlined || is_unmapped { "" } else { module.trim_end_matches(" (deleted)") };
+        let module = if inlined || is_unmapped { "" } else { without_deleted(module) };
         let name = match (symbol, file_name(module)) {
             ("", "") => format!("{address:#x}").into(),
-            ("" | "[unknown]", file @ ("[kernel.kallsyms]" | "[vdso]")) => file.into(),
+            ("" | "[unknown]", file @ (KERNEL_PATH | VDSO_PATH)) => file.into(),
             ("" | "[unknown]", file) if !file.is_empty() => format!("[{file}]").into(),
             _ => symbol.into(),
         };
@@ -239,11 +240,23 @@ impl<'a> SrcLine<'a> {
     }
 }
 
-/// The name of an event that `--header` lists, and its `sample_max_stack` or 0.
-pub(super) fn header_event(line: &str) -> Option<(&str, usize)> {
-    let mut fields = line.strip_prefix("# event : name = ")?.split(", ");
-    let name = fields.next().filter(|name| !name.is_empty())?;
-    Some((name, fields.find_map(|field| field.strip_prefix("sample_max_stack = ")?.parse().ok()).unwrap_or(0)))
+/// An event that `--header` lists.
+pub(super) struct HeaderEvent<'a> {
+    pub name: &'a str,
+    /// Its `sample_max_stack`, or 0.
+    pub max_stack: usize,
+    /// Its `sample_stack_user`.
+    pub copy_size: Option<u64>,
+}
+
+impl<'a> HeaderEvent<'a> {
+    pub fn parse(line: &'a str) -> Option<Self> {
+        let mut fields = line.strip_prefix("# event : name = ")?.split(", ");
+        let name = fields.next().filter(|name| !name.is_empty())?;
+        let number = |start: &str| fields.clone().find_map(|field| field.strip_prefix(start)?.parse::<u32>().ok());
+        let max_stack = number("sample_max_stack = ").unwrap_or(0) as usize;
+        Some(Self { name, max_stack, copy_size: number("sample_stack_user = ").map(u64::from) })
+    }
 }
 
 /// Whether most of these lines are frames, as when perf was asked for neither times nor events.

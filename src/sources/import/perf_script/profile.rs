@@ -7,7 +7,7 @@ use crate::placeholder::Placeholder;
 use crate::profile::{Header, LabelRow, LineRow, LocationRow, MappingFlags, MappingRow};
 use crate::sources::import::{bind, records};
 use crate::sources::shared::options::ImportOptions;
-use crate::sources::shared::perf_chains::ChainNotes;
+use crate::sources::shared::perf_chains::{ChainNotes, short_copy_note};
 use crate::sources::shared::perf_events::EventColumns;
 use crate::util::intern::{Interner, ListInterner, Strings};
 use crate::util::text::path_from_text;
@@ -21,11 +21,15 @@ pub(super) fn make(samples: &ScriptSamples, options: &ImportOptions) -> Profile 
     let (mut locations, mut labels) = (LocationMaker::new(samples), LabelMaker::new(samples));
     let (columns, mut stack) = (profile.columns(), Vec::new());
     for (key, &RowSums { samples: count, periods }) in samples.rows.iter().zip(&samples.sums) {
-        chain_notes
-            .add_checked(if key.length.user > 0 { count as u64 } else { 0 }, key.length.user == 1 || key.has_junk);
+        let is_checked = key.length.user > 0 && !key.has_short_copy;
+        chain_notes.add_checked(if is_checked { count as u64 } else { 0 }, key.length.user == 1 || key.has_junk);
         stack.clear();
         locations.add(&mut profile, &samples.stacks[key.stack], &mut stack);
-        if stack.is_empty() {
+        if key.has_short_copy {
+            stack.push(locations.placeholder(&mut profile, Placeholder::Truncated));
+            profile.diagnostics.add(Counter::Truncated, count as u64);
+            profile.diagnostics.add(Counter::ShortStackCopy, count as u64);
+        } else if stack.is_empty() {
             stack.push(locations.placeholder(&mut profile, Placeholder::NoStack));
             profile.diagnostics.add(Counter::EmptyStack, count as u64);
         } else if let Some((limit, addresses)) = events.cut_by(key) {
@@ -50,6 +54,9 @@ pub(super) fn make(samples: &ScriptSamples, options: &ImportOptions) -> Profile 
         }
     }
     locations.finish(&mut profile);
+    let all = samples.sums.iter().map(|sums| sums.samples as u64).sum();
+    let short = profile.diagnostics.count(Counter::ShortStackCopy);
+    profile.diagnostics.notes.extend(short_copy_note(short, all, samples.copy_size));
     profile.diagnostics.notes.extend(chain_notes.notes());
     profile.diagnostics.notes.extend(samples.may_be_cut.then(|| "the input may be cut short in its last line".into()));
     profile.compact()
@@ -204,9 +211,8 @@ impl<'a> LabelMaker<'a> {
             for (key, number) in
                 [("pid", key.pid), ("tid", key.tid)].into_iter().filter_map(|(key, id)| Some((key, id?)))
             {
-                // Without a unit, pprof loses the number 0.
-                let key = strings.intern(key);
-                set.push(LabelRow { key, number, unit: key, ..LabelRow::default() });
+                // It is the unit that `Labels::with_number` gives these in perf.data.
+                set.push(LabelRow { key: strings.intern(key), number, unit: strings.intern("count"), text: 0 });
             }
             set.sort_by(|a, b| strings[a.key].cmp(&strings[b.key]));
             profile.label_sets.intern(&set)

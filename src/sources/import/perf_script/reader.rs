@@ -1,7 +1,7 @@
 //! Follows the lines of a text, and adds up the samples that have the same thread, event and frames.
 
 use super::frames::{ChainLine, ScriptFrames};
-use super::line::{SampleLine, SampleMark, header_event, is_other_record, starts_extra_field};
+use super::line::{HeaderEvent, SampleLine, SampleMark, is_other_record, starts_extra_field};
 use crate::sources::import::lines::Lines;
 use crate::sources::import::scanner::quoted;
 use crate::sources::shared::perf_chains::CALLERS_CHECKED_FOR_JUNK;
@@ -14,6 +14,8 @@ use std::ops::RangeInclusive;
 /// As deep as a builder keeps a stack.
 const MAX_DEPTH: usize = 1 << 20;
 const KERNEL_START: u64 = 0xffff << 48;
+/// Where a return address is past the end of a stack copy, perf reads it as 0, and prints that minus 1.
+const PAST_STACK_COPY: u64 = u64::MAX;
 
 /// What the samples of one row have in common. Texts are numbers in [`ScriptFrames::strings`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -29,6 +31,8 @@ pub(super) struct SampleKey {
     pub length: ChainLength,
     /// Whether one of the first callers in user mode is in no mapping.
     pub has_junk: bool,
+    /// Whether the stack goes on past perf's copy of it.
+    pub has_short_copy: bool,
 }
 
 /// The number of addresses in a call chain. An inlined call has none of its own.
@@ -66,6 +70,8 @@ pub(super) struct ScriptSamples {
     pub events: Interner<u32>,
     /// The `sample_max_stack` of each event of the header, or 0.
     pub header_events: HashMap<u32, usize>,
+    /// The largest `sample_stack_user` of the header's events.
+    pub copy_size: Option<u64>,
     /// Whether the last line has no line feed, and does not end as a whole one would.
     pub may_be_cut: bool,
 }
@@ -146,8 +152,9 @@ impl ScriptReader {
         }
         if is_other_record(text) {
             self.close_sample();
-        } else if let Some((name, max_stack)) = header_event(text) {
-            self.samples.add_event(name, Some(max_stack))?;
+        } else if let Some(event) = HeaderEvent::parse(text) {
+            self.samples.add_event(event.name, Some(event.max_stack))?;
+            self.samples.copy_size = self.samples.copy_size.max(event.copy_size);
         }
         // Above the first sample, it is a title. `-F +srccode` starts its lines with a bar.
         if self.open.is_none() || text.starts_with(['#', '|']) || starts_extra_field(text) {
@@ -170,6 +177,7 @@ impl ScriptReader {
             stack: 0,
             length: ChainLength::default(),
             has_junk: false,
+            has_short_copy: false,
         };
         self.open = Some(OpenSample {
             key,
@@ -188,9 +196,11 @@ impl ScriptReader {
             ChainLine::Frame { .. } if self.stack.len() == MAX_DEPTH => {
                 return Err(Error::limit(format!("the stack has more than {MAX_DEPTH} frames")));
             }
+            ChainLine::Frame { address: PAST_STACK_COPY, is_unmapped: true, .. } => sample.key.has_short_copy = true,
             ChainLine::Frame { frame, address, is_unmapped } => {
                 let is_inlined = |&callee: &u32| table.frames[callee as usize].source.inlined;
                 if address != sample.last_address || !self.stack.last().is_some_and(is_inlined) {
+                    end_location(&mut self.stack, table);
                     let ChainLength { all, user } = &mut sample.key.length;
                     sample.key.has_junk |= is_unmapped && (1..=CALLERS_CHECKED_FOR_JUNK).contains(&(*user as usize));
                     *user += u32::from(*user > 0 || address < KERNEL_START);
@@ -199,6 +209,7 @@ impl ScriptReader {
                 sample.last_address = address;
                 self.stack.push(frame);
             }
+            ChainLine::Source(_) if sample.key.has_short_copy => {}
             ChainLine::Source(source) => {
                 let frame = self.stack.last_mut().or(sample.own_frame.as_mut()).ok_or_else(|| unknown_line(line))?;
                 *frame = table.with_source(*frame, source);
@@ -209,8 +220,11 @@ impl ScriptReader {
 
     fn close_sample(&mut self) {
         let Some(OpenSample { key, period, time, own_frame, .. }) = self.open.take() else { return };
-        let stack = if self.stack.is_empty() { own_frame.as_slice() } else { &self.stack };
-        let row = self.samples.add(key, stack, RowSums { samples: 1, periods: period.into() });
+        if self.stack.is_empty() {
+            self.stack.extend(own_frame);
+        }
+        end_location(&mut self.stack, &mut self.samples.table);
+        let row = self.samples.add(key, &self.stack, RowSums { samples: 1, periods: period.into() });
         self.samples.timeline.extend(time.map(|time| TimedSample { row, time, period }));
         self.stack.clear();
     }
@@ -218,6 +232,15 @@ impl ScriptReader {
     pub fn finish(mut self) -> ScriptSamples {
         self.samples.table.drop_cache();
         self.samples
+    }
+}
+
+/// The last frame at an address is a real one. perf still calls it inlined if its name in DWARF is not its symbol's, as
+/// with `work` and `work.constprop.0`.
+#[inline]
+fn end_location(stack: &mut [u32], table: &mut ScriptFrames) {
+    if let Some(frame) = stack.last_mut() {
+        *frame = table.not_inlined(*frame);
     }
 }
 

@@ -2,13 +2,11 @@
 
 use super::abi::flag;
 use super::header::RecordingHeader;
-use crate::sources::shared::perf_chains::{BUILD_WITH_FRAME_POINTERS, CALLERS_CHECKED_FOR_JUNK, ChainNotes};
+use crate::sources::shared::perf_chains::{
+    BUILD_WITH_FRAME_POINTERS, CALLERS_CHECKED_FOR_JUNK, ChainNotes, short_copy_note,
+};
 use crate::system::placed::SamplePlace;
 
-/// The most of a stack that perf can copy. A record's size has 16 bits.
-const LARGEST_COPY: u64 = 65_528;
-/// The kernel takes a sample's other fields off the copy, so a larger size does not help from here on.
-const NEARLY_LARGEST_COPY: u64 = 60_000;
 /// Of the first 256 chains, each is checked for junk. After those, one in this many is.
 const CHAINS_PER_CHECK: u64 = 16;
 
@@ -70,19 +68,14 @@ impl RecordingNotes {
     }
 
     fn short_copy_note(&self) -> Option<String> {
-        let (share, size) = (100 * self.short_copies / self.copies.max(1), self.copy_size);
-        let advice = match size < NEARLY_LARGEST_COPY {
-            true => format!("record with `perf record --call-graph dwarf,{LARGEST_COPY}`"),
-            false => format!("it can copy no more, so {BUILD_WITH_FRAME_POINTERS} and record with `--call-graph fp`"),
-        };
+        let note = short_copy_note(self.short_copies, self.copies, Some(self.copy_size))?;
         let stopped = match 100 * self.stopped_copies / self.copies.max(1) {
             0 => String::new(),
             share => {
                 format!("; but {share}% end at a page that the program had never touched, and need frame pointers")
             }
         };
-        (share >= 1)
-            .then(|| format!("{share}% of the stacks go on past perf's copy of {size} bytes; {advice}{stopped}"))
+        Some(note + &stopped)
     }
 
     pub fn notes(&self, header: &RecordingHeader) -> impl Iterator<Item = String> {
