@@ -1,6 +1,7 @@
 //! A file that the user says is one of the profiled binaries, and the rule for which module it stands for.
 
 use crate::files::Evidence;
+use crate::files::module_kind::without_deleted;
 use crate::files::open::open_regular;
 use crate::util::text::{file_name, path_text};
 use crate::{Error, Mapping, Result};
@@ -40,7 +41,7 @@ impl NamedBinary {
         let path = path_text(module.path());
         if module.build_id().is_some_and(|id| self.has_build_id(id)) {
             Some(BinaryMatch::BuildId)
-        } else if file_name(path.trim_end_matches(" (deleted)")) == file_name(&path_text(&self.path)) {
+        } else if file_name(without_deleted(&path)) == file_name(&path_text(&self.path)) {
             Some(BinaryMatch::Name)
         } else {
             (module.main_rank() > 0).then_some(BinaryMatch::Program)

@@ -5,6 +5,7 @@
 
 use crate::files::OpenFile;
 use crate::files::id::file::build_ids;
+use crate::files::module_kind::{ModuleKind, without_deleted};
 use crate::files::open::open_regular;
 use crate::sources::shared::named_binary::{BinaryMatch, NamedBinary};
 use crate::util::text::{file_name, path_text};
@@ -50,9 +51,9 @@ impl BinaryMatcher {
             return reason >= Some(BinaryMatch::Name);
         }
         let (own_path, path) = (path_text(&self.shown_path), path_text(mapping.path()));
-        let (own_name, name) = (file_name(&own_path), file_name(path.trim_end_matches(" (deleted)")));
+        let (own_name, name) = (file_name(&own_path), file_name(without_deleted(&path)));
         if !mapping.module().has_path() || mapping.pid().is_some() {
-            return own_name.starts_with("vmlinux") && path.starts_with("[kernel.kallsyms]");
+            return own_name.starts_with("vmlinux") && matches!(ModuleKind::of(&path), ModuleKind::Kernel { .. });
         }
         if reason == Some(BinaryMatch::Name) || self.taken_for.as_deref() == Some(mapping.path()) {
             return true;
