@@ -2,7 +2,7 @@
 
 use crate::Profile;
 use crate::profile::FunctionRow;
-use crate::symbolize::{demangle, without_llvm_suffix};
+use crate::symbolize::{demangle, undecorate, without_llvm_suffix};
 use foldhash::HashMap;
 
 /// A short symbol can stand for an enormous name. Names stay mangled once all text has grown by this much.
@@ -37,13 +37,17 @@ pub(super) fn with_readable_names(mut profile: Profile) -> Profile {
 }
 
 /// Puts the readable form of `name` into `text`, and says whether it has one. What tools write around a symbol stays:
-/// DTrace's `module` and a backtick before it, and `@plt`, a version or `+offset` after it.
+/// a module and `!` or DTrace's backtick before it, and `@plt`, a version or `+offset` after it.
 fn readable_name(name: &str, text: &mut String) -> bool {
-    let (module, rest) = name.split_at(name.find('`').map_or(0, |backtick| backtick + 1));
-    let (symbol, ending) = rest.split_at(rest.find(['@', '+']).unwrap_or(rest.len()));
+    let (module, rest) = name.split_at(name.find(['`', '!']).map_or(0, |separator| separator + 1));
+    // MSVC's names have `@` in them.
+    let is_msvc = rest.starts_with('?');
+    let (symbol, ending) = rest.split_at(rest.find(|c| c == '+' || c == '@' && !is_msvc).unwrap_or(rest.len()));
     module.clone_into(text);
-    // glibc's internal aliases are not mangled, and stay as the input has them.
-    if !symbol.starts_with("__GI_") {
+    if is_msvc {
+        text.extend(undecorate(symbol));
+    } else if !symbol.starts_with("__GI_") {
+        // glibc's internal aliases are not mangled, and stay as the input has them.
         demangle(without_llvm_suffix(symbol), text);
     }
     let is_mangled = text.len() > module.len();

@@ -13,6 +13,6 @@ pub use lookups::Lookups;
 #[cfg(feature = "native")]
 pub use native::NativeSymbolizer;
 #[cfg(all(feature = "native", feature = "import"))]
-pub(crate) use native::demangle::{demangle, without_llvm_suffix};
+pub(crate) use native::{demangle::demangle, demangle::without_llvm_suffix, pe::undecorate::symbol::undecorate};
 pub use sink::FrameSink;
 pub use symbolizer::Symbolizer;

@@ -110,6 +110,47 @@ fn a_chain_at_a_limit_is_cut_and_inlined_calls_do_not_count_towards_that() {
 }
 
 #[test]
+fn pid_and_tid_have_the_unit_that_they_have_in_perf_data() {
+    let profile = read(sample("app 7/0", 1, "cycles"));
+    let labels = ["pid", "tid"].map(|key| profile.samples().next().unwrap().label(key));
+    assert_eq!(labels, [7, 0].map(|id| Some(LabelValue::Number(id, "count"))));
+}
+
+#[test]
+fn a_frame_is_inlined_only_into_one_at_its_address() {
+    for (chain, expected) in [
+        ("10 f (inlined)\n10 g (/app)\n20 main (/app)", &["f g", "main"][..]),
+        ("10 work (inlined)\n20 main (/app)", &["work", "main"]),
+        ("10 f (inlined)\n10 work (inlined)\n20 g (inlined)\n20 main (/app)", &["f work", "g main"]),
+        ("10 work\n  k.c:4 (inlined)\n20 main (/app)\n  k.c:7", &["work", "main"]),
+        ("10 work (inlined)\nffffffffffffffff [unknown] ([unknown])", &["work", "[truncated]"]),
+    ] {
+        let profile = read(format!("app 7 1.5: 1 cycles:\n{chain}\n"));
+        let locations = profile.samples().next().unwrap().locations();
+        let names = locations.map(|at| Vec::from_iter(at.frames().map(|frame| frame.name())).join(" "));
+        assert_eq!(Vec::from_iter(names), expected);
+    }
+}
+
+#[test]
+fn a_stack_that_goes_on_past_its_copy_is_cut_and_is_no_junk() {
+    let cut = "app 7 1.5: 1 cycles:\n\t10 f (/app)\n\tffffffffffffffff [unknown] ([unknown])\n\n";
+    let header = |size| format!("# event : name = cycles, , id = {{ 8 }}, sample_stack_user = {size}\n");
+    for (header, advice) in [
+        (String::new(), "copy; record with `perf record --call-graph dwarf,65528`"),
+        (header(1024), "copy of 1024 bytes; record with `perf record --call-graph dwarf,65528`"),
+        (header(65528), "copy of 65528 bytes; it can copy no more"),
+    ] {
+        let profile = read(header + &cut.repeat(9) + &sample("app 7", 1, "cycles"));
+        assert_eq!(listing(&profile).iter().filter(|row| row.starts_with("f [truncated]: [9, 9]")).count(), 1);
+        let counts = [Counter::Truncated, Counter::ShortStackCopy].map(|counter| profile.diagnostics().count(counter));
+        let notes = Vec::from_iter(profile.diagnostics().notes());
+        assert_eq!((counts, notes.len()), ([9, 9], 1), "{notes:?}");
+        assert!(notes[0].starts_with(&format!("90% of the stacks go on past perf's {advice}")), "{notes:?}");
+    }
+}
+
+#[test]
 #[cfg(feature = "native")]
 fn mangled_names_are_demangled_in_every_input_that_has_names() {
     for (symbol, name) in [
@@ -119,6 +160,11 @@ fn mangled_names_are_demangled_in_every_input_that_has_names() {
         ("app`_ZN4shop5totalEl", "app`shop::total(long)"),
         ("_ZN4core3fmt5write17h0123456789abcdefE.llvm.42", "core::fmt::write"),
         ("_RNvCs1_4shop5total", "shop::total"),
+        ("libfoo.so!_ZN3foo3bazEv", "libfoo.so!foo::baz()"),
+        ("?run@Foo@@QEAAXXZ", "Foo::run"),
+        ("app.exe!?run@Foo@@QEAAXXZ", "app.exe!Foo::run"),
+        ("Foo::operator!=", "Foo::operator!="),
+        ("?unknown?", "?unknown?"),
         ("_Zebra", "_Zebra"),
         ("_Run", "_Run"),
         ("__GI_write", "__GI_write"),

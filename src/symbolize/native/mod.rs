@@ -24,7 +24,7 @@ mod kernel;
 mod listing;
 mod macho;
 mod pages;
-mod pe;
+pub(super) mod pe;
 mod symbolizer;
 mod symbols;
 mod table;

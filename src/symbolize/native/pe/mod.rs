@@ -4,7 +4,7 @@ mod exports;
 mod image;
 mod instructions;
 mod pdb;
-mod undecorate;
+pub(crate) mod undecorate;
 
 use super::backend::Backend;
 use super::dwarf::Dwarf;

@@ -8,7 +8,7 @@
 
 mod names;
 mod parser;
-mod symbol;
+pub(crate) mod symbol;
 mod types;
 
 pub(super) use symbol::name;

@@ -4,7 +4,7 @@ use super::parser::Undecorator;
 use crate::symbolize::native::table::{Batch, Name};
 
 /// The readable name and the system name of a symbol. `has_underscore` says that C names have one in front.
-pub(crate) fn name(batch: &mut Batch<'_>, symbol: &[u8], has_underscore: bool) -> Name {
+pub(in crate::symbolize::native) fn name(batch: &mut Batch<'_>, symbol: &[u8], has_underscore: bool) -> Name {
     let text = crate::escape_bytes(symbol);
     match undecorate(&text) {
         Some(readable) => batch.demangled(&readable, &text),
@@ -16,7 +16,7 @@ pub(crate) fn name(batch: &mut Batch<'_>, symbol: &[u8], has_underscore: bool) -
 }
 
 /// The readable form of a C++ name that starts with `?`.
-fn undecorate(symbol: &str) -> Option<String> {
+pub(crate) fn undecorate(symbol: &str) -> Option<String> {
     let rest = symbol.strip_prefix('?')?;
     // A conversion's name is completed by its signature.
     let is_conversion = rest.starts_with("?B") || rest.starts_with("?$?B");
