@@ -109,6 +109,29 @@ fn map_that_is_older_than_its_live_process_names_nothing() {
 
 #[cfg(target_os = "linux")]
 #[test]
+fn names_are_unverified_unless_a_process_confirms_the_map() {
+    use std::time::{Duration, SystemTime};
+    let (folder, own, running) = (tempfile::tempdir().unwrap(), std::process::id(), names as *const () as u64);
+    let (now, old) = (SystemTime::now(), SystemTime::UNIX_EPOCH + Duration::from_secs(1_600_000_000));
+    for (pid, address, written, is_confirmed) in [
+        (own, running, now, true),
+        (own, running, old, false),
+        (own, 0x1000, now, false),
+        (PID, running, now, false),
+        (PID, running, old, false),
+    ] {
+        let path = folder.path().join(format!("perf-{pid}.map"));
+        let mut file = std::fs::File::create(&path).unwrap();
+        writeln!(file, "{address:x} 10 f").and_then(|()| file.set_modified(written)).unwrap();
+        for symbols in [NativeSymbolizer::new(), NativeSymbolizer::new().with_debug_dir(folder.path())] {
+            let (name, report) = names(Mapping::new(address..address + 0x10, 0, &path), &symbols, &[address]);
+            assert_eq!((&*name, !report.contains("could not be verified")), ("f", is_confirmed), "{report}");
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
 fn reused_address_has_its_new_name_in_profiles_that_began_after_the_change() {
     use pprof_deck::{AddressSpace, ProfileBuilder, Sample};
     use std::time::{Duration, SystemTime};

@@ -21,10 +21,10 @@ pub(in crate::symbolize::native) fn choose(search: &mut Search<'_>) -> Option<Li
     let pid: u32 = in_name.or_else(|| module.pid.filter(|_| module.may_be_jit_memory()))?;
     let usual = if in_name.is_some() { module.path.clone() } else { format!("/tmp/perf-{pid}.map").into() };
     let places = map_places(search, &usual);
-    let found = places.iter().find(|place| match std::fs::metadata(&place.path) {
+    let found = places.iter().find_map(|place| match std::fs::metadata(&place.path) {
         Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
             search.note(format!("{}: {error}", place.path.display()));
-            false
+            None
         }
         Ok(file) if place.live && process::is_of_another_process(search.module, &file) == Some(true) => {
             let advice = "to use it anyway, add its folder as a debug dir";
@@ -32,17 +32,20 @@ pub(in crate::symbolize::native) fn choose(search: &mut Search<'_>) -> Option<Li
                 "{}: written by an earlier or later process with this pid; {advice}",
                 place.path.display()
             ));
-            false
+            None
         }
-        outcome => outcome.is_ok(),
+        outcome => Some((place.clone(), outcome.ok()?)),
     });
-    let Some(place) = found.cloned() else {
+    let Some((place, file)) = found else {
         let paths: Vec<_> = places.iter().map(|place| place.path.display().to_string()).collect();
         let no_map = format!("found no perf map; looked for {}", paths.join(", "));
         let dumps = saved_dumps(search, pid);
         let key = format!("jitdump of {pid} {}", module.pid.is_some());
         return Some(ListingChoice::new(key, move || DumpByAddress::new(dumps.clone(), no_map.clone())));
     };
+    if !process::confirms(module, pid, &file) {
+        search.set_unverified();
+    }
     let key = format!("jit {}", path_text(&place.path));
     Some(ListingChoice::new(key, move || PerfMap::new(place.clone())))
 }

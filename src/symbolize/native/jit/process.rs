@@ -40,7 +40,7 @@ pub(super) fn mapped_dump(module: &Module) -> Option<PathBuf> {
 /// Whether `map` was written by another process with the module's pid.
 pub(super) fn is_of_another_process(module: &Module, map: &Metadata) -> Option<bool> {
     let written = map.modified().ok()?;
-    let is_before = |start: SystemTime| start.duration_since(written).is_ok_and(|gap| gap > TIME_STEP);
+    let is_before = |start| is_earlier(written, start);
     let running_since = pid(module).and_then(process::start_time);
     if let Some(started) = module.evidence().process_started {
         let successor = running_since.filter(|now| now.duration_since(started).is_ok_and(|gap| gap > TIME_STEP));
@@ -54,7 +54,27 @@ pub(super) fn is_of_another_process(module: &Module, map: &Metadata) -> Option<b
         return Some(false);
     }
     // The module may be from a recording of the earlier process, and then the map is its own.
-    let (maps, range) = (std::fs::read(process::folder(pid(module)?).join("maps")).ok()?, &module.range);
+    has_code_of(pid(module)?, module)
+}
+
+/// Whether the time at which the module's process started, or else the process `pid` that runs now, shows `map` to be
+/// the module's.
+pub(super) fn confirms(module: &Module, pid: u32, map: &Metadata) -> bool {
+    let Ok(written) = map.modified() else { return false };
+    let known = module.evidence();
+    if known.process_started.is_some() || known.started_while_recorded && known.sampled_from.is_some() {
+        return is_of_another_process(module, map) != Some(true);
+    }
+    process::start_time(pid).is_some_and(|start| !is_earlier(written, start)) && has_code_of(pid, module) == Some(true)
+}
+
+fn is_earlier(written: SystemTime, start: SystemTime) -> bool {
+    start.duration_since(written).is_ok_and(|gap| gap > TIME_STEP)
+}
+
+/// Whether the running process has code at the module's addresses.
+fn has_code_of(pid: u32, module: &Module) -> Option<bool> {
+    let (maps, range) = (std::fs::read(process::folder(pid).join("maps")).ok()?, &module.range);
     let lines = proc_maps::parse(&maps).ok()?;
     Some(lines.into_iter().any(|line| line.executable && line.range.start < range.end && range.start < line.range.end))
 }
