@@ -1,5 +1,7 @@
 //! Adds profiles up, and subtracts one from another.
 
+use super::header::{SharedTypes, ValueType};
+use super::sample_type::MILLIONTHS;
 use super::sum::{Sum, Term};
 use super::{Header, Profile};
 use crate::util::text::drop_repeats;
@@ -53,16 +55,16 @@ impl Merger {
         Ok(sum.finish())
     }
 
-    fn add_scaled(&mut self, profile: &Profile, factor: i8) -> Result<()> {
-        let (sum, columns) = match &mut self.sum {
+    fn add_scaled(&mut self, profile: &Profile, factor: i32) -> Result<()> {
+        let (sum, terms) = match &mut self.sum {
             Some(sum) => {
-                let columns = share_columns(sum, &profile.header)?;
+                let terms = share_columns(sum, &profile.header)?;
                 sum.tables.header.absorb(&profile.header);
-                (sum, columns)
+                (sum, terms)
             }
-            none => (none.insert(Sum::new(profile.header.clone())), (0..profile.columns()).collect()),
+            none => (none.insert(Sum::new(profile.header.clone())), unchanged_terms(profile)),
         };
-        sum.add(profile, &columns.into_iter().map(|column| Term { column, factor }).collect::<Vec<_>>());
+        sum.add(profile, &Vec::from_iter(terms.into_iter().map(|term| Term { factor: term.factor * factor, ..term })));
         sum.tables.diagnostics.absorb(&profile.diagnostics);
         // To look for repeats after each of many profiles would take quadratic time.
         if remarks(&sum.tables) > 2 * self.distinct_remarks {
@@ -89,17 +91,47 @@ fn drop_repeated_remarks(profile: &mut Profile) {
     profile.diagnostics.join_repeats();
 }
 
-/// Leaves the sum with the sample types that it shares with `other`, and returns their columns there.
-fn share_columns(sum: &mut Sum, other: &Header) -> Result<Vec<usize>> {
-    let (shared, columns) = (sum.tables.header.shared_types(other)?, sum.tables.columns());
+fn unchanged_terms(profile: &Profile) -> Vec<Term> {
+    (0..profile.columns()).map(|column| Term { column, factor: 1 }).collect()
+}
+
+/// The sample types of `own`, with each count in millionths where `other` has it so.
+fn in_finer_units(own: &Header, other: &Header) -> Vec<ValueType> {
+    let types = own.sample_types.iter().map(|own| {
+        let finer = other.sample_types.iter().find(|theirs| theirs.pair() == (&own.name, MILLIONTHS));
+        finer.filter(|_| own.unit == "count").unwrap_or(own).clone()
+    });
+    types.collect()
+}
+
+/// What turns a value into the type that [`in_finer_units`] gave it.
+fn unit_factor(from: &ValueType, to: &ValueType) -> i32 {
+    if from.unit == to.unit { 1 } else { 1_000_000 }
+}
+
+/// As [`Header::shared_types`], where a count may also meet millionths.
+fn shared_types(own: &Header, other: &Header) -> Result<SharedTypes> {
+    let finer = |own, other| Header { sample_types: in_finer_units(own, other), ..Header::default() };
+    own.shared_types(other).or_else(|error| finer(own, other).shared_types(&finer(other, own)).map_err(|_| error))
+}
+
+/// Leaves the sum with the sample types that it shares with `other`, and returns the terms that add `other` to it.
+fn share_columns(sum: &mut Sum, other: &Header) -> Result<Vec<Term>> {
+    let (shared, columns) = (shared_types(&sum.tables.header, other)?, sum.tables.columns());
+    let factors = |header: &Header, columns: &[usize]| {
+        let types = columns.iter().zip(&shared.types);
+        Vec::from_iter(types.map(|(&column, to)| unit_factor(&header.sample_types[column], to)))
+    };
+    let other_factors = factors(other, &shared.other_columns);
     sum.select(&shared.own_columns, columns);
+    sum.multiply(&factors(&sum.tables.header, &shared.own_columns));
     sum.tables.header.set_sample_types(shared.types);
     if shared.other_columns.len() < columns.max(other.sample_types.len()) {
         let types = sum.tables.header.type_list();
         let note = format!("only some of the heap profiles have the alloc_ columns, so the result has {types}");
         sum.tables.diagnostics.notes.push(note);
     }
-    Ok(shared.other_columns)
+    Ok(shared.other_columns.into_iter().zip(other_factors).map(|(column, factor)| Term { column, factor }).collect())
 }
 
 impl Profile {
@@ -107,8 +139,8 @@ impl Profile {
     ///
     /// It has the earliest time, the summed duration, the largest period, and the first profile's main binary. Where
     /// a numeric label has two units, the second is under `key_unit`. Of heap profiles with and without the `alloc_`
-    /// columns it has the columns that they share, and a [note](crate::Diagnostics::notes) says so. [`Merger`] takes
-    /// the profiles one at a time.
+    /// columns it has the columns that they share, and a [note](crate::Diagnostics::notes) says so. A `count` that
+    /// meets `millionths` [becomes millionths](Self::match_units). [`Merger`] takes the profiles one at a time.
     ///
     /// # Errors
     ///
@@ -118,6 +150,18 @@ impl Profile {
         let mut merger = Merger::new();
         profiles.into_iter().try_for_each(|profile| merger.add(profile))?;
         merger.finish()
+    }
+
+    /// Turns each sample type in `count` into `millionths` where `other` has it so, as folded stacks with fractions do.
+    /// Call it on both profiles before you compare their values. Merging and subtracting do this by themselves.
+    pub fn match_units(&mut self, other: &Profile) {
+        let types = in_finer_units(&self.header, &other.header);
+        if types != self.header.sample_types {
+            let factors = self.header.sample_types.iter().zip(&types).map(|(from, to)| unit_factor(from, to).into());
+            // There is a finite factor for each type, so it cannot fail.
+            _ = self.scale(&Vec::from_iter(factors));
+            self.header.sample_types = types;
+        }
     }
 
     /// `new` minus `base`, as `pprof -base` shows it. Stacks that did not change are left out, and those that shrank
@@ -132,7 +176,7 @@ impl Profile {
     pub fn diff(base: &Profile, new: &Profile) -> Result<Profile> {
         let _own = crate::util::own_work::OwnWork::begin();
         // The error lists the types in the order of the arguments.
-        base.header.shared_types(&new.header)?;
+        shared_types(&base.header, &new.header)?;
         let mut merger = Merger::new();
         merger.add(new)?;
         merger.add_scaled(base, -1)?;
@@ -151,20 +195,20 @@ impl Profile {
     /// taken before `earlier`.
     pub fn delta(earlier: &Profile, later: &Profile, columns: &[&str]) -> Result<Profile> {
         let _own = crate::util::own_work::OwnWork::begin();
-        earlier.header.shared_types(&later.header)?;
+        shared_types(&earlier.header, &later.header)?;
         let mut sum = Sum::new(later.header.clone());
         sum.tables.diagnostics = later.diagnostics.clone();
-        sum.add(later, &(0..later.columns()).map(|column| Term { column, factor: 1 }).collect::<Vec<_>>());
-        let earlier_columns = share_columns(&mut sum, &earlier.header)?;
+        sum.add(later, &unchanged_terms(later));
+        let mut terms = share_columns(&mut sum, &earlier.header)?;
 
         let header = &mut sum.tables.header;
         if let Some(name) = columns.iter().find(|&name| header.sample_types.iter().all(|own| own.name != *name)) {
             return Err(Error::invalid(format!("{name:?} is not one of the sample types {}", header.type_list())));
         }
         (header.time_nanos, header.duration_nanos) = time_between(&earlier.header, &later.header)?;
-        let factors = header.sample_types.iter().map(|own| -i8::from(columns.contains(&own.name.as_str())));
-        let terms: Vec<_> =
-            earlier_columns.into_iter().zip(factors).map(|(column, factor)| Term { column, factor }).collect();
+        for (term, own) in terms.iter_mut().zip(&header.sample_types) {
+            term.factor *= -i32::from(columns.contains(&own.name.as_str()));
+        }
         sum.add(earlier, &terms);
         Ok(sum.finish())
     }

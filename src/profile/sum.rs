@@ -45,7 +45,7 @@ impl<'a> LocationIdentity<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Term {
     pub column: usize,
-    pub factor: i8,
+    pub factor: i32,
 }
 
 /// Rows of sums. They have 128 bits, so that the order of the terms cannot make one saturate.
@@ -66,6 +66,10 @@ impl WideValues {
 
     fn select(&mut self, kept: &[usize], columns: usize) {
         self.0 = self.0.chunks(columns.max(1)).flat_map(|row| kept.iter().map(|&column| row[column])).collect();
+    }
+
+    fn multiply(&mut self, factors: &[i32]) {
+        self.0.iter_mut().zip(factors.iter().cycle()).for_each(|(sum, &factor)| *sum *= i128::from(factor));
     }
 
     fn narrow(self, diagnostics: &mut Diagnostics) -> Vec<i64> {
@@ -104,6 +108,14 @@ impl Sum {
         if kept.len() < columns {
             self.sample_values.select(kept, columns);
             self.log_values.select(kept, columns);
+        }
+    }
+
+    /// Multiplies the values so far, by a factor for each column.
+    pub fn multiply(&mut self, factors: &[i32]) {
+        if factors.iter().any(|&factor| factor != 1) {
+            self.sample_values.multiply(factors);
+            self.log_values.multiply(factors);
         }
     }
 

@@ -221,3 +221,24 @@ fn tcmalloc_hides_its_entry_points_but_not_a_function_that_starts_like_them() {
     Report::new(&profile, &ReportOptions::new()).unwrap().write_folded(&mut out).unwrap();
     assert_eq!(String::from_utf8(out).unwrap(), "main;tc_classify 8\n");
 }
+
+#[test]
+#[cfg(feature = "merge")]
+fn whole_counts_become_millionths_where_they_meet_fractions() {
+    use pprof_deck::Profile;
+    let (whole, half) = (read("main;a 2\n"), read("main;a 0.5\n"));
+    let mut matched = read("main;a 2\n");
+    matched.match_units(&half);
+    for (result, total) in [
+        (Profile::merge([&whole, &half, &whole]), 4_500_000),
+        (Profile::merge([&half, &whole]), 2_500_000),
+        (Profile::diff(&whole, &half), -1_500_000),
+        (Profile::diff(&half, &whole), 1_500_000),
+        (Profile::delta(&whole, &half, &["samples"]), -1_500_000),
+        (Profile::delta(&half, &whole, &["samples"]), 1_500_000),
+        (Ok(matched), 2_000_000),
+    ] {
+        let profile = result.unwrap();
+        assert_eq!((&*sample_types(&profile), profile.totals()), ("samples/millionths", vec![total]));
+    }
+}

@@ -54,6 +54,8 @@ impl<'a> Inputs<'a> {
         let (mut base, mut new) = (self.load(base_path)?, self.load(new_path)?);
         adopt_heap_names(&mut base, &new);
         adopt_heap_names(&mut new, &base);
+        base.match_units(&new);
+        new.match_units(&base);
         if normalize {
             let factors = factors_to_match(&new, &base);
             new.scale(&factors)?;

@@ -61,8 +61,7 @@ impl SubAssign for FoldedCount {
 }
 
 /// The sums as the whole numbers that a profile holds, and whether those are millionths. They are if any sum has a
-/// fraction, unless the total would not fit. The unit does not depend on the number of digits, so that two files of one
-/// tool can be merged. What rounding takes from one sum goes to the next.
+/// fraction, unless the total would not fit. What rounding takes from one sum goes to the next.
 pub(super) fn whole_values(sums: &[FoldedCount], notes: &mut Vec<String>) -> (Vec<i128>, bool) {
     if sums.iter().all(|sum| sum.fraction == 0.0) {
         return (sums.iter().map(|sum| sum.whole).collect(), false);
