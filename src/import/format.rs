@@ -104,6 +104,25 @@ fn is_binary(head: &[u8]) -> bool {
     first_line.any(|(_, byte)| !matches!(byte, b'\t'..=b'\r' | &ESCAPE | b' '..))
 }
 
+/// Whether the input starts as our own pprof, OTLP or folded stacks do.
+pub(super) fn is_export(input: &mut dyn Read) -> Result<bool> {
+    let mut head = Vec::new();
+    Gunzip::new(input)?.take(text::MAX_TITLE_BYTES).read_to_end(&mut head)?;
+    Ok(match InputFormat::of(&head)? {
+        InputFormat::Protobuf => starts_with_sample(&head) == Some(true) || stored::is_otlp(&head),
+        format => matches!(format, InputFormat::Folded),
+    })
+}
+
+/// Our pprof starts with a sample (field 2), which has its locations (field 1) and then its values (field 2).
+fn starts_with_sample(head: &[u8]) -> Option<bool> {
+    let mut rest = head.strip_prefix(&[0x12])?;
+    let sample_len = prost::decode_length_delimiter(&mut rest).ok()?;
+    rest = rest.strip_prefix(&[0x0a])?;
+    let locations_len = prost::decode_length_delimiter(&mut rest).ok()?;
+    Some(locations_len < sample_len && *rest.get(locations_len)? == 0x12)
+}
+
 /// Sets `bad_line` if the error is in a line of text.
 pub(super) fn read(input: Input<'_>, options: &ImportOptions, bad_line: &mut Option<u64>) -> Result<Imported> {
     let (file, stream): (_, Box<dyn Read>) = match input {

@@ -81,6 +81,14 @@ pub fn read(mut input: impl Read, options: &ImportOptions) -> Result<Imported> {
     with_place_in_errors(options, |bad_line| format::read(Input::Stream(&mut input), options, bad_line))
 }
 
+/// Whether `input` starts as the pprof, OTLP or folded stacks that this crate writes, gzipped or not. Ask this before
+/// you replace a file: it is false for a recording, for an unknown format, and if `input` fails.
+///
+/// It looks at the first 64 KiB, so it is false for pprof that does not start with a sample, such as Go's.
+pub fn is_export(mut input: impl Read) -> bool {
+    format::is_export(&mut input).unwrap_or(false)
+}
+
 /// Puts the input's name in front of an error, and the number of the line that `read` blames, if it does.
 fn with_place_in_errors(
     options: &ImportOptions,

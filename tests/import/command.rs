@@ -143,7 +143,7 @@ flat   flat%  cum     cum%  function
 #[test]
 fn a_failure_has_its_status_and_cause_and_leaves_the_output_alone() {
     let folder = Folder::standard();
-    std::fs::write(folder.0.path().join("out"), "precious").unwrap();
+    std::fs::write(folder.0.path().join("out"), "precious 1").unwrap();
     for (arguments, status, message) in [
         ("convert bad -o out", 1, "pprof-deck: bad:2: \"0x40zz\" is not an address\n"),
         ("convert absent -o out", 1, "absent: "),
@@ -178,7 +178,7 @@ fn a_failure_has_its_status_and_cause_and_leaves_the_output_alone() {
     ] {
         let outcome = folder.run(arguments);
         assert!(outcome.status == status && outcome.stderr.contains(message), "{arguments}: {outcome:?}");
-        assert_eq!(folder.file("out"), b"precious");
+        assert_eq!(folder.file("out"), b"precious 1");
         assert_eq!(std::fs::read_dir(&folder.0).unwrap().count(), 6, "{arguments}");
     }
 }
@@ -276,7 +276,7 @@ fn a_signal_during_output_leaves_the_old_file_and_no_other() {
     use std::os::unix::process::ExitStatusExt;
     // As text, this small profile is 100 MB, so the signal comes long before the end.
     let name = "f".repeat(10_000);
-    let folder = Folder::with(&[("in", &bytes(&named(&[(&vec![&*name; 10_000], 1)]))), ("out", b"precious")]);
+    let folder = Folder::with(&[("in", &bytes(&named(&[(&vec![&*name; 10_000], 1)]))), ("out", b"precious 1")]);
     let files = || std::fs::read_dir(&folder.0).unwrap().count();
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
         let mut command = folder.command("convert in -f text -o out");
@@ -294,7 +294,7 @@ fn a_signal_during_output_leaves_the_old_file_and_no_other() {
         // SAFETY: the pid is that of our own child, which has not been waited for.
         unsafe { libc::kill(child.id() as i32, signal) };
         assert_eq!(child.wait().unwrap().signal(), Some(signal));
-        assert_eq!((files(), folder.file("out")), (2, b"precious".to_vec()));
+        assert_eq!((files(), folder.file("out")), (2, b"precious 1".to_vec()));
     }
 }
 

@@ -1,24 +1,12 @@
 //! Where output goes, and which files it must not replace.
 
+use super::format::is_text_or_flame_graph;
 use super::interrupt::remove_on_interrupt;
 use crate::failure::{Failure, Result};
-use pprof_deck::{OtlpRevision, OutputFile, Profile};
+use pprof_deck::{OtlpRevision, OutputFile, Profile, import};
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::Path;
-
-/// The first bytes of files that we never write, and that no output can stand in for.
-const KEPT_STARTS: [&[u8]; 6] = [
-    // perf.data, in both byte orders.
-    b"PERFILE2",
-    b"2ELIFREP",
-    // The dumps of jemalloc and gperftools.
-    b"heap_v2/",
-    b"heap profile: ",
-    b"\0\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0",
-    // A PDB.
-    b"Microsoft C/C++ MSF",
-];
 
 pub enum Destination {
     Stdout,
@@ -50,8 +38,8 @@ impl Destination {
     }
 }
 
-/// Refuses an output that would destroy what no output can stand in for: a recording, a binary, or an input. Only an
-/// input that is pprof or OTLP may be replaced, and only by one of those.
+/// Refuses an output that would destroy what no output can stand in for. Only an empty file, or one in a format that we
+/// write, may be replaced. If it is an input, both it and the output must be pprof or OTLP.
 pub fn check_nothing_is_lost<'a>(
     output: &Path,
     writes_protobuf: bool,
@@ -60,13 +48,9 @@ pub fn check_nothing_is_lost<'a>(
     let existing = fs::canonicalize(output).ok().filter(|path| path.is_file() && output != Path::new("-"));
     let Some(path) = existing else { return Ok(()) };
     let is_input = inputs.any(|input| is_part_of_input(&path, input));
-    // A trace has no magic number.
-    let is_named_as_trace = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("etl"));
     let what = match is_input {
         true if !writes_protobuf || !is_stored_profile(&path) => "also an input, and the output holds less than it",
-        false if is_recording_or_binary(&path) || is_named_as_trace && !is_stored_profile(&path) => {
-            "a recording or a binary, which is never replaced"
-        }
+        false if !is_replaceable(&path) => "not a profile in a format that pprof-deck writes, so it is never replaced",
         _ => return Ok(()),
     };
     Err(Failure::Usage(format!("{output:?} is {what}; name another file")))
@@ -84,8 +68,11 @@ fn is_stored_profile(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| Profile::read(file).is_ok()) || File::open(path).is_ok_and(is_otlp)
 }
 
-fn is_recording_or_binary(path: &Path) -> bool {
+fn is_replaceable(path: &Path) -> bool {
     let mut start = Vec::new();
-    _ = File::open(path).and_then(|file| file.take(4096).read_to_end(&mut start));
-    KEPT_STARTS.iter().any(|kept| start.starts_with(kept)) || object::FileKind::parse(&start[..]).is_ok()
+    let was_read = File::open(path).and_then(|file| file.take(4096).read_to_end(&mut start)).is_ok();
+    // The last test reads the whole file, for pprof that does not start with a sample.
+    was_read && (start.is_empty() || is_text_or_flame_graph(&start))
+        || File::open(path).is_ok_and(import::is_export)
+        || is_stored_profile(path)
 }
