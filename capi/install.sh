@@ -3,15 +3,16 @@
 #
 #   capi/install.sh PREFIX [BUILT]
 #
-# BUILT is a folder with libraries that you have built yourself, with other features or for another target.
+# CARGO_BUILD_TARGET chooses another target. BUILT is a folder with libraries that you have built yourself.
 set -euo pipefail
 capi=$(dirname "$0")
 prefix=${1:?usage: capi/install.sh PREFIX [BUILT]}
 built=${2:-}
 if [ -z "$built" ]; then
-  target=${CARGO_TARGET_DIR:-$capi/../target}
-  cargo build --release --locked --manifest-path "$capi/Cargo.toml" --target-dir "$target"
-  built=$target/release
+  # Cargo says where the libraries are, which depends on CARGO_BUILD_TARGET, CARGO_TARGET_DIR and its configuration.
+  archive=$(cargo build --release --locked --manifest-path "$capi/Cargo.toml" --message-format json-render-diagnostics |
+    sed -n 's|.*"\([^"]*/libpprof_deck_capi\.a\)".*|\1|p')
+  built=$(dirname "${archive:?cargo made no libpprof_deck_capi.a}")
 fi
 
 # Rust's standard library needs the system libraries, so a program that links ours statically must name them.
@@ -20,6 +21,14 @@ if [ -e "$built/libpprof_deck_capi.dylib" ]; then
 else
   shared=libpprof_deck_capi.so system_libraries="-lpthread -ldl -lm"
 fi
+for library in libpprof_deck_capi.a "$shared"; do
+  if [ ! -f "$built/$library" ]; then
+    echo "$built has no $library, so nothing was installed." >&2
+    [ "$library" != "$shared" ] ||
+      echo "For musl, set RUSTFLAGS=-Ctarget-feature=-crt-static, or link libpprof_deck_capi.a from there." >&2
+    exit 1
+  fi
+done
 version=$(sed -n 's/^#define PPROF_DECK_VERSION_[A-Z]* //p' "$capi/include/pprof_deck.h" | paste -sd. -)
 
 install -d "$prefix"/{include,lib/pkgconfig,lib/cmake/pprof-deck}
