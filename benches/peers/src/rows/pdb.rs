@@ -2,7 +2,7 @@
 //! addresses ("cold"), and then the rest ("warm").
 
 use super::{Figures, Line, Row, Setup, in_turn};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSection};
 use pdb_addr2line::{ContextPdbData, TypeFormatterFlags, pdb::PDB};
 use peers::measure::timed;
@@ -79,6 +79,7 @@ fn peer(input: &Input) -> Result<Round> {
 
 fn measure(setup: &Setup) -> Result<Figures> {
     let input = Input::read(&setup.input)?;
-    eprintln!("pdb: we find {} frames with a line, and the peer {}", ours(&input)?.1, peer(&input)?.1);
+    let (our_frames, peer_frames) = (ours(&input)?.1, peer(&input)?.1);
+    ensure!(20 * our_frames >= 19 * peer_frames, "we find {our_frames} frames with a line, and the peer {peer_frames}");
     in_turn(|| Ok(ours(&input)?.0), || Ok(peer(&input)?.0))
 }
