@@ -4,6 +4,7 @@ use super::expression::Expression;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// An index into [`RuleSet::expressions`].
 pub(super) type ExpressionId = u32;
@@ -62,6 +63,7 @@ struct RuleRow {
 }
 
 const NO_RULE: u32 = u32::MAX;
+const MAX_RECENT: usize = 2048;
 
 /// The rules for up to 4 GiB of code. A large file has millions of rows, but only thousands of distinct rules.
 #[derive(Default)]
@@ -71,6 +73,9 @@ pub(super) struct RuleSet {
     /// For each block of `1 << block_bits` bytes of code, how many rows start before it.
     blocks: Vec<u32>,
     block_bits: u32,
+    /// By the low bits of an offset, the last such offset that was looked up, and below it the number of its rule. Most
+    /// frames are at a few thousand return addresses, and this spares them the search.
+    recent: Box<[AtomicU64]>,
     rules: Vec<FrameRule>,
     pub expressions: Vec<Expression>,
 }
@@ -79,10 +84,20 @@ impl RuleSet {
     #[inline]
     pub fn find(&self, address: u64) -> Option<&FrameRule> {
         let offset = u32::try_from(address.wrapping_sub(self.base)).ok()?;
+        let slot = self.recent.get(offset as usize & self.recent.len().wrapping_sub(1))?;
+        let mut known = slot.load(Relaxed);
+        if (known >> 32) as u32 != offset {
+            known = u64::from(offset) << 32 | u64::from(self.search(offset)?);
+            slot.store(known, Relaxed);
+        }
+        self.rules.get(known as u32 as usize)
+    }
+
+    fn search(&self, offset: u32) -> Option<u32> {
         let block = (offset >> self.block_bits) as usize;
         let (first, end) = (*self.blocks.get(block)? as usize, *self.blocks.get(block + 1)? as usize);
         let after = first + self.rows.get(first..end)?.partition_point(|row| row.start <= offset);
-        self.rules.get(self.rows.get(after.checked_sub(1)?)?.rule as usize)
+        Some(self.rows.get(after.checked_sub(1)?)?.rule)
     }
 
     /// The parts of `code` in which no address has a rule, in order.
@@ -105,6 +120,7 @@ impl RuleSet {
         size_of::<Self>()
             + size_of_val(&self.rows[..])
             + size_of_val(&self.blocks[..])
+            + size_of_val(&*self.recent)
             + self.rules.iter().map(FrameRule::memory).sum::<usize>()
             + self.expressions.iter().map(Expression::memory).sum::<usize>()
     }
@@ -182,6 +198,8 @@ impl RuleSetBuilder {
         set.rules.shrink_to_fit();
         set.expressions.shrink_to_fit();
         set.index_blocks();
+        let slots = (set.rows.len() / 4).next_power_of_two().min(MAX_RECENT);
+        set.recent = std::iter::repeat_with(|| AtomicU64::new(u64::MAX)).take(slots).collect();
         Some(set)
     }
 }
