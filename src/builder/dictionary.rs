@@ -54,6 +54,8 @@ pub(super) struct RowDictionary {
     next_abandoned_check: usize,
     pub label_sets: LabelSetTable,
     frames: Interner<NamedFrame>,
+    /// By [`outline`], the frame that was last seen with it. A right guess saves hashing the frame's text.
+    guesses: Vec<u32>,
     strings: Strings,
     /// An estimate of the memory that all of this keeps alive.
     pub bytes: usize,
@@ -123,7 +125,23 @@ impl RowDictionary {
         self.label_sets.number(labels, &mut self.bytes, room)
     }
 
+    #[inline]
     pub fn frame(&mut self, frame: &Frame<'_>, room: usize) -> Option<u32> {
+        let guess = self.guesses.get(outline(frame) & self.guesses.len().wrapping_sub(1));
+        guess.copied().filter(|&number| self.is_frame(number, frame)).or_else(|| self.other_frame(frame, room))
+    }
+
+    #[inline]
+    fn is_frame(&self, number: u32, frame: &Frame<'_>) -> bool {
+        let named = &self.frames[number as usize];
+        (named.line, named.column, named.start_line, named.inlined)
+            == (frame.line(), frame.column(), frame.start_line(), frame.is_inlined())
+            && self.strings.is(named.name, frame.name())
+            && self.strings.is(named.file, frame.file())
+            && self.strings.is(named.system_name, frame.system_name())
+    }
+
+    fn other_frame(&mut self, frame: &Frame<'_>, room: usize) -> Option<u32> {
         let named = NamedFrame {
             name: self.text(frame.name(), room)?,
             system_name: self.text(frame.system_name(), room)?,
@@ -133,10 +151,14 @@ impl RowDictionary {
             start_line: frame.start_line(),
             inlined: frame.is_inlined(),
         };
-        self.frames.find(&named).or_else(|| {
+        let number = self.frames.find(&named).or_else(|| {
             self.reserve(0, room)?;
             Some(self.frames.intern(named))
-        })
+        })?;
+        let slots = (2 * self.frames.len()).next_power_of_two();
+        self.guesses.resize(slots, 0);
+        self.guesses[outline(frame) & (slots - 1)] = number;
+        Some(number)
     }
 
     fn text(&mut self, text: &str, room: usize) -> Option<u32> {
@@ -146,6 +168,11 @@ impl RowDictionary {
         })
     }
 
+    #[inline]
+    pub fn is_inlined(&self, number: u64) -> bool {
+        self.frames[number as usize].inlined
+    }
+
     /// The inverse of [`frame`](Self::frame).
     pub fn frame_of(&self, number: u64) -> Frame<'_> {
         let (named, text) = (self.frames[number as usize], &self.strings);
@@ -153,4 +180,11 @@ impl RowDictionary {
         let frame = frame.with_file(&text[named.file]).with_inlined(named.inlined);
         frame.with_line(named.line).with_column(named.column).with_start_line(named.start_line)
     }
+}
+
+/// A hash of what can be told of a frame without reading its text.
+#[inline]
+fn outline(frame: &Frame<'_>) -> usize {
+    let sizes = (frame.name().len() as u64) << 20 ^ (frame.file().len() as u64) << 32;
+    ((sizes ^ frame.line() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 38) as usize
 }

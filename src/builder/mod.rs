@@ -177,11 +177,18 @@ impl ProfileBuilder {
             return Err(self.wrong_value_count(sample.values.len()));
         }
         let weight = SampleValues { values: sample.values, samples };
+        let is_whole = |pcs: &[u64]| (1..=self.max_depth).contains(&pcs.len()) && !sample.truncated;
         match sample.stack {
-            SampleStack::Pcs(space, pcs) if (1..=self.max_depth).contains(&pcs.len()) && !sample.truncated => {
+            SampleStack::Pcs(space, pcs) if is_whole(pcs) => {
                 self.add_pcs(space, pcs, sample.kind, sample.epoch, sample.labels, weight);
             }
             SampleStack::Pcs(space, pcs) => self.add_segments(sample, &[Segment::new(space, pcs)], None, weight),
+            // The usual case of the C API.
+            SampleStack::Segments(&[Segment { entries: SegmentEntries::Pcs(space, pcs), kind, epoch }])
+                if is_whole(pcs) =>
+            {
+                self.add_pcs(space, pcs, kind.unwrap_or(sample.kind), epoch.or(sample.epoch), sample.labels, weight);
+            }
             SampleStack::Segments(segments) => self.add_segments(sample, segments, None, weight),
             SampleStack::Lost(count) => {
                 self.diagnostics.add(Counter::Lost, count.saturating_mul(samples));

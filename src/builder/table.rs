@@ -178,6 +178,11 @@ impl SampleTable {
         self.dictionary.frame_of(number)
     }
 
+    #[inline]
+    pub fn is_inlined(&self, frame: u64) -> bool {
+        self.dictionary.is_inlined(frame)
+    }
+
     /// Calls `visit` for each logged sample, with the index of its row in [`rows`](Self::rows), its time, its link and its values.
     pub fn for_each_logged(&self, mut visit: impl FnMut(u32, u64, TraceLink, &[i64])) {
         if self.log.sealed_bytes() == 0 && self.links.is_none() {

@@ -65,16 +65,14 @@ impl Lowering {
         let label_sets = self.label_sets(table);
         let first_row = self.profile.samples.labels.len() as u32;
         let mut labeler = logical::LogicalLabeler::default();
-        let (mut stack, mut logical) = (Vec::new(), Vec::new());
+        let (mut stack, mut logical, mut lone_frames) = (Vec::new(), Vec::new(), HashMap::default());
         for row in table.rows() {
             stack.clear();
             logical.clear();
             let mut is_ambiguous = false;
             for segment in row.segments() {
                 match segment {
-                    StoredSegment::Named(numbers) => {
-                        self.frames(numbers.iter().map(|&number| table.frame(number)), &mut stack)
-                    }
+                    StoredSegment::Named(numbers) => self.named_segment(table, numbers, &mut lone_frames, &mut stack),
                     StoredSegment::Pcs { pin, kind, pcs } => {
                         if kind == StackKind::Logical || self.all_logical {
                             logical.push(stack.len()..stack.len() + pcs.len());
@@ -97,7 +95,7 @@ impl Lowering {
                 self.profile.diagnostics.add(Counter::AmbiguousSample, samples.max(1));
             }
             if let Some(root) = row.root() {
-                self.frames(std::iter::once(Frame::new(root.name())), &mut stack);
+                stack.push(self.named_location([Frame::new(root.name())]));
             }
             let labels = row.labels().map_or(0, |set| label_sets[set]);
             let labels = labeler.mark(&mut self.profile, labels, &logical, stack.len());
@@ -168,20 +166,34 @@ impl Lowering {
         entry.0
     }
 
-    /// Appends the locations of frames that came with their names.
-    fn frames<'a>(&mut self, frames: impl ExactSizeIterator<Item = Frame<'a>>, stack: &mut Vec<u32>) {
-        let (mut lines, count) = (smallvec::SmallVec::<[LineRow; 8]>::new(), frames.len());
-        for (depth, frame) in frames.enumerate() {
-            lines.push(self.profile.symbols.line(&frame));
-            if !frame.is_inlined() || depth + 1 == count {
-                let list = self.seen.by_lines.intern(&lines) as usize;
-                if list == self.seen.named.len() {
-                    self.seen.named.push(self.profile.push_named_location(&lines));
-                }
-                stack.push(self.seen.named[list]);
-                lines.clear();
-            }
+    /// Appends the locations of frames that came with their names. `lone_frames` has the location of each frame of the
+    /// table that has been one by itself.
+    fn named_segment(
+        &mut self,
+        table: &SampleTable,
+        numbers: &[u64],
+        lone_frames: &mut HashMap<u64, u32>,
+        stack: &mut Vec<u32>,
+    ) {
+        for chain in numbers.split_inclusive(|&number| !table.is_inlined(number)) {
+            let mut location = || self.named_location(chain.iter().map(|&number| table.frame(number)));
+            stack.push(if let [lone] = *chain {
+                *lone_frames.entry(lone).or_insert_with(location)
+            } else {
+                location()
+            });
         }
+    }
+
+    /// The location of an inline chain, which is added if it is new.
+    fn named_location<'a>(&mut self, chain: impl IntoIterator<Item = Frame<'a>>) -> u32 {
+        let lines: smallvec::SmallVec<[LineRow; 8]> =
+            chain.into_iter().map(|frame| self.profile.symbols.line(&frame)).collect();
+        let list = self.seen.by_lines.intern(&lines) as usize;
+        if list == self.seen.named.len() {
+            self.seen.named.push(self.profile.push_named_location(&lines));
+        }
+        self.seen.named[list]
     }
 
     /// The profile's number for each of the table's label sets.

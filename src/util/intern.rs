@@ -235,12 +235,22 @@ impl Strings {
         self.text.len()
     }
 
+    /// Whether the string with this number is `text`.
+    #[inline]
+    pub fn is(&self, id: u32, text: &str) -> bool {
+        // The C library's `memcmp` is slow on an empty string, whose pointer is to no memory.
+        if text.is_empty() { id == 0 } else { self[id] == *text }
+    }
+
     /// The number of a string that was interned. This never allocates.
     pub fn find(&self, text: &str) -> Option<u32> {
         if text.is_empty() { Some(0) } else { self.index.find(text, |id| self[id] == *text) }
     }
 
     pub fn intern(&mut self, text: &str) -> u32 {
+        if text.is_empty() {
+            return 0;
+        }
         let len = self.len();
         let get = |id: u32| &self.text[self.bounds[id as usize]..self.bounds[id as usize + 1]];
         self.index.index_pushed(len, get);
