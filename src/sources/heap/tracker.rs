@@ -192,7 +192,11 @@ impl Tracker {
         let result = reallocate();
         match (old, &result) {
             (Some((site, weight)), Some(_)) => site.release(weight),
-            (Some(old), None) => self.insert(address, old),
+            (Some(old), None) => {
+                // The table may grow, and that block is the tracker's own.
+                let _inside = self.inside_alloc.enter();
+                self.insert(address, old);
+            }
             (None, _) => {}
         }
         result
