@@ -1,5 +1,8 @@
 //! Reads a PDB in place, and only those parts of it that the addresses lead to.
 //!
+//! It stands in for pdb-addr2line, and is twice as fast on a first batch. That crate keeps what it has decoded, and so is
+//! up to three times as fast on later ones. `docs/performance.md` has the figures.
+//!
 //! A PDB is a set of numbered *streams* (`msf`). It calls an object file a *module*, and a machine function a
 //! *procedure*. It gives the place of code as a section and an offset. An address is looked up like this:
 //!
