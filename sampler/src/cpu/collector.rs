@@ -168,7 +168,10 @@ impl Collector {
     /// Call it right after [`receive`](Self::receive).
     fn review_threads(&mut self) {
         let began = self.system.own_cpu();
-        if let Some(review) = self.cpu.as_mut().map(|cpu| cpu.review(&mut self.system)) {
+        if let Some(mut review) = self.cpu.as_mut().map(|cpu| cpu.review(&mut self.system)) {
+            if !review.lost.is_empty() && self.inbox.check_signal().is_err() {
+                review.lost.iter_mut().for_each(|credit| credit.loss = Some(Loss::SignalTaken));
+            }
             for recording in &mut self.cpu_recordings {
                 review.lost.iter().for_each(|credit| recording.add_loss(credit, &self.system));
             }
