@@ -106,16 +106,6 @@ impl Format {
     }
 }
 
-/// Whether a file starts as one of the two formats that we write and do not read.
-pub fn is_text_or_flame_graph(start: &[u8]) -> bool {
-    let start = String::from_utf8_lossy(start);
-    let total = start.lines().next().and_then(|line| line.strip_prefix("total: ")?.split_once(' '));
-    let is_text = total.is_some_and(|(sum, sample_type)| sum.parse::<i64>().is_ok() && sample_type.contains('/'));
-    // The second is all there is of a graph without samples.
-    let marks = ["<!--Flame graph stack visualization.", r#" width="400" height="40"><text"#];
-    is_text || start.starts_with('<') && marks.iter().any(|mark| start.contains(mark))
-}
-
 pub fn is_gzipped(path: &Path) -> bool {
     ends_in(path, "gz")
 }

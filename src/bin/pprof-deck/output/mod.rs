@@ -4,6 +4,7 @@ mod destination;
 mod format;
 mod interrupt;
 mod options;
+mod replace;
 mod run;
 
 pub use options::Writing;

@@ -1,8 +1,9 @@
 //! Applies the output options to the result, writes it, and sums it up.
 
-use super::destination::{Destination, check_nothing_is_lost};
+use super::destination::Destination;
 use super::format::{Format, FormatSettings, SampleTypes, is_gzipped};
 use super::options::{Backend, Writing};
+use super::replace::check_nothing_is_lost;
 use crate::args::Common;
 use crate::choose::Choosing;
 use crate::failure::{Failure, Result};
