@@ -14,6 +14,8 @@ mod block;
 mod capture;
 #[path = "../../src/sources/trace/event.rs"]
 mod event;
+#[path = "../../src/sources/trace/filter.rs"]
+mod filter;
 #[path = "../../src/sources/trace/options.rs"]
 mod options;
 #[path = "../../src/sources/trace/ring.rs"]
@@ -25,8 +27,6 @@ mod slot;
 #[path = "../../src/sources/trace/stack.rs"]
 mod stack;
 mod stand_ins;
-#[path = "../../src/sources/trace/filter.rs"]
-mod filter;
 #[path = "../../src/sources/trace/thread.rs"]
 mod thread;
 #[path = "../../src/sources/trace/words.rs"]

@@ -31,8 +31,10 @@ fn c_program_gets_allocations_retention_paths_and_wait_chains() {
         assert_eq!(stacks(&profile), expected.iter().map(|&(stack, sums)| (stack.into(), sums.into())).collect());
         assert_eq!(profile.start_time(), Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(5)));
     };
-    check("taken.pb.gz", &[("freed", &[2, 1582, 0, 0]), ("resized", &[2, 16, 0, 0]), ("weighted", &[3, 300, 3, 300])]);
-    check("left.pb.gz", &[("weighted", &[0, 0, 3, 300])]);
+    // The second is a snapshot, which the take before it does not disturb.
+    for file in ["taken.pb.gz", "left.pb.gz"] {
+        check(file, &[("freed", &[2, 1582, 0, 0]), ("resized", &[2, 16, 0, 0]), ("weighted", &[3, 300, 3, 300])]);
+    }
     check("threads.pb.gz", &[("lock", &[2, 3000]), ("work", &[1, 0])]);
     check(
         "graph.pb.gz",

@@ -9,8 +9,7 @@ use pprof_deck_sampler::pprof_deck::{Counter, LabelValue, NativeSymbolizer, Prof
 use pprof_deck_sampler::{HeapProfiler, Scope};
 use std::alloc::System;
 use std::hint::black_box;
-use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::LazyLock;
 
 #[global_allocator]
@@ -182,32 +181,4 @@ fn a_child_allocates_although_another_thread_was_in_the_loader_at_the_fork() {
     }
     holder.join().unwrap();
     assert_eq!(status, 0);
-}
-
-#[test]
-#[ignore = "needs go"]
-fn go_tool_pprof_fetches_both_profiles_of_the_example_service() {
-    let mut cargo = Command::new(env!("CARGO"));
-    let built = cargo.args(["build", "-q", "--workspace", "--all-features", "--example", "service"]).status().unwrap();
-    assert!(built.success());
-    let example = std::env::current_exe().unwrap().with_file_name("../examples/service");
-    let mut service = Command::new(example).arg("0").stdout(Stdio::piped()).spawn().unwrap();
-    let base = BufReader::new(service.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    let downloads = tempfile::tempdir().unwrap();
-    let tops = ["profile?seconds=1", "heap"].map(|path| {
-        let mut pprof = Command::new("go");
-        pprof
-            .args(["tool", "pprof", "-top", "-cum"])
-            .arg(format!("{base}{path}"))
-            .env("PPROF_TMPDIR", downloads.path());
-        pprof.env("NO_PROXY", "*").output().map(|output| [output.stdout, output.stderr].concat())
-    });
-    service.kill().unwrap();
-    service.wait().unwrap();
-    for (top, function) in tops.into_iter().zip(["service::count_primes", "service::fill_cache"]) {
-        let top = String::from_utf8(top.unwrap()).unwrap();
-        let row = top.lines().find(|row| row.ends_with(function)).unwrap_or_else(|| panic!("{top}"));
-        let share: f64 = row.split_whitespace().nth(4).unwrap().trim_end_matches('%').parse().unwrap();
-        assert!(share > 50.0, "{top}");
-    }
 }

@@ -31,7 +31,8 @@ fn start(profiler: &str) -> Stop {
             Box::new(move || {
                 let report = guard.report().build().unwrap();
                 Box::new(move |name| {
-                    let has = |stack: &pprof::Frames| stack.frames.iter().flatten().any(|one| one.name().contains(name));
+                    let has =
+                        |stack: &pprof::Frames| stack.frames.iter().flatten().any(|one| one.name().contains(name));
                     report.data.iter().filter(|(stack, _)| has(stack)).map(|(_, &count)| count as usize).sum()
                 })
             })

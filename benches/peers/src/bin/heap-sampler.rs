@@ -29,7 +29,11 @@ fn compare(work: &str) -> std::io::Result<()> {
         let mut services = Vec::new();
         for (_, program, settings, _) in BUILDS {
             let mut command = Command::new(std::env::current_exe()?.with_file_name(format!("heap-{program}")));
-            command.args([work, settings]).env("_RJEM_MALLOC_CONF", settings).stdin(Stdio::piped()).stdout(Stdio::piped());
+            command
+                .args([work, settings])
+                .env("_RJEM_MALLOC_CONF", settings)
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped());
             let mut service = command.spawn()?;
             let answers = BufReader::new(service.stdout.take().unwrap()).lines();
             services.push((service, answers));
