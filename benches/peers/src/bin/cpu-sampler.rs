@@ -108,6 +108,6 @@ fn main() {
         return measure(&arguments[1..], || start(profiler));
     }
     let rounds = arguments.get(1).map_or(5, |rounds| rounds.parse().unwrap());
-    let parts: [(&str, fn(usize)); 3] = [("truth", compare_truth), ("cost", compare_cost), ("own", measure_own)];
+    let parts = [("truth", compare_truth as fn(usize)), ("cost", compare_cost), ("own", measure_own)];
     parts.iter().filter(|(name, _)| first.is_none_or(|first| first == *name)).for_each(|(_, run)| run(rounds));
 }
