@@ -5,7 +5,7 @@
 //! program --> code --> write -------+--> binary --> stacks --> laws, with addr2line as a second oracle
 //!         `-> source --> compilers -'
 //! ```
-#![cfg(feature = "native")]
+#![cfg(all(feature = "native", feature = "merge"))]
 
 #[path = "../support/mod.rs"]
 mod support;
