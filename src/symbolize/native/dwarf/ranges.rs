@@ -26,7 +26,8 @@ pub(super) struct RangeReader<'f> {
 pub(super) struct RangeOwner {
     /// The owner that its spans get.
     pub number: u32,
-    /// Whether it is an inlined call in the function that starts at the unit's base address.
+    /// Whether it is an inlined call in the function that starts at the unit's base address, and has the
+    /// `DW_AT_entry_pc` that GCC gives each call with a list. From other producers, two zeros are an empty list.
     pub may_start_empty: bool,
 }
 

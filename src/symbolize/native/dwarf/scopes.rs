@@ -344,7 +344,9 @@ impl<'s, 'f> Sweep<'s, 'f> {
         let mut input = bytes;
         let (unit, own) = (self.unit, self.unit.entry(offset.into()));
         let (mut place, mut call, mut origin) = (CodeAttributes::default(), SourcePosition::UNKNOWN, own);
+        let mut has_entry_pc = false;
         self.table.attributes(code, &mut input, |name, value| match name {
+            dw::DW_AT_entry_pc => has_entry_pc = true,
             dw::DW_AT_call_file => call.file = SourcePosition::narrow(value.udata_value().unwrap_or(u64::MAX)),
             dw::DW_AT_call_line => call.line = value.udata_value().unwrap_or(0) as u32,
             dw::DW_AT_call_column => call.column = SourcePosition::narrow(value.udata_value().unwrap_or(0)),
@@ -358,8 +360,8 @@ impl<'s, 'f> Sweep<'s, 'f> {
             EntryRole::Function => (&mut self.found.function_spans, self.found.functions.len()),
             _ => (&mut self.open_calls, self.scopes.len() - around.first_scope),
         };
-        let owner =
-            RangeOwner { number: number as u32, may_start_empty: role == EntryRole::Inlined && around.is_at_base };
+        let may_start_empty = role == EntryRole::Inlined && around.is_at_base && has_entry_pc;
+        let owner = RangeOwner { number: number as u32, may_start_empty };
         let (before, mut list_bytes) = (spans.len(), 0);
         self.fault.ok(self.ranges.read(unit, &place, owner, spans, &mut list_bytes));
         let left = self.list_bytes_left.checked_sub(list_bytes);
