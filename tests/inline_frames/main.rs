@@ -24,7 +24,7 @@ mod stacks;
 mod write;
 
 use laws::usages;
-use program::{Program, programs};
+use program::{Body, MachineFunction, Placement, Program, Statement, programs};
 use proptest::prelude::*;
 use runner::{Verdict, check};
 use write::{Compression, Container, Format, formats};
@@ -52,6 +52,28 @@ fn check_large_files(containers: &'static [Container], compression: Compression)
 #[test]
 fn elf_files_give_the_generated_frames() {
     check_small_files(&[Container::Elf, Container::Elf, Container::BigEndianElf]);
+}
+
+/// In DWARF 4, its list is only the two zeros that GCC also writes for an empty range at the unit's start.
+#[test]
+fn call_without_code_takes_no_ranges_from_the_next_list() {
+    let statement = |len, inlined| Statement {
+        other_file: None,
+        lines_down: 0,
+        column: 0,
+        len,
+        placement: Placement::InOrder,
+        inlined,
+    };
+    let call = |len, function, statements| statement(len, Some(Body { function, statements }));
+    let body = Body {
+        function: 4,
+        statements: vec![call(1, 0, vec![call(0, 1, vec![]), call(1, 2, vec![statement(1, None)])])],
+    };
+    let program = Program(vec![MachineFunction { unit: 0, padding: 0, body }]);
+    check(200, (formats(&[Container::Elf]), usages()), |(format, usage)| {
+        laws_hold(&[(program.clone(), Format { versions: &[4], ..format })], &usage)
+    });
 }
 
 #[test]
