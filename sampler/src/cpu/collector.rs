@@ -144,7 +144,7 @@ impl Collector {
     fn receive(&mut self) -> bool {
         let has_gaps = self.inbox.take_overflow();
         if has_gaps {
-            self.suspect(Loss::BufferFull);
+            self.cpu_recordings.iter_mut().for_each(|recording| recording.likely_loss = Loss::BufferFull);
         }
         let mut is_crowded = false;
         for (signal, stack) in self.inbox.drain() {
@@ -161,10 +161,6 @@ impl Collector {
         is_crowded && self.cpu.as_ref().is_some_and(CpuClock::lacks_thread_timers)
     }
 
-    fn suspect(&mut self, loss: Loss) {
-        self.cpu_recordings.iter_mut().for_each(|recording| recording.likely_loss = loss);
-    }
-
     /// Call it right after [`receive`](Self::receive).
     fn review_threads(&mut self) {
         let began = self.system.own_cpu();
@@ -174,12 +170,10 @@ impl Collector {
             }
             for recording in &mut self.cpu_recordings {
                 review.lost.iter().for_each(|credit| recording.add_loss(credit, &self.system));
+                recording.ledger.suspect_new_threads(review.possibly_missed);
             }
-            if review.has_missed_threads {
-                self.suspect(Loss::NotYetFound);
-                if self.cpu.as_ref().is_some_and(|cpu| !cpu.samples_new_threads()) {
-                    self.thread_reviews.hurry(self.system.now(), HURRY_AFTER_MISSED_THREAD);
-                }
+            if review.has_missed_threads && self.cpu.as_ref().is_some_and(|cpu| !cpu.samples_new_threads()) {
+                self.thread_reviews.hurry(self.system.now(), HURRY_AFTER_MISSED_THREAD);
             }
         }
         self.thread_reviews.plan(self.system.now(), self.system.own_cpu() - began);

@@ -11,7 +11,7 @@ pub(super) struct Recording {
     pub id: u64,
     pub builder: ProfileBuilder,
     pub ledger: Ledger,
-    /// The reason to give if the profile falls short of the process's CPU time.
+    /// The reason to give if the profile falls short of the process's CPU time by more than new threads explain.
     pub likely_loss: Loss,
     has_timeline: bool,
 }
@@ -56,9 +56,10 @@ impl Recording {
 
     /// Adds what the profile lacks of the process's CPU time.
     pub fn close(&mut self, process_cpu: u64, tick: u64) {
-        let count = self.ledger.close(process_cpu, tick);
+        let shortfall = self.ledger.close(process_cpu, tick);
         let loss = std::mem::replace(&mut self.likely_loss, Loss::BetweenTicks);
-        self.add_lost_periods(count, || labels_of(loss));
+        self.add_lost_periods(shortfall.of_new_threads, || labels_of(Loss::NotYetFound));
+        self.add_lost_periods(shortfall.rest, || labels_of(loss));
     }
 
     fn add_lost_periods(&mut self, count: u64, labels: impl FnOnce() -> Labels) {

@@ -7,6 +7,7 @@ use pprof_deck_sampler::CpuProfiler;
 use std::io::{Read, Write};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
+use tokio::runtime::Builder;
 
 /// Each route, and the milliseconds of a request. The last two use the blocking pool.
 const ROUTES: [(&str, u64); 4] = [("/lookup", 1), ("/search", 3), ("/hash", 2), ("/resize", 7)];
@@ -18,7 +19,7 @@ async fn serve(index: usize) {
     if index < 2 { work() } else { tokio::task::spawn_blocking(work).await.unwrap() }
 }
 
-/// Gives each route about the same CPU time, in bursts. Between those, the pool's threads end.
+/// Gives each route about the same CPU time, in bursts.
 fn send_requests(address: std::net::SocketAddr, duration: Duration) {
     let start = Instant::now();
     while start.elapsed() < duration {
@@ -35,13 +36,21 @@ fn send_requests(address: std::net::SocketAddr, duration: Duration) {
 
 #[test]
 fn each_route_of_a_tokio_service_has_its_cpu_time() {
+    check_routes(&mut Builder::new_multi_thread());
+}
+
+#[test]
+fn each_route_has_its_cpu_time_when_the_blocking_pool_ends_between_bursts() {
+    check_routes(Builder::new_multi_thread().thread_keep_alive(Duration::from_millis(20)));
+}
+
+fn check_routes(runtime: &mut Builder) {
     let seconds = std::env::var("PPROF_DECK_SOAK_SECONDS").map_or(3, |seconds| seconds.parse().unwrap());
     if !is_own_process(seconds + 120) {
         return;
     }
     let cpu = CpuProfiler::start(100).unwrap();
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let runtime = runtime.worker_threads(4).thread_keep_alive(Duration::from_millis(20)).enable_all().build().unwrap();
+    let runtime = runtime.worker_threads(4).enable_all().build().unwrap();
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let address = listener.local_addr().unwrap();
     let add = |router: axum::Router, index: usize| router.route(ROUTES[index].0, get(move || serve(index)));

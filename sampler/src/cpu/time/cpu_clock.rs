@@ -36,6 +36,8 @@ pub(crate) struct Review {
     pub lost: Vec<Credit>,
     /// Whether threads have run without a timer.
     pub has_missed_threads: bool,
+    /// The most that those may have used beyond `lost`. The clock of a thread that has ended cannot be read.
+    pub possibly_missed: u64,
 }
 
 /// What the threads' clocks show since the last review.
@@ -108,13 +110,18 @@ impl<K: Kernel> CpuClock<K> {
         let process_cpu = kernel.process_cpu();
         let process_used = process_cpu.saturating_sub(std::mem::replace(&mut self.process_cpu, process_cpu));
         let mut readings = self.read_clocks(kernel, &mut review);
-        self.surplus.add_used(process_used.saturating_sub(readings.timed));
+        let untimed = process_used.saturating_sub(readings.timed);
+        self.surplus.add_used(untimed);
 
         let unseen = self.time_of_unseen_threads(process_used, &readings);
         readings.usage.new += unseen;
         if self.process_timer.is_none() {
             review.lost.push(self.unseen_tally.credit(unseen, Some(Loss::NotYetFound)));
             review.has_missed_threads = readings.usage.new > 0;
+            if review.has_missed_threads || readings.has_ended_thread {
+                let lost: u64 = review.lost.iter().map(|credit| credit.span.end - credit.span.start).sum();
+                review.possibly_missed = untimed.saturating_sub(lost);
+            }
         }
 
         let mut fine_timers = self.threads.values().filter(|thread| thread.has_fine_timer()).count();

@@ -68,6 +68,13 @@ impl Tally {
     }
 }
 
+/// The periods by which a profile falls short of the process's clock.
+pub(crate) struct Shortfall {
+    /// As many as threads may have used before they had a timer.
+    pub of_new_threads: u64,
+    pub rest: u64,
+}
+
 /// What one profiler has been given.
 ///
 /// A credit counts once for each multiple of the profiler's period in its span. With a period of 10, the spans 7..13,
@@ -77,6 +84,8 @@ pub(crate) struct Ledger {
     period: u64,
     /// Since the last [`close`](Self::close).
     given: u64,
+    /// What new threads may have used since then, with neither a sample nor a credit for it.
+    possibly_missed: u64,
     /// The process's CPU time at the last `close`.
     process_cpu: u64,
     /// For some threads, the point of their tally up to which this profiler takes nothing more.
@@ -85,7 +94,7 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     pub fn new(period: u64, process_cpu: u64) -> Self {
-        Self { period, given: 0, process_cpu, written_off: HashMap::new() }
+        Self { period, given: 0, possibly_missed: 0, process_cpu, written_off: HashMap::new() }
     }
 
     pub fn period(&self) -> u64 {
@@ -107,14 +116,20 @@ impl Ledger {
         self.written_off = credits.iter().filter_map(|credit| Some((credit.thread?, credit.span.end))).collect();
     }
 
-    /// Ends a profile of CPU time. Returns the periods by which it falls short of the process's clock, if that is
-    /// more than chance explains.
-    pub fn close(&mut self, process_cpu: u64, tick: u64) -> u64 {
+    /// Says that threads without a timer may have used up to `nanos` that no credit stands for.
+    pub fn suspect_new_threads(&mut self, nanos: u64) {
+        self.possibly_missed += nanos;
+    }
+
+    /// Ends a profile of CPU time. A shortfall that chance explains is none.
+    pub fn close(&mut self, process_cpu: u64, tick: u64) -> Shortfall {
         let used = process_cpu.saturating_sub(std::mem::replace(&mut self.process_cpu, process_cpu));
         let missing = used.saturating_sub(std::mem::take(&mut self.given));
         // The variance of a count of samples is at most about the count.
         let sample = self.period.max(tick) as f64;
         let by_chance = 2.0 * (used as f64 * sample).sqrt() + sample;
-        if missing as f64 > by_chance { missing / self.period } else { 0 }
+        let periods = if missing as f64 > by_chance { missing / self.period } else { 0 };
+        let of_new_threads = periods.min(std::mem::take(&mut self.possibly_missed) / self.period);
+        Shortfall { of_new_threads, rest: periods - of_new_threads }
     }
 }

@@ -66,16 +66,20 @@ fn profile_cpu(
             profiles.iter_mut().for_each(|profile| profile.add(&credit, phase));
         }
         if elapsed >= next_review || elapsed == duration {
-            for credit in clock.review(machine).lost {
-                profiles.iter_mut().for_each(|profile| profile.add(&credit, ""));
+            let review = clock.review(machine);
+            for profile in &mut profiles {
+                review.lost.iter().for_each(|credit| profile.add(credit, ""));
+                profile.ledger.suspect_new_threads(review.possibly_missed);
             }
             let pause = (elapsed / 2).clamp(2 * MS, 50 * MS);
             next_review += pause / 2 + random.up_to(pause);
         }
     }
     for profile in &mut profiles {
-        let missing = profile.ledger.close(machine.process_cpu(), machine.tick()) * profile.ledger.period();
-        *profile.time.entry(Err(Loss::BetweenTicks)).or_default() += missing;
+        let shortfall = profile.ledger.close(machine.process_cpu(), machine.tick());
+        for (loss, periods) in [(Loss::NotYetFound, shortfall.of_new_threads), (Loss::BetweenTicks, shortfall.rest)] {
+            *profile.time.entry(Err(loss)).or_default() += periods * profile.ledger.period();
+        }
     }
     profiles
 }
@@ -218,6 +222,24 @@ fn time_that_no_timer_can_see_is_lost_with_its_reason_and_none_is_invented() {
     let in_kernel = profile_loop(Some(Reach::UserOnly), MS, Work("a", MS), WorkInKernel("b", MS), 18 * MS);
     assert_near(in_kernel.of(Ok("a")), 1000 * MS, 100 * MS);
     assert_near(in_kernel.of(Err(Loss::InKernel)), 1000 * MS, 100 * MS);
+}
+
+/// Each request is a thread that begins just after a tick and ends before the next.
+#[test]
+fn brief_threads_are_lost_for_want_of_a_timer_only_while_none_runs_for_them() {
+    for (has_process_timer, reason) in [(true, Loss::BetweenTicks), (false, Loss::NotYetFound)] {
+        let mut machine = Machine::new(Features { cores: 4, has_process_timer, ..USUAL }, 1);
+        // Two busy threads get timers of their own, so the process timer stops until the first request is noticed.
+        (0..2).for_each(|_| machine.spawn([Work("busy", u64::MAX)]));
+        let first_request = machine.now() + 1000 * MS;
+        let profiles = profile_cpu(&mut machine, &[10 * MS], 21_000 * MS, 1, |machine| {
+            if machine.now() >= first_request && machine.now() % USUAL.tick == STEP {
+                machine.spawn([Work("request", 2 * MS)]);
+            }
+        });
+        assert_near(profiles[0].of(Err(reason)), 10_000 * MS, 300 * MS);
+        assert_near(profiles[0].lost(), 10_000 * MS, 300 * MS);
+    }
 }
 
 #[test]
