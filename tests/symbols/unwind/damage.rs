@@ -54,8 +54,13 @@ fn stack_that_leads_back_to_itself_ends() {
     let (unwinder, space) = (Unwinder::new(), recording().space());
     let step = recording().deepest("signal");
     let words: Vec<_> = step.stack.chunks_exact(8).map(|word| u64::from_le_bytes(word.try_into().unwrap())).collect();
-    // The interrupted address is the one frame that the stack holds less 1, right after its stack pointer.
-    let at = words.iter().rposition(|word| step.truth.contains(&word.wrapping_add(1))).unwrap();
+    // A signal's frame starts with the trampoline's address, and has the interrupted one this many words on, right after
+    // the stack pointer. The stack holds both less 1. Stale copies of either may lie anywhere.
+    const RIP: usize = 22;
+    let is_signal_frame = |frame: &[u64]| {
+        step.truth.windows(2).any(|pair| *pair == [frame[0], frame[RIP]].map(|word| word.wrapping_add(1)))
+    };
+    let at = RIP + words.windows(RIP + 1).position(is_signal_frame).unwrap();
     let mut stack = step.stack.clone();
     stack[8 * at - 8..][..16]
         .copy_from_slice([step.registers.sp(), step.truth[0]].map(u64::to_le_bytes).as_flattened());
