@@ -45,6 +45,26 @@ fn one_address_in_two_processes_is_two_locations() {
 }
 
 #[test]
+fn of_mappings_with_one_build_id_the_one_that_holds_its_file_is_symbolized() {
+    struct ByFile;
+    impl Symbolizer for ByFile {
+        fn symbolize(&self, module: &Mapping, _: &[u64], sink: &mut FrameSink<'_>) -> Result<()> {
+            sink.push(0, &Frame::new(if module.file().is_some() { "from the file" } else { "from the path" }));
+            Ok(())
+        }
+    }
+    let bare = Mapping::new(0x1000..0x2000, 0, "app").with_build_id("0123abcd");
+    let holding = bare.clone().with_file(tempfile::tempfile().unwrap().into());
+    for mappings in [[&bare, &holding, &bare], [&holding, &bare, &bare]] {
+        let mut builder = counting();
+        for space in mappings.map(|mapping| space_with([mapping.clone()])) {
+            builder.add(Sample::new(&space, &[0x1010], &[1])).unwrap();
+        }
+        assert_stacks(&builder.take().resolve(&ByFile), &[("from the file", 3)]);
+    }
+}
+
+#[test]
 fn epoch_lasts_while_a_builder_holds_it_and_then_gives_no_names() {
     let (space, mut holder, mut late) = (space_with([Mapping::new(0x1000..0x2000, 0, "old")]), counting(), counting());
     let token = space.epoch();

@@ -22,6 +22,18 @@ fn own_code_is_in_the_main_binary_and_hand_made_mappings_survive_a_refresh() {
 }
 
 #[test]
+fn frames_at_finds_code_that_was_mapped_since_the_last_refresh() {
+    let (space, program) = (AddressSpace::current_process().unwrap(), std::env::current_exe().unwrap());
+    // SAFETY: Nothing writes to a program while it runs.
+    let code = unsafe { memmap2::MmapOptions::new().map_exec(&std::fs::File::open(&program).unwrap()) }.unwrap();
+    let mut names = Vec::new();
+    space
+        .frames_at(code.as_ptr() as u64 + 0x10, &crate::ByOffset, |frame| names.push(frame.name().to_owned()))
+        .unwrap();
+    assert_eq!(names, [format!("{}:10", program.display())]);
+}
+
+#[test]
 fn replaced_binary_of_a_dead_process_is_still_the_file_that_ran() {
     let folder = tempfile::tempdir().unwrap();
     let program = folder.path().canonicalize().unwrap().join("my sh");

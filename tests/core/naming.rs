@@ -1,6 +1,8 @@
 //! Which locations a symbolizer is asked about, and which of its answers are kept.
 
-use pprof_deck::{AddressSpace, Frame, FrameSink, Mapping, Profile, ProfileBuilder, Sample, StackKind, Symbolizer};
+use pprof_deck::{
+    AddressSpace, Counter, Frame, FrameSink, Mapping, Profile, ProfileBuilder, Sample, StackKind, Symbolizer,
+};
 
 /// The frames of the addresses 0, 1 and so on.
 struct Chains<'a>(&'a [&'a [Frame<'a>]]);
@@ -47,7 +49,9 @@ fn names_from_a_symbol_table_give_way_only_to_lines_or_inlined_calls() {
     ];
     for (first, second, expected) in rows {
         let profile = resolve("app", StackKind::Adjusted, &[1, 2], &[&[], &[first], &[first]]);
-        assert_eq!(names(&profile.resymbolize(&Chains(&[&[], second]))), [expected, "old"]);
+        let again = profile.resymbolize(&Chains(&[&[], second]));
+        assert_eq!(names(&again), [expected, "old"]);
+        assert_eq!(again.diagnostics().count(Counter::UnresolvedAddress), 0);
     }
 }
 

@@ -1,10 +1,19 @@
-//! The DWARF reader on its worst days: deep entries and low limits.
+//! The DWARF reader on its worst days: deep entries, rare forms and low limits.
 #![cfg(target_os = "linux")]
 
-use crate::llvm::load;
+use crate::ask::{Found, chain_text};
+use crate::llvm::{load, reference};
 use crate::support::run;
 use pprof_deck::{AddressSpace, NativeSymbolizer};
 use std::process::Command;
+
+/// A folder with the file `program`.
+fn assembled(source: &str) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("unit.s"), source).unwrap();
+    run(Command::new("gcc").args(["-nostdlib", "unit.s", "-o", "program"]).current_dir(&folder));
+    folder
+}
 
 /// One function, with `DEPTH` calls inlined in each other. Their origin is in `DEPTH` namespaces, and refers to itself.
 const DEEP_UNIT: &str = r#"
@@ -52,15 +61,75 @@ _start: nop
 #[test]
 #[ignore = "needs gcc"]
 fn deep_and_circular_entries_are_read_on_a_small_stack() {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("deep.s"), DEEP_UNIT.replace("DEPTH", "70000")).unwrap();
-    run(Command::new("gcc").args(["-nostdlib", "deep.s", "-o", "deep"]).current_dir(&folder));
-    let loaded = load(&folder.path().join("deep"));
+    let folder = assembled(&DEEP_UNIT.replace("DEPTH", "70000"));
+    let loaded = load(&folder.path().join("program"));
     let thread = std::thread::Builder::new().stack_size(if cfg!(debug_assertions) { 256 << 10 } else { 64 << 10 });
     let ask = move || loaded.ask(&NativeSymbolizer::new(), &[loaded.text.start]).0.remove(0);
     let chain = thread.spawn(ask).unwrap().join().unwrap();
     let names = [0, 1, chain.len() - 1].map(|depth| &*chain[depth].name);
     assert_eq!((chain.len(), names), (10_000, [&*format!("{}f", "n::".repeat(32)), "g", "outer"]));
+}
+
+/// DWARF 5. `_start` has 8 bytes, and inlines `inner` at each even one. The code after it has lines, but no entry.
+const RARE_UNIT: &str = r#"
+    .text
+    .globl _start
+    .file 1 "a.c"
+    .type _start, @function
+_start: .loc 1 5
+    .rept 8
+    nop
+    .endr
+    .type thunk, @function
+thunk: .loc 1 9
+    ret
+.Lend:
+    .section .debug_abbrev,""
+    .uleb128 1, 0x11, 1, 0x11, 0x01, 0x12, 0x01, 0x10, 0x17, 0x73, 0x17, 0, 0
+    .uleb128 2, 0x2e, 1, 0x11, 0x01, 0x12, 0x01, 0x03, 0x08, 0, 0
+    .uleb128 3, 0x1d, 0, 0x55, 0x17, 0x03, 0x08, 0x58, 0x0b, 0x59, 0x0b, 0, 0
+    .byte 0
+    .section .debug_addr,""
+    .long 4 + 4 * 8, 0x080005
+.Laddresses: .quad _start, _start + 1, _start + 2, _start + 3
+    .section .debug_rnglists,""
+    .long 2f - 1f
+1:  .long 0x080005, 0
+.Llist:
+    .byte 2, 0, 1           # startx_endx
+    .byte 3, 2, 1           # startx_length
+    .byte 1, 3              # base_addressx
+    .byte 4, 1, 2, 4, 3, 4  # offset_pair, twice
+    .byte 0
+2:  .section .debug_line,""
+.Llines:
+    .section .debug_info,""
+    .long 2f - 1f
+1:  .long 0x08010005, 0
+    .byte 1
+    .quad _start, .Lend
+    .long .Llines, .Laddresses
+    .byte 2
+    .quad _start, thunk
+    .asciz "_start"
+    .byte 3
+    .long .Llist
+    .asciz "inner"
+    .byte 1, 2, 0, 0
+2:
+"#;
+
+#[test]
+#[ignore = "needs gcc and llvm-symbolizer"]
+fn ranges_may_have_indexed_addresses_and_code_without_an_entry_keeps_its_lines() {
+    let folder = assembled(RARE_UNIT);
+    let program = folder.path().join("program");
+    let (loaded, pair) = (load(&program), ["inner a.c:5 <- _start a.c:2", "_start a.c:5"]);
+    let addresses = Vec::from_iter(loaded.text.clone());
+    let texts = |chains: Vec<Vec<Found>>| Vec::from_iter(chains.iter().map(|chain| chain_text(chain)));
+    let expected = [pair.repeat(4), vec!["thunk a.c:9"]].concat();
+    assert_eq!(texts(reference(&program, &addresses)), expected);
+    assert_eq!(texts(loaded.ask(&NativeSymbolizer::new(), &addresses).0), expected);
 }
 
 #[test]
