@@ -125,5 +125,27 @@ mod tests {
                 assert_eq!(find(&flat, address).map(|span| span.owner), owners.into_iter().nth(skipped));
             }
         }
+
+        #[test]
+        fn gaps_hold_the_wanted_addresses_that_no_span_does_and_none_that_one_does(
+            starts in proptest::collection::btree_set(0..40u64, 0..8),
+            wanted in proptest::collection::btree_set(0..40u64, 0..8),
+        ) {
+            let at = |step: u64| step * 10_000;
+            let spans = Vec::from_iter(starts.iter().map(|&step| Span::new(at(step)..at(step + 1), 0)));
+            let gaps = gaps_at(&spans, &Vec::from_iter(wanted.iter().copied().map(at)), 1);
+            let is_in_gap = |address| gaps.iter().any(|gap| gap.holds(address));
+            assert!(wanted.difference(&starts).all(|&step| is_in_gap(at(step))));
+            assert!(!spans.iter().any(|span| is_in_gap(span.start) || is_in_gap(span.end() - 1)));
+        }
+    }
+
+    #[test]
+    fn spans_that_are_kept_still_lead_to_their_owners() {
+        let mut owners = vec!["dropped", "a", "dropped", "b"];
+        let mut spans = Vec::from_iter((0..).zip([3, 0, 1, 2]).map(|(at, owner)| Span::new(at..at + 1, owner)));
+        retain_owners(&mut spans, &mut owners, |&owner| owner != "dropped");
+        let kept = spans.iter().map(|span| (span.start, owners[span.owner as usize]));
+        assert_eq!(kept.collect::<Vec<_>>(), [(0, "b"), (2, "a")]);
     }
 }

@@ -256,12 +256,46 @@ mod tests {
         assert_eq!(rows, [(0xf..0x1c, 13), (0x1c..0x30, 14), (0x34..0x44, 12)]);
     }
 
-    /// Sites inside each other. Only the innermost has code, the bytes 0 to 4.
+    const NO_CODE: [u8; 4] = [0; 4];
+    const BYTES_0_TO_4: [u8; 4] = [ADVANCE, 0, END_RANGE, 4];
+
+    fn record(kind: u16, body: &[u8]) -> Vec<u8> {
+        [&(2 + body.len() as u16).to_le_bytes(), &kind.to_le_bytes(), body].concat()
+    }
+
+    fn site(function: u32, annotations: &[u8]) -> Vec<u8> {
+        record(S_INLINESITE, &[&[0; FUNCTION_ID_FIELD][..], &function.to_le_bytes(), annotations].concat())
+    }
+
+    /// The inlined functions at byte 2, innermost first.
+    fn functions_found(records: &[Vec<u8>]) -> Option<Vec<u32>> {
+        let mut chains = InlineChains::default();
+        chains.find(&[2], &records.concat(), 0, &HashMap::default())?;
+        Some(chains.of(0).map(|call| call.function).collect())
+    }
+
+    /// Sites inside each other. Only the innermost has code.
     fn depth_found(sites: usize) -> Option<usize> {
-        let site = |program: [u8; 4]| [&[18, 0, 0x4d, 0x11][..], &[0; 12], &program].concat();
-        let (records, mut chains) =
-            ([site([0; 4]).repeat(sites - 1), site([3, 0, 4, 4])].concat(), InlineChains::default());
-        chains.find(&[2], &records, 0, &HashMap::default()).map(|()| chains.of(0).count())
+        functions_found(&[site(1, &NO_CODE).repeat(sites - 1), site(1, &BYTES_0_TO_4)]).map(|found| found.len())
+    }
+
+    #[test]
+    fn address_that_two_calls_claim_stays_with_the_first() {
+        let (call, end) = (|function| site(function, &BYTES_0_TO_4), record(S_INLINESITE_END, &[]));
+        assert_eq!(functions_found(&[call(1), end, call(2), call(3)]), Some(vec![1]));
+        let twice = [BYTES_0_TO_4, [SET_OFFSET, 0, SET_COLUMN, 1], BYTES_0_TO_4].concat();
+        assert_eq!(functions_found(&[site(1, &twice)]), Some(vec![1]));
+    }
+
+    #[test]
+    fn offsets_in_a_nested_procedure_or_a_moved_part_are_not_the_procedures() {
+        const S_LPROC32: u16 = 0x110f;
+        let inside = site(1, &BYTES_0_TO_4);
+        let end = (12 + inside.len() as u32).to_le_bytes();
+        let nested = record(S_LPROC32, &[[0; END_FIELD], end].concat());
+        assert_eq!(functions_found(&[nested, inside, site(2, &BYTES_0_TO_4)]), Some(vec![2]));
+        let moved = [&[SET_CODE_PART, 1][..], &BYTES_0_TO_4].concat();
+        assert_eq!(functions_found(&[site(1, &moved)]), Some(vec![]));
     }
 
     #[test]
