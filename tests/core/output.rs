@@ -61,6 +61,12 @@ fn numbers_have_a_unit_and_a_key_has_only_one() {
 }
 
 #[test]
+fn one_value_under_two_keys_is_two_labels() {
+    let profile = labelled(&["from", "to"].map(|key| Labels::new([(key, "eu")])));
+    assert_eq!(labels_of(&profile), ["from", "to"].map(|key| [(key, LabelValue::Text("eu"))]));
+}
+
+#[test]
 fn label_sets_are_equal_in_any_order_and_cannot_take_the_reserved_key() {
     let one = Labels::new([("b", "old"), ("a", "1"), ("pprof_deck::logical", "0..")]).with_text("b", "2");
     let profile = labelled(&[one, Labels::new([("pprof_deck::logical", "0.."), ("a", "1"), ("b", "2")])]);

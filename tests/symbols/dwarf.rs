@@ -70,7 +70,8 @@ fn deep_and_circular_entries_are_read_on_a_small_stack() {
     assert_eq!((chain.len(), names), (10_000, [&*format!("{}f", "n::".repeat(32)), "g", "outer"]));
 }
 
-/// DWARF 5. `_start` has 8 bytes, and inlines `inner` at each even one. The code after it has lines, but no entry.
+/// DWARF 5, of C++. `_start` has 8 bytes, and inlines `inner` at each even one. Its origin has another name. The code
+/// after it has lines, but no entry. The unit ends in `NULLS` null entries, where two are due.
 const RARE_UNIT: &str = r#"
     .text
     .globl _start
@@ -85,9 +86,11 @@ thunk: .loc 1 9
     ret
 .Lend:
     .section .debug_abbrev,""
-    .uleb128 1, 0x11, 1, 0x11, 0x01, 0x12, 0x01, 0x10, 0x17, 0x73, 0x17, 0, 0
-    .uleb128 2, 0x2e, 1, 0x11, 0x01, 0x12, 0x01, 0x03, 0x08, 0, 0
-    .uleb128 3, 0x1d, 0, 0x55, 0x17, 0x03, 0x08, 0x58, 0x0b, 0x59, 0x0b, 0, 0
+    .uleb128 1, 0x11, 1, 0x11, 0x01, 0x12, 0x01, 0x10, 0x17, 0x73, 0x17, 0x13, 0x0b, 0, 0
+    .uleb128 2, 0x2e, 1, 0x11, 0x01, 0x12, 0x01, 0x31, 0x13, 0x6e, 0x08, 0, 0
+    .uleb128 3, 0x1d, 0, 0x55, 0x17, 0x6e, 0x08, 0x58, 0x0b, 0x59, 0x0b, 0, 0
+    .uleb128 4, 0x2e, 0, 0x6e, 0x08, 0, 0
+    .uleb128 5, 0x11, 0, 0, 0
     .byte 0
     .section .debug_addr,""
     .long 4 + 4 * 8, 0x080005
@@ -104,32 +107,44 @@ thunk: .loc 1 9
 2:  .section .debug_line,""
 .Llines:
     .section .debug_info,""
-    .long 2f - 1f
+    .long 9, 0x08010005, 0  # An empty unit first, so that ours does not start at 0
+    .byte 5
+0:  .long 2f - 1f
 1:  .long 0x08010005, 0
     .byte 1
     .quad _start, .Lend
     .long .Llines, .Laddresses
+    .byte 4
+.Lorigin: .byte 4
+    .asciz "origin"
     .byte 2
     .quad _start, thunk
+    .long .Lorigin - 0b
     .asciz "_start"
     .byte 3
     .long .Llist
     .asciz "inner"
-    .byte 1, 2, 0, 0
+    .byte 1, 2
+    .fill NULLS, 1, 0
 2:
 "#;
 
 #[test]
 #[ignore = "needs gcc and llvm-symbolizer"]
-fn ranges_may_have_indexed_addresses_and_code_without_an_entry_keeps_its_lines() {
-    let folder = assembled(RARE_UNIT);
-    let program = folder.path().join("program");
-    let (loaded, pair) = (load(&program), ["inner a.c:5 <- _start a.c:2", "_start a.c:5"]);
-    let addresses = Vec::from_iter(loaded.text.clone());
+fn unit_in_rare_forms_gives_its_frames_however_it_ends() {
     let texts = |chains: Vec<Vec<Found>>| Vec::from_iter(chains.iter().map(|chain| chain_text(chain)));
-    let expected = [pair.repeat(4), vec!["thunk a.c:9"]].concat();
-    assert_eq!(texts(reference(&program, &addresses)), expected);
-    assert_eq!(texts(loaded.ask(&NativeSymbolizer::new(), &addresses).0), expected);
+    let expected = [["inner a.c:5 <- _start a.c:2", "_start a.c:5"].repeat(4), vec!["thunk a.c:9"]].concat();
+    for nulls in ["2", "0", "7"] {
+        let folder = assembled(&RARE_UNIT.replace("NULLS", nulls));
+        let program = folder.path().join("program");
+        let (loaded, symbolizer) = (load(&program), NativeSymbolizer::new());
+        let addresses = Vec::from_iter(loaded.text.clone());
+        assert_eq!(texts(reference(&program, &addresses)), expected);
+        assert_eq!(texts(loaded.ask(&NativeSymbolizer::new(), &addresses).0), expected, "{nulls} nulls");
+        // After the thunk, the function is decoded by itself.
+        loaded.ask(&symbolizer, &addresses[8..]);
+        assert_eq!(texts(loaded.ask(&symbolizer, &addresses).0), expected, "{nulls} nulls, in a later batch");
+    }
 }
 
 #[test]
