@@ -66,6 +66,45 @@ fn untyped_windows_code_has_its_own_name_and_no_other_codes() {
     }
 }
 
+/// In x86's decoration. `first` has lines but no procedure record, and a static function comes after it.
+const PUBLICS: &str = r#"
+    .cv_file 1 "a.s"
+    .cv_func_id 0
+    .globl _first, _last
+_first: .cv_loc 0 1 7
+    ret
+.Lend: .p2align 4, 0xcc
+_static: clc; ret
+_last: ret
+    .section .debug$S,"dr"
+    .long 4
+    .cv_linetable 0, _first, .Lend
+    .cv_filechecksums
+    .cv_stringtable
+"#;
+
+#[test]
+#[ignore = "needs clang and lld"]
+fn public_symbol_names_only_its_own_code_and_shows_that_a_procedure_is_folded() {
+    let files = [
+        ("a.s", PUBLICS),
+        ("b.c", r#"asm("_next_file: clc; ret"); int described(void) { return 1; }"#),
+        ("c.c", "int twin(void) { return 1; }"),
+    ];
+    let folder = build(
+        &files,
+        "cc='clang-19 --target=i686-pc-windows-msvc -O2 -ffunction-sections -fno-addrsig -c'
+         $cc a.s c.c; $cc -g -gcodeview b.c
+         link='lld-link-19 /dll /noentry /nodefaultlib /safeseh:no /opt:noref,icf a.o b.o c.o'
+         $link /debug:dwarf /out:listed.dll; $link /debug /out:public.dll",
+    );
+    let places = ["_first", "_static", "_last", "_next_file", "_described"].map(|symbol| (symbol, 0));
+    let found = frames(&folder.path().join("listed.dll"), &folder.path().join("public.dll"), &places);
+    let texts = found.iter().map(|chain| chain_text(chain));
+    assert_eq!(texts.collect::<Vec<_>>(), ["first a.s:7", "?", "last", "?", "described b.c:1"]);
+    assert!(found[4][0].folded);
+}
+
 #[test]
 #[ignore = "needs gcc, lld and a compiler for arm64"]
 fn stub_of_an_ifunc_has_the_ifuncs_name() {

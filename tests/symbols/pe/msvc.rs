@@ -49,6 +49,15 @@ fn cold_part_has_the_name_of_its_procedure() {
 }
 
 #[test]
+fn procedure_that_an_assembler_named_by_its_symbol_is_undecorated() {
+    let mut streams = split(&bytes("x64.pdb"));
+    let (module, symbol) = (module_stream(&streams), b"?go@stats@@YAHH@Z\0");
+    let name = position(&streams[module], b"stats::hidden_caller");
+    streams[module][name..][..symbol.len()].copy_from_slice(symbol);
+    assert_frames(&streams, 512, &[(0x1057, "stats::go app.cpp:27")]);
+}
+
+#[test]
 fn function_inlined_from_another_module_is_named() {
     let mut streams = split(&bytes("x64.pdb"));
     let (module, names) =
