@@ -199,9 +199,12 @@ impl<A: GlobalAlloc> HeapProfiler<A> {
     }
 }
 
+// These are never inlined. In the host's own crate they would make its drop code too large to be inlined in turn, which
+// costs more than a call does.
+//
 // SAFETY: every call goes to `inner` as it came, and its result comes back unchanged. Recording does not unwind.
 unsafe impl<A: GlobalAlloc> GlobalAlloc for HeapProfiler<A> {
-    #[inline]
+    #[inline(never)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are the same.
         unsafe {
@@ -213,7 +216,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for HeapProfiler<A> {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are the same.
         unsafe {
@@ -225,7 +228,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for HeapProfiler<A> {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the caller's promises are the same.
         unsafe {
@@ -236,7 +239,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for HeapProfiler<A> {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // Whether a small step counts must not depend on whether the block is recorded, or the estimates are biased.
         let is_plain = !is_small_step(layout.size(), size) && !self.recorder.may_hold(block);
