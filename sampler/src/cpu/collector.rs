@@ -209,7 +209,9 @@ impl Collector {
             if batch > 0 {
                 self.receive();
             }
-            threads.iter().for_each(|&id| self.system.request_stack(id));
+            // Where a walk outlasts a round, as in a sandbox, asking again meanwhile would keep a thread in the handler
+            // for ever. The answer that is on its way gets this round's time too.
+            threads.iter().filter(|&&id| !self.inbox.is_answering(id)).for_each(|&id| self.system.request_stack(id));
         }
     }
 

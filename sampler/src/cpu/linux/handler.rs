@@ -8,7 +8,7 @@ use super::libraries::{Libraries, LibraryFinder};
 use super::slots::Slots;
 use super::timer::SignalInfo;
 use crate::Scope;
-use crate::cpu::time::{Cause, Signal};
+use crate::cpu::time::{Cause, Signal, ThreadId};
 use crate::linux::stack_reader::StackReader;
 use crate::linux::{KeptErrno, arch, clock_nanos, thread_id};
 use pprof_deck::unwind::{Registers, StackEnd, UnwindTable};
@@ -17,7 +17,7 @@ use std::ffi::{c_int, c_void};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr};
 
 pub(super) const MAX_DEPTH: usize = 4096;
 /// How many samples can wait for the collector. The handler cannot allocate, so further ones are lost.
@@ -42,6 +42,9 @@ pub(super) struct Shared {
     /// mends nothing.
     pub wants_cut_stacks: AtomicBool,
     pub doorbell: Arc<Doorbell>,
+    /// The threads that are walking their stacks for the wall clock, each in the place that its id gives it. If two
+    /// want one place, one of them is missing.
+    answering: [AtomicI32; 64],
     finder: Option<LibraryFinder>,
     tick: u64,
 }
@@ -87,12 +90,22 @@ impl Shared {
             has_overflowed: AtomicBool::new(false),
             wants_cut_stacks: AtomicBool::new(true),
             doorbell: Arc::default(),
+            answering: [const { AtomicI32::new(0) }; 64],
             finder: LibraryFinder::new(),
             tick,
         })
     }
 
-    fn walk(&self, cause: Cause, context: &libc::ucontext_t, addresses: &mut [u64]) -> Walk {
+    /// If so, its answer has not been published yet.
+    pub fn is_answering(&self, thread: ThreadId) -> bool {
+        self.answering_place(thread).load(SeqCst) == thread
+    }
+
+    fn answering_place(&self, thread: ThreadId) -> &AtomicI32 {
+        &self.answering[thread as usize % self.answering.len()]
+    }
+
+    fn walk(&self, thread: ThreadId, cause: Cause, context: &libc::ucontext_t, addresses: &mut [u64]) -> Walk {
         let registers = arch::interrupted_registers(&context.uc_mcontext);
         let mut reader = StackReader::new(registers.sp());
         let (epoch, mut last_word) = (self.space.epoch(), 0);
@@ -113,7 +126,7 @@ impl Shared {
         unsafe { libc::prctl(libc::PR_GET_NAME, thread_name.as_mut_ptr()) };
         // The clock and the count of sleeps are read last, since the walk adds to them.
         let signal = Signal {
-            thread: thread_id(),
+            thread,
             interrupted: context::interrupted(context),
             cpu: clock_nanos(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0),
             cause: if matches!(cause, Cause::Request { .. }) { Cause::Request { sleeps: own_sleeps() } } else { cause },
@@ -173,8 +186,12 @@ pub(super) unsafe extern "C" fn on_signal(_: c_int, info: *const c_void, context
         unsafe { (&*info.cast::<SignalInfo>(), &*context.cast::<libc::ucontext_t>(), SHARED.load(SeqCst).as_ref()) };
     let Some((shared, cause)) = shared.zip(info.cause()) else { return };
     let Some((index, slot)) = shared.slots.claim() else { return shared.has_overflowed.store(true, Release) };
+    let thread = thread_id();
+    let answering = matches!(cause, Cause::Request { .. }).then(|| shared.answering_place(thread));
+    answering.inspect(|place| place.store(thread, SeqCst));
     // SAFETY: the slot is ours, and any bytes are addresses.
-    let walk = shared.walk(cause, context, unsafe { &mut (*slot).addresses });
+    let walk = shared.walk(thread, cause, context, unsafe { &mut (*slot).addresses });
+    answering.inspect(|place| place.store(0, SeqCst));
     let is_urgent =
         walk.wants_new_rules || shared.slots.is_middle(index) || walk.signal.is_for_several_cores(shared.tick);
     // SAFETY: the slot is ours, and its last walk was moved out.

@@ -8,7 +8,7 @@ use super::slots::Memory;
 use super::system::tick_nanos;
 use super::tables::Tables;
 use crate::cpu::stack::{SampledStack, with_thread_labels};
-use crate::cpu::time::Signal;
+use crate::cpu::time::{Signal, ThreadId};
 use crate::linux::fork::{NoFork, own_space};
 use crate::linux::stack_reader;
 use pprof_deck::{AddressSpace, Error, ErrorKind, Result};
@@ -53,6 +53,11 @@ impl Inbox {
 
     pub fn space(&self) -> &AddressSpace {
         &self.shared.space
+    }
+
+    /// Whether the thread is at work on an answer to the wall clock, which a later call will receive.
+    pub fn is_answering(&self, thread: ThreadId) -> bool {
+        self.shared.is_answering(thread)
     }
 
     /// It rings when [`drain`](Self::drain) is due.
