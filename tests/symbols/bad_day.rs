@@ -188,6 +188,10 @@ fn unverified_debug_info_replaces_names_only_if_it_agrees_with_them() {
 /// The bytes that this thread reads from files in `work`.
 #[cfg(target_os = "linux")]
 fn bytes_read(work: impl FnOnce()) -> u64 {
+    // When glibc first shrinks a thread's heap, it reads a byte of `/proc/sys/vm/overcommit_memory`.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only changes when the allocator gives memory back.
+    assert_eq!(unsafe { libc::mallopt(libc::M_TRIM_THRESHOLD, libc::c_int::MAX) }, 1);
     let count = || {
         let text = fs::read_to_string("/proc/thread-self/io").unwrap();
         (text.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap(), text.len() as u64)
